@@ -1,0 +1,18 @@
+"""The back ends that run graphs. They load on first use, which keeps `import proa` quick."""
+
+from __future__ import annotations
+
+import importlib
+
+from proa._ir import settings
+from proa._ir.graph import Graph, Plan, Var
+
+_MODULES = {"cpu": "proa._backends.cpu.plan", "reference": "proa._backends.reference"}
+
+current = settings.choice("PROA_BACKEND", *_MODULES)
+
+
+def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> Plan:
+    """Prepare `graph`, fused across ops if `whole`. The plan may overwrite the inputs in `spare`."""
+    plan: Plan = importlib.import_module(_MODULES[current]).make_plan(graph, spare, whole=whole)
+    return plan

@@ -1,0 +1,53 @@
+"""Expands composite ops, merges equal ones and drops the unused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from proa._ir.graph import Graph, Node, Op, Site, Var, prune
+
+
+class _Rewriter:
+    def __init__(self, keeps: Callable[[Op], bool], *, undo_commits: bool = False) -> None:
+        self.keeps, self.undo_commits = keeps, undo_commits
+        self.nodes: list[Node] = []
+        self.seen: dict[tuple[object, ...], Node] = {}
+        self.constants: dict[tuple[object, ...], Var] = {}
+
+    def constant(self, var: Var) -> Var:
+        return self.constants.setdefault((var.spec, repr(var.constant)), var)  # repr tells 0.0 from -0.0
+
+    def inline(self, graph: Graph, arguments: Sequence[Var], site: Site | None, origin: Node | None) -> list[Var]:
+        renamed = dict(zip(graph.inputs, arguments))
+        for node in graph.nodes:
+            inputs = [renamed.get(var) or self.constant(var) for var in node.inputs]
+            renamed.update(zip(node.outputs, self.emit(node, inputs, node.site or site, origin)))
+        return [renamed.get(var) or self.constant(var) for var in graph.outputs]
+
+    def emit(self, node: Node, inputs: list[Var], site: Site | None, origin: Node | None) -> Sequence[Var]:
+        op = node.op
+        if op.name == "commit":
+            return [inputs[0 if self.undo_commits else 1]]
+        if op.kind != "call" and origin is None:
+            origin = Node(op, ())
+        if not self.keeps(op) and (expansion := op.expansion()) is not None:
+            return self.inline(expansion, inputs, site, origin)
+        key = (op.key, *inputs)
+        if op.kind == "check" or key not in self.seen:
+            self.seen[key] = Node(op, inputs, site, origin)
+            self.nodes.append(self.seen[key])
+        return self.seen[key].outputs
+
+    def rewrite(self, graph: Graph) -> Graph:
+        outputs = self.inline(graph, graph.inputs, None, None)
+        return Graph(graph.inputs, prune(self.nodes, outputs), outputs, graph.uniform)
+
+
+def simplify(graph: Graph, keeps: Callable[[Op], bool]) -> Graph:
+    """`graph` in ops that have no expansion, or that the back end `keeps` whole."""
+    return _Rewriter(keeps).rewrite(graph)
+
+
+def inline_calls(graph: Graph, *, undo_commits: bool) -> Graph:
+    """`graph` with every composite opened. With `undo_commits`, training state keeps its old values."""
+    return _Rewriter(lambda op: op.name == "scan", undo_commits=undo_commits).rewrite(graph)

@@ -1,0 +1,3 @@
+"""Tensors, primitives, the recorder and autograd."""
+
+from proa._core import operators as operators  # gives tensors their arithmetic

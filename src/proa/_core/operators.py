@@ -1,0 +1,88 @@
+"""Python's arithmetic operators on tensors, which gradient rules and the API are both written in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from proa._core.operands import floating, promoted
+from proa._core.primitive import Primitive
+from proa._core.primitives import elementwise as e
+from proa._core.tensor import Tensor
+from proa._core.views import alias
+
+Binary = Callable[[Any, Any], Tensor]
+
+_OPERANDS = (Tensor, int, float, np.ndarray, np.generic, list, tuple)
+
+
+def promoting(primitive: Primitive) -> Binary:
+    return lambda x, y: primitive(*promoted(x, y))
+
+
+def divide(x: Any, y: Any) -> Tensor:
+    x, y = promoted(x, y)
+    return e.divide(floating(x), floating(y))
+
+
+def power(x: Any, y: Any) -> Tensor:
+    """x ** y. Common exponents are structure: they become products and roots."""
+    base, exponent = promoted(x, y)
+    if not isinstance(y, int | float):
+        return e.pow_(base, exponent)
+    if y == 1:
+        return alias(base)
+    if y in (2, 3, 4):
+        wide = e.widened(base)
+        square = wide * wide
+        return e.astype(square if y == 2 else square * (wide if y == 3 else square), base.dtype)
+    if base.dtype.is_float and y in (0.5, -0.5, -1):
+        root = e.widened(base) if y == -1 else e.sqrt(e.widened(base))
+        return e.astype(root if y > 0 else 1 / root, base.dtype)
+    return e.pow_(base, exponent)
+
+
+def swapped(function: Binary) -> Binary:
+    return lambda x, y: function(y, x)
+
+
+ARITHMETIC: dict[str, Binary] = {
+    "add": promoting(e.add),
+    "sub": promoting(e.subtract),
+    "mul": promoting(e.multiply),
+    "truediv": divide,
+    "floordiv": promoting(e.floor_divide),
+    "mod": promoting(e.remainder),
+    "pow": power,
+    "and": promoting(e.bitwise_and),
+    "or": promoting(e.bitwise_or),
+    "xor": promoting(e.bitwise_xor),
+    "lshift": promoting(e.shift_left),
+    "rshift": promoting(e.shift_right),
+}
+COMPARISONS: dict[str, Binary] = {
+    "eq": promoting(e.equal),
+    "ne": promoting(e.not_equal),
+    "lt": promoting(e.less),
+    "le": promoting(e.less_equal),
+    "gt": swapped(promoting(e.less)),
+    "ge": swapped(promoting(e.less_equal)),
+}
+
+
+def _operator(function: Binary) -> Callable[[Tensor, Any], Any]:
+    return lambda x, y: function(x, y) if isinstance(y, _OPERANDS) else NotImplemented
+
+
+def _attach() -> None:
+    for name, function in (ARITHMETIC | COMPARISONS).items():
+        setattr(Tensor, f"__{name}__", _operator(function))
+    for name, function in ARITHMETIC.items():
+        setattr(Tensor, f"__r{name}__", _operator(swapped(function)))
+    for name, primitive in {"neg": e.neg, "abs": e.abs_, "invert": e.invert}.items():
+        setattr(Tensor, f"__{name}__", lambda x, primitive=primitive: primitive(x))
+
+
+_attach()

@@ -1,0 +1,155 @@
+"""The base of all primitives, and the one way in which they are applied to tensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from proa._core.autograd.tape import TapeNode, port
+from proa._core.recorder import Attrs, state
+from proa._core.tensor import Tensor, wrap
+from proa._core.tracing import trace
+from proa._core.value import Value
+from proa._ir.buffer import check_fits
+from proa._ir.graph import Graph, Op
+from proa._ir.spec import Spec
+
+REGISTRY: dict[str, Primitive] = {}
+
+
+class Primitive:
+    """An operation with its shape rule, NumPy reference and gradient. Tensors go by position, attributes by name.
+
+    `gradient(grad, out, *inputs)` is written in primitives, which gives higher orders for free, and returns
+    one gradient or None for each input; autograd sums away broadcast axes. With several outputs, `grad` and
+    `out` are lists. It may read the elements only of what `saves_inputs` and `saves_outputs` declare.
+
+    A primitive with an `expand` method needs no kernel, and by default is differentiated through it.
+    """
+
+    kind = "other"
+    saves_inputs = False
+    saves_outputs: tuple[int, ...] = ()
+    has_many_outputs = False
+    expand: Any = None
+
+    def __init__(self, name: str, *, register: bool = True) -> None:
+        self.name = name
+        if register:
+            REGISTRY[name] = self
+
+    def infer(self, *args: Any, **attrs: Any) -> Spec | Sequence[Spec] | None:
+        """Check the input specs and give the output's. None leaves the latter to `expand`."""
+        return None
+
+    def reference(self, *args: Any, **attrs: Any) -> Any:
+        return NotImplemented
+
+    def gradient(self, *args: Any, **attrs: Any) -> Sequence[Any]:
+        if self.expand is None:
+            raise NotImplementedError(f"{self.name} has no gradient.")
+        from proa._core.autograd.engine import pullback  # which is itself written in primitives
+
+        grad, _, *inputs = args
+        return pullback(functools.partial(self.expand, **attrs), inputs, grad if self.has_many_outputs else [grad])
+
+    def expansion(self, op: Op) -> Graph | None:
+        return None if self.expand is None else trace(functools.partial(self.expand, **op.attrs), op.inputs)
+
+    def specialize(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
+        return _specialize(self, attrs, specs)
+
+    def __call__(self, *tensors: Tensor, **attrs: Any) -> Tensor:
+        values, parents, tracked = [], [], False
+        for tensor in tensors:
+            values.append(tensor._value)
+            if tensor.stop_gradient:
+                parents.append(None)
+            else:
+                parents.append(tensor._node or tensor)  # type: ignore[arg-type]
+                tracked = True
+        op, (result,) = state.recorder.record(self, tuple(attrs.items()) if attrs else (), values)
+        if not (tracked and state.grad_enabled and result.spec.dtype.is_float):
+            return wrap(result)
+        saved = values if self.saves_inputs else []
+        if self.saves_outputs:
+            saved.append(result)
+        return wrap(result, TapeNode(op, parents, saved))
+
+    def many(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
+        """Apply a primitive that has several outputs."""
+        values = [tensor._value for tensor in tensors]
+        op, results = state.recorder.record(self, tuple(attrs.items()), values)
+        if not state.grad_enabled or all(tensor.stop_gradient for tensor in tensors):
+            return [wrap(result) for result in results]
+        parents = [None if tensor.stop_gradient else tensor._node or tensor for tensor in tensors]
+        saved = (values if self.saves_inputs else []) + [results[index] for index in self.saved_outputs(op)]
+        node = TapeNode(op, parents, saved)
+        return [wrap(result, port(node, i) if result.spec.dtype.is_float else None) for i, result in enumerate(results)]
+
+    def saved_outputs(self, op: Op) -> Sequence[int]:
+        return self.saves_outputs
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@functools.lru_cache(4096)
+def _specialize(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
+    op = Op(primitive, dict(attrs), specs, ())
+    outputs = primitive.infer(*specs, **op.attrs)
+    if outputs is None:
+        graph = op.expansion()
+        assert graph is not None
+        outputs = [var.spec for var in graph.outputs]
+    op.outputs = (outputs,) if isinstance(outputs, Spec) else tuple(outputs)
+    if primitive.kind != "view":
+        for spec in op.outputs:
+            check_fits(spec.nbytes, f"{primitive.name}: a result of {spec}")
+    return op
+
+
+class Composite(Primitive):
+    """A function of tensors that records as one op and, even at first sight, runs as fused kernels."""
+
+    saves_inputs = True
+
+    def __init__(self, function: Callable[..., Any], *, has_many_outputs: bool = False) -> None:
+        super().__init__(function.__name__.lstrip("_"), register=False)
+        self.expand, self.has_many_outputs = function, has_many_outputs
+
+
+def composite(function: Callable[..., Tensor]) -> Composite:
+    """Decorate a pure function of tensors (by position) and hashable attributes (by name).
+
+    Its body runs once for each set of specs and attributes, so checks placed in it are free afterwards.
+    A number that may change from step to step must arrive as a tensor, see `scalar`.
+    """
+    return Composite(function)
+
+
+def composite_many(function: Callable[..., Sequence[Tensor]]) -> Composite:
+    """`composite` for a function with several results; apply it with `.many`."""
+    return Composite(function, has_many_outputs=True)
+
+
+class Call(Primitive):
+    """A traced graph that records as one op, outside autograd: a whole backward pass or optimizer step."""
+
+    kind = "call"
+
+    def __init__(self, name: str, function: Callable[..., Sequence[Tensor]], values: Sequence[Value]) -> None:
+        super().__init__(name, register=False)
+        self.graph = trace(function, [value.spec for value in values])
+
+    def specialize(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
+        assert specs == tuple(var.spec for var in self.graph.inputs), f"{self.name} was traced for other specs"
+        op = Op(self, {}, specs, tuple(var.spec for var in self.graph.outputs))
+        op.graph = self.graph
+        return op
+
+    def on(self, values: Sequence[Value]) -> list[Value]:
+        """Apply the graph to values with the specs that it was traced for."""
+        results: list[Value] = state.recorder.record(self, (), values)[1]
+        return results

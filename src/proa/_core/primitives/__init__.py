@@ -1,0 +1,1 @@
+"""The primitives, by topic. Everything else is composed from them."""

@@ -1,0 +1,54 @@
+"""Saves what can be saved from a graph that failed while running."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from proa import _backends
+from proa._compiler.simplify import inline_calls
+from proa._core.trie import Step
+from proa._core.value import Value
+from proa._ir.buffer import Buffer
+from proa._ir.graph import CheckFailed, Graph, Site, Var, prune
+
+
+def recover(
+    step: Step, held: tuple[bool, ...], values: list[Value], sites: list[Site | None], error: Exception
+) -> tuple[list[int], list[object], Exception]:
+    """The output slots, a buffer or an exception for each, and the error to raise.
+
+    Every `commit` in the graph is undone, so parameters, optimizer state and running statistics stay at
+    the last step boundary. Values that do not depend on the failure are computed after all.
+    """
+    graph, inputs, outputs, checks = step.graph(held)
+    graph = inline_calls(graph, undo_commits=True)
+    data = [values[slot].data for slot in inputs]
+
+    def explain(failure: Exception, kept: Sequence[int]) -> Exception:
+        if not isinstance(failure, CheckFailed):
+            return failure
+        index = kept[failure.index]
+        primitive: Any = checks[index].op.primitive
+        explained: Exception = primitive.error(failure.value, sites[index], **checks[index].op.attrs)
+        return explained
+
+    def attempt(wanted: list[Var]) -> list[object]:
+        own_checks = [node for node in graph.nodes if node.op.kind == "check"]
+        needed = set(wanted)
+        for node in reversed(graph.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.inputs)
+        kept = [index for index, node in enumerate(own_checks) if node.outputs[0] in needed]
+        nodes = prune([node for node in graph.nodes if not needed.isdisjoint(node.outputs)], wanted)
+        results: list[Buffer] = []
+        try:
+            plan = _backends.make_plan(Graph(graph.inputs, nodes, wanted, graph.uniform), frozenset(), whole=False)
+            plan.run(data, results)
+        except Exception as failure:
+            if len(wanted) == 1:
+                return [explain(failure, kept).with_traceback(None)]
+            return attempt(wanted[: len(wanted) // 2]) + attempt(wanted[len(wanted) // 2 :])
+        return list(results)
+
+    return outputs, attempt(graph.outputs) if outputs else [], explain(error, range(len(checks)))

@@ -1,0 +1,128 @@
+"""Every sequence of ops seen so far, as a trie whose nodes cache shapes and plans."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from proa import _backends
+from proa._ir import profile
+from proa._ir.graph import Graph, Node, Op, Plan, Site, Var, prune
+from proa._ir.spec import Spec
+
+MAX_OPS = 20_000  # in one graph
+MAX_INPUT_BYTES = 4 << 30  # that one graph keeps alive
+_MAX_CACHE_BYTES = 48 << 20
+_STEP_BYTES = 1500  # of a step with its op and specs, roughly
+_MAX_VARIANTS = 8
+
+# An operand is the slot of a value already in the graph, the spec of a new buffer, or (spec,) for a new number.
+Operand = int | Spec | tuple[Spec]
+
+
+class Variant(NamedTuple):
+    """A plan for one choice of which values are still held, with the slots that it reads and fills."""
+
+    plan: Plan
+    inputs: list[int]
+    outputs: list[int]
+    is_final: bool
+
+
+class Step:
+    """The graph made of the ops from the root to here. Its values are numbered in order of appearance."""
+
+    __slots__ = (
+        "parent", "op", "operands", "children", "slots", "depth", "input_bytes", "skeleton", "site", "variants", "held",
+    )  # fmt: skip
+
+    def __init__(self, parent: Step | None, op: Op | None, operands: tuple[Operand, ...], site: Site | None) -> None:
+        self.parent, self.op, self.operands, self.site = parent, op, operands, site
+        self.children: dict[tuple[object, ...], Step] = {}
+        self.variants: dict[tuple[bool, ...], Variant] = {}
+        self.held: tuple[bool, ...] = ()
+        self.slots = self.depth = self.input_bytes = self.skeleton = 0
+        if parent is not None and op is not None:
+            self.slots = parent.slots + sum(type(operand) is not int for operand in operands) + len(op.outputs)
+            self.depth = parent.depth + 1
+            self.input_bytes = parent.input_bytes + sum(o.nbytes for o in operands if isinstance(o, Spec))
+            # The structure without its shapes: kernels take sizes at run time, so they serve the whole family.
+            self.skeleton = hash((parent.skeleton, op.name, *(o if type(o) is int else -1 for o in operands)))
+
+    def graph(self, held: tuple[bool, ...]) -> tuple[Graph, list[int], list[int], list[Node]]:
+        """The graph that computes the `held` slots, its input and output slots, and all its checks."""
+        path, step = [], self
+        while step.parent is not None:
+            path.append(step)
+            step = step.parent
+        variables: list[Var] = []
+        inputs, outputs, nodes, uniform = [], [], [], set()
+        for step in reversed(path):
+            assert step.op is not None
+            arguments = []
+            for operand in step.operands:
+                if isinstance(operand, int):
+                    arguments.append(variables[operand])
+                    continue
+                inputs.append(len(variables))
+                variables.append(Var(operand if isinstance(operand, Spec) else operand[0]))
+                arguments.append(variables[-1])
+                if not isinstance(operand, Spec):
+                    uniform.add(variables[-1])
+            nodes.append(Node(step.op, arguments, step.site))
+            for var in nodes[-1].outputs:
+                if held[len(variables)]:
+                    outputs.append(len(variables))
+                variables.append(var)
+        results = [variables[slot] for slot in outputs]
+        graph = Graph([variables[slot] for slot in inputs], prune(nodes, results), results, frozenset(uniform))
+        return graph, inputs, outputs, [node for node in nodes if node.op.kind == "check"]
+
+
+class Trie:
+    """Bounded in bytes by starting afresh: planning again is cheap, because kernels are cached apart."""
+
+    def __init__(self) -> None:
+        self.sightings: Counter[int] = Counter()
+        self.root = Step(None, None, (), None)
+        self.nbytes = 0
+
+    def clear(self) -> None:
+        stack, self.root, self.nbytes = [self.root], Step(None, None, (), None), 0
+        while stack:  # Cutting the cycles frees the memory now, not at some later collection.
+            step = stack.pop()
+            stack += step.children.values()
+            step.children, step.variants = {}, {}
+        if len(self.sightings) > 10_000:
+            self.sightings.clear()
+
+    def extend(self, parent: Step, key: tuple[object, ...], step: Step) -> None:
+        parent.children[key] = step
+        self.nbytes += (
+            _STEP_BYTES + 100 * len(key) + (400 * len(step.op.graph.nodes) if step.op and step.op.graph else 0)
+        )
+
+    def variant(self, step: Step, held: tuple[bool, ...], *, at_once: bool) -> Variant:
+        """Plan `step`: op by op when its structure is new, and whole when it comes again."""
+        if len(step.variants) >= _MAX_VARIANTS:
+            # What Python holds keeps changing, so settle on one plan that serves all the choices seen.
+            held = step.held = tuple(map(any, zip(held, step.held or held, *step.variants)))
+            if held in step.variants and step.variants[held].is_final:
+                return step.variants[held]
+        start = time.monotonic_ns()
+        self.sightings[step.skeleton] += 1
+        whole = step.depth > 1 and (at_once or self.sightings[step.skeleton] > 1)
+        graph, inputs, outputs, _ = step.graph(held)
+        spare = frozenset(var for var, slot in zip(graph.inputs, inputs) if not held[slot]) - graph.uniform
+        plan = _backends.make_plan(graph, spare, whole=whole)
+        if self.nbytes > _MAX_CACHE_BYTES:
+            self.clear()
+        self.nbytes += plan.nbytes
+        step.variants[held] = variant = Variant(plan, inputs, outputs, whole or step.depth == 1)
+        if profile.active:
+            profile.active.add("planning", start, time.monotonic_ns())
+        return variant
+
+
+trie = Trie()

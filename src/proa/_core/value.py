@@ -1,0 +1,34 @@
+"""The immutable values that tensors point at."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+from typing import Any
+
+from proa._ir.graph import Site
+from proa._ir.spec import Spec
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Value:
+    """An array that never changes; writing to a tensor points it at a new value.
+
+    `data` is a `Buffer`, a number that fills every element, the recorder that has yet to compute it, or
+    the exception that its computation ended in. It is None where only the spec is known.
+    """
+
+    __slots__ = ("spec", "data")
+
+    def __init__(self, spec: Spec, data: Any) -> None:
+        self.spec, self.data = spec, data
+
+
+def user_site() -> Site | None:
+    """The innermost line on the stack that is not proa's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return None if frame is None else Site(frame.f_code.co_filename, frame.f_lineno)

@@ -1,0 +1,123 @@
+"""Views and in-place writes. A view is a base and a transform: a write goes to the base, and views derive again."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from proa._core.autograd.tape import TapeNode, grad_mode
+from proa._core.primitives.elementwise import conform
+from proa._core.recorder import state
+from proa._core.tensor import Tensor, wrap
+from proa._core.value import Value
+
+
+class Link(NamedTuple):
+    base: Any  # a tensor, or a weak reference to one
+    derive: Callable[[Tensor], Tensor]
+    put_back: Callable[[Tensor, Tensor], Tensor]  # (base, the view's new contents) -> the base's new contents
+    is_tracked: bool  # whether gradients flow from the view to the base
+
+
+def view(base: Tensor, derive: Callable[[Tensor], Tensor], put_back: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """`derive(base)`, as a tensor that shares later writes with `base`."""
+    result = derive(base)
+    if result is base:
+        result = alias(base)
+    return _linked(result, base, Link(base, derive, put_back, state.grad_enabled))
+
+
+def alias(tensor: Tensor) -> Tensor:
+    """Another handle on the same value and gradient path, which shares no later writes."""
+    if tensor.stop_gradient or not state.grad_enabled:
+        return wrap(tensor._value)
+    return wrap(tensor._value, TapeNode(None, (tensor._node or tensor,), ()))
+
+
+def detach(base: Tensor) -> Tensor:
+    """A view that gradients do not flow through. It does not keep the tape of `base` alive."""
+    link = Link(base if base._node is None else weakref.ref(base), lambda x: x, lambda _, new: new, False)
+    return _linked(wrap(base._value), base, link)
+
+
+def _linked(result: Tensor, base: Tensor, link: Link) -> Tensor:
+    result._link = link
+    views = base._views
+    if views is None:
+        views = base._views = []
+    elif len(views) >= 8 and len(views).bit_count() == 1:
+        views[:] = [ref for ref in views if ref() is not None]
+    views.append(weakref.ref(result))
+    return result
+
+
+def update(name: str, tensor: Tensor, result: Tensor) -> Tensor:
+    """The in-place op `name`: `tensor` becomes `result`, and gradients flow through the op that made it."""
+    if not state.grad_enabled:
+        write(tensor, result._value)
+        return tensor
+    root = tensor
+    while root._link is not None and root._link.is_tracked:
+        root = root._link.base
+    if not root.stop_gradient and root._node is None:
+        raise ValueError(
+            f"{name}: a leaf tensor that needs a gradient cannot be changed in place. "
+            "Do it under no_grad(), or work on a clone()."
+        )
+    _store(tensor, result, is_tracked=True)
+    return tensor
+
+
+def write(tensor: Tensor, value: Value) -> None:
+    """Give `tensor` new contents, leaving its place on the tape as it is."""
+    if tensor._link is None and tensor._views is None and value.spec is tensor._value.spec:
+        tensor._value = value
+    else:
+        _store(tensor, wrap(value), is_tracked=False)
+
+
+def _store(tensor: Tensor, result: Tensor, *, is_tracked: bool, source: Tensor | None = None) -> None:
+    spec, link = tensor._value.spec, tensor._link
+    base = link and (link.base() if isinstance(link.base, weakref.ref) else link.base)
+    same_kind = result._value.spec.shape == spec.shape and result.dtype is spec.dtype
+    with grad_mode(is_tracked):
+        if not same_kind:
+            unlink(tensor)
+            base = None
+        elif tensor._node is None and result._node is None:
+            result = conform(result, spec)  # A parameter keeps its layout, whatever is loaded into it.
+        whole = None if base is None else link.put_back(base, result)
+    _take(tensor, result, is_tracked)
+    _derive_views(tensor, is_tracked, source)
+    if whole is not None:
+        _store(base, whole, is_tracked=is_tracked and link.is_tracked, source=tensor)
+
+
+def _take(tensor: Tensor, result: Tensor, is_tracked: bool) -> None:
+    if is_tracked and result is not tensor:
+        if not result.stop_gradient:
+            tensor._node = result._node or TapeNode(None, (result,), ())
+            tensor.stop_gradient = False
+        elif tensor._node is not None:
+            tensor._node = TapeNode(None, (None,), ())  # overwritten by a constant: the gradient ends here
+    tensor._value = result._value
+
+
+def _derive_views(base: Tensor, is_tracked: bool, source: Tensor | None = None) -> None:
+    alive = [child for ref in base._views or () if (child := ref()) is not None and child._link is not None]
+    base._views = [weakref.ref(child) for child in alive] or None
+    for child in alive:
+        if child is not source:
+            follows = is_tracked and child._link.is_tracked
+            with grad_mode(follows):
+                _take(child, child._link.derive(base), follows)
+            _derive_views(child, follows)
+
+
+def unlink(tensor: Tensor) -> None:
+    """End all sharing of writes with `tensor`, whose shape or dtype is about to change."""
+    for ref in tensor._views or ():
+        if (child := ref()) is not None:
+            child._link = None
+    tensor._link = tensor._views = None

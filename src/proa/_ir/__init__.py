@@ -1,0 +1,1 @@
+"""The vocabulary that every layer shares: element types, specs, buffers and graphs."""

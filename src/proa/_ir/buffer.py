@@ -1,0 +1,102 @@
+"""Host memory for computed values."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from proa._ir.spec import Spec
+
+ALIGNMENT = 64
+_POOLED_FROM = 1 << 16  # malloc reuses smaller blocks without page faults
+_POOL_SLACK = 64 << 20
+
+
+class Buffer:
+    """The memory of one value. `bounds` remembers the extremes of an index tensor once they are known."""
+
+    __slots__ = ("memory", "start", "address", "bounds", "__weakref__")
+
+    def __init__(self, nbytes: int) -> None:
+        self.memory: Any = bytearray(nbytes + ALIGNMENT) if nbytes < _POOLED_FROM else _pool.lend(self, nbytes)
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        self.start = -base % ALIGNMENT
+        self.address = base + self.start
+        self.bounds: tuple[int, int] | None = None
+
+    def array(self, spec: Spec) -> np.ndarray:
+        """A NumPy view, valid only while this buffer is alive."""
+        itemsize = spec.dtype.itemsize
+        strides = None if spec.is_row_major else [stride * itemsize for stride in spec.strides]
+        return np.ndarray(spec.shape, spec.dtype.numpy, self.memory, self.start, strides)
+
+    @classmethod
+    def holding(cls, array: Any, spec: Spec) -> Buffer:
+        buffer = cls(spec.nbytes)
+        buffer.array(spec)[...] = array
+        return buffer
+
+
+class _Lease(weakref.ref):
+    __slots__ = ("block",)
+    block: np.ndarray
+
+
+class _Pool:
+    """Reuses large blocks, whose first touch costs more than most kernels do.
+
+    Blocks come back through a weak reference's built-in callback: a `__del__` would swallow Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        self.leases: dict[int, _Lease] = {}
+        self.returned: list[_Lease] = []
+        self.free: dict[int, list[np.ndarray]] = {}
+
+    def lend(self, buffer: Buffer, nbytes: int) -> np.ndarray:
+        with contextlib.suppress(IndexError):
+            while True:
+                block = self.leases.pop(id(self.returned.pop())).block
+                self.free.setdefault(block.size, []).append(block)
+        granule = 1 << (nbytes.bit_length() - 4)
+        size = -(-nbytes // granule) * granule + ALIGNMENT
+        try:
+            block = self.free[size].pop()
+        except LookupError:
+            # Sizes have changed, so what is idle may never fit again.
+            if sum(idle * len(blocks) for idle, blocks in list(self.free.items())) > _POOL_SLACK:
+                self.free.clear()
+            check_fits(nbytes, "a tensor")
+            block = np.empty(size, np.uint8)
+        lease = _Lease(buffer, self.returned.append)
+        lease.block = block
+        self.leases[id(lease)] = lease
+        return block
+
+
+_pool = _Pool()
+
+
+@functools.cache
+def memory_limit() -> int:
+    """Bytes that this process could hold at most: physical memory, or its container's share."""
+    limits = [1 << 47]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def check_fits(nbytes: int, what: object) -> None:
+    """Refuse now what the system would grant on paper and then kill the process for touching."""
+    if nbytes > memory_limit():
+        raise MemoryError(f"{what} needs {nbytes / 2**30:,.1f} GiB; the machine has {memory_limit() / 2**30:.1f} GiB.")

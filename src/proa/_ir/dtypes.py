@@ -1,0 +1,86 @@
+"""Element types and the rules that combine them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from proa._ir.errors import DTypeError
+
+
+class DType:
+    """An element type. There is one object for each, so they compare by identity."""
+
+    __slots__ = ("name", "numpy", "itemsize", "is_float", "is_integer", "is_half")
+
+    def __init__(self, numpy_type: Any) -> None:
+        self.numpy: np.dtype = np.dtype(numpy_type)
+        self.name: str = self.numpy.name
+        self.itemsize: int = self.numpy.itemsize
+        self.is_float = "float" in self.name
+        self.is_integer = "int" in self.name
+        self.is_half = self.is_float and self.itemsize == 2
+
+    def __repr__(self) -> str:
+        return f"paddle.{self.name}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+
+bool_ = DType(np.bool_)
+uint8 = DType(np.uint8)
+int8 = DType(np.int8)
+int16 = DType(np.int16)
+int32 = DType(np.int32)
+int64 = DType(np.int64)
+float16 = DType(np.float16)
+bfloat16 = DType(ml_dtypes.bfloat16)
+float32 = DType(np.float32)
+float64 = DType(np.float64)
+
+ALL = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
+# Paddle spells bfloat16 as uint16 wherever NumPy is involved.
+_KNOWN: dict[Any, DType] = {key: d for d in ALL for key in (d, d.name, d.numpy)}
+_KNOWN |= {"uint16": bfloat16, np.dtype(np.uint16): bfloat16}
+
+_default = float32
+
+
+def as_dtype(value: Any) -> DType:
+    """The element type that a name, a NumPy type or a `DType` stands for."""
+    try:
+        return _KNOWN.get(value) or _KNOWN[np.dtype(value).newbyteorder("=") if value is not None else None]
+    except (KeyError, TypeError):
+        raise DTypeError(f"dtype {value!r} is not supported; choose from {', '.join(d.name for d in ALL)}.") from None
+
+
+def default_float() -> DType:
+    return _default
+
+
+def set_default_float(dtype: DType) -> None:
+    global _default
+    if not dtype.is_float:
+        raise DTypeError(f"set_default_dtype: expected a floating type, got {dtype.name}.")
+    _default = dtype
+
+
+def promote(a: DType, b: DType) -> DType:
+    """The type of `a + b`: floats beat integers, which beat bool; within a kind the wider wins."""
+    if a is b:
+        return a
+    if a.is_float != b.is_float:
+        return a if a.is_float else b
+    if {a, b} == {float16, bfloat16}:
+        return float32
+    if {a, b} == {uint8, int8}:
+        return int16
+    return max(a, b, key=ALL.index)
+
+
+def accumulator(dtype: DType) -> DType:
+    """The type that sums of `dtype` are carried in."""
+    return float32 if dtype.is_half else dtype

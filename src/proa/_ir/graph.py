@@ -1,0 +1,111 @@
+"""Graphs of primitive operations: what the recorder makes and the back ends run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from proa._ir.buffer import Buffer
+from proa._ir.spec import Spec
+
+Number = int | float
+
+
+class Site(NamedTuple):
+    """A line of the user's program."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Definition(Protocol):
+    """What passes and back ends may know of a primitive."""
+
+    name: str
+    kind: str  # "elementwise", "reduction", "view", "check", "call" or "other"
+
+    def reference(self, *args: Any, **attrs: Any) -> Any: ...
+
+    def expansion(self, op: Op) -> Graph | None: ...
+
+
+class Op:
+    """A primitive with its attributes, applied to inputs of known specs."""
+
+    __slots__ = ("primitive", "name", "kind", "attrs", "key", "inputs", "outputs", "graph")
+
+    def __init__(
+        self, primitive: Definition, attrs: dict[str, Any], inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]
+    ) -> None:
+        self.primitive, self.name, self.kind = primitive, primitive.name, primitive.kind
+        self.attrs, self.inputs, self.outputs = attrs, inputs, outputs
+        self.key = (primitive, *attrs.items())
+        self.graph: Graph | None = None
+
+    def expansion(self) -> Graph | None:
+        """The same computation in simpler primitives, if it has such a form."""
+        if self.graph is None:
+            self.graph = self.primitive.expansion(self)
+        return self.graph
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(map(repr, self.inputs))})"
+
+
+class Var:
+    """A value in a graph. With a `constant`, every element is that number."""
+
+    __slots__ = ("spec", "constant")
+
+    def __init__(self, spec: Spec, constant: Number | None = None) -> None:
+        self.spec, self.constant = spec, constant
+
+
+class Node:
+    """One use of an op. Nodes that were expanded from one recorded primitive share an `origin`."""
+
+    __slots__ = ("op", "inputs", "outputs", "site", "origin")
+
+    def __init__(self, op: Op, inputs: Sequence[Var], site: Site | None = None, origin: Node | None = None) -> None:
+        self.op, self.inputs, self.site, self.origin = op, inputs, site, origin
+        self.outputs = [Var(spec) for spec in op.outputs]
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in an order that can run. Inputs in `uniform` arrive as one number, the others as buffers."""
+
+    inputs: list[Var]
+    nodes: list[Node]
+    outputs: list[Var]
+    uniform: frozenset[Var] = frozenset()
+
+
+def prune(nodes: Sequence[Node], outputs: Iterable[Var]) -> list[Node]:
+    """The nodes that `outputs` depend on, and every check."""
+    needed, kept = set(outputs), []
+    for node in reversed(nodes):
+        if node.op.kind == "check" or not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
+
+
+class CheckFailed(Exception):
+    """Check number `index` of a graph met the bad `value`. No input has been overwritten."""
+
+    def __init__(self, index: int, value: int) -> None:
+        self.index, self.value = index, value
+
+
+class Plan(Protocol):
+    """A graph made ready to run."""
+
+    nbytes: int
+
+    def run(self, inputs: list[Any], results: list[Buffer]) -> None:
+        """Add the outputs to `results` if and only if the graph ran to its end, even under Ctrl-C."""
