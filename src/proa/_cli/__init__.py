@@ -1,0 +1,59 @@
+"""The `proa` command."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from collections.abc import Sequence
+
+from proa._version import __version__
+
+_DEFAULT_TRACE = "proa-trace.json"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # With abbreviations, an option meant for the script could be rejected as ambiguous.
+    parser = argparse.ArgumentParser(prog="proa", description="Run PaddlePaddle programs on proa.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"proa {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    run = commands.add_parser(
+        "run",
+        help="run a script or a module, with `import paddle` giving proa",
+        description="Run a program as `python` does, with `import paddle` giving proa, in child processes too.",
+        usage="proa run [--profile] [--trace FILE] (SCRIPT | -m MODULE) [ARG ...]",
+        allow_abbrev=False,
+    )
+    run.add_argument("--profile", action="store_true", help="at the end, show where the time went and write a trace")
+    run.add_argument("--trace", metavar="FILE", help=f"profile, and write the trace here (default: {_DEFAULT_TRACE})")
+    run.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
+    run.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its own arguments")
+    run.set_defaults(command=_run, parser=run)
+
+    info = commands.add_parser("info", help="show the CPU, vector width, threads, devices and kernel cache")
+    info.set_defaults(command=_info)
+
+    options = parser.parse_args(argv)
+    return options.command(options)
+
+
+def _run(options: argparse.Namespace) -> int:
+    from proa._cli import launch
+
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        options.parser.error("name a script, or a module with -m")
+    with contextlib.ExitStack() as stack:
+        if options.profile or options.trace is not None:
+            from proa._cli.profiling import profiled
+
+            stack.enter_context(profiled(_DEFAULT_TRACE if options.trace is None else options.trace))
+        return launch.run(program[0], program[1:], is_module=options.is_module)
+
+
+def _info(options: argparse.Namespace) -> int:
+    from proa._cli.info import facts
+
+    for name, value in facts().items():
+        print(f"{name:<14}{value}")
+    return 0

@@ -1,0 +1,76 @@
+"""The import hook that gives proa's modules a second name.
+
+Child processes run this file as they start, so it imports nothing of proa and little else.
+"""
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import CodeType, ModuleType
+
+# Each name stands for a package of proa with all that is below it. The longest match wins.
+ALIASES = {"paddle": "proa"}
+
+
+def _real_name(name: str) -> str | None:
+    alias = name
+    while alias and alias not in ALIASES:
+        alias = alias.rpartition(".")[0]
+    return ALIASES[alias] + name[len(alias) :] if alias else None
+
+
+class AliasLoader:
+    """Loads a module under its real name, then enters that same object under the alias."""
+
+    def __init__(self, real: ModuleSpec) -> None:
+        self.real = real
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        # Returning the real module would have its `__spec__` overwritten, so a placeholder is made instead.
+        # The slow import happens here, before other threads can see that placeholder.
+        module = importlib.import_module(self.real.name)
+        if spec.name == "paddle":
+            vars(module)["__version__"] = importlib.import_module("proa.version").full_version
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = sys.modules[self.real.name]
+
+    def get_code(self, name: str) -> CodeType | None:
+        """For `python -m`."""
+        return self.real.loader.get_code(self.real.name)  # type: ignore[union-attr]
+
+
+class AliasFinder:
+    """Comes first among the finders, or proa's files would be found, and run again, under the alias."""
+
+    finds_proa_aliases = True  # This file may be run twice, so the class is no proof of identity.
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        real_name = _real_name(name)
+        if real_name is None:
+            return None
+        package = importlib.util.find_spec("proa")
+        if package is None or package.origin is None:  # Another Python, which keeps whatever Paddle it has.
+            return None
+        real = importlib.util.find_spec(real_name)
+        if real is None:
+            # A program that only asks, through `importlib.util.find_spec`, expects None.
+            if sys._getframe(2).f_code.co_name != "_find_and_load_unlocked":
+                return None
+            raise ModuleNotFoundError(f"No module named {name!r}: proa does not provide it.", name=name)
+        spec = ModuleSpec(name, AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
+        spec.submodule_search_locations = real.submodule_search_locations
+        return spec
+
+
+def install() -> None:
+    for alias, real_name in ALIASES.items():
+        module = sys.modules.get(alias)
+        if module is not None and module is not sys.modules.get(real_name):
+            raise RuntimeError(
+                f"proa cannot stand in for {alias}, which is already imported: {module!r}. Call proa.compat.install() "
+                f"before the first `import {alias}`; in a notebook, restart the kernel."
+            )
+    if not any(hasattr(finder, "finds_proa_aliases") for finder in sys.meta_path):
+        sys.meta_path.insert(0, AliasFinder())
