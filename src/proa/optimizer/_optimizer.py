@@ -1,0 +1,482 @@
+"""The base of the optimizers: groups, slots, clipping and decay around a pure rule."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from proa._core.autograd import leaves
+from proa._core.autograd.tape import grad_mode
+from proa._core.primitives.elementwise import conform
+from proa._core.recorder import state
+from proa._core.tensor import Tensor, filled, scalar, spec_of, wrap
+from proa._core.value import Value
+from proa._ir import dtypes
+from proa._ir.errors import DTypeError, ShapeError
+from proa._ir.spec import Spec
+from proa.nn._clip import ClipGradBase, Pairs
+from proa.optimizer import _state
+from proa.optimizer._prepared import MASTER, Method, Prepared, Slot
+from proa.optimizer.lr import LRScheduler
+from proa.regularizer import L2Decay, WeightDecayRegularizer
+
+Rate = float | LRScheduler
+Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
+Decay = float | WeightDecayRegularizer | None
+Clip = ClipGradBase | None
+Group = dict[str, Any]
+
+_SHARED = ("regularization", "_grad_clip", "_multi_precision")
+
+
+class Optimizer:
+    """Updates `parameters` from their gradients: first clipping, then weight decay, then the rule.
+
+    `parameters` holds tensors, or groups: dicts with "params" and the settings that differ for them. A group's
+    "learning_rate" multiplies the optimizer's. A parameter's own regulariser replaces `weight_decay`.
+
+    A subclass either overrides `step`, or defines `_create_accumulators` and `_append_optimize_op`.
+    """
+
+    # Each setting is an attribute, which a group overrides under the name without the underscore.
+    _settings: tuple[str, ...] = ()
+    # The settings that are functions of a parameter, called at every step; see `_ask`.
+    _callbacks: tuple[str, ...] = ()
+    _multi_precision = False
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        kind = type(self).__name__
+        if not isinstance(learning_rate, numbers.Real | LRScheduler):
+            error = ValueError if learning_rate is None else TypeError
+            raise error(f"{kind}: learning_rate must be a number or an LRScheduler, got {learning_rate!r}.")
+        if parameters is None:
+            raise AttributeError(f"{kind}: parameters is required; pass parameters=model.parameters().")
+        if isinstance(parameters, Tensor | dict):
+            raise TypeError(
+                f"{kind}: parameters must be a list of tensors or of groups, got one {type(parameters).__name__}."
+            )
+        self._learning_rate: Rate = learning_rate if isinstance(learning_rate, LRScheduler) else float(learning_rate)
+        self.regularization = self._regularizer(weight_decay)
+        self._grad_clip, self._name = self._checked_clip(grad_clip), name
+        self._slots: dict[Tensor, dict[str, Tensor]] = {}
+        self._group_rates: dict[Tensor, float] = {}
+        self._signature: list[Any] | None = None
+        self._prepared = Prepared()
+        self._read_settings = operator.attrgetter(*_SHARED, *self._settings)
+        self._has_own_update = type(self)._append_optimize_op is not Optimizer._append_optimize_op
+        self._parameter_list: list[Any] = list(parameters)
+        self._param_groups: list[Any] = []
+        if self._parameter_list and isinstance(self._parameter_list[0], dict):
+            for group in self._parameter_list:
+                self._add_param_group(group)
+        else:
+            self._param_groups = self._parameter_list = self._checked_parameters(self._parameter_list)
+
+    def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
+        """How to update `param`. In `settings`, a callback has been replaced by its answer."""
+        raise NotImplementedError(f"{type(self).__name__} must define step or _append_optimize_op.")
+
+    def _ask(self, name: str, callback: Callable[..., Any], param: Tensor) -> Any:
+        return callback(param)
+
+    def _require(self, condition: Callable[[float], bool], expected: str, **values: Any) -> None:
+        for name, value in values.items():
+            if not (isinstance(value, numbers.Real | Tensor) and condition(float(value))):
+                raise ValueError(f"{type(self).__name__}: {name} must be {expected}, got {value!r}.")
+
+    def _require_fractions(self, **values: Any) -> None:
+        self._require(lambda value: 0 <= value < 1, "in [0, 1)", **values)
+
+    def _require_non_negative(self, **values: Any) -> None:
+        self._require(lambda value: value >= 0, "a number that is not negative", **values)
+
+    def _regularizer(self, decay: Any) -> WeightDecayRegularizer | None:
+        if isinstance(decay, numbers.Real):
+            return L2Decay(float(decay))
+        if decay is None or type(decay).__call__ is WeightDecayRegularizer.__call__:
+            return decay
+        raise TypeError(f"{type(self).__name__}: weight decay must be a number, L1Decay or L2Decay, got {decay!r}.")
+
+    def _checked_clip(self, clip: Any) -> Clip:
+        if clip is not None and not isinstance(clip, ClipGradBase):
+            raise TypeError(f"{type(self).__name__}: grad_clip must be a clip such as nn.ClipGradByNorm, got {clip!r}.")
+        return clip
+
+    def _checked_parameters(self, params: Iterable[Any]) -> list[Tensor]:
+        params = list(params)
+        for param in params:
+            if not isinstance(param, Tensor):
+                raise TypeError(f"{type(self).__name__}: a parameter must be a tensor, got {type(param).__name__}.")
+        return list(dict.fromkeys(params))
+
+    def _add_param_group(self, group: Group) -> None:
+        kind = type(self).__name__
+        if not isinstance(group, dict) or "params" not in group:
+            raise ValueError(f"{kind}: a parameter group must be a dict with the key 'params', got {group!r:.80}.")
+        params = group["params"]
+        if isinstance(params, set):
+            raise TypeError(f"{kind}: the 'params' of a group must have an order, which a set has not.")
+        if "lr" in group:
+            warnings.warn(
+                f"{kind}: a group's 'lr' has no effect; its 'learning_rate' multiplies the rate.", stacklevel=2
+            )
+        group = group | {"params": self._checked_parameters([params] if isinstance(params, Tensor) else params)}
+        if not set(self._parameters()).isdisjoint(group["params"]):
+            raise ValueError(f"{kind}: a parameter appears in more than one group.")
+        if self._param_groups and not isinstance(self._param_groups[0], dict):
+            self._param_groups = [{"params": self._param_groups}]
+            self._group_rates = dict.fromkeys(self._parameters(), 1.0)
+        self._param_groups.append(group)
+        self._impose_rates([group])
+
+    def _impose_rates(self, groups: list[Any]) -> bool:
+        """Give each group's rate to its parameters when either is new. Returns whether any had to be."""
+        changed = False
+        for group in groups if groups and isinstance(groups[0], dict) else ():
+            rate = group.get("learning_rate", 1.0)
+            self._require(lambda _: True, "a number in a group, where it is a multiplier", learning_rate=rate)
+            for param in group["params"]:
+                if self._group_rates.get(param) != float(rate):
+                    self._group_rates[param], changed = float(rate), True
+                    param.optimize_attr = getattr(param, "optimize_attr", _NOTHING) | {"learning_rate": float(rate)}
+        return changed
+
+    def _groups(self) -> list[Group]:
+        groups = self._param_groups
+        return groups if groups and isinstance(groups[0], dict) else [{"params": groups}]
+
+    def _parameters(self) -> list[Tensor]:
+        return [param for group in self._groups() for param in group["params"]]
+
+    def get_lr(self) -> float:
+        """The current learning rate, before the multipliers of groups and parameters."""
+        rate = self._learning_rate
+        return rate() if isinstance(rate, LRScheduler) else rate
+
+    def set_lr(self, value: float) -> None:
+        """Change a learning rate that no scheduler drives."""
+        if not isinstance(value, numbers.Real):
+            raise TypeError(f"set_lr: expected a number, got {type(value).__name__}.")
+        if isinstance(self._learning_rate, LRScheduler):
+            raise RuntimeError("set_lr: a scheduler drives this optimizer's rate; use set_lr_scheduler to replace it.")
+        self._learning_rate = float(value)
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Take the learning rate from `scheduler` from now on."""
+        if not isinstance(scheduler, LRScheduler):
+            raise TypeError(f"set_lr_scheduler: expected an LRScheduler, got {type(scheduler).__name__}.")
+        self._learning_rate = scheduler
+
+    def step(self) -> None:
+        """Update every parameter that has a gradient. The gradients stay until `clear_grad`."""
+        self._step(self._groups())
+
+    def _step(self, groups: list[Group]) -> None:
+        if self._has_own_update:
+            return self._apply([(group, _pairs(group["params"])) for group in groups])
+        # The signature is all that `_prepare` reads. While it stays the same, so does the prepared step.
+        signature: list[Any] = [self._read_settings(self), self.regularization and self.regularization._coeff]
+        grads: list[Value] = []
+        for group in groups:
+            clip = group.get("grad_clip", self._grad_clip)
+            if clip is not None:
+                if not self._checked_clip(clip)._is_traceable():  # type: ignore[union-attr]
+                    return self._apply([(group, _pairs(group["params"])) for group in groups])
+                signature.append(clip._bounds())
+            if len(group) > 1:
+                signature.append(
+                    [(k, v, getattr(v, "_coeff", None)) for k, v in group.items() if k != "params" and self._reads(k)]
+                )
+            for param in group["params"]:
+                if param._grad is None or param.stop_gradient:
+                    continue
+                if param._grad_rows is None or (sparse := leaves.sparse_grad(param)) is None:
+                    grads.append(param._grad._value)
+                else:
+                    grads += sparse.ids, sparse.rows
+                    signature.append(getattr(param, "_has_lazy_rows", False))
+                own = getattr(param, "regularizer", None)
+                signature += (
+                    id(param), param._value.spec, grads[-1].spec, own, own and getattr(own, "_coeff", None),
+                    *getattr(param, "optimize_attr", _NOTHING).values(), clip and getattr(param, "need_clip", True),
+                )  # fmt: skip
+            for name in self._callbacks:
+                if (callback := group.get(name[1:], getattr(self, name))) is not None:
+                    signature.append([self._ask(name, callback, param) for param in _with_gradients(group["params"])])
+            signature.append(None)
+        if not grads:
+            return
+        if signature != self._signature:
+            self._signature = None
+            is_settled = not self._impose_rates(self._param_groups)
+            self._prepared = self._prepare([(group, _with_gradients(group["params"])) for group in groups])
+            if is_settled and not self._prepared.reads_tensors:
+                self._signature = signature
+        self._prepared.run(grads, float(self.get_lr()))
+
+    def _reads(self, key: str) -> bool:
+        return (
+            key in ("learning_rate", "weight_decay", "grad_clip")
+            or key in self._settings
+            or f"_{key}" in self._settings
+        )
+
+    def _prepare(
+        self, groups: Sequence[tuple[Group, list[Tensor]]], *, is_clipped: bool = False, is_decayed: bool = False
+    ) -> Prepared:
+        """The step for these parameters. Gradients that are already clipped are also dense."""
+        prepared, seen = Prepared(), set()
+        for group, params in groups:
+            clipped = {}
+            for param in params:
+                if not param.dtype.is_float:
+                    raise DTypeError(f"{type(self).__name__}: parameters must be floating-point, got {spec_of(param)}.")
+                if param in seen:
+                    raise ValueError(f"{type(self).__name__}: a parameter ({spec_of(param)}) is listed twice.")
+                seen.add(param)
+                if getattr(param, "need_clip", True):
+                    clipped[len(prepared.recipes)] = param
+                method = self._method_in(group, param)
+                is_sparse = not is_clipped and leaves.sparse_grad(param) is not None
+                penalty = None if is_decayed else self._penalty(group, param)
+                prepared.add(param, self._slots_of(param, method.slots), method, penalty, is_sparse)
+            if clipped and not is_clipped and (clip := group.get("grad_clip", self._grad_clip)) is not None:
+                prepared.clip(clip, clipped)
+        return prepared
+
+    def _method_in(self, group: Group, param: Tensor) -> Method:
+        settings = {name.lstrip("_"): group.get(name.lstrip("_"), getattr(self, name)) for name in self._settings}
+        for name in self._callbacks:
+            if settings[name[1:]] is not None:
+                settings[name[1:]] = self._ask(name, settings[name[1:]], param)
+        method = self._method(param, settings)
+        return method._replace(rate=method.rate * _own_rate(param))
+
+    def _penalty(self, group: Group, param: Tensor) -> WeightDecayRegularizer | None:
+        decay = getattr(param, "regularizer", None)
+        if decay is None:
+            is_decoupled = "_weight_decay" in self._settings
+            decay = self.regularization if is_decoupled else group.get("weight_decay", self.regularization)
+        return self._regularizer(decay)
+
+    def _slots_of(self, param: Tensor, wanted: Sequence[Slot]) -> dict[str, Tensor]:
+        """The slots of `param`, made on first use and converted if its dtype has changed."""
+        slots = self._slots.setdefault(param, {})
+        if self._multi_precision and param.dtype.is_half:
+            wanted = [*wanted, Slot(MASTER)]
+            slots.setdefault(MASTER, wrap(param._value))
+        else:
+            slots.pop(MASTER, None)
+        for slot in wanted:
+            spec = slot.spec(param)
+            if slot.name not in slots:
+                slots[slot.name] = filled(spec, slot.fill)
+            elif spec_of(old := slots[slot.name]) is not spec:
+                if spec_of(old).shape != spec.shape:
+                    raise ShapeError(
+                        f"{type(self).__name__}: the state {slot.name} has the shape {old.shape}, but its parameter "
+                        f"now needs {list(spec.shape)}. Make a new optimizer."
+                    )
+                slots[slot.name] = conform(old, spec)
+        return {slot.name: slots[slot.name] for slot in wanted}
+
+    def _apply(self, groups: Sequence[tuple[Group, Pairs]]) -> None:
+        """A step from given gradients, or with the user's own Python in it, which must run every time."""
+        self._impose_rates(self._param_groups)
+        with grad_mode(False):
+            clipped = []
+            for group, pairs in groups:
+                clip = self._checked_clip(group.get("grad_clip", self._grad_clip))
+                clipped.append((group, [pair for pair in (clip(pairs) if clip else pairs) if pair[1] is not None]))
+            if not self._has_own_update:
+                return self._update(clipped, is_decayed=False)
+            for group, pairs in clipped:
+                self._create_accumulators(None, [param for param, _ in pairs])
+                for param, grad in pairs:
+                    penalty = self._penalty(group, param)
+                    self._append_optimize_op(None, (param, grad + penalty(param, grad) if penalty else grad))
+                    state.recorder.armed = False
+                self._finish_update(None, pairs)
+        state.recorder.armed = True
+
+    def _update(self, groups: Sequence[tuple[Group, Pairs]], *, is_decayed: bool) -> None:
+        pairs = [pair for _, pairs in groups for pair in pairs]
+        for param, grad in pairs:
+            if grad.shape != param.shape:
+                raise ShapeError(
+                    f"{type(self).__name__}: a parameter of shape {param.shape} got a gradient of {grad.shape}."
+                )
+        if pairs:
+            params = [(group, [param for param, _ in pairs]) for group, pairs in groups]
+            prepared = self._prepare(params, is_clipped=True, is_decayed=is_decayed)
+            prepared.run([grad._value for _, grad in pairs], float(self.get_lr()))
+
+    def _regrouped(self, params: Iterable[Tensor]) -> list[Group]:
+        """`params`, each with the settings of its group."""
+        left = dict.fromkeys(params, True)
+        groups = [group | {"params": [p for p in group["params"] if left.pop(p, False)]} for group in self._groups()]
+        return [*groups, {"params": list(left)}]
+
+    def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
+        """`step` with the given (parameter, gradient) pairs in place of `.grad`."""
+        grads = {param: grad for param, grad in params_grads if grad is not None and not param.stop_gradient}
+        self._apply([(group, [(p, grads[p]) for p in group["params"]]) for group in self._regrouped(grads)])
+
+    def backward(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+        callbacks: None = None,
+    ) -> Pairs:
+        """The (parameter, gradient) pairs that an earlier `loss.backward()` left."""
+        if callbacks is not None:
+            raise NotImplementedError("Optimizer.backward: callbacks are not supported.")
+        return _pairs(self._chosen(loss, startup_program, parameters, no_grad_set))
+
+    def minimize(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+    ) -> tuple[list[Any], Pairs]:
+        """`step`, for some `parameters` if they are given. Call `loss.backward()` first.
+
+        Returns an empty list of ops and the (parameter, gradient) pairs.
+        """
+        params = self._chosen(loss, startup_program, parameters, no_grad_set)
+        if parameters or no_grad_set:
+            self._step(self._regrouped(params))
+        else:
+            self.step()
+        # Making a row-sparse gradient dense records an op, which must not be taken for the start of the next step.
+        recorder = state.recorder
+        armed, recorder.armed = recorder.armed, False
+        pairs = _pairs(params)
+        recorder.armed = armed
+        return [], pairs
+
+    def _chosen(self, loss: Tensor, program: Any, parameters: Any, no_grad_set: Any) -> list[Tensor]:
+        if not isinstance(loss, Tensor):
+            raise TypeError(f"minimize: loss must be a tensor, got {type(loss).__name__}.")
+        if program is not None:
+            raise NotImplementedError("minimize: startup_program is for static programs, which are not supported.")
+        params = self._checked_parameters(parameters) if parameters else self._parameters()
+        if no_grad_set:
+            left_out = set(no_grad_set)
+            params = [param for param in params if param not in left_out and param.name not in left_out]
+        return params
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Make the gradients zero, or with `set_to_zero=False` drop them, so that `step` skips unused parameters."""
+        for group in self._groups():
+            for param in group["params"]:
+                if not param.stop_gradient:
+                    leaves.clear_grad(param, set_to_zero)
+        recorder = state.recorder
+        if recorder.armed:
+            recorder.run("optimizer step")
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        """Another name for `clear_grad`."""
+        self.clear_grad(set_to_zero)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """`clear_grad`, as PyTorch spells it."""
+        self.clear_grad(not set_to_none)
+
+    def _wanted_slots(self) -> dict[Tensor, Sequence[Slot] | None]:
+        """Each parameter's slots, or None where only the user's subclass knows them."""
+        is_known = type(self)._method is not Optimizer._method
+        return {
+            param: self._method_in(group, param).slots if is_known else None
+            for group in self._regrouped([*self._parameters(), *self._slots])
+            for param in group["params"]
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """The slots under "<parameter name>_<slot>_0", any "master_weights", and any "LR_Scheduler"."""
+        wanted = self._wanted_slots()
+        if self._slots:  # With every trainable parameter listed, the state can be matched without their names.
+            self._make_slots([param for param in wanted if not param.stop_gradient], wanted)
+        result = _state.exported(self._slots, wanted)
+        if isinstance(self._learning_rate, LRScheduler):
+            result["LR_Scheduler"] = self._learning_rate.state_dict()
+        return result
+
+    def _make_slots(self, params: list[Tensor], wanted: Mapping[Tensor, Sequence[Slot] | None]) -> None:
+        for param in params:
+            if param not in self._slots and (slots := wanted[param]) is not None:
+                self._slots_of(param, slots)
+        if self._has_own_update:
+            self._create_accumulators(None, params)
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Load what `state_dict` gave, also into a rebuilt model whose parameters have other names.
+
+        State that does not fit raises ValueError and changes nothing.
+        """
+        wanted = self._wanted_slots()
+        if self._has_own_update:
+            self._make_slots([param for param in wanted if not param.stop_gradient], wanted)
+        loaded = _state.imported(state_dict, self._slots, wanted)
+        if isinstance(self._learning_rate, LRScheduler):
+            if "LR_Scheduler" not in state_dict:
+                raise ValueError("set_state_dict: this optimizer has a scheduler, but the state has no 'LR_Scheduler'.")
+            self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
+        self._slots, self._signature, self._prepared = loaded, None, Prepared()
+
+    load_state_dict = set_dict = set_state_dict
+
+    # What follows is the protocol that subclasses of Paddle's optimizers are written against.
+
+    def _create_accumulators(self, block: None, parameters: list[Tensor]) -> None:
+        pass
+
+    def _append_optimize_op(self, block: None, param_and_grad: tuple[Tensor, Tensor]) -> None:
+        groups = self._regrouped(param_and_grad[:1])
+        self._update([(group, [param_and_grad]) for group in groups if group["params"]], is_decayed=True)
+
+    def _finish_update(self, block: None, parameters_and_grads: Pairs) -> None:
+        pass
+
+    def _add_accumulator(
+        self, name: str, param: Tensor, dtype: Any = None, fill_value: float = 0.0, shape: Sequence[int] | None = None
+    ) -> Tensor:
+        spec = spec_of(param) if shape is None else Spec(shape, param.dtype)
+        new = filled(spec if dtype is None else spec.with_dtype(dtypes.as_dtype(dtype)), fill_value)
+        return self._slots.setdefault(param, {}).setdefault(name, new)
+
+    def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
+        return self._slots[param][name]
+
+    def _create_param_lr(self, param_and_grad: tuple[Tensor, Tensor]) -> Tensor:
+        param = param_and_grad[0]
+        return scalar(self.get_lr() * _own_rate(param), dtypes.accumulator(param.dtype))
+
+
+_NOTHING: dict[str, Any] = {}
+
+
+def _own_rate(param: Tensor) -> float:
+    return float(getattr(param, "optimize_attr", _NOTHING).get("learning_rate", 1.0))
+
+
+def _with_gradients(params: Iterable[Tensor]) -> list[Tensor]:
+    return [param for param in params if param._grad is not None and not param.stop_gradient]
+
+
+def _pairs(params: Iterable[Tensor]) -> Pairs:
+    return [(p, grad) for p in params if not p.stop_gradient and (grad := leaves.get_grad(p)) is not None]
