@@ -4,6 +4,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+# Naming a Python makes .venv afresh, unless that one made it. Later commands need not name it again.
+VENV := .venv/.made$(if $(filter command,$(origin PYTHON)),-by-$(subst /,_,$(PYTHON)))
 
 .PHONY: example test lint
 
@@ -19,13 +21,13 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(READY): pyproject.toml | $(BIN)/pip
+$(READY): pyproject.toml $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	@touch $@
 
-# pip is the last thing that venv makes, so an interrupted set-up starts over.
-$(BIN)/pip:
+$(VENV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
 		echo "proa needs Python 3.11 or newer, but '$(PYTHON) --version' says: $$($(PYTHON) --version 2>&1)" >&2; \
 		echo "Name another one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv --clear .venv
+	@touch .venv/.made $@
