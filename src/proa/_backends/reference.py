@@ -54,13 +54,22 @@ class ReferencePlan:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.nbytes = graph, 500 * len(graph.nodes)
 
-    def run(self, inputs: list[Any], results: list[Buffer]) -> None:
+    def prepare(self, inputs: list[Any]) -> _Run:
+        return _Run(self.graph, inputs)
+
+
+class _Run:
+    def __init__(self, graph: Graph, inputs: list[Any]) -> None:
+        self.graph, self.inputs = graph, inputs
+        self.outputs = [Buffer(var.spec.nbytes) for var in graph.outputs]
+
+    def run(self) -> None:
         arrays = [
             data.array(var.spec) if isinstance(data, Buffer) else uniform_array(data, var.spec)
-            for data, var in zip(inputs, self.graph.inputs)
+            for data, var in zip(self.inputs, self.graph.inputs)
         ]
-        outputs = evaluate(self.graph, arrays)
-        results.extend([Buffer.holding(array, var.spec) for array, var in zip(outputs, self.graph.outputs)])
+        for buffer, array, var in zip(self.outputs, evaluate(self.graph, arrays), self.graph.outputs):
+            buffer.array(var.spec)[...] = array
 
 
 def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> ReferencePlan:

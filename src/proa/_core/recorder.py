@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import itertools
 import os
 import threading
 import weakref
@@ -13,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from proa._backends.reference import uniform_array
-from proa._core.recovery import recover
-from proa._core.trie import MAX_INPUT_BYTES, MAX_OPS, Step, trie
+from proa._core.recovery import is_failure_of_graph, recover
+from proa._core.trie import Step, trie
 from proa._core.value import Value, user_site
 from proa._ir import profile, settings
 from proa._ir.buffer import Buffer
-from proa._ir.graph import Op, Site
+from proa._ir.graph import Op, Run, Site
 
 if TYPE_CHECKING:
     from proa._core.primitive import Primitive
@@ -40,82 +41,98 @@ _is_held = _references_of_the_unheld().__lt__
 
 
 class Recorder:
-    """One thread's pending graph: a place in the trie, and the values that fill its slots."""
+    """One thread's pending graph: a place in the trie, and the values that fill its slots.
+
+    Ctrl-C, or a signal handler that uses tensors, may arrive between any two lines. So an op that is half
+    recorded can be dropped and recorded again, and a run that has begun is finished by whoever comes next.
+    """
 
     def __init__(self) -> None:
         self.step = trie.root
         self.slots: dict[Value, int] = {}
-        self.check_sites: list[Site | None] = []
+        self.check_sites: dict[int, Site | None] = {}  # by depth in the trie
         self.armed = False  # an optimizer has stepped, so the next op begins another graph
         self.at_once = False  # compile this graph whole, even at first sight
+        self._is_recording = False
+        self._begun: tuple[Run, list[int], tuple[bool, ...]] | None = None
         _recorders.add(self)
 
     def record(self, primitive: Primitive, attrs: Attrs, values: Sequence[Value]) -> tuple[Op, list[Value]]:
         with lock:
             if self.armed:
                 self.run("optimizer step")
+            if self._is_recording:
+                self._drop_half_recorded()
+            self._is_recording = True
             slots = self.slots
-            parent = self.step if slots else trie.root
+            parent = self.step = self.step if slots else trie.root
             key: list[Any] = [primitive, attrs]
-            try:
-                for value in values:
-                    if value in slots:
-                        key.append(slots[value])
-                    else:
-                        key.append(value.spec if type(value.data) is Buffer else _as_input(value))
-                        slots[value] = len(slots)
-                step = parent.children.get(tuple(key)) or _new_step(parent, primitive, attrs, values, key)
-                op: Any = step.op
-                results = []
-                for spec in op.outputs:
-                    value = Value(spec, self)
+            for value in values:
+                if value in slots:
+                    key.append(slots[value])
+                else:
+                    key.append(value.spec if type(value.data) is Buffer else _as_input(value))
                     slots[value] = len(slots)
-                    results.append(value)
-                if op.kind == "check":
-                    self.check_sites.append(user_site())
-                self.step = step
-            except BaseException:
-                while len(slots) > parent.slots:
-                    slots.popitem()
-                self.step = parent
-                raise
+            step = parent.children.get(tuple(key)) or _new_step(parent, primitive, attrs, values, key)
+            op: Any = step.op
+            results = []
+            for spec in op.outputs:
+                value = Value(spec, self)
+                slots[value] = len(slots)
+                results.append(value)
+            if op.kind == "check":
+                self.check_sites[step.depth] = user_site()
+            if self.slots is not slots:
+                return self.record(primitive, attrs, values)
+            self.step, self._is_recording = step, False
             if immediate:
                 self.run("immediate mode")
-            elif step.depth >= MAX_OPS or step.input_bytes > MAX_INPUT_BYTES:
+            elif step.is_full:
                 self.run("size limit")
             return op, results
+
+    def _drop_half_recorded(self) -> None:
+        self.slots = dict(itertools.islice(self.slots.items(), self.step.slots)) if self.slots else {}
+        self._is_recording = False
 
     def run(self, reason: str) -> None:
         """Cut the graph here and compute every value that Python still holds."""
         with lock:
-            self.armed = False
-            if not self.slots:
+            if self._is_recording:
+                self._drop_half_recorded()
+            slots, step = self.slots, self.step
+            self.armed = bool(slots)
+            if not slots:
                 return
             if profile.active:
                 profile.active.cuts[reason, user_site()] += 1
-            step = self.step
-            held = tuple(map(_is_held, map(getrefcount, self.slots)))
-            values = list(self.slots)
-            results: list[Buffer] = []
+            held = self._begun[2] if self._begun else tuple(map(_is_held, map(getrefcount, slots)))
+            values, cause = list(slots), None
+            results: Sequence[object]
             try:
-                variant = step.variants.get(held)
-                if variant is None or not variant.is_final:
-                    variant = trie.variant(step, held, at_once=self.at_once)
-                variant.plan.run([values[slot].data for slot in variant.inputs], results)
-                self._finish(values, variant.outputs, results)
-            except BaseException as error:
-                if results and variant:  # Ctrl-C came after the plan had overwritten its inputs.
-                    self._finish(values, variant.outputs, results)
-                elif isinstance(error, Exception):
-                    outputs, outcomes, cause = recover(step, held, values, self.check_sites, error)
-                    self._finish(values, outputs, outcomes)
-                    raise cause from None
-                raise
-
-    def _finish(self, values: list[Value], outputs: list[int], results: Sequence[object]) -> None:
-        for slot, result in zip(outputs, results):
-            values[slot].data = result
-        self.slots, self.check_sites, self.at_once = {}, [], False
+                if self._begun is None:
+                    variant = step.variants.get(held)
+                    if variant is None or not variant.is_final:
+                        variant = trie.variant(step, held, at_once=self.at_once)
+                    run = variant.plan.prepare([values[slot].data for slot in variant.inputs])
+                    if self.slots is not slots:
+                        return
+                    self._begun = run, variant.outputs, held
+                run, outputs, _ = self._begun
+                run.run()
+                results = run.outputs
+            except Exception as error:
+                if not is_failure_of_graph(error):
+                    raise
+                outputs, results, cause = recover(step, held, values, self.check_sites, error)
+            if self.slots is slots:
+                for slot, result in zip(outputs, results):
+                    values[slot].data = result
+            if self.slots is slots:
+                self.slots, self.check_sites, self._begun = {}, {}, None
+                self.armed = self.at_once = False
+            if cause:
+                raise cause
 
 
 def _new_step(parent: Step, primitive: Primitive, attrs: Attrs, values: Sequence[Value], key: list[Any]) -> Step:

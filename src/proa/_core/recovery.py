@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +11,19 @@ from proa import _backends
 from proa._compiler.simplify import inline_calls
 from proa._core.trie import Step
 from proa._core.value import Value
-from proa._ir.buffer import Buffer
 from proa._ir.graph import CheckFailed, Graph, Site, Var, prune
+
+_OWN_MODULES = {"proa", "numpy", "llvmlite", *sys.stdlib_module_names}
+
+
+def is_failure_of_graph(error: Exception) -> bool:
+    """False for what a user's signal handler raised while the graph was running, such as a timeout."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return all(frame.f_globals.get("__name__", "").partition(".")[0] in _OWN_MODULES for frame in frames)
 
 
 def recover(
-    step: Step, held: tuple[bool, ...], values: list[Value], sites: list[Site | None], error: Exception
+    step: Step, held: tuple[bool, ...], values: list[Value], sites: dict[int, Site | None], error: Exception
 ) -> tuple[list[int], list[object], Exception]:
     """The output slots, a buffer or an exception for each, and the error to raise.
 
@@ -28,9 +37,9 @@ def recover(
     def explain(failure: Exception, kept: Sequence[int]) -> Exception:
         if not isinstance(failure, CheckFailed):
             return failure
-        index = kept[failure.index]
-        primitive: Any = checks[index].op.primitive
-        explained: Exception = primitive.error(failure.value, sites[index], **checks[index].op.attrs)
+        depth, check = checks[kept[failure.index]]
+        primitive: Any = check.op.primitive
+        explained: Exception = primitive.error(failure.value, sites[depth], **check.op.attrs)
         return explained
 
     def attempt(wanted: list[Var]) -> list[object]:
@@ -41,14 +50,14 @@ def recover(
                 needed.update(node.inputs)
         kept = [index for index, node in enumerate(own_checks) if node.outputs[0] in needed]
         nodes = prune([node for node in graph.nodes if not needed.isdisjoint(node.outputs)], wanted)
-        results: list[Buffer] = []
         try:
             plan = _backends.make_plan(Graph(graph.inputs, nodes, wanted, graph.uniform), frozenset(), whole=False)
-            plan.run(data, results)
+            run = plan.prepare(data)
+            run.run()
         except Exception as failure:
             if len(wanted) == 1:
                 return [explain(failure, kept).with_traceback(None)]
             return attempt(wanted[: len(wanted) // 2]) + attempt(wanted[len(wanted) // 2 :])
-        return list(results)
+        return list(run.outputs)
 
     return outputs, attempt(graph.outputs) if outputs else [], explain(error, range(len(checks)))

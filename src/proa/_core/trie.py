@@ -35,6 +35,7 @@ class Step:
 
     __slots__ = (
         "parent", "op", "operands", "children", "slots", "depth", "input_bytes", "skeleton", "site", "variants", "held",
+        "is_full",
     )  # fmt: skip
 
     def __init__(self, parent: Step | None, op: Op | None, operands: tuple[Operand, ...], site: Site | None) -> None:
@@ -49,9 +50,10 @@ class Step:
             self.input_bytes = parent.input_bytes + sum(o.nbytes for o in operands if isinstance(o, Spec))
             # The structure without its shapes: kernels take sizes at run time, so they serve the whole family.
             self.skeleton = hash((parent.skeleton, op.name, *(o if type(o) is int else -1 for o in operands)))
+        self.is_full = self.depth >= MAX_OPS or self.input_bytes > MAX_INPUT_BYTES
 
-    def graph(self, held: tuple[bool, ...]) -> tuple[Graph, list[int], list[int], list[Node]]:
-        """The graph that computes the `held` slots, its input and output slots, and all its checks."""
+    def graph(self, held: tuple[bool, ...]) -> tuple[Graph, list[int], list[int], list[tuple[int, Node]]]:
+        """The graph that computes the `held` slots, its input and output slots, and its checks by depth."""
         path, step = [], self
         while step.parent is not None:
             path.append(step)
@@ -77,7 +79,7 @@ class Step:
                 variables.append(var)
         results = [variables[slot] for slot in outputs]
         graph = Graph([variables[slot] for slot in inputs], prune(nodes, results), results, frozenset(uniform))
-        return graph, inputs, outputs, [node for node in nodes if node.op.kind == "check"]
+        return graph, inputs, outputs, [(i, node) for i, node in enumerate(nodes, 1) if node.op.kind == "check"]
 
 
 class Trie:

@@ -102,10 +102,18 @@ class CheckFailed(Exception):
         self.index, self.value = index, value
 
 
+class Run(Protocol):
+    """One run of a plan. Its outputs exist from the start, and are filled by `run`."""
+
+    outputs: list[Buffer]
+
+    def run(self) -> None:
+        """It may be called again after Ctrl-C, or from a signal handler: inputs are overwritten only once."""
+
+
 class Plan(Protocol):
     """A graph made ready to run."""
 
     nbytes: int
 
-    def run(self, inputs: list[Any], results: list[Buffer]) -> None:
-        """Add the outputs to `results` if and only if the graph ran to its end, even under Ctrl-C."""
+    def prepare(self, inputs: list[Any]) -> Run: ...

@@ -9,14 +9,14 @@ import numpy as np
 from proa._core.autograd.partial import Patch, Rows
 from proa._core.checks import check_integer, check_same_dtype
 from proa._core.primitive import Primitive
-from proa._core.primitives.elementwise import astype, masked, where
+from proa._core.primitives.elementwise import astype, masked, where, widened
 from proa._core.primitives.movement import iota, positions, reshaped
 from proa._core.recorder import peek
 from proa._core.tensor import Tensor, filled, spec_of, zeros_like
 from proa._ir import dtypes
 from proa._ir.buffer import Buffer
 from proa._ir.errors import RangeError, ShapeError
-from proa._ir.graph import CheckFailed, Site
+from proa._ir.graph import CheckFailed, Graph, Op, Site
 from proa._ir.spec import Spec
 
 
@@ -54,6 +54,12 @@ class Scatter(Primitive):
         if parts.shape != (shape := _taken(x, index, axis).shape):
             raise ShapeError(f"scatter: expected updates of shape {list(shape)}, got {list(parts.shape)}.")
         return Spec(x.shape, x.dtype)
+
+    def expansion(self, op: Op) -> Graph | None:
+        return super().expansion(op) if op.attrs["add"] and op.inputs[0].dtype.is_half else None
+
+    def expand(self, x: Tensor, index: Tensor, parts: Tensor, *, axis: int, add: bool) -> Tensor:
+        return astype(scatter(widened(x), index, widened(parts), axis=axis, add=add), x.dtype)
 
     def reference(self, x: np.ndarray, index: np.ndarray, parts: np.ndarray, *, axis: int, add: bool) -> np.ndarray:
         result = x.copy()

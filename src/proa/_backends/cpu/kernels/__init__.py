@@ -1,0 +1,1 @@
+"""Kernel generators. Sizes and strides arrive at run time, so a kernel serves every shape."""

@@ -1,0 +1,178 @@
+"""The one generator behind matmul and convolution in all directions: C[m, n] = sum over k of A[m, k] * B[k, n].
+
+A is addressed through two tables, as `a + a_rows[m] + a_depth[k]`, so any strides and any sliding window
+are the same to it. B is packed into panels one tile wide. Each element of C is one chain of fused
+multiply-adds in order of k, so tile and block sizes cannot change a bit.
+"""
+
+from __future__ import annotations
+
+from proa._backends.cpu.codegen.builder import Builder
+from proa._backends.cpu.codegen.jit import generated
+from proa._backends.cpu.codegen.values import I64, PTR, Type, Val
+
+STRIP = 96  # rows that are finished together; also the chunk in which columns are summed
+PACKED_A_ROW = 112  # a strip's rows and a gap, so that successive k fall in different cache sets
+MAX_DEPTH_BLOCK = 1024
+PACKED_A_AT, PACKED_B_AT = 64, 1 << 20  # in a thread's scratch
+
+
+@generated
+def tile(vector: Type, rows: int, vectors: int, is_ragged: bool) -> Builder:
+    """`rows` by `vectors` accumulators. If `is_ragged`, the last vector of each row has only `lanes` lanes in C."""
+    code = Builder([PTR, PTR, PTR, I64, PTR, I64, PTR, PTR, I64, I64])
+    a, a_rows, a_depth, depth, b, b_row, c, c_rows, continues, lanes = code.parameters
+    width = vector.lanes * vector.itemsize
+    masks = [None] * (vectors - 1) + [code.first_lanes(lanes, vector.lanes) if is_ragged else None]
+    totals = [[code.variable(0, vector) for _ in masks] for _ in range(rows)]
+    with code.when(continues.ne(0)):
+        for row in range(rows):
+            for v, mask in enumerate(masks):
+                totals[row][v].value = code.load(vector, c + c_rows[row] + v * width, mask)
+    for row in range(rows):
+        for line in range(0, vectors * width, 64):
+            code.prefetch(c + c_rows[row] + line)
+    starts = [a + a_rows[row] for row in range(rows)]
+    for k in code.range(depth):
+        offset = a_depth[k]
+        panel = [code.load(vector, b + k * b_row + v * width) for v in range(vectors)]
+        for start, row_totals in zip(starts, totals):
+            factor = code.load(Type(vector.element), start + offset).splat(vector.lanes)
+            for total, column in zip(row_totals, panel):
+                total.value = code.fma(factor, column, total.value)
+    for row in range(rows):
+        start = c + c_rows[row]
+        for v, mask in enumerate(masks):
+            code.store(start + v * width, totals[row][v].value, mask)
+    return code
+
+
+def transposed(vectors: list[Val]) -> list[Val]:
+    """A square of vectors, transposed by interleaving its halves once for each bit of its side."""
+    half = len(vectors) // 2
+    low = [lane // 2 + lane % 2 * 2 * half for lane in range(2 * half)]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:])
+        vectors = [a.shuffle(b, [pick + shift for pick in low]) for a, b in pairs for shift in (0, half)]
+    return vectors
+
+
+@generated
+def pack(vector: Type, vectors: int, access: str) -> Builder:
+    """Copies `depth` by `columns` of B into panels [depth, vectors], `panel` bytes apart and padded with zeros.
+
+    Along the columns B is "unit" or "strided", or it is "transposed": k is consecutive in whole vectors.
+    """
+    code = Builder([PTR, PTR, I64, I64, I64, PTR, I64])
+    b, b_depth, depth, columns, stride, out, panel = code.parameters
+    lanes, width = vector.lanes, vector.lanes * vector.itemsize
+
+    def place(k: Val, column: Val) -> Val:
+        return out + column // (lanes * vectors) * panel + (k * vectors + column // lanes % vectors) * width
+
+    if access == "transposed":
+        for column in code.range(0, columns, lanes):
+            # Past the last column, that column is read again: those lanes never reach C.
+            starts = [b + code.min(column + lane, columns - 1) * stride for lane in range(lanes)]
+            for k, mask in code.vectors(depth, lanes):
+                offset, target = b_depth[k], place(k, column)
+                for row, value in enumerate(transposed([code.load(vector, s + offset, mask) for s in starts])):
+                    if mask is None:
+                        code.store(target + row * vectors * width, value)
+                    else:
+                        with code.when(k + row < depth):
+                            code.store(target + row * vectors * width, value)
+        return code
+    whole = columns // (lanes * vectors) if access == "unit" else code.value(0, I64)
+    for k in code.range(depth):
+        start = b + b_depth[k]
+        for index in code.range(whole):
+            for v in range(vectors):
+                value = code.load(vector, start + (index * vectors + v) * width)
+                code.store(out + index * panel + (k * vectors + v) * width, value)
+        for column in code.range(whole * lanes * vectors, columns, lanes):
+            address = start + column * stride
+            if access == "strided":
+                address += code.lane_numbers(vector.of("i64")) * stride
+            code.store(place(k, column), code.load(vector, address, code.first_lanes(columns - column, lanes)))
+    return code
+
+
+@generated
+def pack_whole() -> Builder:
+    """Packs all of B, one panel for each unit, for weights that several products share."""
+    code = Builder()
+    b, b_depth, out, pack_b = code.pointers("b b_depth out pack")
+    depth, columns, stride, tile_columns, panel = code.integers("depth columns b_stride tile_columns panel")
+    for unit in code.units():
+        first = unit * tile_columns
+        count = code.min(tile_columns, columns - first)
+        code.call(pack_b, None, b + first * stride, b_depth, depth, count, stride, out + unit * panel, panel)
+    return code
+
+
+@generated
+def pack_strip(vector: Type) -> Builder:
+    """Copies a strip of A whose rows are consecutive in whole vectors, as [depth, PACKED_A_ROW]."""
+    code = Builder([PTR, PTR, PTR, I64, I64, PTR])
+    a, a_rows, a_depth, depth, rows, out = code.parameters
+    for k in code.range(depth):
+        start, ahead = a + a_depth[k], a + a_depth[code.min(k + 8, depth - 1)]
+        for row, mask in code.vectors(rows, vector.lanes):
+            code.prefetch(ahead + a_rows[row])
+            code.store(out + (k * PACKED_A_ROW + row) * vector.itemsize, code.load(vector, start + a_rows[row], mask))
+    return code
+
+
+@generated
+def product(itemsize: int) -> Builder:
+    """The loops around the tiles. A unit is a group of rows, within a column block, depth part and batch entry."""
+    code = Builder()
+    scratch = code.parameters[3]
+    a_rows, a_depth, b_depth, c_rows, batches, tiles = code.pointers("a_rows a_depth b_depth c_rows batches tiles")
+    rows, columns, depth, b_stride = code.integers("rows columns depth b_stride")
+    tile_rows, tile_columns, lanes = code.integers("tile_rows tile_columns lanes")
+    group_rows, column_block, depth_block, part_depth = code.integers("group_rows column_block depth_block part_depth")
+    packs_a, packs_b, b_row = code.integer("pack_a").ne(0), code.integer("pack_b").ne(0), tile_columns * itemsize
+
+    for unit in code.units():
+        batch, part, block, group = code.split(unit, *code.integers("parts column_blocks groups"))
+        first_column, first_row, first_k = block * column_block, group * group_rows, part * part_depth
+        width, end_k = code.min(column_block, columns - first_column), code.min(first_k + part_depth, depth)
+        a, b = code.pointer("a") + batches[batch * 3], code.pointer("b") + batches[batch * 3 + 1]
+        c = code.pointer("c") + batches[batch * 3 + 2] + part * code.integer("c_part") + first_column * itemsize
+
+        for k in code.range(first_k, end_k, depth_block):
+            count = code.min(depth_block, end_k - k)
+            panel = code.select(packs_b, count, depth) * b_row
+            panels = code.select(packs_b, scratch + PACKED_B_AT, b + first_column // tile_columns * panel + k * b_row)
+            # The first word of the scratch says which block it holds: the next group of rows may need the same.
+            name = unit // code.integer("groups") * depth + k + 1
+            with code.when(packs_b & scratch[0].ne(name)):
+                source = b + first_column * b_stride
+                code.call(code.pointer("pack_b"), None, source, b_depth + k * 8, count, width, b_stride, panels, panel)
+                scratch[0] = name
+
+            for strip in code.range(first_row, code.min(first_row + group_rows, rows), STRIP):
+                height = code.min(code.min(STRIP, group_rows), rows - strip)
+                with code.when(packs_a):
+                    copy = scratch + PACKED_A_AT
+                    code.call(code.pointer("pack_a"), None, a, a_rows + strip * 8, a_depth + k * 8, count, height, copy)
+                source = code.select(packs_a, scratch + PACKED_A_AT, a)
+                row_table = code.select(packs_a, code.pointer("packed_rows"), a_rows + strip * 8)
+                depth_table = code.select(packs_a, code.pointer("packed_depth"), a_depth + k * 8)
+                for row in code.range(0, height, tile_rows):
+                    kind, b_panel = code.select(row + tile_rows > height, 2, 0), code.variable(panels)
+                    for column in code.range(0, width, tile_columns):
+                        function = tiles[kind + code.select(column + tile_columns > width, 1, 0)]
+                        code.call(
+                            function.convert("inttoptr", "ptr"), None,
+                            source, row_table + row * 8, depth_table, count, b_panel.value, b_row,
+                            c + column * itemsize, c_rows + (strip + row) * 8, k - first_k, columns & (lanes - 1),
+                        )  # fmt: skip
+                        b_panel.value += panel
+                with code.when(code.integer("then").ne(0) & (k + count).eq(end_k)):
+                    index = (batch * code.integer("strips") + strip // STRIP) * code.integer("column_blocks") + block
+                    its_arguments = code.parameters[0] + code.integer("then_at") * 8
+                    code.call(code.pointer("then"), None, its_arguments, index, index + 1, scratch)
+    return code

@@ -1,0 +1,156 @@
+"""Convolution and its gradients, as products over sliding windows of the input. Nothing is unfolded.
+
+Which algorithm runs depends on shapes only, since each has its own order of summation.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from proa._backends.cpu.commands import View
+from proa._backends.cpu.lowering import products, windows
+from proa._backends.cpu.lowering.context import Context, lowers
+from proa._ir.geometry import Geometry
+from proa._ir.graph import Op
+from proa._ir.spec import Shape, channels_last, filter_order
+from proa._ir.taps import Taps, sliding
+
+_FEW_CHANNELS = 8  # Below this, reordering an image costs more than reading it as it is.
+
+
+def _padded(context: Context, x: View, padding: Sequence[tuple[int, int]]) -> View:
+    """`x` with zeros around it, or cropped where a width is negative, in a layout that the tiles read well."""
+    for axis, (low, high) in enumerate(padding, 2):
+        x = x.sliced(axis, max(-low, 0), max(x.shape[axis] + min(low, 0) + min(high, 0), 0))
+    padding = [(max(low, 0), max(high, 0)) for low, high in padding]
+    stays_planar = x.shape[1] < _FEW_CHANNELS and x.strides[1] != 1
+    if not any(map(any, padding)) and (stays_planar or x.strides[1] == 1):
+        return x
+    shape = [*x.shape[:2], *(size + low + high for size, (low, high) in zip(x.shape[2:], padding))]
+    out = inside = context.empty(shape, x.dtype, None if stays_planar else channels_last(len(shape)))
+    for axis, (low, high) in enumerate(padding, 2):
+        context.fill(inside.sliced(axis, 0, low), 0)
+        context.fill(inside.sliced(axis, shape[axis] - high, high), 0)
+        inside = inside.sliced(axis, low, x.shape[axis])
+    context.copy(inside, x)
+    return out
+
+
+def _patches(x: View, geometry: Geometry, outputs: Shape, taps: Shape) -> View:
+    """The padded `x` as [group, image, *outputs, *taps, channel]."""
+    (image, channel, *spatial), channels = x.strides, x.shape[1] // geometry.groups
+    steps = [stride * step for stride, step in zip(spatial, geometry.stride)]
+    gaps = [stride * gap for stride, gap in zip(spatial, geometry.dilation)]
+    shape = [geometry.groups, x.shape[0], *outputs, *taps, channels]
+    return x.restrided(shape, [channel * channels, image, *steps, *gaps, channel])
+
+
+def _pixels(y: View, groups: int) -> View:
+    """An image batch as [group, image, *spatial, channel]."""
+    (image, channel, *spatial), channels = y.strides, y.shape[1] // groups
+    return y.restrided([groups, y.shape[0], *y.shape[2:], channels], [channel * channels, image, *spatial, channel])
+
+
+def _filters(w: View, groups: int) -> View:
+    """Weights as [group, *taps, in, out]."""
+    (out, channel, *spatial), filters = w.strides, w.shape[0] // groups
+    return w.restrided([groups, *w.shape[2:], w.shape[1], filters], [out * filters, *spatial, channel, out])
+
+
+def _swap_last(view: View) -> View:
+    *rest, a, b = range(len(view.shape))
+    return view.permuted([*rest, b, a])
+
+
+def _windows(geometry: Geometry, size: Shape, taps: Shape) -> list[Taps]:
+    axes = zip(size, geometry.outputs(size, taps), taps, geometry.stride, geometry.padding, geometry.dilation)
+    return [sliding(*axis) for axis in axes]
+
+
+def _is_depthwise(geometry: Geometry, weight: Shape) -> bool:
+    return geometry.groups > 1 and weight[:2] == (geometry.groups, 1)
+
+
+def _correlate(context: Context, x: View, filters: View, out: View, geometry: Geometry) -> None:
+    """The padded `x` against [group, *taps, in, out]."""
+    patches = _patches(x, geometry, out.shape[2:], filters.shape[1:-2])
+    launch = products.multiply(context, patches, filters, _pixels(out, geometry.groups), 1)
+    if geometry.groups == 1:
+        products.offer_chain(context, launch, (), (0, *range(2, len(out.shape))), 1)
+
+
+@lowers("conv")
+def _conv(context: Context, op: Op, x: View, w: View) -> View:
+    geometry, out = op.attrs["geometry"], context.result(op.outputs[0])
+    if _is_depthwise(geometry, w.shape):
+        windows.filtered(context, x, w, out, _windows(geometry, x.shape[2:], w.shape[2:]))
+    else:
+        w = context.dense(w, filter_order(len(w.shape)))
+        _correlate(context, _padded(context, x, geometry.padding), _filters(w, geometry.groups), out, geometry)
+    return out
+
+
+@lowers("conv_weight_grad")
+def _conv_weight_grad(context: Context, op: Op, x: View, y: View) -> View:
+    geometry, taps, out = op.attrs["geometry"], op.attrs["size"], context.result(op.outputs[0])
+    y = context.dense(y, channels_last(len(y.shape)))
+    if not y.size or not x.size:
+        context.fill(out, 0)
+    elif _is_depthwise(geometry, out.shape):
+        windows.filter_grad(context, x, y, out, _windows(geometry, x.shape[2:], taps))
+    else:
+        patches = _patches(_padded(context, x, geometry.padding), geometry, y.shape[2:], taps)
+        pixel_axes = range(1, len(taps) + 2)
+        patches = patches.permuted([0, *range(len(taps) + 2, len(patches.shape)), *pixel_axes])
+        products.multiply(context, patches, _pixels(y, geometry.groups), _filters(out, geometry.groups), 1)
+    return out
+
+
+def _spreading_is_cheaper(geometry: Geometry, y: Shape, w: Shape, size: Shape) -> bool:
+    """Few channels fill vectors badly, and wide borders are mostly zeros. Costs count 16-lane operations."""
+    if max(geometry.stride) > 1:
+        return True
+    filters, channels, taps = w[0] // geometry.groups, w[1], math.prod(w[2:])
+    gathering = math.prod(size) * taps * filters * -(-channels // 16)
+    vectors = -(-taps * channels // 16) if geometry.groups == 1 else taps * -(-channels // 16)
+    return taps > 1 and math.prod(y[2:]) * (filters * vectors + 12 * taps * -(-channels // 16)) < gathering
+
+
+@lowers("conv_input_grad")
+def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
+    geometry, size, out = op.attrs["geometry"], op.attrs["size"], context.result(op.outputs[0])
+    groups, taps = geometry.groups, w.shape[2:]
+    if _is_depthwise(geometry, w.shape):
+        windows.filtered(context, y, w, out, [axis.transposed for axis in _windows(geometry, size, taps)])
+        return out
+    w = context.dense(w, filter_order(len(w.shape)))
+    if _spreading_is_cheaper(geometry, y.shape, w.shape, size):
+        _spread(context, context.dense(y, channels_last(len(y.shape))), w, out, geometry)
+        return out
+    # Each input pixel gathers from the outputs that saw it: a convolution with the weights reversed.
+    spans = [dilation * (count - 1) for dilation, count in zip(geometry.dilation, taps)]
+    padded = _padded(context, y, [(span - low, span - high) for span, (low, high) in zip(spans, geometry.padding)])
+    for axis, count in enumerate(taps, 2):
+        w = w.sliced(axis, count - 1, count, -1)
+    _correlate(context, padded, _swap_last(_filters(w, groups)), out, geometry)
+    return out
+
+
+def _spread(context: Context, y: View, w: View, out: View, geometry: Geometry) -> None:
+    """Each output pixel gives a patch [*taps, channels] by one product, and overlapping patches are added."""
+    groups, taps, rank = geometry.groups, w.shape[2:], len(w.shape) - 2
+    count, channels, filters = math.prod(taps), w.shape[1], w.shape[0] // groups
+    images, pixels = y.shape[0], math.prod(y.shape[2:])
+    spread = context.empty([images, *y.shape[2:], *taps, groups * channels], y.dtype)
+    rows, row, total = images * pixels, count * groups * channels, w.shape[0]
+    if groups == 1:
+        a, b = y.restrided([rows, total], [total, 1]), w.restrided([total, row], [1, total])
+        products.multiply(context, a, b, spread.restrided([rows, row], [row, 1]), 0)
+    else:
+        a = y.restrided([count, groups, rows, filters], [0, filters, total, 1])
+        b = w.restrided([count, groups, filters, channels], [channels * total, filters, 1, total])
+        c = spread.restrided([count, groups, rows, channels], [groups * channels, channels, row, 1])
+        products.multiply(context, a, b, c, 2)
+    axes = [axis.transposed for axis in _windows(geometry, out.shape[2:], taps)]
+    windows.overlap_add(context, spread, out, axes, spread.strides[1 : rank + 1], spread.strides[rank + 1 : -1])

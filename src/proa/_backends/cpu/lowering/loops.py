@@ -1,0 +1,214 @@
+"""Fits views to the loop kernel's outer axes, rows and columns, and cuts the work into blocks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from proa._backends.cpu import host
+from proa._backends.cpu.commands import POSITIONS, Launch, View
+from proa._backends.cpu.kernels import loops
+from proa._backends.cpu.kernels.loops import Program, Step
+from proa._backends.cpu.kernels.tiles import STRIP
+from proa._compiler.fusion import is_long_row
+from proa._ir.spec import Shape
+
+if TYPE_CHECKING:
+    from proa._backends.cpu.lowering.context import Context
+
+ROW_CHUNK = 8192  # of a long row. Like STRIP for columns, it fixes the order of a sum and must never change.
+_BLOCK = 16384  # elements
+_WORTH_SHARING = 150_000  # elements times instructions
+
+Run = list[int]  # axes that every operand steps through evenly, outermost first
+
+
+class Chain(NamedTuple):
+    """A product whose result a loop may follow strip by strip: the result's axes in the product's three roles."""
+
+    launch: Launch
+    batch: Run
+    rows: Run
+    column: int
+    column_block: int
+
+
+class Nest(NamedTuple):
+    """Steps over `shape`. `inputs` holds each source's view, broadcast; a reduced store has size 1 on `axes`."""
+
+    shape: Shape
+    order: Sequence[int]
+    steps: list[Step]
+    inputs: dict[int, View]
+    stores: list[tuple[int, View]]
+    axes: Shape = ()
+
+
+def tasks_for(units: int, work: int) -> int:
+    return min(units, 8 * host.thread_count()) if work >= _WORTH_SHARING else 1
+
+
+def copy(context: Context, target: View, source: View, *, add: bool) -> None:
+    if not target.size:
+        return
+    order = sorted(range(len(target.shape)), key=lambda axis: -abs(target.strides[axis]))
+    steps, inputs = [Step("load", source.dtype)], {0: source}
+    if add:
+        steps, inputs = [*steps, *steps, Step("add", source.dtype, (0, 1))], {0: target, 1: source}
+    launch = emit(context, Nest(target.shape, order, steps, inputs, [(len(steps) - 1, target)]), part="copy")
+    launch.is_copy = not add
+
+
+def reduce(
+    context: Context, name: str, pairs: Sequence[tuple[View, View]], axis: int, names: Sequence[str] = ()
+) -> None:
+    """Reduce each dense, row-major (source, target) along `axis`, with `name` or each with its own of `names`."""
+    steps, inputs, stores = [], {}, []
+    for (source, target), reduction in zip(pairs, names or [name] * len(pairs)):
+        inputs[len(steps)] = source
+        stores.append((len(steps) + 1, target))
+        steps += [Step("load", source.dtype), Step(reduction, source.dtype, (len(steps),))]
+    shape = pairs[0][0].shape
+    emit(context, Nest(shape, range(len(shape)), steps, inputs, stores, (axis,)), part="partial sums")
+
+
+def _runs(axes: Sequence[int], shape: Shape, views: Sequence[View]) -> list[Run]:
+    runs: list[Run] = []
+    for axis in axes:
+        if runs and all(view.strides[runs[-1][-1]] == view.strides[axis] * shape[axis] for view in views):
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    return runs
+
+
+def _arrange(nest: Nest, views: list[View]) -> tuple[str, list[Run], Run, Run]:
+    """The kind of reduction, the outer runs, the rows and the columns."""
+    axes = [axis for axis in nest.order if nest.shape[axis] > 1]
+    reduced = [axis for axis in axes if axis in nest.axes]
+    if not reduced:
+        *outer, rows, columns = [[], [], *_runs(axes, nest.shape, views)]
+        return "", [run for run in outer if run], rows, columns
+    before = _runs(axes[: axes.index(reduced[0])], nest.shape, views)
+    after = _runs(axes[axes.index(reduced[-1]) + 1 :], nest.shape, views)
+    if after:
+        return "columns", before + after[:-1], reduced, after[-1]
+    return "rows", before[:-1], before[-1] if before else [], reduced
+
+
+def _follows(chain: Chain, nest: Nest, views: list[View]) -> tuple[str, list[Run], Run, Run] | None:
+    """The arrangement in which the loop's blocks are the product's strips, if the sums keep their order."""
+    rows = [axis for axis in chain.rows if nest.shape[axis] > 1]
+    reduced, columns = (
+        [axis for axis in nest.order if axis in nest.axes and nest.shape[axis] > 1],
+        nest.shape[chain.column],
+    )
+    if len(_runs(rows, nest.shape, views)) > 1 or columns == 1:
+        return None
+    outer = [[axis] for axis in chain.batch]
+    if not reduced:
+        return "", outer, rows, [chain.column]
+    if reduced == rows and chain.column_block <= loops.MAX_COLUMN_BLOCK:
+        return "columns", outer, rows, [chain.column]
+    if reduced == [chain.column] and columns <= chain.column_block:
+        return "rows", outer, rows, reduced
+    return None
+
+
+def _blocks(reduces: str, outer: int, rows: int, columns: int) -> tuple[int, int]:
+    total = outer * rows * columns
+    size = min(_BLOCK, max(1024, total // (2 * host.thread_count()) // 64 * 64))
+    if reduces == "columns":
+        return STRIP, min(loops.MAX_COLUMN_BLOCK, columns if rows > 8 * STRIP else max(256, size // STRIP // 64 * 64))
+    if reduces == "rows":
+        column_block = ROW_CHUNK if is_long_row(outer * rows, columns) else columns
+    else:
+        column_block = min(columns, size)
+    return max(1, size // column_block), column_block
+
+
+def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "") -> Launch:
+    """Launch the loop, and what its partial results need. With `chain`, let that product run it if it can."""
+    shape, inputs = nest.shape, dict(nest.inputs)
+    reduced_run = [axis for axis in nest.order if axis in nest.axes and shape[axis] > 1]
+    for index, view in inputs.items():
+        if len(_runs(reduced_run, shape, [view])) > 1:  # A sum runs over one evenly spaced stretch.
+            inputs[index], chain = context.copied(view, nest.order), None
+    stores = [(index, view.broadcast(shape), view.shape != shape) for index, view in nest.stores]
+    views = [*inputs.values(), *(view for _, view, _ in stores)]
+    followed = _follows(chain, nest, views) if chain else None
+    reduces, outer, row_run, column_run = followed or _arrange(nest, views)
+
+    def length(run: Run) -> int:
+        return math.prod([shape[axis] for axis in run])
+
+    sizes, rows, columns = [length(run) for run in outer], length(row_run), length(column_run)
+    if followed and chain:
+        row_block, column_block = STRIP, chain.column_block
+    else:
+        row_block, column_block = _blocks(reduces, math.prod(sizes), rows, columns)
+    row_blocks, column_blocks = -(-rows // row_block), -(-columns // column_block)
+    arguments: dict[str, Any] = {f"outer{axis}": size for axis, size in enumerate(sizes)}
+    arguments |= {"rows": rows, "row_block": row_block, "row_blocks": row_blocks}
+    arguments |= {"columns": columns, "column_block": column_block, "column_blocks": column_blocks}
+
+    def bind(name: str, view: View, strides: Sequence[int] = ()) -> str:
+        strides = strides or [view.strides[run[-1]] if run else 0 for run in [*outer, row_run, column_run]]
+        scale = view.dtype.itemsize if view.is_stored else 1
+        arguments[name] = view
+        arguments[f"{name}.row"], arguments[f"{name}.column"] = strides[-2] * scale, strides[-1] * scale
+        for axis in range(len(outer)):
+            arguments[f"{name}.outer{axis}"] = strides[axis] * scale
+        return "unit" if strides[-1] == 1 or columns == 1 else "strided" if strides[-1] else "fixed"
+
+    steps = list(nest.steps)
+    for index, view in inputs.items():
+        access = bind(f"x{index}", view)
+        if view.is_stored or view.source is POSITIONS:
+            steps[index] = Step("load" if view.is_stored else "position", view.dtype, (), access)
+        else:
+            steps[index] = Step("number", view.dtype)
+
+    chunks = {"": 1, "rows": column_blocks, "columns": row_blocks}[reduces]
+    accesses, partials, combiners = [], [], []
+    for j, (index, view, is_reduced) in enumerate(stores):
+        if is_reduced and chunks > 1:
+            last = [chunks, columns] if reduces == "columns" else [rows, chunks]
+            partial = context.empty([*sizes, *last], view.dtype)
+            bind(f"y{j}", partial, partial.strides)
+            kept = [1, columns] if reduces == "columns" else [rows, 1]
+            strides = [view.strides[run[-1]] if run else 0 for run in [*outer, row_run, column_run]]
+            partials.append((partial, view.restrided([*sizes, *kept], strides)))
+            combiners.append(steps[index].name)
+            accesses.append((index, "reduced"))
+        else:
+            access = bind(f"y{j}", view)
+            accesses.append((index, "reduced" if is_reduced else access))
+
+    program = Program(
+        tuple(steps), tuple(accesses), reduces, len(outer), reduces == "rows" and columns <= loops.MAX_KEPT_ROW
+    )
+    units = math.prod(sizes) * row_blocks * column_blocks
+    work = math.prod(sizes) * rows * max(columns, 16) * loops.cost(program)
+    launch = Launch(loops.loop(program), units, tasks_for(units, work), arguments)
+    passes = program.passes()
+    # A store may replace what it was computed from, unless a later pass over the row reads that again.
+    written = [
+        view for i, view, is_reduced in stores if not is_reduced and (reduces != "rows" or _is_last(program, passes, i))
+    ]
+    launch.in_place = [(w, r) for w in written for r in inputs.values() if r.is_stored and r.strides == w.strides]
+    if followed and chain:
+        chain.launch.chained = launch
+        chain.launch.name += " + " + context.name
+        chain.launch.arguments |= {"then": launch.kernel.address, "then_at": len(chain.launch.kernel.arguments)}
+    else:
+        context.launch(launch, part)
+    if partials:
+        reduce(context, "", partials, len(outer) + (reduces == "rows"), combiners)
+    return launch
+
+
+def _is_last(program: Program, passes: list[int], index: int) -> bool:
+    stored = [passes[i] for i, access in program.stores if access != "reduced"]
+    return passes[index] >= max(max(passes) - 1, *stored)

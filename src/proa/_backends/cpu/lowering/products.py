@@ -1,0 +1,229 @@
+"""Describes a product to the tile kernels, and chooses its tiles and blocks."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from proa._backends.cpu import host
+from proa._backends.cpu.codegen import elements
+from proa._backends.cpu.codegen.values import Type
+from proa._backends.cpu.commands import Launch, View
+from proa._backends.cpu.kernels import tiles
+from proa._backends.cpu.kernels.tiles import STRIP
+from proa._backends.cpu.lowering import loops
+from proa._backends.cpu.lowering.context import Context
+from proa._ir.dtypes import DType
+from proa._ir.spec import Shape
+
+_WORTH_SHARING = 8000  # vector multiply-adds
+# A deep product with a small result is summed in parts. These fix the order of that sum, and must never change.
+_PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
+
+
+class Tiling(NamedTuple):
+    vector: Type
+    rows: int
+    vectors: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.vector.lanes
+
+
+def _ceil(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    """(size, stride) of each evenly spaced stretch."""
+    runs: list[tuple[int, int]] = []
+    for size, stride in zip(shape, strides):
+        if size > 1 and runs and runs[-1][1] == size * stride:
+            runs[-1] = (runs[-1][0] * size, stride)
+        elif size > 1:
+            runs.append((size, stride))
+    return tuple(runs)
+
+
+def _build_offsets(runs: tuple[tuple[int, int], ...], itemsize: int) -> np.ndarray:
+    table = np.zeros(1, np.int64)
+    for size, stride in runs:
+        table = (table[:, None] + np.arange(size, dtype=np.int64) * (stride * itemsize)).ravel()
+    return table
+
+
+_small_offsets = functools.lru_cache(256)(_build_offsets)
+
+
+def _offsets(view: View, axes: slice) -> np.ndarray:
+    """The byte offset of each element of some axes, in row-major order."""
+    build = _small_offsets if math.prod(view.shape[axes]) <= 4096 else _build_offsets
+    return build(_merged(view.shape[axes], view.strides[axes]), view.dtype.itemsize)
+
+
+def _is_consecutive(view: View, axes: slice, lanes: int) -> bool:
+    """Whether these axes are consecutive in memory within each group of `lanes`."""
+    runs = _merged(view.shape[axes], view.strides[axes])
+    return bool(runs) and runs[-1][1] == 1 and (len(runs) == 1 or runs[-1][0] % lanes == 0)
+
+
+def _tiling(dtype: DType, columns: int) -> Tiling:
+    target, element = host.target(), elements.in_memory(dtype)
+    lanes = target.vector_bytes // max(dtype.itemsize, 4)
+    if 2 * columns <= lanes and target.vector_bytes > 16:
+        lanes //= 2
+    needed = _ceil(columns, lanes)
+    if target.registers < 32:
+        return Tiling(Type(element.element, lanes), 6 if needed > 1 else 8, min(needed, 2))
+    vectors = min(needed, 3 if needed in (5, 6, 9) else 4)
+    return Tiling(Type(element.element, lanes), 6 if vectors == 4 else 8, vectors)
+
+
+@functools.lru_cache(1024)
+def _tile_table(
+    target: host.Target, tiling: Tiling, last_rows: int, last_columns: int, used: tuple[bool, bool]
+) -> np.ndarray:
+    """The kernels for whole tiles and for those at the right edge, the bottom edge and the corner."""
+    heights = [tiling.rows * used[0], last_rows]
+    widths = [tiling.columns * used[1], last_columns]
+    lanes = tiling.vector.lanes
+    return np.array(
+        [
+            tiles.tile(tiling.vector, height, _ceil(width, lanes), width % lanes != 0).address
+            if height and width
+            else 0
+            for height in heights
+            for width in widths
+        ],
+        np.int64,
+    )
+
+
+@functools.lru_cache(1024)
+def _blocking(
+    count: int, rows: int, columns: int, depth: int, tiling: Tiling, threads: int, l2: int
+) -> tuple[int, ...]:
+    """The rows of a group, the columns of a block and its depth, for `count` products. They affect only speed."""
+    budget = min(l2 * 3 // 8, 768 << 10) // tiling.vector.itemsize  # elements of packed B
+    panels, strips = _ceil(columns, tiling.columns), _ceil(rows, STRIP)
+    deepest = tiles.MAX_DEPTH_BLOCK * 4 // max(tiling.vector.itemsize, 4)
+    depth_block = depth if depth <= deepest and depth * min(columns, 128) <= budget else max(budget // 256, 128)
+    depth_block = _ceil(_ceil(depth, _ceil(depth, depth_block)), 16) * 16
+    widest = max(1, min(budget // depth_block, 1024) // tiling.columns)
+    best = None
+    fewest = _ceil(panels, widest)
+    for blocks in range(fewest, min(panels, fewest + 2 * threads) + 1):
+        width = _ceil(panels, blocks)
+        # With one depth block, a thread packs B once for all its strips. With more, once for each group.
+        for groups in [strips] if depth <= depth_block else range(1, min(strips, 2 * threads) + 1):
+            height = _ceil(strips, groups) * STRIP
+            units = count * _ceil(panels, width) * _ceil(rows, height)
+            largest = min(height, rows) * min(width * tiling.columns, columns)
+            share = max(_ceil(units, threads) * largest if units < 8 * threads else 0, count * rows * columns / threads)
+            packs = (
+                _ceil(rows, height)
+                if depth > depth_block
+                else min(strips, _ceil(threads, count * _ceil(panels, width)))
+            )
+            # Packing an element of B costs about 4 multiply-adds, and meeting one of A again about 8.
+            cost = share + count * (4 * packs * columns + 8 * rows * _ceil(panels, width)) / threads
+            if best is None or cost < best[0]:
+                best = (cost, height, width * tiling.columns)
+    assert best is not None
+    return best[1], best[2], depth_block
+
+
+def _parts(batches: int, rows: int, columns: int, depth: int) -> int:
+    return max(1, min(depth // _PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS // (batches * rows * columns)))
+
+
+def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch | None:
+    """c[batch..., rows..., n] = sum of a[batch..., rows..., depth...] * b[batch..., depth..., n].
+
+    `batch` counts the leading axes, and c is consecutive along n. The result is the launch that finishes c,
+    if a loop can follow it.
+    """
+    a, b, dtype = context.stored(a), context.stored(b), c.dtype
+    batch_axes, row_axes = slice(batch), slice(batch, len(c.shape) - 1)
+    a_depth, b_depth = slice(len(c.shape) - 1, None), slice(batch, -1)
+    batches, rows = math.prod(c.shape[batch_axes]), math.prod(c.shape[row_axes])
+    columns, depth = c.shape[-1], math.prod(b.shape[b_depth])
+    if not depth:
+        context.fill(c, 0)
+        return None
+    part_depth = _ceil(_ceil(depth, _parts(batches, rows, columns, depth)), 16) * 16
+    parts, out = _ceil(depth, part_depth), c
+    if parts > 1:
+        partials = context.empty([parts, *c.shape], dtype)
+        out = partials.restrided(c.shape, partials.strides[1:])
+
+    tiling, threads = _tiling(dtype, columns), host.thread_count()
+    lanes, itemsize = tiling.vector.lanes, dtype.itemsize
+    if batches * rows * _ceil(columns, lanes) * depth < _WORTH_SHARING:
+        threads = 1
+    blocking = _blocking(batches * parts, rows, columns, min(depth, part_depth), tiling, threads, host.l2_bytes())
+    group_rows, column_block, depth_block = blocking
+    access = (
+        "unit"
+        if b.strides[-1] == 1 or columns == 1
+        else "transposed"
+        if _is_consecutive(b, b_depth, lanes)
+        else "strided"
+    )
+    pack_b = tiles.pack(tiling.vector, tiling.vectors, access).address
+    arguments: dict[str, Any] = {
+        "a": a, "b": b, "c": out, "c_part": out.size * itemsize, "pack_a": 0, "pack_b": pack_b, "then": 0, "then_at": 0,
+        "a_rows": _offsets(a, row_axes), "a_depth": _offsets(a, a_depth), "c_rows": _offsets(out, row_axes),
+        "b_depth": _offsets(b, b_depth), "b_stride": b.strides[-1] * itemsize if columns > 1 else itemsize,
+        "batches": np.stack([_offsets(view, batch_axes) for view in (a, b, out)], 1),
+        "tiles": _tile_table(
+            host.target(), tiling, rows % tiling.rows, columns % tiling.columns,
+            (rows >= tiling.rows, columns >= tiling.columns),
+        ),
+        "rows": rows, "columns": columns, "depth": depth, "parts": parts, "part_depth": part_depth, "lanes": lanes,
+        "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strips": _ceil(rows, STRIP),
+        "group_rows": group_rows, "groups": _ceil(rows, group_rows), "depth_block": depth_block,
+        "column_block": column_block, "column_blocks": _ceil(columns, column_block),
+        "packed_rows": _small_offsets(((STRIP, 1),), itemsize),
+        "packed_depth": _small_offsets(((tiles.MAX_DEPTH_BLOCK, tiles.PACKED_A_ROW),), itemsize),
+    }  # fmt: skip
+    depth_runs = _merged(a.shape[a_depth], a.strides[a_depth])
+    is_scattered = bool(depth_runs) and abs(depth_runs[-1][1]) * itemsize >= 512 and depth >= 32
+    if is_scattered and _is_consecutive(a, row_axes, lanes):
+        arguments["pack_a"] = tiles.pack_strip(tiling.vector).address
+    if batches == 1 and (b.source in context.shared or b.source in context.invariant):
+        arguments |= {"b": _packed_once(context, b, tiling, arguments), "pack_b": 0}
+
+    units = batches * parts * arguments["column_blocks"] * arguments["groups"]
+    tasks = min(units, 16 * threads) if threads > 1 else 1
+    launch = context.launch(
+        Launch(tiles.product(itemsize), units, tasks, arguments, 2 * batches * rows * columns * depth)
+    )
+    if parts == 1:
+        return launch
+    loops.reduce(context, "sum", [(partials, c.restrided([1, *c.shape], [0, *c.strides]))], 0)
+    return None
+
+
+def _packed_once(context: Context, b: View, tiling: Tiling, product: dict[str, Any]) -> View:
+    if context.outer is not None and b.source in context.invariant:
+        context.outer.name = context.name
+        context = context.outer
+    if (b, tiling) not in context.packed:
+        panels = _ceil(product["columns"], tiling.columns)
+        out = context.packed[b, tiling] = context.empty([panels, product["depth"], tiling.columns], b.dtype)
+        arguments = {name: product[name] for name in ("b", "b_depth", "depth", "columns", "b_stride", "tile_columns")}
+        arguments |= {"out": out, "pack": product["pack_b"], "panel": out.strides[0] * b.dtype.itemsize}
+        context.launch(Launch(tiles.pack_whole(), panels, loops.tasks_for(panels, out.size * 4), arguments), "pack")
+    return context.packed[b, tiling]
+
+
+def offer_chain(context: Context, launch: Launch | None, batch: Shape, rows: Shape, column: int) -> None:
+    """Let the next loop follow `launch`. The arguments say which axes of the op's result had which role."""
+    if launch is not None:
+        context.chain = loops.Chain(launch, list(batch), list(rows), column, launch.arguments["column_block"])

@@ -1,0 +1,127 @@
+"""Walks a fused graph, keeping the view of each value."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from proa._backends.cpu.commands import HostCall, View
+from proa._backends.cpu.kernels.loops import Step
+from proa._backends.cpu.lowering import loops
+from proa._backends.cpu.lowering.context import RULES, Context
+from proa._compiler.fusion import Group, fuse
+from proa._compiler.simplify import simplify
+from proa._ir import profile
+from proa._ir.graph import Graph, Node, Op, Var
+
+_PRODUCTS = ("matmul", "conv", "conv_input_grad")
+_SHARED_FROM = 3  # products with one right-hand side, from which packing it once pays
+
+
+def _keeps(op: Op) -> bool:
+    return op.name == "scan"
+
+
+def lower_graph(
+    context: Context, graph: Graph, inputs: Sequence[View], targets: Sequence[View | None] = ()
+) -> list[View]:
+    """Emit `graph` and give its outputs. Where it is free, an output is computed straight into its target."""
+    graph = simplify(graph, _keeps)
+    wanted = {var: view for var, view in zip(graph.outputs, targets) if view and view.is_dense(var.spec.order)}
+    walk = _Walk(context, graph, dict(zip(graph.inputs, inputs)), wanted)
+    for group in walk.schedule.groups:
+        walk.emit(group)
+    context.name, context.site = "result", None
+    return [walk.view(var) for var in graph.outputs]
+
+
+class _Walk:
+    def __init__(self, context: Context, graph: Graph, views: dict[Var, View], targets: Mapping[Var, View]) -> None:
+        self.context, self.views, self.targets = context, views, targets
+        self.schedule = fuse(graph, _PRODUCTS, whole=context.whole)
+        self.right_sides = Counter(node.inputs[1] for node in graph.nodes if node.op.name == "matmul")
+
+    def view(self, var: Var) -> View:
+        """View ops are resolved when first needed, since a reshape may have to copy."""
+        pending = [var]
+        while pending:
+            top = pending[-1]
+            if top.constant is not None:
+                self.views[top] = View.uniform(top.constant, top.spec.dtype, top.spec.shape)
+            elif top not in self.views:
+                node = self.schedule.producers[top]
+                assert node.op.kind == "view", f"{node.op} is read before it is computed"
+                if missing := [source for source in node.inputs if source not in self.views]:
+                    pending += missing
+                    continue
+                self.run_rule(node, [self.views[source] for source in node.inputs])
+            pending.pop()
+        return self.views[var]
+
+    def run_rule(self, node: Node, inputs: list[View]) -> None:
+        context, op = self.context, node.op
+        if not any(spec.size for spec in op.outputs) and op.kind != "check":
+            results = [context.result(spec) for spec in op.outputs]
+        elif op.name in RULES:
+            results = RULES[op.name](context, op, *inputs)
+        else:
+            assert context.outer is None, f"{op.name} has no kernel, so it cannot run inside a loop"
+            results = [context.result(spec) for spec in op.outputs]
+            arrays = [context.dense(view, spec.order) for view, spec in zip(inputs, op.inputs)]
+            context.commands.append(HostCall(op, arrays, results, node.site))
+        self.views.update(zip(node.outputs, [results] if isinstance(results, View) else results, strict=True))
+
+    def describe(self, nodes: Sequence[Node], shape: object) -> None:
+        if profile.active:
+            names = list(dict.fromkeys(node.op.name for node in nodes))
+            self.context.name = f"{', '.join(names[:4])}{', ...' * (len(names) > 4)} {shape}"
+            self.context.site = next((node.site for node in reversed(nodes) if node.site), None)
+
+    def emit(self, group: Group) -> None:
+        context, head = self.context, group.head
+        own = {var for node in [*group.nodes, *filter(None, [head])] for var in node.outputs}
+        if head or group.nodes:
+            self.describe([head] if head else group.nodes, "")
+        for var in group.reads:  # Any copy that they need must come before the head, which may run the loop.
+            if var not in own:
+                self.view(var)
+        context.chain = None
+        if head:
+            inputs = [self.view(var) for var in head.inputs]
+            self.describe([head], " ".join(str(list(view.shape)) for view in inputs[:2]))
+            if head.op.name == "matmul" and self.right_sides[head.inputs[1]] >= _SHARED_FROM:
+                context.shared.add(inputs[1].source)
+            self.run_rule(head, inputs)
+        if group.stores:
+            self.emit_loop(group)
+
+    def emit_loop(self, group: Group) -> None:
+        context, domain, producers = self.context, group.domain, self.schedule.producers
+        assert domain is not None
+        members = {node.outputs[0] for node in group.nodes}
+        steps: list[Step] = []
+        inputs: dict[int, View] = {}
+        numbers: dict[Var, int] = {}
+
+        def step_of(var: Var) -> int:
+            if var not in numbers:
+                if var in members or var in self.schedule.recomputed:
+                    node = producers[var]
+                    step = Step(node.op.name, var.spec.dtype, tuple(map(step_of, node.inputs)))
+                else:
+                    step, inputs[len(steps)] = Step("load", var.spec.dtype), self.view(var).broadcast(domain.shape)
+                if var.constant is not None:
+                    # Each use gets its own argument, so the kernel does not depend on which constants are equal.
+                    steps.append(step)
+                    return len(steps) - 1
+                numbers[var] = len(steps)
+                steps.append(step)
+            return numbers[var]
+
+        commands = len(context.commands)
+        stores = [(step_of(var), self.targets.get(var) or context.result(var.spec)) for var in group.stores]
+        self.views.update((var, view) for var, (_, view) in zip(group.stores, stores))
+        if domain.size:
+            self.describe(group.nodes, "" if group.head else list(domain.shape))
+            chain = context.chain if len(context.commands) == commands else None
+            loops.emit(context, loops.Nest(domain.shape, domain.order, steps, inputs, stores, group.axes or ()), chain)

@@ -1,0 +1,115 @@
+"""Decides where each storage lives: over one that has just died, in an output's buffer, or in the arena."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import sys
+from collections.abc import Collection, Sequence
+
+from proa._backends.cpu.commands import Command, Launch, Storage, View, flattened
+from proa._compiler.intervals import pack
+from proa._ir.buffer import ALIGNMENT, check_fits
+
+_HUGE_PAGE = 2 << 20
+_IDLE_RUNS = 1000
+
+
+class Layout:
+    """`home` leads from a storage to the one whose memory it shares. `offsets` places those in the arena."""
+
+    def __init__(self, commands: Sequence[Command], outputs: Sequence[Storage], spare: Collection[int]) -> None:
+        steps = list(flattened(commands))
+        self.homes: dict[Storage, Storage] = {}
+        self.needless: set[Launch] = set()
+        self._spare, self._outputs = spare, set(outputs)
+        self._first: dict[Storage, int] = {}
+        self._last: dict[Storage, int] = {}
+        for time, step in enumerate(steps):
+            for view in step.views():
+                self._first.setdefault(view.source, time)
+                self._last[view.source] = time
+        self._last.update(dict.fromkeys(outputs, len(steps)))
+        # Inputs stay whole until nothing can fail any more.
+        self._safe_from = max((time + 1 for time, step in enumerate(steps) if step.can_fail), default=0)
+        for time, step in enumerate(steps):
+            if isinstance(step, Launch):
+                self._share(step, time)
+        external = {self.home(storage) for storage in outputs}
+        blocks = [s for s in self._first if s not in self.homes and s.input is None and s not in external]
+        spans = [(self._first[s], self._last[s], _padded(s.nbytes)) for s in blocks]
+        offsets, self.arena_bytes = pack(spans)
+        self.offsets = dict(zip(blocks, offsets))
+
+    def home(self, storage: Storage) -> Storage:
+        return self.homes.get(storage, storage)
+
+    def _share(self, launch: Launch, time: int) -> None:
+        loop = launch.chained or launch
+        if not loop.in_place:
+            return
+        # Outputs first, and onto inputs if they can: that is what updates parameters in place.
+        pairs = sorted(loop.in_place, key=lambda p: (p[0].source not in self._outputs, p[1].source.input is None))
+        for written, read in pairs:
+            new, old = written.source, self.home(read.source)
+            if new in self.homes or self._first[new] != time or self._last[old] != time or new is read.source:
+                continue
+            if old.input is not None:
+                worthwhile = new in self._outputs or launch.is_copy
+                if not (worthwhile and old.input in self._spare and time >= self._safe_from):
+                    continue
+            if (
+                launch.chained
+                and self._first[old] != time
+                and any(self.home(v.source) is old for v in launch.own_views())
+            ):
+                continue
+            if _coincide(written, read) and all(v == read for v in loop.own_views() if self.home(v.source) is old):
+                self.homes[new], self._last[old] = old, self._last[new]
+                if launch.is_copy:
+                    self.needless.add(launch)
+
+
+def _coincide(a: View, b: View) -> bool:
+    same_steps = all(size == 1 or s == t for size, s, t in zip(a.shape, a.strides, b.strides))
+    return a.source.nbytes == b.source.nbytes and a.shape == b.shape and same_steps and a.is_whole and b.is_whole
+
+
+def _padded(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+class Arena:
+    """The memory for everything that lives only inside a plan. Plans run one at a time, so they share it."""
+
+    def __init__(self) -> None:
+        self.nbytes = self.address = self._idle = 0
+        self._memory: mmap.mmap | None = None
+
+    def reserve(self, nbytes: int) -> int:
+        """The address of at least `nbytes`, valid until the next call."""
+        self._idle = self._idle + 1 if 2 * nbytes + 16 * _HUGE_PAGE < self.nbytes else 0
+        if nbytes > self.nbytes or self._idle > _IDLE_RUNS:
+            self._resize(nbytes)
+        return self.address
+
+    def _resize(self, nbytes: int) -> None:
+        check_fits(nbytes, "The intermediate values of this computation")
+        self.nbytes, self._idle, self._memory = 0, 0, None
+        size = nbytes + nbytes // 4  # Untouched pages cost nothing, and spare slightly larger plans a new arena.
+        try:
+            if sys.platform == "win32":
+                memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE)
+            else:
+                memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        except OSError as error:
+            raise MemoryError(f"There is no room for {nbytes / 2**30:.1f} GiB of intermediate values.") from error
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        self._memory, self.address, self.nbytes = memory, start + -start % _HUGE_PAGE, size
+
+
+arena = Arena()

@@ -1,0 +1,219 @@
+"""A graph as a program for the executor, and one run of it."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import time
+from array import array
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from proa._backends.cpu import executor, host, pool
+from proa._backends.cpu.commands import POSITIONS, Command, Entry, HostCall, Launch, Repeat, Storage, View
+from proa._backends.cpu.lowering import lower
+from proa._backends.cpu.memory import Layout, arena
+from proa._backends.reference import evaluate_op
+from proa._ir import profile
+from proa._ir.buffer import Buffer
+from proa._ir.graph import CheckFailed, Graph, Var
+
+_LARGEST_WORD = 2**63 - 1
+
+
+def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> CpuPlan:
+    commands, outputs = lower(graph, whole=whole)
+    # Integer buffers remember their bounds, so they are never overwritten.
+    overwritable = {index for index, var in enumerate(graph.inputs) if var in spare and var.spec.dtype.is_float}
+    floats = {index for index, var in enumerate(graph.inputs) if var.spec.dtype.is_float}
+    return CpuPlan(commands, outputs, overwritable, floats)
+
+
+class _Encoder:
+    """Writes commands as words. Table entries are numbered as they are first needed, and then renumbered."""
+
+    def __init__(self, layout: Layout, outputs: Sequence[Storage]) -> None:
+        self.layout = layout
+        self.fresh = [home for home in map(layout.home, outputs) if home.input is None]
+        self.buffers: list[Storage] = []
+        self.numbers: list[Entry] = []
+        self.counters: list[Entry] = []
+        self.tables: dict[int, np.ndarray] = {}
+        self.known: set[Storage | Entry] = set(self.fresh)
+        self.patches: list[tuple[list[Any], int]] = []
+
+    def entry(self, key: Storage | Entry) -> Storage | Entry:
+        if key not in self.known:
+            self.known.add(key)
+            if isinstance(key, Storage):
+                self.buffers.append(key)
+            elif key.index is None:
+                (self.counters if key.input is None else self.numbers).append(key)
+        return key
+
+    def word(self, value: Any) -> tuple[int, list[tuple[Any, int]]]:
+        """A constant, and the (table entry, factor) pairs to add to it."""
+        if type(value) is View:
+            source, itemsize = value.source, value.dtype.itemsize
+            if source is POSITIONS:
+                return value.offset, [(self.entry(entry), factor) for entry, factor in value.shifts]
+            if type(source) is not Storage:
+                return self.word(float(source) if value.dtype.is_float and type(source) is int else source)
+            shifts = [(self.entry(entry), factor * itemsize) for entry, factor in value.shifts]
+            home = self.layout.home(source)
+            if home in self.layout.offsets:
+                return self.layout.offsets[home] + value.offset * itemsize, [(executor.ARENA, 1), *shifts]
+            return value.offset * itemsize, [(self.entry(home), 1), *shifts]
+        if type(value) is Entry:
+            return 0, [(self.entry(value), 1)]
+        if type(value) is np.ndarray:
+            self.tables[id(value)] = value
+            return value.__array_interface__["data"][0], []
+        return struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value, []
+
+    def encode(self, commands: Sequence[Command], words: list[Any], launches: list[tuple[int, Launch]]) -> None:
+        for command in commands:
+            if isinstance(command, Repeat):
+                start = len(words)
+                self.encode(command.body, words, launches)
+                words += [
+                    0,
+                    self.entry(command.counter),
+                    command.count,
+                    0,
+                    0,
+                    len(words) + executor.HEADER - start,
+                    0,
+                    0,
+                ]
+            elif isinstance(command, Launch) and command not in self.layout.needless:
+                values = [command.arguments[name] for name in command.kernel.arguments]
+                if command.chained:
+                    values += [command.chained.arguments[name] for name in command.chained.kernel.arguments]
+                assert len(values) <= pool.MAX_ARGUMENTS and command.units * command.tasks <= _LARGEST_WORD
+                patches: list[Any] = []
+                for position, value in enumerate(values):
+                    if type(value) is not int:
+                        values[position], terms = self.word(value)
+                        for entry, factor in terms:
+                            patches += position, entry, factor
+                launches.append((len(words), command))
+                header = [command.kernel.address, command.units, command.tasks, len(values), len(patches) // 3, 0, 0, 0]
+                words += header + values + patches
+
+    def numbering(self) -> dict[Any, int]:
+        varying = [*self.buffers, *self.fresh, *self.numbers, *self.counters]
+        fixed = {key: key.index for key in self.known if isinstance(key, Entry) and key.index is not None}
+        return fixed | {key: index for index, key in enumerate(varying, executor.FIXED_ENTRIES)}
+
+
+class _Segment:
+    """A native program, and the NumPy op that follows it, if any."""
+
+    def __init__(self, encoder: _Encoder, commands: Sequence[Command], then: HostCall | None) -> None:
+        self._words: list[Any] = [0, int(then is None)]
+        launches: list[tuple[int, Launch]] = []
+        encoder.encode(commands, self._words, launches)
+        self._words[executor.END] = len(self._words)
+        self.work = [(position, _work_of(launch)) for position, launch in launches] if profile.active else []
+        self.op, self.site = (then.op, then.site) if then else (None, None)
+        self.operands = [(view, *encoder.word(view)) for view in then.views()] if then else []
+
+    def finish(self, numbering: dict[Any, int]) -> None:
+        self.program = array("q", [word if type(word) is int else numbering[word] for word in self._words])
+        self.address = self.program.buffer_info()[0]
+        self.operands = [(v, word, [(numbering.get(e, e), f) for e, f in terms]) for v, word, terms in self.operands]
+        del self._words
+
+    def call_host(self, table: Sequence[int]) -> None:
+        assert self.op is not None
+        start, arrays = time.monotonic_ns(), []
+        for view, word, terms in self.operands:
+            address, itemsize = word + sum(table[entry] * factor for entry, factor in terms), view.dtype.itemsize
+            memory = (ctypes.c_char * (view.size * itemsize)).from_address(address) if view.size else b""
+            strides = [stride * itemsize for stride in view.strides] if view.size else None
+            arrays.append(np.ndarray(view.shape, view.dtype.numpy, memory, 0, strides))
+        count = len(self.op.inputs)
+        for target, result in zip(arrays[count:], evaluate_op(self.op, arrays[:count])):
+            if target.size and not table[executor.DONE]:
+                target[...] = result
+        if profile.active:
+            profile.active.add(profile.Work(f"{self.op.name} (NumPy)", self.site, 0, 0), start, time.monotonic_ns())
+
+    def report(self, to: profile.Profile) -> None:
+        for position, work in self.work:
+            started, elapsed = position + executor.STARTED, position + executor.ELAPSED
+            if self.program[started]:
+                to.add(work, self.program[started], self.program[started] + self.program[elapsed])
+            self.program[started] = self.program[elapsed] = 0
+
+
+def _work_of(launch: Launch) -> profile.Work:
+    touched = {view.source: min(view.size * view.dtype.itemsize, view.source.nbytes) for view in launch.views()}
+    return profile.Work(launch.name, launch.site, launch.flops, sum(touched.values()))
+
+
+class CpuPlan:
+    def __init__(
+        self,
+        commands: Sequence[Command],
+        outputs: Sequence[Storage] = (),
+        spare: Collection[int] = (),
+        floats: Collection[int] = (),
+    ) -> None:
+        layout = Layout(commands, outputs, spare)
+        encoder, start = _Encoder(layout, outputs), 0
+        self.segments: list[_Segment] = []
+        for index, command in enumerate(commands):
+            if isinstance(command, HostCall):
+                self.segments.append(_Segment(encoder, commands[start:index], command))
+                start = index + 1
+        self.segments.append(_Segment(encoder, commands[start:], None))
+        numbering = encoder.numbering()
+        for segment in self.segments:
+            segment.finish(numbering)
+
+        self.arena_bytes, self.threads = layout.arena_bytes, host.thread_count()
+        self.buffers: list[Any] = [storage.input for storage in encoder.buffers]
+        self.numbers: list[Any] = [entry.input for entry in encoder.numbers]
+        self.fresh = [storage.nbytes for storage in encoder.fresh]
+        # Each output is an input or, counted from the end of the same list, a fresh buffer.
+        places = {storage: index - len(self.fresh) for index, storage in enumerate(encoder.fresh)}
+        self.outputs: list[Any] = [places.get(home, home.input) for home in map(layout.home, outputs)]
+        numbers = "".join("d" if index in floats else "q" for index in self.numbers)
+        addresses, counters = len(self.buffers) + len(self.fresh), 8 * len(encoder.counters)
+        self.format = struct.Struct(f"{8 * executor.FIXED_ENTRIES}x{addresses}q{numbers}{counters}x")
+        self.tables = list(encoder.tables.values())  # The program holds their addresses.
+        self.nbytes = 2000 + sum(t.nbytes for t in self.tables) + sum(8 * len(s.program) for s in self.segments)
+
+    def prepare(self, inputs: list[Any]) -> _Run:
+        return _Run(self, inputs)
+
+
+class _Run:
+    __slots__ = ("plan", "table", "held", "outputs")
+
+    def __init__(self, plan: CpuPlan, inputs: list[Any]) -> None:
+        fresh = list(map(Buffer, plan.fresh))
+        words = [inputs[index].address for index in plan.buffers]
+        for buffer in fresh:
+            words.append(buffer.address)
+        words += map(inputs.__getitem__, plan.numbers)
+        self.plan, self.table, self.held = plan, array("q", plan.format.pack(*words)), inputs + fresh
+        self.outputs: list[Buffer] = list(map(self.held.__getitem__, plan.outputs))
+
+    def run(self) -> None:
+        plan, table, active = self.plan, self.table, profile.active
+        execute, threads = executor.executor(active is not None), pool.address(plan.threads)
+        table[executor.ARENA] = arena.reserve(plan.arena_bytes)
+        for segment in plan.segments:
+            execute(segment.address, table.buffer_info()[0], threads)
+            if active:
+                segment.report(active)
+            if table[executor.DONE]:
+                return
+            if table[executor.FAILED]:
+                raise CheckFailed(table[executor.FAILED] - 1, table[executor.BAD_VALUE])
+            segment.call_host(table)
