@@ -1,52 +1,78 @@
 """proa: a training framework with the API of PaddlePaddle 3."""
+# ruff: noqa: F403
 
-import importlib
-from typing import Any
+import importlib as _importlib
+from math import e, inf, nan, pi
+from typing import Any as _Any
 
-from proa._core import indexing as _indexing  # noqa: F401
-from proa._core.autograd import backward as _backward
-from proa._core.autograd import leaves as _leaves
-from proa._core.operands import as_tensor as _as_tensor
-from proa._core.primitives import elementwise as _e
-from proa._core.primitives import movement as _m
-from proa._core.primitives import reduction as _r
-from proa._core.random import default_stream as _stream
-from proa._core.tensor import Tensor, filled, read, wrap
-from proa._ir.dtypes import as_dtype, bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8  # noqa: F401
-from proa._ir.dtypes import bool_ as bool  # noqa: F401
+from proa import tensor
+from proa._core.tensor import Tensor
+from proa._ir.dtypes import DType as dtype
+from proa._ir.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
+from proa._ir.dtypes import bool_ as bool
 from proa._version import __version__ as __version__
-from proa.autograd._modes import enable_grad, no_grad  # noqa: F401
+from proa.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from proa.device import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    XPUPlace,
+    get_device,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
+from proa.device._mode import disable_static, in_dynamic_mode
+from proa.tensor import *
+
+newaxis = None
+
+# These load on first use, which keeps `import proa` quick.
+_SUBPACKAGES = (
+    "autograd",
+    "compat",
+    "device",
+    "jit",
+    "linalg",
+    "nn",
+    "optimizer",
+    "regularizer",
+    "static",
+    "utils",
+    "version",
+)
+_LATE_NAMES = {
+    "ParamAttr": "nn._parameter",
+    "create_parameter": "nn._parameter",
+    "from_dlpack": "utils.dlpack",
+    "to_dlpack": "utils.dlpack",
+}
+
+__all__ = [
+    "Tensor", "dtype", "bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64",
+    "e", "inf", "nan", "pi", "newaxis", "tensor", "disable_static", "in_dynamic_mode",
+    "grad", "no_grad", "enable_grad", "set_grad_enabled", "is_grad_enabled",
+    "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "XPUPlace", "get_device", "set_device",
+    "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_distribute",
+    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu",
+]  # fmt: skip
+__all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 
 
-def to_tensor(data: Any, dtype: Any = None, stop_gradient: Any = True) -> Tensor:
-    x = _as_tensor(data)
-    x = wrap((x if dtype is None else _e.astype(x, as_dtype(dtype)))._value)
-    x.stop_gradient = stop_gradient
-    return x
+def __getattr__(name: str) -> _Any:
+    if name in _SUBPACKAGES:
+        return _importlib.import_module(f"proa.{name}")
+    if name not in _LATE_NAMES:
+        raise AttributeError(f"module 'proa' has no attribute {name!r}", name=name)
+    globals()[name] = found = getattr(_importlib.import_module(f"proa.{_LATE_NAMES[name]}"), name)
+    return found
 
 
-def seed(seed: int) -> None:
-    _stream.seed, _stream.draws = seed, 0
-
-
-for _name, _method in {
-    "backward": lambda x, retain_graph=False: _backward.backward(
-        [x._node or x], [filled(x._value.spec, 1)._value], retain_graph
-    ),
-    "grad": property(_leaves.get_grad),
-    "clear_grad": _leaves.clear_grad,
-    "item": lambda x: read(x).item(),
-    "__float__": lambda x: float(read(x).item()),
-    "sum": lambda x: _m.reshaped(_r.sum_(x, axes=tuple(range(x.ndim))), ()),
-    "mean": lambda x: x.sum() / x.size,
-    "astype": lambda x, dtype: _e.astype(x, as_dtype(dtype)),
-}.items():
-    setattr(Tensor, _name, _method)
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("nn", "optimizer", "regularizer", "jit", "compat"):
-        return importlib.import_module(f"proa.{name}")
-    if name in ("ParamAttr", "create_parameter"):
-        return getattr(importlib.import_module("proa.nn._parameter"), name)
-    raise AttributeError(f"module 'proa' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -17,8 +17,11 @@ from proa._core.primitives.movement import broadcast, put_slice, reshaped, take_
 from proa._core.recorder import peek
 from proa._core.tensor import Tensor, from_array, scalar
 from proa._ir import dtypes
+from proa._ir.buffer import Buffer
 from proa._ir.errors import DTypeError, RangeError, ShapeError
 from proa._ir.spec import Shape
+
+_MAX_RANK = 9
 
 
 class _Basic(NamedTuple):
@@ -28,7 +31,13 @@ class _Basic(NamedTuple):
     shape: Shape
 
     def derive(self, x: Tensor) -> Tensor:
-        return reshaped(take_slice(x, self.ranges) if self.ranges else x, self.shape)
+        if not self.ranges:
+            return reshaped(x, self.shape)
+        value = x._value
+        if value.spec.size <= _MAX_RANK and value.spec.ndim == 1 and x.dtype.is_integer and type(value.data) is Buffer:
+            # Entries of `shape(x)` are about to be read as sizes, which must not cut the graph.
+            return from_array(peek(value)[list(self.ranges[0])].reshape(self.shape))
+        return reshaped(take_slice(x, self.ranges), self.shape)
 
     def put_back(self, x: Tensor, part: Tensor) -> Tensor:
         if not self.ranges:
@@ -76,18 +85,16 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Tensor) and item.dtype is dtypes.bool_
 
 
-def _parse(shape: Shape, index: Any) -> tuple[_Basic, dict[int, Tensor], bool]:
-    """The basic part of `index`, the index tensors by the axis of that part where each starts, and whether
-    their results go first. As in NumPy they do when slices stand between them, integers counting with them.
-    """
+def _parse(shape: Shape, index: Any) -> tuple[_Basic, dict[int, Tensor]]:
+    """The basic part of `index`, and the index tensors by the axis of that part where each starts."""
     items = [_item(item) for item in index] if isinstance(index, tuple) else [_item(index)]
     used = sum(0 if item is None or item is ... else item.ndim if _is_mask(item) else 1 for item in items)
     if used > len(shape):
         raise IndexError(f"index: {used} indices are too many for a tensor of shape {list(shape)}.")
-    ranges, tensors, places = {}, {}, []
+    ranges, tensors = {}, {}
     result: list[int] = []
     axis, skipped = 0, False
-    for place, item in enumerate(items):
+    for item in items:
         if item is None:
             result.append(1)
         elif item is ...:
@@ -106,18 +113,15 @@ def _parse(shape: Shape, index: Any) -> tuple[_Basic, dict[int, Tensor], bool]:
             if not -size <= item < size:
                 raise RangeError(f"index {item} is out of range [{-size}, {size}) on axis {axis} of {list(shape)}.")
             ranges[axis] = range(item % size, item % size + 1)
-            places.append(place)
             axis += 1
         else:
             covered = shape[axis : axis + (item.ndim if _is_mask(item) else 1)]
             if _is_mask(item) and tuple(item.shape) != covered:
-                raise IndexError(f"index: a mask of shape {item.shape} does not fit axis {axis} on of {list(shape)}.")
+                raise IndexError(f"index: a mask of shape {item.shape} does not fit {list(shape)} at axis {axis}.")
             tensors[len(result)] = item if covered else reshaped(item, [1])
             result += covered or [1]
-            places.append(place)
             axis += len(covered)
-    go_first = bool(places) and places[-1] - places[0] >= len(places)
-    return _Basic(ranges, (*result, *shape[axis:])), tensors, go_first
+    return _Basic(ranges, (*result, *shape[axis:])), tensors
 
 
 class _Advanced(NamedTuple):
@@ -138,7 +142,7 @@ class _Advanced(NamedTuple):
         return permuted(reshaped(result, moved.shape), inverse(self.perm))
 
 
-def _advanced(shape: Shape, tensors: dict[int, Tensor], go_first: bool) -> _Advanced:
+def _advanced(shape: Shape, tensors: dict[int, Tensor]) -> _Advanced:
     axes: list[int] = []
     flat: Any = None
     for start, item in tensors.items():
@@ -153,7 +157,8 @@ def _advanced(shape: Shape, tensors: dict[int, Tensor], go_first: bool) -> _Adva
         flat = index if flat is None else flat * size + index
         axes += range(start, start + count)
     rest = [axis for axis in range(len(shape)) if axis not in axes]
-    at = 0 if go_first else axes[0]
+    # As in Paddle and unlike NumPy, integers have been applied already and do not count as index tensors here.
+    at = axes[0] if axes[-1] - axes[0] < len(axes) else 0
     merged = [shape[axis] for axis in rest]
     merged.insert(at, math.prod(shape[axis] for axis in axes))
     return _Advanced(rest[:at] + axes + rest[at:], tuple(merged), at, flat)
@@ -170,10 +175,10 @@ def _fitted(value: Tensor, shape: Shape) -> Tensor:
 
 
 def getitem(x: Tensor, index: Any) -> Tensor:
-    basic, tensors, go_first = _parse(x._value.spec.shape, index)
+    basic, tensors = _parse(x._value.spec.shape, index)
     if not tensors:
         return views.view(x, basic.derive, basic.put_back)
-    lookup = _advanced(basic.shape, tensors, go_first)
+    lookup = _advanced(basic.shape, tensors)
     if any(item.ndim for item in tensors.values()):
         return lookup.take(basic.derive(x))
     # 0-d index tensors stand for integers, and so give a view.
@@ -191,7 +196,7 @@ def assigned(x: Tensor, index: Any, value: Any, *, add: bool = False) -> Tensor:
     elif isinstance(value, list | tuple):
         value = from_array(np.array(value, x.dtype.numpy))
     value = astype(as_tensor(value), x.dtype)
-    basic, tensors, go_first = _parse(x._value.spec.shape, index)
+    basic, tensors = _parse(x._value.spec.shape, index)
     if not tensors:
         value = _fitted(value, basic.shape)
         return basic.put_back(x, basic.derive(x) + value if add else value)
@@ -201,12 +206,8 @@ def assigned(x: Tensor, index: Any, value: Any, *, add: bool = False) -> Tensor:
         # No shape depends on the mask, so it need not be read.
         mask = reshaped(first, first.shape + [1] * (part.ndim - start - first.ndim))
         return basic.put_back(x, where(mask, reshaped(value, ()), part))
-    return basic.put_back(x, _advanced(basic.shape, tensors, go_first).put(part, value, add))
+    return basic.put_back(x, _advanced(basic.shape, tensors).put(part, value, add))
 
 
 def setitem(x: Tensor, index: Any, value: Any) -> None:
-    views.update("set_value", x, assigned(x, index, value))
-
-
-Tensor.__getitem__ = getitem  # type: ignore[method-assign, assignment]
-Tensor.__setitem__ = setitem  # type: ignore[method-assign, assignment]
+    views.update("set_value", x, views.alias(assigned(x, index, value)))

@@ -1,0 +1,68 @@
+"""Functions on tensors. Each is also a name in `proa`, and those that start with a tensor are its methods."""
+# ruff: noqa: F403
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from proa._core.methods import attach
+from proa._core.tensor import Tensor
+from proa.tensor import (
+    _binary,
+    _creation,
+    _elementwise,
+    _inplace,
+    _joining,
+    _lookup,
+    _norms,
+    _products,
+    _protocol,
+    _random,
+    _reductions,
+    _shapes,
+    _sorting,
+    _types,
+)
+from proa.tensor._binary import *
+from proa.tensor._creation import *
+from proa.tensor._elementwise import *
+from proa.tensor._inplace import *
+from proa.tensor._joining import *
+from proa.tensor._lookup import *
+from proa.tensor._norms import *
+from proa.tensor._products import *
+from proa.tensor._protocol import *
+from proa.tensor._random import *
+from proa.tensor._reductions import *
+from proa.tensor._shapes import *
+from proa.tensor._sorting import *
+from proa.tensor._types import *
+
+_WITH_METHODS = (_binary, _elementwise, _inplace, _joining, _lookup, _norms, _products, _reductions, _shapes, _sorting)
+_NOT_METHODS = {
+    "add_n", "assign", "broadcast_shape", "broadcast_tensors", "cat", "concat", "einsum", "hstack", "multi_dot",
+    "scatter_nd", "shape", "stack", "vstack",
+}  # fmt: skip
+_MORE_METHODS = [
+    "bernoulli", "cast", "clone", "is_complex", "is_floating_point", "is_integer", "multinomial", "tril", "triu",
+]  # fmt: skip
+
+_names = globals()
+_variants = {f"{n}_": _inplace.variant(n, _names[n]) for n in _inplace.KEEP_SHAPE + _inplace.CHANGE_SPEC}
+_names.update(_variants)
+_methods = [*(name for module in _WITH_METHODS for name in module.__all__), *_variants]
+
+__all__ = [*_methods, *_creation.__all__, *_protocol.__all__, *_random.__all__, *_types.__all__]
+
+attach({name: _names[name] for name in _methods + _MORE_METHODS if name not in _NOT_METHODS})
+attach({**vars(_protocol.Members), **_protocol.CONVERTERS, "repeat": _joining.tile, "clamp": _elementwise.clip})
+
+
+class _CallableModule(ModuleType):
+    """In Paddle 3, `paddle.tensor` is both this package and a function that makes a tensor."""
+
+    def __call__(self, data: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
+        return _creation.to_tensor(data, dtype, device, not requires_grad)
+
+
+sys.modules[__name__].__class__ = _CallableModule

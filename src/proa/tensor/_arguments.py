@@ -1,0 +1,128 @@
+"""The conventions that all of Paddle's tensor functions share, so that each definition holds only its own."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from proa._core import views
+from proa._core.checks import check_axes
+from proa._core.tensor import Tensor
+from proa._ir import dtypes
+from proa._ir.dtypes import DType
+from proa._ir.spec import Shape
+from proa.device._places import resolve
+
+Function = Callable[..., Any]
+Ints = int | Sequence[Any] | Tensor
+Axes = Ints | None
+
+# Other spellings of a parameter. The first that a function has is the one meant.
+_SPELLINGS = {
+    "input": ("x", "arr"), "tensors": ("x",), "x": ("input",), "other": ("y",), "exponent": ("y",), "mat2": ("y",),
+    "dim": ("axis",), "dims": ("axis", "perm", "repeat_times"), "axis": ("dim",), "size": ("shape",),
+    "keepdims": ("keepdim",), "keep_dim": ("keepdim",), "start_dim": ("start_axis",), "end_dim": ("stop_axis",),
+    "device": ("place",), "steps": ("num",), "end": ("stop",),
+}  # fmt: skip
+# With `dim`, PyTorch's functions of these names mean something else, so a port must not pass unnoticed.
+_WITHOUT_DIM = {"max", "min", "median", "sort", "split", "gather", "scatter"}
+
+
+def public(function: Function, *, spread: bool = False, creates: bool = False) -> Function:
+    """Give `function` a last parameter `name`, which has no effect, the keyword `out`, and the other spellings.
+
+    With `spread`, its list of sizes may also come as separate arguments. With `creates`, it makes a tensor
+    from none, and also takes `device`, `requires_grad` and `pin_memory`.
+    """
+    code, name = function.__code__, function.__name__
+    own = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    count = 1 << 30 if code.co_flags & inspect.CO_VARARGS else code.co_argcount
+    sizes_at = 0 if creates else 1
+    most = sizes_at + 1 if spread else count
+
+    def translated(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if spread and len(args) > most and all(isinstance(a, int | np.integer | Tensor) for a in args[sizes_at:]):
+            args = (*args[:sizes_at], args[sizes_at:])
+        elif len(args) == count + 1 and isinstance(args[-1], str | None):
+            args = args[:-1]
+        for key in kwargs.keys() - own:
+            meant = next((known for known in _SPELLINGS.get(key, ()) if known in own and known not in kwargs), None)
+            if meant and not (key == "dim" and name in _WITHOUT_DIM):
+                kwargs[meant] = kwargs.pop(key)
+        kwargs.pop("name", None)
+        out, requires_grad = kwargs.pop("out", None), False
+        if creates:
+            for key in {"device", "place"} - own:
+                resolve(name, kwargs.pop(key, None))
+            kwargs.pop("pin_memory", None)
+            requires_grad = kwargs.pop("requires_grad", False)
+        result = function(*args, **kwargs)
+        if isinstance(out, Tensor):
+            result = views.update(name, out, result)
+        elif out is not None:
+            result = tuple(views.update(name, *pair) for pair in zip(out, result, strict=True))
+        if requires_grad:
+            result.stop_gradient = False
+        return result
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if len(args) > most or (kwargs and not own.issuperset(kwargs)):
+                return translated(args, kwargs)
+            return function(*args, **kwargs)
+        except AttributeError as error:
+            # Checking each argument beforehand would tax every correct call.
+            if isinstance(error.obj, np.ndarray | np.generic | list | tuple | int | float | str | None):
+                raise TypeError(f"{name}: expected a Tensor, got {type(error.obj).__name__}. Use to_tensor.") from error
+            raise
+
+    return call
+
+
+spreading = functools.partial(public, spread=True)
+creating = functools.partial(public, creates=True)
+creating_from_shape = functools.partial(public, spread=True, creates=True)
+
+
+def named(name: str, doc: str, function: Function) -> Function:
+    """`function` under the name and docstring of the table row that it was made for."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def ints(name: str, values: Any) -> Shape:
+    """An integer, or a list or tensor of integers, as a tuple."""
+    if isinstance(values, Tensor | np.ndarray):
+        values = values.tolist()
+    try:
+        return tuple(map(operator.index, values)) if isinstance(values, Iterable) else (operator.index(values),)
+    except TypeError:
+        raise TypeError(f"{name}: expected integers, got {values!r:.80}.") from None
+
+
+def number(value: Any) -> Any:
+    """A number that may have come as a tensor or NumPy scalar."""
+    return value.item() if isinstance(value, Tensor | np.generic | np.ndarray) else value
+
+
+def dtype_or(dtype: Any, default: DType | None = None) -> DType:
+    """`dtype` if given, else `default`, else the default floating dtype."""
+    return (default or dtypes.default_float()) if dtype is None else dtypes.as_dtype(dtype)
+
+
+def reduced_axes(name: str, x: Tensor, axis: Axes) -> Shape:
+    """The sorted axes that a reduction runs over. None and an empty list both mean all."""
+    return _reduced_axes(name, axis if axis is None or type(axis) is int else ints(name, axis), x._value.spec.ndim)
+
+
+@functools.lru_cache(1024)
+def _reduced_axes(name: str, axis: int | Shape | None, ndim: int) -> Shape:
+    given = (axis,) if isinstance(axis, int) else axis
+    return check_axes(name, given, ndim) if given else tuple(range(ndim))

@@ -1,0 +1,155 @@
+"""Functions that change a tensor in place. As in Paddle, `x += y` is not one: it binds `x` to a new tensor."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from proa._core import views
+from proa._core.autograd.tape import grad_mode
+from proa._core.indexing import expanded
+from proa._core.operands import as_tensor
+from proa._core.primitives.elementwise import astype, log1p, where
+from proa._core.primitives.movement import positions
+from proa._core.recorder import state
+from proa._core.tensor import Tensor, from_array
+from proa._ir import dtypes
+from proa._ir.errors import DTypeError, ShapeError
+from proa.tensor import _random
+from proa.tensor._arguments import Function, named, public
+from proa.tensor._creation import converted, full_of
+
+__all__ = [
+    "assign", "set_value", "copy_", "fill_", "zero_", "fill_diagonal_", "where_", "uniform_", "normal_", "bernoulli_",
+    "exponential_",
+]  # fmt: skip
+
+# The functions that have a variant `name_`, which stores the result in its first argument.
+KEEP_SHAPE = """
+    abs neg square floor ceil trunc frac round sqrt rsqrt reciprocal exp expm1 log log1p log2 log10 logit
+    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sigmoid erf nan_to_num clip scale lerp
+    add subtract multiply divide sub mul div floor_divide remainder mod floor_mod pow hypot copysign
+    equal not_equal less_than less_equal greater_than greater_equal logical_and logical_or logical_xor logical_not
+    bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift cumsum cumprod addmm
+    tril triu masked_fill scatter index_add index_fill index_put put_along_axis
+""".split()  # noqa: SIM905
+CHANGE_SPEC = ["reshape", "flatten", "squeeze", "unsqueeze", "transpose", "t", "cast"]
+
+
+def variant(name: str, function: Function) -> Function:
+    """The in-place form of the function `name`."""
+    own_name = f"{name}_"
+
+    def keeping_shape(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result = function(x, *args, **kwargs)
+        old, new = x._value.spec, result._value.spec
+        if new.shape != old.shape:
+            raise ShapeError(f"{own_name}: a result of shape {list(new.shape)} does not fit in {list(old.shape)}.")
+        if new.dtype.is_float and not old.dtype.is_float:
+            raise DTypeError(f"{own_name}: a result of {new.dtype.name} cannot be stored in {old}.")
+        return views.update(own_name, x, astype(result, old.dtype))
+
+    def changing_spec(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        # Even under no_grad the tape must learn of the new shape, or gradients would arrive in the wrong one.
+        with grad_mode(state.grad_enabled or x._node is not None):
+            result = function(views.alias(x), *args, **kwargs)
+            if result._value is x._value:
+                return x
+            views.unlink(x)
+            views.update(own_name, x, result)
+        x._grad = x._grad_rows = None
+        return x
+
+    method = functools.wraps(function)(changing_spec if name in CHANGE_SPEC else keeping_shape)
+    return named(own_name, f"`{name}`, stored in its first argument.", method)
+
+
+def overwrite(name: str, x: Tensor, contents: Tensor) -> Tensor:
+    """Give `x` contents that owe nothing to its old ones, which is safe even for a leaf that needs a gradient."""
+    root = x
+    while root._link is not None and root._link.is_tracked:
+        root = root._link.base
+    if root._node is None and (contents.stop_gradient or not root.stop_gradient):
+        views.write(x, contents._value)
+        return x
+    return views.update(name, x, views.alias(contents))
+
+
+@public
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor, array or list that gradients flow through, stored in `output` if that is given."""
+    result = views.alias(x) if isinstance(x, Tensor) else from_array(np.array(x))
+    return result if output is None else overwrite("assign", output, result)
+
+
+@public
+def set_value(x: Tensor, value: Any) -> None:
+    """Replace the elements with those of an array or tensor of the same shape. No gradient flows to `value`."""
+    contents = converted(value, x.dtype)
+    if contents.shape != x.shape and not contents.size == x.size == 1:
+        raise ShapeError(f"set_value: expected shape {x.shape}, got {contents.shape}.")
+    overwrite("set_value", x, contents if contents.shape == x.shape else contents.reshape(x.shape))
+
+
+@public
+def copy_(x: Tensor, other: Any, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
+    """Replace the elements with those of `other`, broadcast and converted. No gradient flows to `other`."""
+    return overwrite("copy_", x, expanded(converted(as_tensor(other), x.dtype), x._value.spec.shape))
+
+
+@public
+def fill_(x: Tensor, value: Any) -> Tensor:
+    """Set every element to `value`."""
+    return overwrite("fill_", x, full_of("fill_", x._value.spec, value))
+
+
+@public
+def zero_(x: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return fill_(x, 0)
+
+
+@public
+def fill_diagonal_(x: Tensor, value: float, offset: int = 0, wrap: bool = False) -> Tensor:
+    """Set a diagonal of a matrix to `value`. With `wrap`, a tall matrix starts it again after skipping a row."""
+    if x.ndim != 2:
+        raise ShapeError(f"fill_diagonal_: expected a matrix, got shape {x.shape}.")
+    rows, columns = positions(x.shape, 0), positions(x.shape, 1)
+    rows = rows % (x.shape[1] + 1) if wrap else rows
+    chosen = (columns - rows == offset) & (rows < x.shape[1])
+    return views.update("fill_diagonal_", x, where(chosen, full_of("fill_diagonal_", x._value.spec, value), x))
+
+
+@public
+def where_(condition: Tensor, x: Tensor, y: Any) -> Tensor:
+    """`where`, stored in `x`."""
+    return variant("where", lambda x: condition.where(x, y))(x)
+
+
+@public
+def uniform_(x: Tensor, min: float = 0.0, max: float = 1.0, seed: int = 0) -> Tensor:
+    """Fill with numbers uniform in [min, max)."""
+    return overwrite("uniform_", x, _random.uniform(x.shape, x.dtype, min, max, seed))
+
+
+@public
+def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Fill with normal numbers."""
+    return overwrite("normal_", x, _random.gaussian("normal_", x.shape, mean, std, x.dtype))
+
+
+@public
+def bernoulli_(x: Tensor, p: Any = 0.5) -> Tensor:
+    """Fill with ones with probability `p`, and zeros otherwise."""
+    return overwrite("bernoulli_", x, _random.bernoulli(x, p))
+
+
+@public
+def exponential_(x: Tensor, lam: float = 1.0) -> Tensor:
+    """Fill with exponential numbers of rate `lam`."""
+    if not lam > 0:
+        raise ValueError(f"exponential_: lam must be positive, got {lam}.")
+    noise = _random.rand(x.shape, dtypes.accumulator(x.dtype))
+    return overwrite("exponential_", x, astype(log1p(-noise) / -lam, x.dtype))

@@ -1,0 +1,322 @@
+"""The members of `Tensor` that are not functions of the API: conversion, copying, printing and Python's protocols."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from proa._core import indexing, views
+from proa._core.operands import as_tensor
+from proa._core.primitives.elementwise import astype
+from proa._core.recorder import computed, peek
+from proa._core.tensor import Tensor, filled, from_array, new_object, read
+from proa._ir import dtypes
+from proa._ir.buffer import Buffer
+from proa._ir.dtypes import as_dtype
+from proa._ir.errors import DTypeError, ShapeError
+from proa._ir.spec import Shape, Spec
+from proa.device._places import CPU, Place, is_device, resolve
+from proa.tensor._arguments import dtype_or, ints
+from proa.tensor._creation import converted
+from proa.tensor._inplace import overwrite
+
+__all__ = ["set_printoptions"]
+
+_UNPACK = {d: struct.Struct(d.numpy.char).unpack_from for d in dtypes.ALL if d is not dtypes.bfloat16}
+_NOT_COPIED = {"_value", "_node", "_grad", "_grad_rows", "_hooks", "_link", "_views"}
+_DLPACK_CPU = 1
+_serial = itertools.count()
+_printing: dict[str, Any] = {
+    "precision": 8,
+    "threshold": 1000,
+    "edgeitems": 3,
+    "suppress_small": True,
+    "max_line_width": 80,
+}
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: int | None = None,
+    edgeitems: int | None = None,
+    sci_mode: bool | None = None,
+    linewidth: int | None = None,
+) -> None:
+    """Set how tensors print: digits, the size above which only `edgeitems` entries show at each end, and so on."""
+    given = precision, threshold, edgeitems, None if sci_mode is None else not sci_mode, linewidth
+    _printing.update({key: value for key, value in zip(_printing, given) if value is not None})
+
+
+def _numbers(x: Tensor) -> np.ndarray:
+    """A view of the elements in a dtype that NumPy knows."""
+    array = peek(x._value)
+    return array.astype(np.float32) if x.dtype is dtypes.bfloat16 else array
+
+
+def _item(x: Tensor, *index: int) -> Any:
+    """The only element as a Python number; or the one at a flat position, or at one position for each axis."""
+    value = x._value
+    spec = value.spec
+    if index:
+        return _numbers(x).item(*index)
+    if spec.size != 1:
+        raise ShapeError(f"Only a tensor of one element converts to a Python number, got shape {list(spec.shape)}.")
+    data = computed(value)
+    if type(data) is Buffer and spec.dtype in _UNPACK:
+        return _UNPACK[spec.dtype](data.memory, data.start)[0]
+    return _numbers(x).item()
+
+
+def _rebuilt(kind: type[Tensor], array: np.ndarray, order: Shape) -> Tensor:
+    tensor = new_object(kind)
+    tensor._value = from_array(array, order)._value
+    return tensor
+
+
+def _own_attributes(x: Tensor) -> dict[str, Any]:
+    return {key: value for key, value in vars(x).items() if key not in _NOT_COPIED}
+
+
+class Storage:
+    """The elements of a tensor, as older programs reach them through `get_tensor`."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def set(self, array: Any, place: Any = None) -> None:
+        """Replace the elements, shape and dtype with those of `array`."""
+        resolve("set", place)
+        overwrite("set", self._tensor, converted(array, None))
+
+    def shape(self) -> list[int]:
+        """The sizes of the axes."""
+        return self._tensor.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self._tensor.__array__(dtype, copy)
+
+
+def _converter(dtype: dtypes.DType) -> Callable[[Tensor], Tensor]:
+    def convert(self: Tensor) -> Tensor:
+        return astype(self, dtype)
+
+    convert.__doc__ = f"`astype('{dtype.name}')`."
+    return convert
+
+
+CONVERTERS = {
+    name: _converter(as_dtype(dtype))
+    for name, dtype in {
+        "bool": "bool", "byte": "uint8", "char": "int8", "short": "int16", "int": "int32", "long": "int64",
+        "half": "float16", "bfloat16": "bfloat16", "float": "float32", "double": "float64",
+    }.items()
+}  # fmt: skip
+
+
+class Members:
+    """A namespace for what is attached to `Tensor`."""
+
+    persistable = False
+    item = _item
+    detach = views.detach
+    __getitem__ = indexing.getitem
+    __setitem__ = indexing.setitem
+
+    def __init__(
+        self: Any,
+        value: Any = (),
+        *sizes: int,
+        dtype: Any = None,
+        place: Any = None,
+        name: str | None = None,
+        stop_gradient: bool = True,
+    ) -> None:
+        """A copy of an array or tensor, the numbers of a list as floats, or zeros with the given sizes."""
+        resolve("Tensor", place)
+        if isinstance(value, int):
+            self._value = filled(Spec(ints("Tensor", (value, *sizes)), dtype_or(dtype)), 0)._value
+        elif sizes:
+            raise TypeError(f"Tensor: only sizes can follow the first argument, got {sizes!r:.80}. Use keywords.")
+        else:
+            keeps_dtype = dtype is None and isinstance(value, Tensor | np.ndarray)
+            self._value = converted(value, None if keeps_dtype else dtype_or(dtype))._value
+        self.stop_gradient = stop_gradient
+        if name is not None:
+            self.name = name
+
+    @functools.cached_property
+    def name(self) -> str:
+        """A name that no other tensor was given."""
+        return f"generated_tensor_{next(_serial)}"
+
+    @property
+    def place(self) -> Place:
+        """The device that holds the elements."""
+        return CPU
+
+    @property
+    def data(self: Any) -> Tensor:
+        """A view that gradients do not flow through. Assigning to it replaces the elements."""
+        return views.detach(self)
+
+    @data.setter
+    def data(self: Any, value: Tensor) -> None:
+        views.write(self, as_tensor(value)._value)
+
+    @property
+    def T(self: Any) -> Tensor:
+        """A view with the axes in reverse order."""
+        return self.permute(range(self.ndim)[::-1])
+
+    @property
+    def mT(self: Any) -> Tensor:
+        """A view with the last two axes swapped."""
+        return self.swapaxes(-2, -1)
+
+    def dim(self: Any) -> int:
+        """The number of axes."""
+        return self.ndim
+
+    ndimension = dim
+
+    def element_size(self: Any) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    def astype(self: Any, dtype: Any) -> Tensor:
+        """This tensor in `dtype`; itself if it has that already."""
+        return astype(self, as_dtype(dtype))
+
+    def type_as(self: Any, other: Tensor) -> Tensor:
+        """This tensor in the dtype of `other`."""
+        return astype(self, other.dtype)
+
+    def to(
+        self: Any, *args: Any, device: Any = None, dtype: Any = None, blocking: Any = None, non_blocking: Any = None
+    ) -> Tensor:
+        """This tensor on a device, in a dtype, or both; another tensor stands for its own."""
+        for arg in args:
+            if isinstance(arg, Tensor):
+                dtype = arg.dtype
+            elif is_device(arg):
+                device = arg
+            elif not isinstance(arg, bool | None):
+                dtype = arg
+        resolve("to", device)
+        return astype(self, dtype_or(dtype, self.dtype))
+
+    def cpu(self: Any) -> Tensor:
+        """This tensor, which is on the host already."""
+        return self
+
+    def cuda(self: Any, device_id: int | None = None, blocking: bool = True) -> Tensor:
+        """`to("gpu")`."""
+        return self.to(f"gpu:{device_id or 0}")
+
+    def contiguous(self: Any) -> Tensor:
+        """This tensor: every op takes every memory layout."""
+        return self
+
+    def is_contiguous(self) -> bool:
+        """True, since no op needs `contiguous` first."""
+        return True
+
+    def detach_(self: Any) -> Tensor:
+        """Take this tensor off the tape."""
+        if self._link is not None:
+            self._link = self._link._replace(is_tracked=False)
+        self._node, self.stop_gradient = None, True
+        return self
+
+    def apply(self: Any, func: Callable[[Tensor], Tensor]) -> Tensor:
+        """`func` of this tensor."""
+        return func(self)
+
+    def value(self: Any) -> Tensor:
+        """This tensor, for programs that write `x.value().get_tensor()`."""
+        return self
+
+    def get_tensor(self: Any) -> Storage:
+        """A handle that can read and replace the elements."""
+        return Storage(self)
+
+    def tolist(self: Any) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return _numbers(self).tolist()
+
+    def __len__(self: Any) -> int:
+        if not self.ndim:
+            raise TypeError("A 0-d tensor has no length.")
+        return self._value.spec.shape[0]
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self: Any, element: Any) -> bool:
+        return bool((self == as_tensor(element)).any())
+
+    def __bool__(self: Any) -> bool:
+        if self.size != 1:
+            raise ShapeError(f"The truth of a tensor of shape {self.shape} is ambiguous. Use any() or all().")
+        return bool(_item(self))
+
+    def __float__(self: Any) -> float:
+        return float(_item(self))
+
+    def __int__(self: Any) -> int:
+        return int(_item(self))
+
+    def __index__(self: Any) -> int:
+        if self.dtype.is_float or self.size != 1:
+            raise DTypeError(f"Only a tensor of one integer can serve as an index or size, got {self._value.spec}.")
+        return int(_item(self))
+
+    def __pos__(self: Any) -> Tensor:
+        return views.alias(self)
+
+    def __matmul__(self: Any, other: Any) -> Tensor:
+        return self.matmul(as_tensor(other))
+
+    def __rmatmul__(self: Any, other: Any) -> Tensor:
+        return as_tensor(other).matmul(self)
+
+    def __format__(self: Any, spec: str) -> str:
+        return format(_item(self), spec) if spec or not self.ndim else str(self)
+
+    def __repr__(self: Any) -> str:
+        options = _printing
+        if not options["suppress_small"]:
+            options = options | {"formatter": {"float_kind": f"{{:.{options['precision']}e}}".format}}
+        body = np.array2string(_numbers(self), separator=", ", prefix=" " * 7, **options)
+        head = f"shape={self.shape}, dtype={self.dtype.name}, place={self.place}, stop_gradient={self.stop_gradient}"
+        return f"Tensor({head},\n       {body})"
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("A tensor cannot become an array without a copy.")
+        return self.numpy() if dtype is None else read(self).astype(dtype, copy=False)
+
+    def __dlpack__(self: Any, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy is False or self.dtype is dtypes.bfloat16:
+            raise BufferError("__dlpack__: only copies can be exported, and not of bfloat16.")
+        return read(self).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return _rebuilt, (type(self), self.numpy(), self._value.spec.order), _own_attributes(self)
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
+        twin = memo[id(self)] = new_object(type(self))
+        twin._value = self._value
+        vars(twin).update(copy.deepcopy(_own_attributes(self), memo))
+        if "name" in vars(twin):  # Optimizers key their state by name.
+            twin.name = f"{self.name}_deepcopy_{next(_serial)}"
+        return twin

@@ -1,0 +1,245 @@
+"""Random tensors. Each call takes one draw from a generator, by default the one that `seed` sets."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from proa._core import random
+from proa._core.checks import broadcast_shapes, check_float
+from proa._core.primitive import composite
+from proa._core.primitives import elementwise as e
+from proa._core.primitives.elementwise import astype
+from proa._core.primitives.lookup import argsort, checked
+from proa._core.tensor import Tensor, scalar, wrap
+from proa._ir import dtypes
+from proa._ir.dtypes import DType
+from proa._ir.errors import DTypeError, ShapeError
+from proa._ir.spec import Shape
+from proa.device._places import resolve
+from proa.tensor._arguments import Ints, creating, creating_from_shape, dtype_or, ints, number, public
+from proa.tensor._sorting import searchsorted, topk
+
+__all__ = [
+    "Generator", "seed", "get_rng_state", "set_rng_state", "uniform", "rand", "randn", "standard_normal", "normal",
+    "randint", "rand_like", "randn_like", "randint_like", "randperm", "bernoulli", "multinomial",
+]  # fmt: skip
+
+State = tuple[int, int]  # the seed, and how many draws were made
+
+
+class Generator:
+    """A stream of random numbers of its own, for the `generator` argument of the random functions."""
+
+    def __init__(self, device: Any = None) -> None:
+        resolve("Generator", device)
+        self._stream = random.Stream()
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Start again from `seed`."""
+        self.set_state((seed, 0))
+        return self
+
+    def initial_seed(self) -> int:
+        """The seed that the stream started from."""
+        return self._stream.seed
+
+    def get_state(self) -> State:
+        """All that `set_state` needs to continue from here."""
+        return self._stream.seed, self._stream.draws
+
+    def set_state(self, state: State) -> None:
+        """Continue from where `get_state` was called."""
+        try:
+            self._stream.seed, self._stream.draws = map(operator.index, state)
+        except (TypeError, ValueError):
+            raise ValueError(f"A generator's state is an integer seed and a count, got {state!r:.80}.") from None
+
+
+_default = Generator()
+_default._stream = random.default_stream
+
+
+def seed(seed: int) -> Generator:
+    """Restart the default generator from `seed`, and return it. NumPy's and Python's generators are left alone."""
+    return _default.manual_seed(int(seed))
+
+
+def get_rng_state(device: Any = None) -> list[State]:
+    """The state of the default generator, in a list with one entry for each device."""
+    resolve("get_rng_state", device)
+    return [_default.get_state()]
+
+
+def set_rng_state(state_list: Sequence[State], device: Any = None) -> None:
+    """Restore what `get_rng_state` returned."""
+    resolve("set_rng_state", device)
+    if len(state_list) != 1:
+        raise ValueError(f"set_rng_state: expected a list of one state, got {len(state_list)}.")
+    _default.set_state(state_list[0])
+
+
+def _draw(generator: Generator | None, seed: int = 0) -> random.Draw:
+    return random.draw_of(seed) if seed else (generator or _default)._stream.draw()
+
+
+def _shape(name: str, shape: Ints) -> Shape:
+    sizes = ints(name, shape)
+    if min(sizes, default=0) < 0:
+        raise ShapeError(f"{name}: a shape cannot have a negative size, got {list(sizes)}.")
+    return sizes
+
+
+def _float_dtype(name: str, dtype: Any) -> DType:
+    result = dtype_or(dtype)
+    if not result.is_float:
+        raise DTypeError(f"{name}: expected a floating dtype, got {result.name}.")
+    return result
+
+
+def _parameters(dtype: DType, *values: Any) -> list[Tensor]:
+    wide = dtypes.accumulator(dtype)
+    return [astype(value, wide) if isinstance(value, Tensor) else scalar(value, wide) for value in values]
+
+
+@composite
+def _uniform(key: Tensor, draw: Tensor, low: Tensor, high: Tensor, *, shape: Shape, dtype: DType) -> Tensor:
+    result = astype(low + (high - low) * e.widened(random.uniform(key, draw, shape, dtype)), dtype)
+    # Rounding can reach the open end.
+    return e.where(result == astype(high, dtype), astype(low, dtype), result)
+
+
+@composite
+def _normal(key: Tensor, draw: Tensor, mean: Tensor, std: Tensor, *, shape: Shape, dtype: DType) -> Tensor:
+    return astype(mean + std * random.normal(key, draw, shape, mean.dtype), dtype)
+
+
+@composite
+def _randint(key: Tensor, draw: Tensor, low: Tensor, span: Tensor, *, shape: Shape, dtype: DType) -> Tensor:
+    return astype(low + (random.bits64(key, draw, shape) & (2**63 - 1)) % span, dtype)
+
+
+@creating
+def uniform(
+    shape: Ints, dtype: Any = None, min: Any = 0.0, max: Any = 1.0, seed: int = 0, *, generator: Generator | None = None
+) -> Tensor:
+    """Numbers uniform in [min, max). A `seed` other than 0 gives the same numbers at every call."""
+    dtype, low, high = _float_dtype("uniform", dtype), number(min), number(max)
+    if not low <= high:
+        raise ValueError(f"uniform: min {low} is above max {high}.")
+    return _uniform(
+        *_draw(generator, seed), *_parameters(dtype, low, high), shape=_shape("uniform", shape), dtype=dtype
+    )
+
+
+@creating_from_shape
+def rand(shape: Ints, dtype: Any = None, *, generator: Generator | None = None) -> Tensor:
+    """Numbers uniform in [0, 1)."""
+    return uniform(_shape("rand", shape), _float_dtype("rand", dtype), generator=generator)
+
+
+def gaussian(name: str, shape: Ints, mean: Any, std: Any, dtype: Any, generator: Generator | None = None) -> Tensor:
+    dtype = _float_dtype(name, dtype)
+    if not isinstance(std, Tensor) and not std >= 0:
+        raise ValueError(f"{name}: std cannot be negative, got {std}.")
+    return _normal(*_draw(generator), *_parameters(dtype, mean, std), shape=_shape(name, shape), dtype=dtype)
+
+
+@creating_from_shape
+def randn(shape: Ints, dtype: Any = None, *, generator: Generator | None = None) -> Tensor:
+    """Normal numbers with mean 0 and standard deviation 1."""
+    return gaussian("randn", shape, 0, 1, dtype, generator)
+
+
+standard_normal = randn
+
+
+@creating
+def normal(mean: Any = 0.0, std: Any = 1.0, shape: Ints | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Normal numbers. If `mean` or `std` is a tensor, it gives the shape and dtype, and gets a gradient."""
+    tensors = [value for value in (mean, std) if isinstance(value, Tensor)]
+    if tensors:
+        shape = broadcast_shapes("normal", *(x._value.spec.shape for x in tensors))
+    elif shape is None:
+        raise ValueError("normal: give a shape, or a tensor as mean or std.")
+    return gaussian("normal", shape, mean, std, tensors[0].dtype if tensors else None, generator)
+
+
+@creating
+def randint(
+    low: Any = 0, high: Any = None, shape: Ints = (1,), dtype: Any = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Integers uniform in [low, high), or in [0, low) without `high`."""
+    low, high = ints("randint", (0, low) if high is None else (low, high))
+    dtype = dtype_or(dtype, dtypes.int64)
+    if not 0 < high - low < 2**63:
+        raise ValueError(f"randint: [{low}, {high}) must hold from 1 to 2**63 - 1 integers.")
+    if dtype.is_integer and any(end != scalar(end, dtype).item() for end in (low, high - 1)):
+        raise ValueError(f"randint: [{low}, {high}) does not fit in {dtype.name}.")
+    bounds = scalar(low, dtypes.int64), scalar(high - low, dtypes.int64)
+    return _randint(*_draw(generator), *bounds, shape=_shape("randint", shape), dtype=dtype)
+
+
+@creating
+def rand_like(x: Tensor, dtype: Any = None) -> Tensor:
+    """`rand` in the shape of `x`, and by default in its dtype."""
+    return rand(x.shape, dtype_or(dtype, x.dtype))
+
+
+@creating
+def randn_like(x: Tensor, dtype: Any = None) -> Tensor:
+    """`randn` in the shape of `x`, and by default in its dtype."""
+    return randn(x.shape, dtype_or(dtype, x.dtype))
+
+
+@creating
+def randint_like(x: Tensor, low: int = 0, high: int | None = None, dtype: Any = None) -> Tensor:
+    """`randint` in the shape of `x`, and by default in its dtype."""
+    return randint(low, high, x.shape, dtype_or(dtype, x.dtype))
+
+
+@creating
+def randperm(n: int, dtype: Any = "int64", *, generator: Generator | None = None) -> Tensor:
+    """0, 1, ..., n - 1 in random order."""
+    noise = random.bits64(*_draw(generator), _shape("randperm", [n]))
+    return astype(argsort(noise, axis=0), dtype_or(dtype, dtypes.int64))
+
+
+def _require(what: str, holds: Tensor) -> None:
+    """Check values without reading them."""
+    checked(what, (~holds).sum(), 1)
+
+
+@public
+def bernoulli(x: Tensor, p: Any = None, *, generator: Generator | None = None) -> Tensor:
+    """Ones with the probabilities in `x`, or with probability `p`, and zeros otherwise."""
+    check_float("bernoulli", x._value.spec)
+    (chance,) = _parameters(x.dtype, x if p is None else p)
+    if p is None or isinstance(p, Tensor):
+        _require("bernoulli: the count of probabilities outside [0, 1],", (chance >= 0) & (chance <= 1))
+    elif not 0 <= p <= 1:
+        raise ValueError(f"bernoulli: p must be in [0, 1], got {p}.")
+    return astype(rand(x.shape, chance.dtype, generator=generator) < chance, x.dtype)
+
+
+@public
+def multinomial(
+    x: Tensor, num_samples: int = 1, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Indices drawn with the relative weights in the vector `x`, or in each row of the matrix `x`."""
+    check_float("multinomial", x._value.spec)
+    if x.ndim not in (1, 2) or num_samples < 1 or x.shape[-1] < (1 if replacement else num_samples):
+        raise ShapeError(f"multinomial: cannot draw {num_samples} samples from weights of shape {x.shape}.")
+    weights = astype(wrap(x._value), dtypes.float64)
+    _require("multinomial: the count of negative or non-finite weights,", (weights >= 0) & weights.isfinite())
+    enough = weights.count_nonzero(-1) >= (1 if replacement else num_samples)
+    _require("multinomial: the count of rows with too few positive weights,", enough)
+    if replacement:
+        # Rounding can leave a step in the running sum at a weight of zero, which the maximum takes out.
+        totals = e.masked(weights > 0, weights.cumsum(-1)).cummax(-1)[0]
+        points = 1 - rand([*x.shape[:-1], num_samples], dtypes.float64, generator=generator)
+        return searchsorted(totals, points * totals[..., -1:])
+    # Each index waits an exponential time with its weight as the rate, and the first to arrive are drawn.
+    waits = -e.log1p(-rand(x.shape, dtypes.float64, generator=generator)) / weights
+    return topk(waits, num_samples, largest=False).indices
