@@ -1,0 +1,63 @@
+"""Compares the arguments of a call with an `input_spec`, and describes them without holding on to them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from proa._core.tensor import Tensor
+from proa._ir.dtypes import as_dtype
+from proa._ir.errors import DTypeError, ShapeError
+from proa.static import InputSpec
+
+
+def as_specs(given: Any) -> Any:
+    """`given`, with the example tensors and arrays in it turned into specs."""
+    if isinstance(given, Tensor | np.ndarray):
+        return InputSpec(given.shape, given.dtype)
+    if isinstance(given, list | tuple):
+        return [as_specs(item) for item in given]
+    if isinstance(given, dict):
+        return {key: as_specs(item) for key, item in given.items()}
+    return given
+
+
+def describe(value: Any) -> Any:
+    """The `Spec` of a tensor, a plain value itself, and the type of any other object.
+
+    A tensor that stayed referenced would have to be an output of its plan.
+    """
+    if isinstance(value, Tensor):
+        return value._value.spec
+    if isinstance(value, (list, tuple)):
+        return [describe(item) for item in value]
+    if isinstance(value, dict):
+        return {key: describe(item) for key, item in value.items()}
+    return value if value is None or isinstance(value, (int, float, str)) else type(value)
+
+
+def check(spec: Any, value: Any, where: str) -> None:
+    """Raise unless `value` fits `spec`. Entries that are not specs, and arguments that are None, always fit."""
+    if value is None:
+        return
+    if isinstance(spec, InputSpec):
+        if not isinstance(value, Tensor | np.ndarray):
+            raise TypeError(f"{where} must be a tensor, as input_spec says, got {type(value).__name__}.")
+        if value.ndim != len(spec.shape) or any(want not in (-1, got) for want, got in zip(spec.shape, value.shape)):
+            raise ShapeError(
+                f"{where} has shape {list(value.shape)}, but input_spec says {list(spec.shape)}. "
+                "Write None for a size that varies."
+            )
+        if spec.dtype not in (None, as_dtype(value.dtype)):
+            raise DTypeError(f"{where} is {value.dtype.name}, but input_spec says {spec.dtype.name}.")  # type: ignore[union-attr]
+    elif isinstance(spec, list):
+        if not isinstance(value, list | tuple) or len(value) < len(spec):
+            raise TypeError(f"{where} must be a list of {len(spec)} items, as input_spec says, got {describe(value)}.")
+        for index, (inner, item) in enumerate(zip(spec, value)):
+            check(inner, item, f"{where}[{index}]")
+    elif isinstance(spec, dict):
+        if not isinstance(value, dict) or not spec.keys() <= value.keys():
+            raise TypeError(f"{where} must be a dict with {list(spec)}, as input_spec says, got {describe(value)}.")
+        for key, inner in spec.items():
+            check(inner, value[key], f"{where}[{key!r}]")
