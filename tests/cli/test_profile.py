@@ -60,8 +60,9 @@ def test_the_figures():
     recorded.add(Work("matmul", site, 10**8, 1), 4 * ms, 8 * ms)
     recorded.add(Work("matmul", site, 2 * 10**8, 1), 8 * ms, 10 * ms)
     recorded.add(Work("relu", None, 0, 10**7), 10 * ms, 12 * ms)
+    recorded.cuts.update({("value read", Site("/home/a/io.py", 1)): 2, ("fork", Site("/home/ab/io.py", 2)): 1})
     text = io.StringIO()
-    show(Console(file=text, width=200, color_system=None), recorded, 20 * ms, 200.0, "/home")
+    show(Console(file=text, width=200, color_system=None), recorded, 20 * ms, 200.0)
     rows = [" ".join(line.split()) for line in text.getvalue().splitlines()]
     expected = [
         "matmul net.py:7 2 6.00 75.0% 50.0 GFLOP/s 25%",
@@ -70,6 +71,8 @@ def test_the_figures():
         "planning 1 4.00 20.0%",
         "of which compiling 1 2.00 10.0%",
         "Python and the rest 8.00 40.0%",
+        "value read a/io.py:1 2",
+        "fork ab/io.py:2 1",
     ]
     assert [row for row in rows if row in expected] == expected
     last = chrome_trace(recorded, 1 * ms)["traceEvents"][-1]

@@ -14,6 +14,7 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
 from proa._ir import profile
 from proa._ir.graph import Site
@@ -26,8 +27,7 @@ _MAX_CUTS = 10
 @contextlib.contextmanager
 def profiled(trace_file: str) -> Iterator[None]:
     """Profile the body, and report however it ends."""
-    folder, process, stream = os.getcwd(), os.getpid(), sys.stderr  # The program may change all three.
-    path = os.path.join(folder, trace_file)
+    path, process, stream = os.path.abspath(trace_file), os.getpid(), sys.stderr  # The program may change all three.
     try:
         open(path, "a").close()  # Fail now, not after an hour of training.
     except OSError as error:
@@ -50,7 +50,7 @@ def profiled(trace_file: str) -> Iterator[None]:
             if not stream.closed:
                 width = None if stream.isatty() else 200
                 console = Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
-                show(console, recorded, elapsed, _peak_gflops(recorded), folder)
+                show(console, recorded, elapsed, _peak_gflops(recorded))
                 console.print(note, soft_wrap=True)
 
 
@@ -66,14 +66,11 @@ def _peak_gflops(recorded: Profile) -> float | None:
     return measure_gflops()
 
 
-def show(console: Console, recorded: Profile, elapsed: int, peak: float | None, folder: str) -> None:
-    """Print the tables. Files under `folder` are named relative to it."""
+def show(console: Console, recorded: Profile, elapsed: int, peak: float | None) -> None:
+    """Print the tables for a run of `elapsed` nanoseconds."""
+    lines = _short_names({work.site for work in recorded.calls} | {site for _, site in recorded.cuts})
     kernels, planning = recorded.kernel_time.total(), recorded.phase_time["planning"]
-    console.print()
-    if recorded.calls:
-        console.print(_kernel_table(recorded, peak, folder))
-    else:
-        console.print("No kernels ran in this process.\n")
+    console.print("", _kernel_table(recorded, peak, lines) if recorded.calls else "No kernels ran in this process.", "")
 
     phases = _table(f"Time by phase, of {elapsed / 1e9:.2f} s", ["Phase"], ["Calls", "ms", "Share"])
     rows = [("kernels", f"{recorded.calls.total():,}", kernels)]
@@ -83,20 +80,20 @@ def show(console: Console, recorded: Profile, elapsed: int, peak: float | None, 
     rows.append(("Python and the rest", "", max(elapsed - kernels - planning, 0)))
     for label, calls, spent in rows:
         phases.add_row(label, calls, *_time_and_share(spent, elapsed))
-    console.print(phases)
+    console.print(phases, "")
 
     if recorded.cuts:
         cuts = _table("Where graphs were cut", ["Reason", "Line"], ["Cuts"])
         ranked = recorded.cuts.most_common()
         for (reason, site), count in ranked[:_MAX_CUTS]:
-            cuts.add_row(reason, "" if reason == "exit" else _line(site, folder), f"{count:,}")
+            cuts.add_row(reason, "" if reason == "exit" else lines[site], f"{count:,}")
         if rest := ranked[_MAX_CUTS:]:
             cuts.add_row(f"{len(rest)} more", "", f"{sum(count for _, count in rest):,}")
-        console.print(cuts)
+        console.print(cuts, "")
 
 
-def _kernel_table(recorded: Profile, peak: float | None, folder: str) -> Table:
-    # One line of the program may launch a kernel on many shapes; they share a row.
+def _kernel_table(recorded: Profile, peak: float | None, lines: dict[Site | None, str]) -> Table:
+    # Launches that differ only in their cost share a row.
     totals: dict[tuple[str, Site | None], Counter[str]] = {}
     for work, calls in recorded.calls.items():
         row = totals.setdefault((work.name, work.site), Counter())
@@ -105,12 +102,12 @@ def _kernel_table(recorded: Profile, peak: float | None, folder: str) -> Table:
     whole = recorded.kernel_time.total()
 
     title = "Time by kernel" + (f" (measured float32 peak: {peak:.0f} GFLOP/s)" if peak else "")
-    table = _table(title, ["Kernel", "Line"], ["Calls", "ms", "Share", "Rate", "Of peak"])
+    table = _table(title, ["Kernel", "Line"], ["Calls", "ms", "Share", "Rate", "Peak"])
     for (name, site), row in ranked[:_MAX_KERNELS]:
         rate = (row["flops"] or row["bytes"]) / max(row["time"], 1)
         table.add_row(
             name,
-            _line(site, folder),
+            lines[site],
             f"{row['calls']:,}",
             *_time_and_share(row["time"], whole),
             f"{rate:.1f} {'GFLOP/s' if row['flops'] else 'GB/s'}",
@@ -125,8 +122,9 @@ def _kernel_table(recorded: Profile, peak: float | None, folder: str) -> Table:
 def _table(title: str, texts: list[str], numbers: list[str]) -> Table:
     columns = [Column(name, overflow="fold") for name in texts]
     columns += [Column(name, justify="right", no_wrap=True) for name in numbers]
+    heading = Text(title, style="bold")
     return Table(
-        *columns, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, collapse_padding=True
+        *columns, title=heading, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0)
     )
 
 
@@ -134,8 +132,16 @@ def _time_and_share(spent: int, whole: int) -> tuple[str, str]:
     return f"{spent / 1e6:,.2f}", f"{spent / max(whole, 1):.1%}"
 
 
-def _line(site: Site | None, folder: str) -> str:
-    return "" if site is None else str(site).removeprefix(os.path.join(folder, ""))
+def _short_names(sites: set[Site | None]) -> dict[Site | None, str]:
+    """Each site without the folders that its file shares with all files of that name."""
+    namesakes: dict[str, set[str]] = {}
+    for site in filter(None, sites):
+        namesakes.setdefault(os.path.basename(site.file), set()).add(site.file)
+    names: dict[Site | None, str] = {None: ""}
+    for site in filter(None, sites):
+        shared = os.path.commonprefix(list(namesakes[os.path.basename(site.file)]))  # noqa: RUF071
+        names[site] = str(site)[shared.rfind(os.sep) + 1 :]
+    return names
 
 
 def chrome_trace(recorded: Profile, origin: int) -> dict[str, Any]:
