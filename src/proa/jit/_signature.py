@@ -49,8 +49,8 @@ def check(spec: Any, value: Any, where: str) -> None:
                 f"{where} has shape {list(value.shape)}, but input_spec says {list(spec.shape)}. "
                 "Write None for a size that varies."
             )
-        if spec.dtype not in (None, as_dtype(value.dtype)):
-            raise DTypeError(f"{where} is {value.dtype.name}, but input_spec says {spec.dtype.name}.")  # type: ignore[union-attr]
+        if spec.dtype is not None and spec.dtype is not as_dtype(value.dtype):
+            raise DTypeError(f"{where} is {value.dtype.name}, but input_spec says {spec.dtype.name}.")
     elif isinstance(spec, list):
         if not isinstance(value, list | tuple) or len(value) < len(spec):
             raise TypeError(f"{where} must be a list of {len(spec)} items, as input_spec says, got {describe(value)}.")
