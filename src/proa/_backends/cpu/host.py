@@ -55,7 +55,7 @@ def thread_count() -> int:
         return 1  # The pool is built on POSIX threads.
     if text := os.environ.get("PROA_THREADS", "").strip():
         if not text.isdecimal() or not 1 <= int(text) <= MAX_THREADS:
-            raise ValueError(f"PROA_THREADS={text!r} is not valid; give a whole number from 1 to {MAX_THREADS}.")
+            raise settings.SettingError(f"PROA_THREADS={text!r} is not valid; give a count from 1 to {MAX_THREADS}.")
         return int(text)
     # This one belongs to OpenMP: it may list several levels, and a value that OpenMP would ignore is ignored.
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
