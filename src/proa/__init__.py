@@ -35,18 +35,8 @@ newaxis = None
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
-    "autograd",
-    "compat",
-    "device",
-    "jit",
-    "linalg",
-    "nn",
-    "optimizer",
-    "regularizer",
-    "static",
-    "utils",
-    "version",
-)
+    "autograd", "compat", "device", "jit", "linalg", "nn", "optimizer", "regularizer", "static", "utils", "version",
+)  # fmt: skip
 _LATE_NAMES = {
     "ParamAttr": "nn._parameter",
     "create_parameter": "nn._parameter",

@@ -40,7 +40,7 @@ class _Basic(NamedTuple):
         return reshaped(take_slice(x, self.ranges), self.shape)
 
     def put_back(self, x: Tensor, part: Tensor) -> Tensor:
-        if not self.ranges:
+        if not self.ranges and x.stop_gradient:  # Otherwise `x` must still get its gradient of zeros.
             return reshaped(expanded(part, self.shape), x.shape)
         if part.ndim:
             window = [len(self.ranges[axis]) if axis in self.ranges else size for axis, size in enumerate(x.shape)]
@@ -130,15 +130,15 @@ class _Advanced(NamedTuple):
     perm: list[int]
     merged: Shape
     axis: int
-    index: Tensor
+    places: Tensor
 
     def take(self, x: Tensor) -> Tensor:
-        return take(reshaped(permuted(x, self.perm), self.merged), self.index, axis=self.axis)
+        return take(reshaped(permuted(x, self.perm), self.merged), self.places, axis=self.axis)
 
     def put(self, x: Tensor, value: Tensor, add: bool) -> Tensor:
-        shape = (*self.merged[: self.axis], *self.index.shape, *self.merged[self.axis + 1 :])
+        shape = (*self.merged[: self.axis], *self.places.shape, *self.merged[self.axis + 1 :])
         moved, parts = permuted(x, self.perm), expanded(_fitted(value, shape), shape)
-        result = scatter(reshaped(moved, self.merged), self.index, parts, axis=self.axis, add=add)
+        result = scatter(reshaped(moved, self.merged), self.places, parts, axis=self.axis, add=add)
         return permuted(reshaped(result, moved.shape), inverse(self.perm))
 
 

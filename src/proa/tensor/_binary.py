@@ -75,7 +75,9 @@ minimum = _binary("minimum", "The smaller of each pair; NaN if either is.", prom
 fmax = _ignoring_nan("fmax", "The larger of each pair, passing over NaN.", COMPARISONS["ge"])
 fmin = _ignoring_nan("fmin", "The smaller of each pair, passing over NaN.", COMPARISONS["le"])
 atan2 = _real("atan2", "The angle whose tangent is x / y.", angle, lambda x, y: [z / (x * x + y * y) for z in (y, -x)])
-hypot = _real("hypot", "sqrt(x * x + y * y), without overflow.", _hypot, lambda x, y: [z / hypot(x, y) for z in (x, y)])
+hypot: Function = _real(
+    "hypot", "sqrt(x * x + y * y), without overflow.", _hypot, lambda x, y: [z / hypot(x, y) for z in (x, y)]
+)
 logaddexp = _real(
     "logaddexp", "log(exp(x) + exp(y)).", _logaddexp, lambda x, y: [e.sigmoid(_gap(x, y)), e.sigmoid(_gap(y, x))]
 )

@@ -136,7 +136,7 @@ asin = _real("asin", "The inverse sine.", lambda x: angle(x, _cosine(x)), lambda
 acos = _real("acos", "The inverse cosine.", lambda x: angle(_cosine(x), x), lambda x: -1 / _cosine(x))
 atan = _real("atan", "The inverse tangent.", lambda x: angle(x, like(x, 1)), lambda x: 1 / (1 + x * x))
 sinh = _real("sinh", "The hyperbolic sine.", _sinh, lambda x: cosh(x))
-cosh = _real("cosh", "The hyperbolic cosine.", _cosh, lambda x: sinh(x))
+cosh: Function = _real("cosh", "The hyperbolic cosine.", _cosh, lambda x: sinh(x))
 tanh = _real("tanh", "The hyperbolic tangent.", e.tanh)
 asinh = _real("asinh", "The inverse of sinh.", _asinh, lambda x: 1 / e.sqrt(1 + x * x))
 acosh = _real("acosh", "The inverse of cosh.", _acosh, lambda x: 1 / e.sqrt((x - 1) * (x + 1)))
@@ -197,7 +197,7 @@ def _scale(x: Tensor, factor: Tensor, bias: Tensor, *, bias_after: bool) -> Tens
     return astype(wide * factor + bias if bias_after else (wide + bias) * factor, x.dtype)
 
 
-_ACTIVATIONS = {"relu": e.relu, "tanh": tanh, "sigmoid": sigmoid}
+_ACTIVATIONS: dict[str, Function] = {"relu": e.relu, "tanh": tanh, "sigmoid": sigmoid}
 
 
 @public

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from proa._core.operands import as_tensor
 from proa._core.primitives.elementwise import astype, log1p, where
 from proa._core.primitives.movement import positions
 from proa._core.recorder import state
-from proa._core.tensor import Tensor, from_array
+from proa._core.tensor import Tensor, from_array, wrap
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError, ShapeError
 from proa.tensor import _random
@@ -38,6 +39,18 @@ KEEP_SHAPE = """
 CHANGE_SPEC = ["reshape", "flatten", "squeeze", "unsqueeze", "transpose", "t", "cast"]
 
 
+def _move_sharing(source: Tensor, target: Tensor) -> None:
+    """Put `target` in the place of `source` between its base and its views."""
+    link, children = source._link, source._views
+    source._link = source._views = None
+    target._link, target._views = link, children
+    for ref in children or ():
+        if (child := ref()) is not None and child._link is not None:
+            child._link = child._link._replace(base=target)
+    if link is not None and (base := link.base() if isinstance(link.base, weakref.ref) else link.base) is not None:
+        base._views = [weakref.ref(target) if ref() is source else ref for ref in base._views]
+
+
 def variant(name: str, function: Function) -> Function:
     """The in-place form of the function `name`."""
     own_name = f"{name}_"
@@ -57,8 +70,17 @@ def variant(name: str, function: Function) -> Function:
             result = function(views.alias(x), *args, **kwargs)
             if result._value is x._value:
                 return x
-            views.unlink(x)
+            old = None
+            is_refused = state.grad_enabled and x._node is None and not x.stop_gradient
+            if not is_refused and (x._link is not None or x._views):
+                # A stand-in with the old shape takes over the sharing of writes, and `x` becomes its view.
+                old = wrap(x._value, x._node)
+                old.stop_gradient = x.stop_gradient
+                _move_sharing(x, old)
+                result = function(old, *args, **kwargs)
             views.update(own_name, x, result)
+            if result._link is not None and result._link.base is old:
+                _move_sharing(result, x)
         x._grad = x._grad_rows = None
         return x
 

@@ -207,7 +207,7 @@ def _along(name: str, x: Tensor, axis: Any) -> tuple[Tensor, int]:
     return reshaped(x, [x.size]) if axis is None or not x.ndim else x, index
 
 
-_COMBINE = {"cumsum": e.add, "cumprod": e.multiply, "logcumsumexp": logaddexp}
+_COMBINE: dict[str, Function] = {"cumsum": e.add, "cumprod": e.multiply, "logcumsumexp": logaddexp}
 
 
 @composite
