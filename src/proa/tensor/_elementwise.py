@@ -7,8 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
-
 from proa._core.operands import floating, promoted
 from proa._core.primitive import Composite, composite
 from proa._core.primitives import elementwise as e
@@ -17,6 +15,7 @@ from proa._core.tensor import Tensor, filled, scalar
 from proa._core.views import alias
 from proa._ir import dtypes
 from proa.tensor._arguments import Function, named, public
+from proa.tensor._types import finfo
 
 __all__ = [
     "abs", "neg", "sign", "square", "floor", "ceil", "trunc", "frac", "sqrt", "rsqrt", "reciprocal", "exp", "expm1",
@@ -229,7 +228,7 @@ def nan_to_num(x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf:
     """`x` with NaN and the infinities replaced; the latter by default with the dtype's extremes."""
     if not x.dtype.is_float:
         return alias(x)
-    largest, result = float(ml_dtypes.finfo(x.dtype.numpy).max), where(x != x, like(x, nan), x)
+    largest, result = finfo(x.dtype).max, where(x != x, like(x, nan), x)
     for side, value in ((1, posinf), (-1, neginf)):
         result = where(x == side * math.inf, filled(x._value.spec, side * largest if value is None else value), result)
     return result

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from proa._core.tensor import Tensor
@@ -35,6 +34,8 @@ class finfo:
         dtype = dtypes.as_dtype(dtype)
         if not dtype.is_float:
             raise DTypeError(f"finfo: expected a floating dtype, got {dtype.name}. Use iinfo for integers.")
+        import ml_dtypes  # slow to load
+
         info = ml_dtypes.finfo(dtype.numpy)
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
         self.tiny = self.smallest_normal = float(info.tiny)
