@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import mmap
 import os
+import sys
 import weakref
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ import numpy as np
 from proa._ir.spec import Spec
 
 ALIGNMENT = 64
+HUGE_PAGE = 2 << 20
 _POOLED_FROM = 1 << 16  # malloc reuses smaller blocks without page faults
 _POOL_SLACK = 64 << 20
 
@@ -82,6 +85,22 @@ class _Pool:
 
 
 _pool = _Pool()
+
+
+def map_pages(nbytes: int) -> tuple[mmap.mmap, int]:
+    """Zeroed memory and the address of `nbytes` in it, on huge pages where the system has them."""
+    try:
+        if sys.platform == "win32":
+            memory = mmap.mmap(-1, nbytes + HUGE_PAGE)
+        else:
+            memory = mmap.mmap(-1, nbytes + HUGE_PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except OSError as error:
+        raise MemoryError(f"The system has no room for another {nbytes / 2**30:.2f} GiB.") from error
+    base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    if sys.platform == "linux" and nbytes >= HUGE_PAGE:
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory, base + -base % HUGE_PAGE
 
 
 @functools.cache

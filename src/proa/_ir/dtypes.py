@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from proa._ir.errors import DTypeError
@@ -13,15 +13,19 @@ from proa._ir.errors import DTypeError
 class DType:
     """An element type. There is one object for each, so they compare by identity."""
 
-    __slots__ = ("name", "numpy", "itemsize", "is_float", "is_integer", "is_half")
-
-    def __init__(self, numpy_type: Any) -> None:
-        self.numpy: np.dtype = np.dtype(numpy_type)
-        self.name: str = self.numpy.name
-        self.itemsize: int = self.numpy.itemsize
+    def __init__(self, name: str, itemsize: int) -> None:
+        self.name, self.itemsize = name, itemsize
         self.is_float = "float" in self.name
         self.is_integer = "int" in self.name
         self.is_half = self.is_float and self.itemsize == 2
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype:
+        if self.name != "bfloat16":
+            return np.dtype(self.name)
+        import ml_dtypes  # which takes longer to import than all of proa
+
+        return np.dtype(ml_dtypes.bfloat16)
 
     def __repr__(self) -> str:
         return f"paddle.{self.name}"
@@ -30,20 +34,21 @@ class DType:
         return as_dtype, (self.name,)
 
 
-bool_ = DType(np.bool_)
-uint8 = DType(np.uint8)
-int8 = DType(np.int8)
-int16 = DType(np.int16)
-int32 = DType(np.int32)
-int64 = DType(np.int64)
-float16 = DType(np.float16)
-bfloat16 = DType(ml_dtypes.bfloat16)
-float32 = DType(np.float32)
-float64 = DType(np.float64)
+bool_ = DType("bool", 1)
+uint8 = DType("uint8", 1)
+int8 = DType("int8", 1)
+int16 = DType("int16", 2)
+int32 = DType("int32", 4)
+int64 = DType("int64", 8)
+float16 = DType("float16", 2)
+bfloat16 = DType("bfloat16", 2)
+float32 = DType("float32", 4)
+float64 = DType("float64", 8)
 
 ALL = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
 # Paddle spells bfloat16 as uint16 wherever NumPy is involved.
-_KNOWN: dict[Any, DType] = {key: d for d in ALL for key in (d, d.name, d.numpy)}
+_KNOWN: dict[Any, DType] = {key: d for d in ALL for key in (d, d.name)}
+_KNOWN |= {d.numpy: d for d in ALL if d is not bfloat16}
 _KNOWN |= {"uint16": bfloat16, np.dtype(np.uint16): bfloat16}
 
 _default = float32
@@ -52,7 +57,7 @@ _default = float32
 def as_dtype(value: Any) -> DType:
     """The element type that a name, a NumPy type or a `DType` stands for."""
     try:
-        return _KNOWN.get(value) or _KNOWN[np.dtype(value).newbyteorder("=") if value is not None else None]
+        return _KNOWN.get(value) or _KNOWN[np.dtype(value).name if value is not None else None]
     except (KeyError, TypeError):
         raise DTypeError(f"dtype {value!r} is not supported; choose from {', '.join(d.name for d in ALL)}.") from None
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import mmap
-import sys
 from collections.abc import Collection, Sequence
 
 from proa._backends.cpu.commands import Command, Launch, Storage, View, flattened
 from proa._compiler.intervals import pack
-from proa._ir.buffer import ALIGNMENT, check_fits
+from proa._ir.buffer import ALIGNMENT, HUGE_PAGE, check_fits, map_pages
 
-_HUGE_PAGE = 2 << 20
 _IDLE_RUNS = 1000
 
 
@@ -89,7 +85,7 @@ class Arena:
 
     def reserve(self, nbytes: int) -> int:
         """The address of at least `nbytes`, valid until the next call."""
-        self._idle = self._idle + 1 if 2 * nbytes + 16 * _HUGE_PAGE < self.nbytes else 0
+        self._idle = self._idle + 1 if 2 * nbytes + 16 * HUGE_PAGE < self.nbytes else 0
         if nbytes > self.nbytes or self._idle > _IDLE_RUNS:
             self._resize(nbytes)
         return self.address
@@ -98,18 +94,8 @@ class Arena:
         check_fits(nbytes, "The intermediate values of this computation")
         self.nbytes, self._idle, self._memory = 0, 0, None
         size = nbytes + nbytes // 4  # Untouched pages cost nothing, and spare slightly larger plans a new arena.
-        try:
-            if sys.platform == "win32":
-                memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE)
-            else:
-                memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-        except OSError as error:
-            raise MemoryError(f"There is no room for {nbytes / 2**30:.1f} GiB of intermediate values.") from error
-        if sys.platform == "linux":
-            with contextlib.suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE)
-        start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-        self._memory, self.address, self.nbytes = memory, start + -start % _HUGE_PAGE, size
+        self._memory, self.address = map_pages(size)
+        self.nbytes = size
 
 
 arena = Arena()

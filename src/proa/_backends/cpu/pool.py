@@ -14,8 +14,9 @@ from typing import Any
 
 from proa._backends.cpu import host
 from proa._backends.cpu.codegen.builder import Builder
-from proa._backends.cpu.codegen.jit import generated
+from proa._backends.cpu.codegen.jit import generated, immortal
 from proa._backends.cpu.codegen.values import I32, I64, PTR, Val
+from proa._ir.buffer import map_pages
 
 SCRATCH_BYTES = 2 << 20  # for each thread. Its first word is zero whenever a new job begins.
 MAX_ARGUMENTS = 4096
@@ -121,24 +122,22 @@ def _worker() -> Builder:
     return code
 
 
-def _allocate_for_good(libc: Any, nbytes: int) -> int:
-    # Workers outlive the interpreter's objects, so Python must not own this.
-    libc.calloc.restype = ctypes.c_void_p
-    if not (block := libc.calloc(ctypes.c_size_t(nbytes + 4096), ctypes.c_size_t(1))):
-        raise MemoryError("There is no memory for the thread pool.")
-    return int(block + -block % 4096)
+def _allocate_for_good(nbytes: int) -> int:
+    memory, start = map_pages(nbytes)
+    immortal(memory)
+    return start
 
 
 @functools.cache
 def address(threads: int) -> int:
     """The pool of `threads` threads, the caller included. It starts on first use, in each process."""
-    libc = ctypes.CDLL(None) if os.name == "posix" else ctypes.cdll.msvcrt
     count = _QUEUES + host.MAX_THREADS * _QUEUE_WORDS
-    pool = _allocate_for_good(libc, count * 8)
+    pool = _allocate_for_good(count * 8)
     words = (ctypes.c_int64 * count).from_address(pool)
-    words[_THREADS], words[_SCRATCH] = threads, _allocate_for_good(libc, threads * SCRATCH_BYTES)
+    words[_THREADS], words[_SCRATCH] = threads, _allocate_for_good(threads * SCRATCH_BYTES)
     if threads == 1:
         return pool
+    libc = ctypes.CDLL(None)
     libc.pthread_mutex_init(ctypes.c_void_p(pool + _MUTEX * 8), None)
     libc.pthread_cond_init(ctypes.c_void_p(pool + _CONDITION * 8), None)
     worker = ctypes.c_void_p(_worker().address)

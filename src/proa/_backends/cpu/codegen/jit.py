@@ -37,8 +37,8 @@ def generated(generator: Callable[..., Builder]) -> Callable[..., Kernel]:
     return functools.wraps(generator)(lambda *options: for_target(host.target(), *options))
 
 
-def _immortal(thing: Any) -> Any:
-    # Pool threads may still be spinning in this code while the interpreter shuts down.
+def immortal(thing: Any) -> Any:
+    """Never free `thing`: the pool's threads may still be using it while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
     return thing
 
@@ -56,7 +56,7 @@ def _machine(target: host.Target) -> Any:
 def _engine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return _immortal(llvm.create_lljit_compiler(use_jit_link=True))
+    return immortal(llvm.create_lljit_compiler(use_jit_link=True))
 
 
 def optimized(source: str, target: host.Target) -> Any:
@@ -80,5 +80,5 @@ def _load(name: str, source: str, target: host.Target) -> int:
         if profile.active:
             profile.active.add("compiling", start, time.monotonic_ns())
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(name)
-    address: int = _immortal(builder.link(_engine(), f"kernel{next(_library_numbers)}"))[name]
+    address: int = immortal(builder.link(_engine(), f"kernel{next(_library_numbers)}"))[name]
     return address

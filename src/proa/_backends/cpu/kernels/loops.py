@@ -44,6 +44,7 @@ class Program(NamedTuple):
     reduces: str  # "", "rows" or "columns"
     outer: int
     keeps_rows: bool = False
+    totals_access: str = "unit"  # of the reduced stores, where columns are reduced
 
     def passes(self) -> list[int]:
         """For each step, how many passes over the row must end before it is known."""
@@ -219,7 +220,9 @@ class _Loop:
                 for column, mask in code.vectors(width, self.lanes):
                     for name, index in reduced.items():
                         total = elements.load(code, self.names[name], total_at(index, column), self.lanes)
-                        elements.store(code, self.names[name], self.place(name, "unit", column), total, mask)
+                        elements.store(
+                            code, self.names[name], self.place(name, self.program.totals_access, column), total, mask
+                        )
         return code
 
 

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 from proa._backends.cpu.commands import View
-from proa._backends.cpu.lowering import products, windows
+from proa._backends.cpu.lowering import products, windows, winograd
 from proa._backends.cpu.lowering.context import Context, lowers
 from proa._ir.geometry import Geometry
 from proa._ir.graph import Op
@@ -85,8 +85,11 @@ def _conv(context: Context, op: Op, x: View, w: View) -> View:
     geometry, out = op.attrs["geometry"], context.result(op.outputs[0])
     if _is_depthwise(geometry, w.shape):
         windows.filtered(context, x, w, out, _windows(geometry, x.shape[2:], w.shape[2:]))
+        return out
+    w = context.dense(w, filter_order(len(w.shape)))
+    if winograd.applies(op, out.shape, w.shape):
+        winograd.convolve(context, x, w, out, [low for low, _ in geometry.padding], backward=False)
     else:
-        w = context.dense(w, filter_order(len(w.shape)))
         _correlate(context, _padded(context, x, geometry.padding), _filters(w, geometry.groups), out, geometry)
     return out
 
@@ -99,6 +102,8 @@ def _conv_weight_grad(context: Context, op: Op, x: View, y: View) -> View:
         context.fill(out, 0)
     elif _is_depthwise(geometry, out.shape):
         windows.filter_grad(context, x, y, out, _windows(geometry, x.shape[2:], taps))
+    elif winograd.applies(op, y.shape, out.shape):
+        winograd.weight_grad(context, x, y, out, [low for low, _ in geometry.padding])
     else:
         patches = _patches(_padded(context, x, geometry.padding), geometry, y.shape[2:], taps)
         pixel_axes = range(1, len(taps) + 2)
@@ -125,6 +130,9 @@ def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
         windows.filtered(context, y, w, out, [axis.transposed for axis in _windows(geometry, size, taps)])
         return out
     w = context.dense(w, filter_order(len(w.shape)))
+    if winograd.applies(op, y.shape, w.shape):
+        winograd.convolve(context, y, w, out, [2 - low for low, _ in geometry.padding], backward=True)
+        return out
     if _spreading_is_cheaper(geometry, y.shape, w.shape, size):
         _spread(context, context.dense(y, channels_last(len(y.shape))), w, out, geometry)
         return out

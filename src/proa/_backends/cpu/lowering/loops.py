@@ -171,7 +171,7 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
             steps[index] = Step("number", view.dtype)
 
     chunks = {"": 1, "rows": column_blocks, "columns": row_blocks}[reduces]
-    accesses, partials, combiners = [], [], []
+    accesses, partials, combiners, totals_access = [], [], [], "unit"
     for j, (index, view, is_reduced) in enumerate(stores):
         if is_reduced and chunks > 1:
             last = [chunks, columns] if reduces == "columns" else [rows, chunks]
@@ -185,9 +185,16 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
         else:
             access = bind(f"y{j}", view)
             accesses.append((index, "reduced" if is_reduced else access))
+            if is_reduced and reduces == "columns" and access != "unit":
+                totals_access = access
 
     program = Program(
-        tuple(steps), tuple(accesses), reduces, len(outer), reduces == "rows" and columns <= loops.MAX_KEPT_ROW
+        tuple(steps),
+        tuple(accesses),
+        reduces,
+        len(outer),
+        reduces == "rows" and columns <= loops.MAX_KEPT_ROW,
+        totals_access,
     )
     units = math.prod(sizes) * row_blocks * column_blocks
     work = math.prod(sizes) * rows * max(columns, 16) * loops.cost(program)

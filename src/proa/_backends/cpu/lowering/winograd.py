@@ -1,0 +1,96 @@
+"""3x3 convolution and both its gradients, as 36 products between transformed tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from proa._backends.cpu import host
+from proa._backends.cpu.commands import Launch, Storage, View
+from proa._backends.cpu.kernels import winograd
+from proa._backends.cpu.kernels.winograd import BLOCK, FILTER, INPUT, OUTPUT, Matrix
+from proa._backends.cpu.lowering import loops, products
+from proa._backends.cpu.lowering.context import Context
+from proa._ir import dtypes
+from proa._ir.geometry import Geometry
+from proa._ir.graph import Op
+from proa._ir.spec import Shape, channels_last
+
+_PLANES = len(INPUT) ** 2
+# Transforming and moving one element of a plane costs about this many multiply-adds. It must never change.
+_COST_OF_MOVING = 16
+
+
+def applies(op: Op, y: Shape, w: Shape) -> bool:
+    """Whether it is faster, for a convolution with output `y` and weights `w`. Only shapes decide."""
+    geometry: Geometry = op.attrs["geometry"]
+    is_plain = geometry.stride == geometry.dilation == (1, 1) and geometry.groups == 1 and w[2:] == (3, 3)
+    if not is_plain or op.outputs[0].dtype is not dtypes.float32 or min(w[:2]) < 16:
+        return False
+    tiles, pairs = y[0] * _tiles(y[2]) * _tiles(y[3]), w[0] * w[1]
+    cost = _PLANES * (tiles * pairs + _COST_OF_MOVING * (tiles * (w[0] + w[1]) + 2 * pairs))
+    return cost < 0.85 * y[0] * y[2] * y[3] * 9 * pairs
+
+
+def _tiles(size: int) -> int:
+    return -(-size // BLOCK)
+
+
+def _planes(rows: int, columns: int) -> View:
+    # An odd number of cache lines between planes keeps a tile's 36 places out of each other's cache sets.
+    stride = (-(-rows * columns // 16) | 1) * 16
+    return View(Storage(_PLANES * stride * 4), dtypes.float32, (_PLANES, rows, columns), (stride, columns, 1))
+
+
+def _launch(context: Context, matrix: Matrix, kinds: tuple[str, str], part: str, **arguments: Any) -> None:
+    units, channels = arguments["images"] * arguments["down"], arguments["channels"]
+    kernel = winograd.transform(matrix, *kinds, channels % (host.target().vector_bytes // 4) != 0)
+    tasks = loops.tasks_for(units, units * arguments["across"] * channels * 300)
+    context.launch(Launch(kernel, units, tasks, arguments), f"Winograd {part}")
+
+
+def _image(image: View, tiled: Shape, top: int = 0, left: int = 0) -> dict[str, int]:
+    (images, channels, height, width), (step, _, line, pixel) = image.shape, image.strides
+    sizes = {"images": images, "channels": channels, "height": height, "width": width, "top": top, "left": left}
+    strides = {"image": step * 4, "line": line * 4, "pixel": pixel * 4}
+    return sizes | strides | {"down": _tiles(tiled[2]), "across": _tiles(tiled[3])}
+
+
+def _from_image(context: Context, matrix: Matrix, x: View, tiled: Shape, corner: Sequence[int] = (0, 0)) -> View:
+    x = x if x.is_stored and x.strides[1] == 1 else context.dense(x, channels_last(4))
+    sizes = _image(x, tiled, *corner)
+    planes = _planes(x.shape[0] * sizes["down"] * sizes["across"], x.shape[1])
+    _launch(context, matrix, ("image", "planes"), "input", x=x, y=planes, **sizes, **{"y.plane": planes.strides[0] * 4})
+    return planes
+
+
+def _between_planes(context: Context, matrix: Matrix, x: View, y: View) -> None:
+    strides = {"x.plane": x.strides[0] * 4, "y.plane": y.strides[0] * 4}
+    sizes = {"images": x.shape[1], "down": 1, "across": 1, "channels": x.shape[2]}
+    _launch(context, matrix, ("planes", "planes"), "weights", x=x, y=y, **sizes, **strides)
+
+
+def _taps(w: View) -> View:
+    """Weights that are dense in filter order, as [9, in, out]."""
+    filters, channels = w.shape[:2]
+    return w.restrided([9, channels, filters], [channels * filters, filters, 1])
+
+
+def convolve(context: Context, x: View, w: View, out: View, corner: Sequence[int], *, backward: bool) -> None:
+    """`corner` is the padding above and to the left. Going `backward`, the weights are reversed and transposed."""
+    taps = _taps(w).sliced(0, 8, 9, -1) if backward else _taps(w)
+    filters = _planes(*taps.shape[1:])
+    _between_planes(context, FILTER, taps, filters)
+    tiles = _from_image(context, INPUT, x, out.shape, corner)
+    sums = _planes(tiles.shape[1], out.shape[1])
+    products.multiply(context, tiles, filters.permuted([0, 2, 1]) if backward else filters, sums, 1)
+    sizes = _image(out, out.shape) | {"x.plane": sums.strides[0] * 4}
+    _launch(context, OUTPUT, ("planes", "image"), "output", x=sums, y=out, **sizes)
+
+
+def weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[int]) -> None:
+    tiles = _from_image(context, INPUT, x, y.shape, corner)
+    grads = _from_image(context, winograd.transposed(OUTPUT), y, y.shape)
+    sums = _planes(x.shape[1], y.shape[1])
+    products.multiply(context, tiles.permuted([0, 2, 1]), grads, sums, 1)
+    _between_planes(context, winograd.transposed(FILTER), sums, _taps(out))
