@@ -8,7 +8,8 @@ from typing import Any
 from proa._core.tensor import Tensor
 from proa._ir.dtypes import DType
 from proa.optimizer import _rules
-from proa.optimizer._optimizer import Clip, Decay, Optimizer, Parameters, Rate
+from proa.optimizer._groups import Clip, Decay, Parameters
+from proa.optimizer._optimizer import Optimizer, Rate
 from proa.optimizer._prepared import Method, Slot
 
 Number = float | Tensor
@@ -19,9 +20,13 @@ class _Moments(Optimizer):
 
     _settings: tuple[str, ...] = ("_beta1", "_beta2", "_epsilon")
 
-    def _set_betas(self, beta1: Number, beta2: Number, epsilon: Number) -> None:
+    def __init__(
+        self, learning_rate: Rate = 0.001, beta1: Number = 0.9, beta2: Number = 0.999, epsilon: Number = 1e-8,
+        parameters: Parameters = None, weight_decay: Decay = None, grad_clip: Clip = None, name: str | None = None,
+    ) -> None:  # fmt: skip
         self._require_fractions(beta1=beta1, beta2=beta2)
         self._require_non_negative(epsilon=epsilon)
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
 
 
@@ -49,8 +54,7 @@ class Adam(_Moments):
         parameters: Parameters = None, weight_decay: Decay = None, grad_clip: Clip = None, lazy_mode: bool = False,
         multi_precision: bool = False, use_multi_tensor: bool = False, amsgrad: bool = False, name: str | None = None,
     ) -> None:  # fmt: skip
-        self._set_betas(beta1, beta2, epsilon)
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name)
         self._lazy_mode, self._multi_precision, self._amsgrad = lazy_mode, multi_precision, amsgrad
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
@@ -98,3 +102,67 @@ class AdamW(Adam):
                 rate=1.0 if settings["lr_ratio"] is None else settings["lr_ratio"],
             )
         )
+
+
+class Adamax(_Moments):
+    """Adam with a decaying maximum of |g| in place of sqrt(v)."""
+
+    def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
+        power = Slot("beta1_pow_acc", float(settings["beta1"]), (1,))
+        return Method(_rules.adamax, [Slot("moment"), Slot("inf_norm"), power], settings)
+
+
+def _products_and_moments(*names: str) -> list[Slot]:
+    return [*(Slot(name, 1, (1,), is_saved_wide=True) for name in names), Slot("moment1"), Slot("moment2")]
+
+
+class NAdam(_Moments):
+    """Adam with Nesterov's momentum, which warms up at a pace set by `momentum_decay`."""
+
+    _settings = (*_Moments._settings, "_momentum_decay")
+
+    def __init__(
+        self, learning_rate: Rate = 0.002, beta1: Number = 0.9, beta2: Number = 0.999, epsilon: Number = 1e-8,
+        momentum_decay: float = 0.004, parameters: Parameters = None, weight_decay: Decay = None,
+        grad_clip: Clip = None, name: str | None = None,
+    ) -> None:  # fmt: skip
+        self._require_non_negative(momentum_decay=momentum_decay)
+        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name)
+        self._momentum_decay = momentum_decay
+
+    def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
+        return Method(_rules.nadam, _products_and_moments("momentum_decay_pow", "beta2_pow", "mu_product"), settings)
+
+
+class RAdam(_Moments):
+    """Rectified Adam: plain momentum until v rests on enough steps, and then Adam at a rate that warms up."""
+
+    def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
+        return Method(_rules.radam, _products_and_moments("beta1_pow", "beta2_pow", "rho"), settings)
+
+
+class Lamb(_Moments):
+    """Adam's direction plus `lamb_weight_decay` * w, rescaled to the norm of w.
+
+    `exclude_from_weight_decay_fn(parameter)` picks those that do not decay. Without decay there is no rescaling
+    either, unless `always_adapt`.
+    """
+
+    _callbacks = ("_exclude_from_weight_decay_fn",)
+    _settings = (*_Moments._settings, "_lamb_weight_decay", "always_adapt", *_callbacks)
+
+    def __init__(
+        self, learning_rate: Rate = 0.001, lamb_weight_decay: float = 0.01, beta1: Number = 0.9,
+        beta2: Number = 0.999, epsilon: Number = 1e-6, parameters: Parameters = None, grad_clip: Clip = None,
+        exclude_from_weight_decay_fn: Callable[[Tensor], bool] | None = None, multi_precision: bool = False,
+        always_adapt: bool = False, name: str | None = None,
+    ) -> None:  # fmt: skip
+        self._require_non_negative(lamb_weight_decay=lamb_weight_decay)
+        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, name)
+        self._lamb_weight_decay, self._exclude_from_weight_decay_fn = lamb_weight_decay, exclude_from_weight_decay_fn
+        self._multi_precision, self.always_adapt = multi_precision, always_adapt
+
+    def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
+        decay = 0.0 if settings["exclude_from_weight_decay_fn"] else settings["lamb_weight_decay"]
+        attrs = {"adapts": bool(settings["always_adapt"]) or float(decay) > 0}
+        return Method(_rules.lamb, _adam_slots(settings), _numbers(settings, decay=decay), attrs)

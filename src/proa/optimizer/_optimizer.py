@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numbers
 import operator
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,22 +16,18 @@ from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.spec import Spec
-from proa.nn._clip import ClipGradBase, Pairs
+from proa.nn._clip import Pairs
 from proa.optimizer import _state
+from proa.optimizer._groups import NO_ATTRIBUTES, Clip, Decay, Group, Grouped, Parameters, own_rate
 from proa.optimizer._prepared import MASTER, Method, Prepared, Slot
 from proa.optimizer.lr import LRScheduler
-from proa.regularizer import L2Decay, WeightDecayRegularizer
 
 Rate = float | LRScheduler
-Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
-Decay = float | WeightDecayRegularizer | None
-Clip = ClipGradBase | None
-Group = dict[str, Any]
 
 _SHARED = ("regularization", "_grad_clip", "_multi_precision")
 
 
-class Optimizer:
+class Optimizer(Grouped):
     """Updates `parameters` from their gradients: first clipping, then weight decay, then the rule.
 
     `parameters` holds tensors, or groups: dicts with "params" and the settings that differ for them. A group's
@@ -41,8 +36,6 @@ class Optimizer:
     A subclass either overrides `step`, or defines `_create_accumulators` and `_append_optimize_op`.
     """
 
-    # Each setting is an attribute, which a group overrides under the name without the underscore.
-    _settings: tuple[str, ...] = ()
     # The settings that are functions of a parameter, called at every step; see `_ask`.
     _callbacks: tuple[str, ...] = ()
     _multi_precision = False
@@ -59,28 +52,17 @@ class Optimizer:
         if not isinstance(learning_rate, numbers.Real | LRScheduler):
             error = ValueError if learning_rate is None else TypeError
             raise error(f"{kind}: learning_rate must be a number or an LRScheduler, got {learning_rate!r}.")
-        if parameters is None:
-            raise AttributeError(f"{kind}: parameters is required; pass parameters=model.parameters().")
-        if isinstance(parameters, Tensor | dict):
-            raise TypeError(
-                f"{kind}: parameters must be a list of tensors or of groups, got one {type(parameters).__name__}."
-            )
+        super().__init__(parameters, weight_decay, grad_clip)
         self._learning_rate: Rate = learning_rate if isinstance(learning_rate, LRScheduler) else float(learning_rate)
-        self.regularization = self._regularizer(weight_decay)
-        self._grad_clip, self._name = self._checked_clip(grad_clip), name
+        self._name = name
         self._slots: dict[Tensor, dict[str, Tensor]] = {}
-        self._group_rates: dict[Tensor, float] = {}
         self._signature: list[Any] | None = None
         self._prepared = Prepared()
         self._read_settings = operator.attrgetter(*_SHARED, *self._settings)
         self._has_own_update = type(self)._append_optimize_op is not Optimizer._append_optimize_op
-        self._parameter_list: list[Any] = list(parameters)
-        self._param_groups: list[Any] = []
-        if self._parameter_list and isinstance(self._parameter_list[0], dict):
-            for group in self._parameter_list:
-                self._add_param_group(group)
-        else:
-            self._param_groups = self._parameter_list = self._checked_parameters(self._parameter_list)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_signature": None, "_prepared": Prepared()}
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
         """How to update `param`. In `settings`, a callback has been replaced by its answer."""
@@ -88,75 +70,6 @@ class Optimizer:
 
     def _ask(self, name: str, callback: Callable[..., Any], param: Tensor) -> Any:
         return callback(param)
-
-    def _require(self, condition: Callable[[float], bool], expected: str, **values: Any) -> None:
-        for name, value in values.items():
-            if not (isinstance(value, numbers.Real | Tensor) and condition(float(value))):
-                raise ValueError(f"{type(self).__name__}: {name} must be {expected}, got {value!r}.")
-
-    def _require_fractions(self, **values: Any) -> None:
-        self._require(lambda value: 0 <= value < 1, "in [0, 1)", **values)
-
-    def _require_non_negative(self, **values: Any) -> None:
-        self._require(lambda value: value >= 0, "a number that is not negative", **values)
-
-    def _regularizer(self, decay: Any) -> WeightDecayRegularizer | None:
-        if isinstance(decay, numbers.Real):
-            return L2Decay(float(decay))
-        if decay is None or type(decay).__call__ is WeightDecayRegularizer.__call__:
-            return decay
-        raise TypeError(f"{type(self).__name__}: weight decay must be a number, L1Decay or L2Decay, got {decay!r}.")
-
-    def _checked_clip(self, clip: Any) -> Clip:
-        if clip is not None and not isinstance(clip, ClipGradBase):
-            raise TypeError(f"{type(self).__name__}: grad_clip must be a clip such as nn.ClipGradByNorm, got {clip!r}.")
-        return clip
-
-    def _checked_parameters(self, params: Iterable[Any]) -> list[Tensor]:
-        params = list(params)
-        for param in params:
-            if not isinstance(param, Tensor):
-                raise TypeError(f"{type(self).__name__}: a parameter must be a tensor, got {type(param).__name__}.")
-        return list(dict.fromkeys(params))
-
-    def _add_param_group(self, group: Group) -> None:
-        kind = type(self).__name__
-        if not isinstance(group, dict) or "params" not in group:
-            raise ValueError(f"{kind}: a parameter group must be a dict with the key 'params', got {group!r:.80}.")
-        params = group["params"]
-        if isinstance(params, set):
-            raise TypeError(f"{kind}: the 'params' of a group must have an order, which a set has not.")
-        if "lr" in group:
-            warnings.warn(
-                f"{kind}: a group's 'lr' has no effect; its 'learning_rate' multiplies the rate.", stacklevel=2
-            )
-        group = group | {"params": self._checked_parameters([params] if isinstance(params, Tensor) else params)}
-        if not set(self._parameters()).isdisjoint(group["params"]):
-            raise ValueError(f"{kind}: a parameter appears in more than one group.")
-        if self._param_groups and not isinstance(self._param_groups[0], dict):
-            self._param_groups = [{"params": self._param_groups}]
-            self._group_rates = dict.fromkeys(self._parameters(), 1.0)
-        self._param_groups.append(group)
-        self._impose_rates([group])
-
-    def _impose_rates(self, groups: list[Any]) -> bool:
-        """Give each group's rate to its parameters when either is new. Returns whether any had to be."""
-        changed = False
-        for group in groups if groups and isinstance(groups[0], dict) else ():
-            rate = group.get("learning_rate", 1.0)
-            self._require(lambda _: True, "a number in a group, where it is a multiplier", learning_rate=rate)
-            for param in group["params"]:
-                if self._group_rates.get(param) != float(rate):
-                    self._group_rates[param], changed = float(rate), True
-                    param.optimize_attr = getattr(param, "optimize_attr", _NOTHING) | {"learning_rate": float(rate)}
-        return changed
-
-    def _groups(self) -> list[Group]:
-        groups = self._param_groups
-        return groups if groups and isinstance(groups[0], dict) else [{"params": groups}]
-
-    def _parameters(self) -> list[Tensor]:
-        return [param for group in self._groups() for param in group["params"]]
 
     def get_lr(self) -> float:
         """The current learning rate, before the multipliers of groups and parameters."""
@@ -185,7 +98,7 @@ class Optimizer:
         if self._has_own_update:
             return self._apply([(group, _pairs(group["params"])) for group in groups])
         # The signature is all that `_prepare` reads. While it stays the same, so does the prepared step.
-        signature: list[Any] = [self._read_settings(self), self.regularization and self.regularization._coeff]
+        signature: list[Any] = [self._read_settings(self), getattr(self.regularization, "_coeff", None)]
         grads: list[Value] = []
         for group in groups:
             clip = group.get("grad_clip", self._grad_clip)
@@ -208,7 +121,8 @@ class Optimizer:
                 own = getattr(param, "regularizer", None)
                 signature += (
                     id(param), param._value.spec, grads[-1].spec, own, own and getattr(own, "_coeff", None),
-                    *getattr(param, "optimize_attr", _NOTHING).values(), clip and getattr(param, "need_clip", True),
+                    getattr(param, "optimize_attr", NO_ATTRIBUTES).get("learning_rate"),
+                    clip and getattr(param, "need_clip", True),
                 )  # fmt: skip
             for name in self._callbacks:
                 if (callback := group.get(name[1:], getattr(self, name))) is not None:
@@ -223,13 +137,6 @@ class Optimizer:
             if is_settled and not self._prepared.reads_tensors:
                 self._signature = signature
         self._prepared.run(grads, float(self.get_lr()))
-
-    def _reads(self, key: str) -> bool:
-        return (
-            key in ("learning_rate", "weight_decay", "grad_clip")
-            or key in self._settings
-            or f"_{key}" in self._settings
-        )
 
     def _prepare(
         self, groups: Sequence[tuple[Group, list[Tensor]]], *, is_clipped: bool = False, is_decayed: bool = False
@@ -260,14 +167,7 @@ class Optimizer:
             if settings[name[1:]] is not None:
                 settings[name[1:]] = self._ask(name, settings[name[1:]], param)
         method = self._method(param, settings)
-        return method._replace(rate=method.rate * _own_rate(param))
-
-    def _penalty(self, group: Group, param: Tensor) -> WeightDecayRegularizer | None:
-        decay = getattr(param, "regularizer", None)
-        if decay is None:
-            is_decoupled = "_weight_decay" in self._settings
-            decay = self.regularization if is_decoupled else group.get("weight_decay", self.regularization)
-        return self._regularizer(decay)
+        return method._replace(rate=method.rate * own_rate(param))
 
     def _slots_of(self, param: Tensor, wanted: Sequence[Slot]) -> dict[str, Tensor]:
         """The slots of `param`, made on first use and converted if its dtype has changed."""
@@ -292,6 +192,7 @@ class Optimizer:
 
     def _apply(self, groups: Sequence[tuple[Group, Pairs]]) -> None:
         """A step from given gradients, or with the user's own Python in it, which must run every time."""
+        self._signature = None
         self._impose_rates(self._param_groups)
         with grad_mode(False):
             clipped = []
@@ -320,12 +221,6 @@ class Optimizer:
             params = [(group, [param for param, _ in pairs]) for group, pairs in groups]
             prepared = self._prepare(params, is_clipped=True, is_decayed=is_decayed)
             prepared.run([grad._value for _, grad in pairs], float(self.get_lr()))
-
-    def _regrouped(self, params: Iterable[Tensor]) -> list[Group]:
-        """`params`, each with the settings of its group."""
-        left = dict.fromkeys(params, True)
-        groups = [group | {"params": [p for p in group["params"] if left.pop(p, False)]} for group in self._groups()]
-        return [*groups, {"params": list(left)}]
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step` with the given (parameter, gradient) pairs in place of `.grad`."""
@@ -438,7 +333,9 @@ class Optimizer:
             self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
         self._slots, self._signature, self._prepared = loaded, None, Prepared()
 
-    load_state_dict = set_dict = set_state_dict
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Another name for `set_state_dict`."""
+        self.set_state_dict(state_dict)
 
     # What follows is the protocol that subclasses of Paddle's optimizers are written against.
 
@@ -464,14 +361,7 @@ class Optimizer:
 
     def _create_param_lr(self, param_and_grad: tuple[Tensor, Tensor]) -> Tensor:
         param = param_and_grad[0]
-        return scalar(self.get_lr() * _own_rate(param), dtypes.accumulator(param.dtype))
-
-
-_NOTHING: dict[str, Any] = {}
-
-
-def _own_rate(param: Tensor) -> float:
-    return float(getattr(param, "optimize_attr", _NOTHING).get("learning_rate", 1.0))
+        return scalar(self.get_lr() * own_rate(param), dtypes.accumulator(param.dtype))
 
 
 def _with_gradients(params: Iterable[Tensor]) -> list[Tensor]:

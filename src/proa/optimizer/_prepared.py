@@ -96,13 +96,14 @@ class Prepared:
     def clip(self, clip: ClipGradBase, members: dict[int, Tensor]) -> None:
         """Clip the gradients of these parameters together. They go by their places among those added."""
         bounds = tuple(self._place(f"bound {i}", bound, dtypes.float64) for i, bound in enumerate(clip._bounds()))
-        self.clippings.append(Clipping(type(clip), bounds, tuple(members), clip._keeps_zeros()))
+        self.clippings.append(Clipping(clip._clipped, bounds, tuple(members), clip._keeps_zeros(), clip._rewrites_grad))
         if clip._rewrites_grad:
             self.rewritten += [(param, self.recipes[index].is_sparse) for index, param in members.items()]
 
     def run(self, values: list[Value], rate: float) -> None:
         """Record the step. `values` are the gradients; the list is used up."""
         if rate != self.rate:
+            self.rate = None
             for place, factor in self.rates:
                 self.numbers[place] = Value(self.numbers[place].spec, rate * factor)
             self.rate = rate

@@ -7,8 +7,10 @@ least 32 bits. Factors common to all elements are gathered first, so that the lo
 
 from __future__ import annotations
 
-from proa._core.primitives.elementwise import maximum, sqrt
-from proa._core.tensor import Tensor
+from proa._core.primitives.elementwise import abs_, astype, masked, maximum, minimum, sign, sqrt, where
+from proa._core.primitives.lookup import scatter, take
+from proa._core.tensor import Tensor, scalar
+from proa.nn._clip import sum_of_squares
 
 State = tuple[Tensor, ...]
 
@@ -45,3 +47,99 @@ def adam(
     root = sqrt(1 - power2)
     direction = mean / (sqrt(peak[0] if peak else square) + epsilon * root)
     return param - (lr * root / (1 - power1)) * direction, mean, square, power1 * beta1, power2 * beta2, *peak
+
+
+def adamax(
+    param: Tensor, grad: Tensor, mean: Tensor, peak: Tensor, power1: Tensor,
+    *, lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor,
+) -> State:  # fmt: skip
+    """Adam with a decaying maximum of |grad| in place of the root mean square."""
+    mean, peak = _average(mean, grad, beta1), maximum(abs_(grad), beta2 * peak + epsilon)
+    return param - (lr / (1 - power1)) * (mean / peak), mean, peak, power1 * beta1
+
+
+def nadam(
+    param: Tensor, grad: Tensor, decay_power: Tensor, power2: Tensor, product: Tensor, mean: Tensor, square: Tensor,
+    *, lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor, momentum_decay: Tensor,
+) -> State:  # fmt: skip
+    """Dozat (2016). The momentum of step t is beta1 * (1 - 0.96**(t * momentum_decay) / 2)."""
+    decay_power, power2 = decay_power * 0.96, power2 * beta2
+    fading = 0.5 * decay_power**momentum_decay
+    now, ahead = beta1 * (1 - fading), beta1 * (1 - fading * 0.96**momentum_decay)
+    product = product * now
+    mean, square = _average(mean, grad, beta1), _average(square, grad * grad, beta2)
+    blend = (ahead / (1 - product * ahead)) * mean + ((1 - now) / (1 - product)) * grad
+    root = sqrt(1 - power2)
+    return param - (lr * root) * (blend / (sqrt(square) + epsilon * root)), decay_power, power2, product, mean, square
+
+
+def radam(
+    param: Tensor, grad: Tensor, power1: Tensor, power2: Tensor, lag: Tensor, mean: Tensor, square: Tensor,
+    *, lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor,
+) -> State:  # fmt: skip
+    """Liu and others (2020). `lag` holds t * beta2**t / (1 - beta2**t), which spares a count of the steps."""
+    power1, power2 = power1 * beta1, power2 * beta2
+    lag = (lag * (beta2 - power2) + power2) / (1 - power2)
+    limit = 2 / (1 - beta2) - 1
+    length = limit - 2 * lag
+    mean, square = _average(mean, grad, beta1), _average(square, grad * grad, beta2)
+    rectifier = sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)) * sqrt(1 - power2)
+    direction = where(length > 5, rectifier * mean / (sqrt(square) + epsilon), mean)
+    return param - (lr / (1 - power1)) * direction, power1, power2, lag, mean, square
+
+
+def lamb(
+    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, power1: Tensor, power2: Tensor,
+    *, lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor, decay: Tensor, adapts: bool,
+) -> State:  # fmt: skip
+    """You and others (2020). If it `adapts`, the step's length is `lr` times the parameter's own norm."""
+    mean, square = _average(mean, grad, beta1), _average(square, grad * grad, beta2)
+    root = sqrt(1 - power2)
+    direction = (root / (1 - power1)) * (mean / (sqrt(square) + epsilon * root)) + decay * param
+    if adapts:
+        size, length = sqrt(sum_of_squares(param)), sqrt(sum_of_squares(direction))
+        lr = where((size > 0) & (length > 0), lr * (size / length), lr)
+    return param - lr * direction, mean, square, power1 * beta1, power2 * beta2
+
+
+def rmsprop(
+    param: Tensor, grad: Tensor, velocity: Tensor, square: Tensor, mean: Tensor,
+    *, lr: Tensor, rho: Tensor, epsilon: Tensor, momentum: Tensor, centered: bool,
+) -> State:  # fmt: skip
+    """Tieleman and Hinton (2012), `centered` as in Graves (2013). Epsilon is under the root."""
+    square = spread = _average(square, grad * grad, rho)
+    if centered:
+        mean = _average(mean, grad, rho)
+        spread = square - mean * mean
+    velocity = momentum * velocity + lr * grad / sqrt(spread + epsilon)
+    return param - velocity, velocity, square, mean
+
+
+def adadelta(
+    param: Tensor, grad: Tensor, square: Tensor, step_square: Tensor, *, lr: Tensor, rho: Tensor, epsilon: Tensor
+) -> State:
+    """Zeiler (2012)."""
+    square = _average(square, grad * grad, rho)
+    step = sqrt((step_square + epsilon) / (square + epsilon)) * grad
+    return param - lr * step, square, _average(step_square, step * step, rho)
+
+
+def rprop(
+    param: Tensor, grad: Tensor, previous: Tensor, sizes: Tensor,
+    *, shrink: Tensor, grow: Tensor, smallest: Tensor, largest: Tensor, lr: Tensor,
+) -> State:  # fmt: skip
+    """iRprop- (Igel and Huesken, 2000). `lr` gave the first `sizes`, and has no further part."""
+    agreement = grad * previous
+    factor = where(agreement > 0, grow, where(agreement < 0, shrink, scalar(1, grad.dtype)))
+    sizes = minimum(maximum(sizes * factor, smallest), largest)
+    grad = masked(~(agreement < 0), grad)
+    return param - sign(grad) * sizes, grad, sizes
+
+
+def asgd(param: Tensor, grad: Tensor, total: Tensor, recent: Tensor, steps: Tensor, *, lr: Tensor) -> State:
+    """Stochastic average gradient (Schmidt, Le Roux and Bach, 2013), over the ring of `recent` gradients."""
+    size = recent.shape[0]
+    oldest = steps % size
+    total = total - take(recent, oldest, axis=0) + grad
+    count = astype(minimum(steps + 1, scalar(size, steps.dtype)), lr.dtype)
+    return param - (lr / count) * total, total, scatter(recent, oldest, grad, axis=0, add=False), steps + 1

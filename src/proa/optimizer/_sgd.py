@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from proa._core.tensor import Tensor
+from proa._ir import dtypes
 from proa.optimizer import _rules
-from proa.optimizer._optimizer import Clip, Decay, Optimizer, Parameters, Rate
+from proa.optimizer._groups import Clip, Decay, Parameters
+from proa.optimizer._optimizer import Optimizer, Rate
 from proa.optimizer._prepared import Method, Slot
 
 
@@ -48,3 +50,21 @@ class Momentum(Optimizer):
         if isinstance(rescale := settings["rescale_grad"], Tensor) or rescale != 1:
             numbers["rescale"] = rescale
         return Method(_rules.momentum, [Slot("velocity")], numbers, {"nesterov": bool(settings["use_nesterov"])})
+
+
+class ASGD(Optimizer):
+    """w -= lr * the mean of the last `batch_num` gradients."""
+
+    _settings = ("_batch_num",)
+
+    def __init__(
+        self, learning_rate: Rate = 0.001, batch_num: int = 1, parameters: Parameters = None,
+        weight_decay: Decay = None, grad_clip: Clip = None, multi_precision: bool = False, name: str | None = None,
+    ) -> None:  # fmt: skip
+        self._require(lambda count: count >= 1 and count.is_integer(), "a positive integer", batch_num=batch_num)
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._batch_num, self._multi_precision = batch_num, multi_precision
+
+    def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
+        recent = Slot("y", shape=(int(settings["batch_num"]), *param.shape))
+        return Method(_rules.asgd, [Slot("d"), recent, Slot("m", shape=(1,), dtype=dtypes.int64)])

@@ -56,10 +56,10 @@ def imported(state: Mapping[str, Any], current: Slots, wanted: Wanted) -> Slots:
     if not isinstance(state, Mapping):
         raise TypeError(f"set_state_dict: expected a dict, got {type(state).__name__}.")
     expected = {}
-    for param, slots in wanted.items():
+    for param, known in wanted.items():
         own = {name: Slot(name, 0, spec_of(t).shape, t.dtype) for name, t in current.get(param, {}).items()}
         own.pop(MASTER, None)
-        expected[param] = own | {slot.name: slot for slot in slots or ()}
+        expected[param] = own | {slot.name: slot for slot in known or ()}
     saved = _by_owner(state, {name for slots in expected.values() for name in slots})
     loaded: Slots = {}
     for owner, param in _matched(list(saved), _labels(wanted)).items():

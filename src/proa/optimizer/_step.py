@@ -16,7 +16,6 @@ from proa._core.tensor import Tensor, spec_of
 from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.spec import Spec
-from proa.nn._clip import ClipGradBase
 
 
 class Formula(NamedTuple):
@@ -40,10 +39,11 @@ class Recipe(NamedTuple):
 
 
 class Clipping(NamedTuple):
-    kind: type[ClipGradBase]
+    clipped: Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
     bounds: tuple[int, ...]  # places among the step's numbers
     members: tuple[int, ...]  # places among the recipes
     keeps_zeros: bool
+    rewrites_grad: bool
 
 
 @composite_many
@@ -112,13 +112,13 @@ def traced_step(recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], sp
                 grads[index] = [_dense(param, grad)]
             elif recipe.is_sparse and (recipe.skips_rows or index in clipped):
                 grads[index] = list(merge_rows(grad[0], grad[1], param.shape[0]))
-        results, rewritten = [], []
-        for kind, bounds, members, _ in clippings:
-            for member, new in zip(
-                members, kind._clipped([grads[m][-1] for m in members], [numbers[b] for b in bounds])
-            ):
+        results: list[Tensor] = []
+        rewritten = []
+        for clipping in clippings:
+            limited = clipping.clipped([grads[m][-1] for m in clipping.members], [numbers[b] for b in clipping.bounds])
+            for member, new in zip(clipping.members, limited):
                 grads[member][-1] = new
-                if kind._rewrites_grad:
+                if clipping.rewrites_grad:
                     rewritten += grads[member]
         for recipe, state, grad in zip(recipes, states, grads):
             results += map(commit, state, _advanced(recipe, state, grad, [numbers[n] for n in recipe.numbers]))

@@ -16,6 +16,11 @@ class LRScheduler:
     epoch and the rate, override `state_keys`.
     """
 
+    base_lr: float
+    last_lr: float
+    last_epoch: int
+    verbose: bool
+
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:
         self._start(learning_rate, last_epoch, verbose)
         self.step()
