@@ -1,0 +1,107 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+
+from proa._core.checks import broadcast_shapes, check_float, check_same_dtype
+from proa._core.primitive import composite
+from proa._core.primitives.elementwise import astype, where, widened
+from proa._core.primitives.matmul import matmul, swap_last
+from proa._core.primitives.movement import broadcast, moveaxis, positions, reshaped
+from proa._core.primitives.normalization import softmax
+from proa._core.tensor import Tensor, scalar, spec_of
+from proa._ir import dtypes
+from proa._ir.errors import DTypeError, ShapeError
+from proa.nn.functional._dropout import dropout
+
+
+@composite
+def _weights(query: Tensor, key: Tensor, scale: Tensor, *mask: Tensor, is_causal: bool) -> Tensor:
+    scores = matmul(widened(query) * scale, swap_last(widened(key)))
+    shape, hidden = spec_of(scores).shape, scalar(-math.inf, scores.dtype)
+    for given in mask:
+        if broadcast_shapes("attention: the mask and the scores", spec_of(given).shape, shape) != shape:
+            raise ShapeError(f"attention: a mask of shape {given.shape} does not fit scores of shape {list(shape)}.")
+        scores = where(given, scores, hidden) if given.dtype is dtypes.bool_ else scores + astype(given, scores.dtype)
+    if is_causal:
+        scores = where(positions(shape, 3, dtypes.int32) <= positions(shape, 2, dtypes.int32), scores, hidden)
+    return astype(softmax(scores, axis=3), query.dtype)
+
+
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    *,
+    scale: float | None = None,
+    is_causal: bool = False,
+    dropout_p: float = 0.0,
+) -> tuple[Tensor, Tensor]:
+    """All attention goes through here. Returns the result and the weights, which cost nothing if they are dropped.
+
+    Tensors are [batch, heads, length, width]. A float `mask` is added to the scores, and a bool one hides them
+    where it is False. The result has its heads next to each other in memory, so that joining them is free.
+    """
+    q, k, v = query._value.spec, key._value.spec, value._value.spec
+    if not (q.dtype is k.dtype is v.dtype and q.dtype.is_float):
+        check_float("attention", q)
+        check_same_dtype("attention", q, k, v)
+    if q.shape[3] != k.shape[3] or k.shape[2] != v.shape[2]:
+        raise ShapeError(
+            f"attention: as [batch, heads, length, width], the query {query.shape} and the key {key.shape} need one "
+            f"width, and the key and the value {value.shape} one length."
+        )
+    factor = scalar(max(q.shape[3], 1) ** -0.5 if scale is None else scale, dtypes.accumulator(q.dtype))
+    weights = _weights(query, key, factor, *(() if mask is None else (mask,)), is_causal=bool(is_causal))
+    if dropout_p:
+        weights = dropout(weights, dropout_p)
+    return matmul(weights, value, order=(0, 2, 1, 3)), weights
+
+
+@composite
+def _by_head(x: Tensor, *, heads: int) -> Tensor:
+    """[batch, length, own heads, width], or without the batch, as [batch, heads, length, width]."""
+    batch, length, own, width = [1, *x.shape][-4:]
+    if own != heads:
+        x = broadcast(reshaped(x, (batch, length, own, 1, width)), shape=(batch, length, own, heads // own, width))
+    return moveaxis(reshaped(x, (batch, length, heads, width)), 1, 2)
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    training: bool = True,
+    backend: str | None = None,
+    scale: float | None = None,
+    enable_gqa: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """softmax(query @ key.T * scale + mask) @ value, on [batch, length, heads, width] or [length, heads, width].
+
+    `attn_mask` broadcasts to [batch, heads, query length, key length]; a bool one is True where attention is
+    allowed. With `is_causal`, query i sees the keys up to i. With `enable_gqa`, several query heads may share
+    each key head. `scale` is 1 / sqrt(width) by default.
+    """
+    op = "scaled_dot_product_attention"
+    shapes = f"query {query.shape}, key {key.shape} and value {value.shape}"
+    if backend is not None:
+        raise NotImplementedError(f"{op}: backend={backend!r} is not supported.")
+    if query.ndim not in (3, 4) or not query.ndim == key.ndim == value.ndim:
+        raise ShapeError(f"{op}: expected [batch, length, heads, width] or [length, heads, width], got {shapes}.")
+    heads, own = query.shape[-2], key.shape[-2]
+    if own != value.shape[-2] or (own != heads and not (enable_gqa and own and heads % own == 0)):
+        raise ShapeError(f"{op}: the numbers of heads do not fit in {shapes}, with enable_gqa={enable_gqa}.")
+    if attn_mask is not None and attn_mask.dtype.is_integer:
+        raise DTypeError(f"{op}: attn_mask must be bool or floating-point, got {spec_of(attn_mask)}.")
+    if not 0 <= dropout_p <= 1:
+        raise ValueError(f"{op}: dropout_p must be in [0, 1], got {dropout_p}.")
+    q, k, v = (_by_head(x, heads=heads) for x in (query, key, value))
+    out, _ = attend(q, k, v, attn_mask, scale=scale, is_causal=is_causal, dropout_p=dropout_p if training else 0.0)
+    out = moveaxis(out, 1, 2)
+    return out if query.ndim == 4 else reshaped(out, out.shape[1:])
