@@ -1,0 +1,200 @@
+"""Linear maps, embeddings, dropout, and layers that only rearrange."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from proa._core import views
+from proa._core.checks import check_axis
+from proa._core.primitives.movement import put_slice, reshaped
+from proa._core.tensor import Tensor, scalar, spec_of, wrap
+from proa._ir.errors import AxisError, ShapeError
+from proa.nn import functional as F
+from proa.nn._layer import Layer
+from proa.nn._stateless import Stateless
+from proa.nn.functional._common import _linear, padding_row
+
+
+class Identity(Layer):
+    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Linear(Layer):
+    """x @ weight + bias, with weight [in_features, out_features]. `bias_attr=False` leaves out the bias."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([in_features, out_features], weight_attr)
+        self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
+        self.name = name
+
+    def forward(self, input: Tensor) -> Tensor:
+        bias = self.bias
+        return _linear(input, self.weight) if bias is None else _linear(input, self.weight, bias)
+
+    def extra_repr(self) -> str:
+        return "in_features={}, out_features={}, dtype={}".format(*self.weight.shape, self._dtype)
+
+
+class Bilinear(Layer):
+    """`functional.bilinear` with a learnt weight and bias."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.bilinear(x1, x2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return "in1_features={1}, in2_features={2}, out_features={0}".format(*self.weight.shape)
+
+
+class Embedding(Layer):
+    """`functional.embedding` with a learnt table, whose row `padding_idx` starts as zeros."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        *,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype)
+        if min(num_embeddings, embedding_dim) < 1:
+            raise ShapeError(f"Embedding: both sizes must be positive, got {num_embeddings} and {embedding_dim}.")
+        if isinstance(max_norm, bool):  # Paddle 2 had `sparse` in this position.
+            max_norm, sparse = None, max_norm
+        self._num_embeddings, self._embedding_dim, self._padding_idx = num_embeddings, embedding_dim, padding_idx
+        self._max_norm, self._norm_type = max_norm, norm_type
+        self._sparse, self._scale_grad_by_freq = sparse, scale_grad_by_freq
+        row = padding_row(padding_idx, num_embeddings)
+        self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
+        if row is not None:
+            table = put_slice(wrap(self.weight._value), {0: range(row, row + 1)}, scalar(0, self.weight.dtype))
+            views.write(self.weight, table._value)
+
+    def forward(self, x: Tensor) -> Tensor:
+        options = self._padding_idx, self._max_norm, self._norm_type, self._sparse, self._scale_grad_by_freq
+        return F.embedding(x, self.weight, *options)
+
+    def extra_repr(self) -> str:
+        padding = "" if self._padding_idx is None else f", padding_idx={self._padding_idx}"
+        return f"{self._num_embeddings}, {self._embedding_dim}{padding}"
+
+
+class Flatten(Layer):
+    """Merges the axes from `start_axis` to `stop_axis`, both included."""
+
+    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis, self.stop_axis = start_axis, stop_axis
+
+    def forward(self, input: Tensor) -> Tensor:
+        shape = spec_of(input).shape
+        start = check_axis("Flatten", self.start_axis, len(shape))
+        stop = check_axis("Flatten", self.stop_axis, len(shape)) + 1
+        if start >= stop:
+            raise AxisError(
+                f"Flatten: start_axis {self.start_axis} is after stop_axis {self.stop_axis} in {input.shape}."
+            )
+        flat = (*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
+        return views.view(input, lambda x: reshaped(x, flat), lambda _, new: reshaped(new, shape))
+
+
+class Dropout(Layer):
+    """`functional.dropout`, which follows the layer's training mode."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        inplace: bool = False,
+        axis: Any = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(inplace, bool):  # Paddle 2 had the axis in this position.
+            raise TypeError(f"Dropout: inplace must be a bool, got {inplace!r}. Pass axis and mode by name.")
+        self.p, self.inplace, self.axis, self.mode = p, inplace, axis, mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, axis={self.axis}, mode={self.mode}, inplace={self.inplace}"
+
+
+class _InTraining(Stateless):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input, training=self.training)
+
+
+class Dropout2D(_InTraining, function=F.dropout2d, options="p data_format name"):
+    """`functional.dropout2d`, which follows the layer's training mode."""
+
+
+class Dropout3D(_InTraining, function=F.dropout3d, options="p data_format name"):
+    """`functional.dropout3d`, which follows the layer's training mode."""
+
+
+class AlphaDropout(_InTraining, function=F.alpha_dropout, options="p name"):
+    """`functional.alpha_dropout`, which follows the layer's training mode."""
+
+
+class FeatureAlphaDropout(_InTraining, function=F.feature_alpha_dropout, options="p name"):
+    """`functional.feature_alpha_dropout`, which follows the layer's training mode."""
+
+
+class CosineSimilarity(Stateless, function=F.cosine_similarity, inputs=2):
+    """`functional.cosine_similarity` as a layer."""
+
+
+class PairwiseDistance(Stateless, function=F.pairwise_distance, inputs=2):
+    """`functional.pairwise_distance` as a layer."""
+
+
+class Upsample(Stateless, function=F.interpolate):
+    """`functional.interpolate` as a layer."""
+
+
+class PixelShuffle(Stateless, function=F.pixel_shuffle):
+    """`functional.pixel_shuffle` as a layer."""
+
+
+class PixelUnshuffle(Stateless, function=F.pixel_unshuffle):
+    """`functional.pixel_unshuffle` as a layer."""
+
+
+class ChannelShuffle(Stateless, function=F.channel_shuffle):
+    """`functional.channel_shuffle` as a layer."""

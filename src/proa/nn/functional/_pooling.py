@@ -1,0 +1,202 @@
+"""Maximum and average pooling, with fixed or adaptive windows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from proa._core.checks import check_float
+from proa._core.primitive import composite, composite_many
+from proa._core.primitives.elementwise import astype, widened
+from proa._core.primitives.pooling import Windows, max_pool, resample
+from proa._core.primitives.reduction import mean
+from proa._core.tensor import Tensor, spec_of
+from proa._ir import taps
+from proa._ir.errors import ShapeError
+from proa.nn.functional._support import channels_first, frozen, in_format, per_axis, window_padding
+
+
+def _sliding(name: str, x: Tensor, window: tuple[Any, ...], data_format: str, divisor: str = "one") -> Windows:
+    (kernel, stride, padding, ceil_mode), size = window, spec_of(x).shape[2:]
+    kernel = per_axis(name, "kernel_size", kernel, len(size))
+    stride = kernel if stride is None else per_axis(name, "stride", stride, len(size))
+    windows = []
+    for n, k, s, pad in zip(size, kernel, stride, window_padding(name, padding, size, kernel, stride, data_format)):
+        reach = n + sum(pad) - k + (s - 1 if ceil_mode else 0)
+        # Paddle rounds towards zero, so a kernel that overhangs by less than a stride still gives one output.
+        outputs = max(reach, 0) // s + 1
+        if reach <= -s or not n or pad[0] >= k or (outputs - 1) * s - pad[0] >= n:
+            raise ShapeError(
+                f"{name}: kernel {list(kernel)}, stride {list(stride)}, padding {padding} and ceil_mode={ceil_mode} "
+                f"leave no window, or one that lies wholly in the padding, on the size {list(size)}."
+            )
+        windows.append(taps.sliding(n, outputs, k, s, pad, 1, divisor))
+    return tuple(windows)
+
+
+def _adaptive(name: str, x: Tensor, output_size: Any) -> Windows:
+    size = x.shape[2:]
+    if 0 in size:
+        raise ShapeError(f"{name}: x {x.shape} has nothing to pool.")
+    if isinstance(output_size, tuple) and len(output_size) == len(size):
+        output_size = [n if wanted is None else wanted for n, wanted in zip(size, output_size)]
+    return tuple(map(taps.adaptive, size, per_axis(name, "output_size", output_size, len(size))))
+
+
+@composite_many
+def _max_pool(x: Tensor, *, rank: int, window: Any, data_format: str, is_adaptive: bool) -> list[Tensor]:
+    name = f"{'adaptive_' if is_adaptive else ''}max_pool{rank}d"
+    x = channels_first(name, x, data_format, rank)
+    windows = _adaptive(name, x, window) if is_adaptive else _sliding(name, x, window, data_format)
+    return [in_format(result, data_format) for result in max_pool.many(x, windows=windows)]
+
+
+def _maxima(rank: int, x: Tensor, window: Any, return_mask: bool, data_format: str, is_adaptive: bool = False) -> Any:
+    y, mask = _max_pool.many(x, rank=rank, window=frozen(window), data_format=data_format, is_adaptive=is_adaptive)
+    return (y, mask) if return_mask else y
+
+
+@composite
+def _avg_pool(x: Tensor, *, rank: int, window: Any, exclusive: bool, divisor: float | None, data_format: str) -> Tensor:
+    name = f"avg_pool{rank}d"
+    x = channels_first(name, x, data_format, rank)
+    windows = _sliding(name, x, window, data_format, "inside" if exclusive else "padded")
+    if divisor is None:
+        return in_format(resample(x, windows=windows), data_format)
+    if not divisor > 0:
+        raise ValueError(f"{name}: divisor_override must be positive, got {divisor}.")
+    y = resample(widened(x), windows=windows) * (math.prod(axis.width for axis in windows) / divisor)
+    return in_format(astype(y, x.dtype), data_format)
+
+
+@composite
+def _adaptive_avg_pool(x: Tensor, *, rank: int, output_size: Any, data_format: str) -> Tensor:
+    name = f"adaptive_avg_pool{rank}d"
+    check_float(name, spec_of(x))
+    x = channels_first(name, x, data_format, rank)
+    windows = _adaptive(name, x, output_size)
+    is_global = all(axis.outputs == 1 for axis in windows)
+    return in_format(mean(x, tuple(range(2, x.ndim))) if is_global else resample(x, windows=windows), data_format)
+
+
+def max_pool1d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The maximum of each window of [N, C, L], and with `return_mask` its flat spatial position."""
+    return _maxima(1, x, (kernel_size, stride, padding, ceil_mode), return_mask, "NCL")
+
+
+def max_pool2d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Any:
+    """The maximum of each window of [N, C, H, W], and with `return_mask` its flat spatial position."""
+    return _maxima(2, x, (kernel_size, stride, padding, ceil_mode), return_mask, data_format)
+
+
+def max_pool3d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Any:
+    """The maximum of each window of [N, C, D, H, W], and with `return_mask` its flat spatial position."""
+    return _maxima(3, x, (kernel_size, stride, padding, ceil_mode), return_mask, data_format)
+
+
+def avg_pool1d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    exclusive: bool = True,
+    ceil_mode: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The mean of each window of [N, C, L]; `exclusive` leaves the padding out of the count."""
+    window = frozen((kernel_size, stride, padding, ceil_mode))
+    return _avg_pool(x, rank=1, window=window, exclusive=exclusive, divisor=None, data_format="NCL")
+
+
+def avg_pool2d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    divisor_override: float | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """The mean of each window of [N, C, H, W]; `exclusive` leaves the padding out of the count.
+
+    `divisor_override` multiplies that mean by the kernel's size over the given number.
+    """
+    window = frozen((kernel_size, stride, padding, ceil_mode))
+    return _avg_pool(x, rank=2, window=window, exclusive=exclusive, divisor=divisor_override, data_format=data_format)
+
+
+def avg_pool3d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    divisor_override: float | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Tensor:
+    """The mean of each window of [N, C, D, H, W]; `exclusive` leaves the padding out of the count.
+
+    `divisor_override` multiplies that mean by the kernel's size over the given number.
+    """
+    window = frozen((kernel_size, stride, padding, ceil_mode))
+    return _avg_pool(x, rank=3, window=window, exclusive=exclusive, divisor=divisor_override, data_format=data_format)
+
+
+def adaptive_max_pool1d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+    """`max_pool1d` with the windows that give `output_size`."""
+    return _maxima(1, x, output_size, return_mask, "NCL", is_adaptive=True)
+
+
+def adaptive_max_pool2d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+    """`max_pool2d` with the windows that give `output_size`; None there keeps an axis."""
+    return _maxima(2, x, output_size, return_mask, "NCHW", is_adaptive=True)
+
+
+def adaptive_max_pool3d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+    """`max_pool3d` with the windows that give `output_size`; None there keeps an axis."""
+    return _maxima(3, x, output_size, return_mask, "NCDHW", is_adaptive=True)
+
+
+def adaptive_avg_pool1d(x: Tensor, output_size: Any, name: str | None = None) -> Tensor:
+    """`avg_pool1d` with the windows that give `output_size`."""
+    return _adaptive_avg_pool(x, rank=1, output_size=frozen(output_size), data_format="NCL")
+
+
+def adaptive_avg_pool2d(x: Tensor, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """`avg_pool2d` with the windows that give `output_size`; None there keeps an axis."""
+    return _adaptive_avg_pool(x, rank=2, output_size=frozen(output_size), data_format=data_format)
+
+
+def adaptive_avg_pool3d(x: Tensor, output_size: Any, data_format: str = "NCDHW", name: str | None = None) -> Tensor:
+    """`avg_pool3d` with the windows that give `output_size`; None there keeps an axis."""
+    return _adaptive_avg_pool(x, rank=3, output_size=frozen(output_size), data_format=data_format)

@@ -1,0 +1,135 @@
+"""Resizing images and moving their pixels between space and channels."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from proa._core.primitive import composite
+from proa._core.primitives.movement import reshaped, transpose
+from proa._core.primitives.pooling import resample
+from proa._core.tensor import Tensor
+from proa._ir import taps
+from proa._ir.errors import ShapeError
+from proa._ir.taps import Taps
+from proa.nn.functional._support import channels_first, check_choice, check_rank, frozen, in_format, per_axis
+
+_RANKS = {"nearest": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
+
+
+def _cubic(distance: np.ndarray, a: float = -0.75) -> np.ndarray:
+    """The kernel of cubic convolution (Keys, 1981)."""
+    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+    return np.where(distance <= 1, near, ((distance - 5) * distance + 8) * distance * a - 4 * a)
+
+
+@functools.lru_cache(512)
+def _resizing(size: int, outputs: int, scale: float | None, mode: str, align_corners: bool, align_mode: int) -> Taps:
+    if mode == "area":
+        return taps.adaptive(size, outputs)
+    output = np.arange(outputs)[:, None]
+    step = (size - 1) / max(outputs - 1, 1) if align_corners else 1 / scale if scale else size / outputs
+    if outputs == 1:
+        step = 0  # Paddle's choice: a lone output reads the first input.
+    if mode == "nearest":
+        # In float32 as in Paddle, since rounding decides which pixel is read.
+        index = (output.astype(np.float32) * np.float32(step)).astype(int)
+        return Taps(size, np.minimum(index, size - 1), np.ones(index.shape))
+    from_centres = not align_corners and (align_mode == 0 or mode == "bicubic")
+    source = (output + 0.5) * step - 0.5 if from_centres else output * step
+    if mode != "bicubic":
+        source = np.clip(source, 0, size - 1)
+    index = np.floor(source).astype(int) + (np.arange(-1, 3) if mode == "bicubic" else np.arange(2))
+    weight = _cubic(abs(source - index)) if mode == "bicubic" else 1 - abs(source - index)
+    return Taps(size, np.where(weight == 0, -1, np.clip(index, 0, size - 1)), weight)
+
+
+@composite
+def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
+    size, factor, mode, align_corners, align_mode, data_format, recompute = options
+    check_choice("interpolate", "mode", mode, _RANKS)
+    check_choice("interpolate", "align_mode", align_mode, (0, 1))
+    check_rank(f"interpolate in {mode} mode", x, *_RANKS[mode])
+    if align_corners and mode in ("nearest", "area"):
+        raise ValueError(f"interpolate: align_corners has no meaning in {mode} mode.")
+    x = channels_first("interpolate", x, data_format)
+    old = x.shape[2:]
+    scales: Any = [None] * len(old)
+    if size is None:
+        factors = factor if isinstance(factor, tuple) else (factor,) * len(old)
+        if factor is None or len(factors) != len(old):
+            raise ShapeError(f"interpolate: give size, or a scale_factor for {len(old)} axes; got {factor!r}.")
+        size = [int(np.float32(n) * np.float32(scale)) for n, scale in zip(old, factors)]
+        scales = scales if recompute else factors
+    elif factor is not None:
+        raise ValueError(f"interpolate: give size or scale_factor, not both; got {size} and {factor}.")
+    if 0 in old:
+        raise ShapeError(f"interpolate: x {x.shape} has no pixels.")
+    axes = zip(old, per_axis("interpolate", "the output's size", size, len(old)), scales)
+    windows = tuple(_resizing(*axis, mode, align_corners, align_mode) for axis in axes)
+    return in_format(resample(x, windows=windows), data_format)
+
+
+def interpolate(
+    x: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool = False,
+    align_mode: int = 0,
+    data_format: str | None = None,
+    recompute_scale_factor: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Resize to `size` or by `scale_factor`: "nearest", "linear", "bilinear", "trilinear", "bicubic" or "area".
+
+    `align_corners` maps the corner pixels onto each other. Otherwise `align_mode` 0 scales about the pixels'
+    centres, and 1 about their first corners.
+    """
+    method = mode.lower(), align_corners, align_mode, (data_format or "NCHW").upper(), recompute_scale_factor
+    return _interpolate(x, options=(frozen(size), frozen(scale_factor), *method))
+
+
+def upsample(
+    x: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool = False,
+    align_mode: int = 0,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Another name for `interpolate`."""
+    return interpolate(x, size, scale_factor, mode, align_corners, align_mode, data_format)
+
+
+@composite
+def _shuffle(x: Tensor, *, name: str, factor: int, data_format: str) -> Tensor:
+    x = channels_first(name, x, data_format, 2)
+    (n, c, h, w), (r,) = x.shape, per_axis(name, "the factor", factor, 1)
+    parts, perm, shape = {
+        "pixel_shuffle": ([n, c // r**2, r, r, h, w], (0, 1, 4, 2, 5, 3), [n, c // r**2, h * r, w * r]),
+        "pixel_unshuffle": ([n, c, h // r, r, w // r, r], (0, 1, 3, 5, 2, 4), [n, c * r**2, h // r, w // r]),
+        "channel_shuffle": ([n, r, c // r, h, w], (0, 2, 1, 3, 4), x.shape),
+    }[name]
+    if np.prod(parts) != x.size:
+        raise ShapeError(f"{name}: {c} channels of size {h}x{w} do not divide by the factor {r}.")
+    return in_format(reshaped(transpose(reshaped(x, parts), perm=perm), shape), data_format)
+
+
+def pixel_shuffle(x: Tensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """[N, C * r * r, H, W] to [N, C, H * r, W * r]: channels become blocks of pixels."""
+    return _shuffle(x, name="pixel_shuffle", factor=upscale_factor, data_format=data_format)
+
+
+def pixel_unshuffle(x: Tensor, downscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """The inverse of `pixel_shuffle`."""
+    return _shuffle(x, name="pixel_unshuffle", factor=downscale_factor, data_format=data_format)
+
+
+def channel_shuffle(x: Tensor, groups: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """Interleave the channels of `groups` groups."""
+    return _shuffle(x, name="channel_shuffle", factor=groups, data_format=data_format)

@@ -1,0 +1,22 @@
+"""Rules that give parameters their first values."""
+
+from proa.nn.initializer._base import Initializer, set_global_initializer
+from proa.nn.initializer._fixed import Assign, Bilinear, Constant, Dirac
+from proa.nn.initializer._random import (
+    KaimingNormal,
+    KaimingUniform,
+    Normal,
+    Orthogonal,
+    TruncatedNormal,
+    Uniform,
+    XavierNormal,
+    XavierUniform,
+    calculate_gain,
+)
+
+__all__ = [
+    "Initializer", "set_global_initializer", "calculate_gain",
+    "Constant", "Assign", "Dirac", "Bilinear",
+    "Normal", "TruncatedNormal", "Uniform", "Orthogonal",
+    "XavierNormal", "XavierUniform", "KaimingNormal", "KaimingUniform",
+]  # fmt: skip
