@@ -13,6 +13,7 @@ from proa._core.autograd.leaves import clear_grad
 from proa._core.tensor import Tensor
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError
+from proa.device._places import is_device, resolve
 from proa.nn import _state
 from proa.nn._members import TABLES, Hook, HookRemoveHelper, Members
 from proa.nn._parameter import Parameter, make_parameter, unique_name
@@ -316,10 +317,9 @@ class Layer:
         self, device: Any = None, dtype: Any = None, blocking: bool | None = None, non_blocking: bool | None = None
     ) -> Self:
         """Move to `device` and convert to `dtype`, in place."""
-        if dtype is None and any(device in (known, known.name) for known in dtypes.ALL):
+        if dtype is None and not is_device(device) and any(device in (known, known.name) for known in dtypes.ALL):
             device, dtype = None, device
-        if device is not None and "cpu" not in str(device).lower():
-            raise ValueError(f"{type(self).__name__}.to: the device {device!r} is not available.")
+        resolve(f"{type(self).__name__}.to", device)
         return self if dtype is None else self.astype(dtype)
 
     def extra_repr(self) -> str:

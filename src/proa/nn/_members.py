@@ -37,7 +37,7 @@ class Members(OrderedDict[str, Any]):
         super().__delitem__(name)
         self._mirror(name).pop(name, None)
 
-    def pop(self, name: str, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, name: str, *default: Any) -> Any:
         if name in self:
             self._mirror(name).pop(name, None)
         return super().pop(name, *default)

@@ -9,10 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from proa._core.operands import as_tensor
-from proa._core.tensor import Tensor, filled, from_array, new_object, read
+from proa._core.tensor import Tensor, filled, new_object
 from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.spec import Shape, Spec
@@ -92,33 +90,8 @@ class Parameter(Tensor):
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
 
-    def _settings(self) -> dict[str, Any]:
-        """Everything but the elements, the gradient and the ties to other tensors."""
-        return {key: value for key, value in vars(self).items() if key not in _NOT_COPIED}
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
-        clone = memo[id(self)] = new_object(type(self))
-        clone._value, clone._node = self._value, None
-        vars(clone).update(copy.deepcopy(self._settings(), memo), name=unique_name(f"{self.name}_deepcopy"))
-        return clone
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _restored, (type(self), read(self), self._value.spec.order, self._settings())
-
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
-
-    __str__ = __repr__
-
-
-_NOT_COPIED = frozenset(["_value", "_node", "_grad", "_grad_rows", "_hooks", "_link", "_views"])
-
-
-def _restored(kind: type[Parameter], array: np.ndarray, order: Shape, settings: dict[str, Any]) -> Parameter:
-    parameter = new_object(kind)
-    parameter._value, parameter._node = from_array(array, order)._value, None
-    vars(parameter).update(settings)
-    return parameter
 
 
 def make_parameter(

@@ -61,7 +61,7 @@ def relu6(x: Tensor, name: str | None = None) -> Tensor:
 
 @formula
 def _leaky_relu(x: Tensor, slope: Tensor) -> Tensor:
-    return e.where(x > 0, x, x * slope)
+    return e.where(x < 0, x * slope, x)
 
 
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
@@ -72,9 +72,9 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
 @formula
 def _prelu(x: Tensor, weight: Tensor, *, data_format: str) -> Tensor:
     if weight.size == 1:
-        return _leaky_relu(x, reshaped(weight, ()))
+        return e.where(x > 0, x, x * reshaped(weight, ()))
     x = channels_first("prelu", x, data_format)
-    return in_format(_leaky_relu(x, per_channel("prelu", "weight", weight, x)), data_format)
+    return in_format(e.where(x > 0, x, x * per_channel("prelu", "weight", weight, x)), data_format)
 
 
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
@@ -231,20 +231,25 @@ def hardswish(x: Tensor, name: str | None = None) -> Tensor:
 
 
 @formula
-def _shrink(x: Tensor, threshold: Tensor, *, is_soft: bool) -> Tensor:
-    return select(e.abs_(x) <= threshold, 0, e.where(x > 0, x - threshold, x + threshold) if is_soft else x)
+def _hardshrink(x: Tensor, threshold: Tensor) -> Tensor:
+    return select(e.abs_(x) < threshold, 0, x)
 
 
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
-    """`x` where |x| is above `threshold`, and 0 elsewhere."""
-    return _shrink(x, number(threshold, x), is_soft=False)
+    """`x` where |x| is at least `threshold`, and 0 elsewhere."""
+    return _hardshrink(x, number(threshold, x))
+
+
+@formula
+def _softshrink(x: Tensor, threshold: Tensor) -> Tensor:
+    return select(e.abs_(x) <= threshold, 0, e.where(x > 0, x - threshold, x + threshold))
 
 
 def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """`x` moved towards 0 by `threshold`, and no further than 0."""
     if threshold < 0:
         raise ValueError(f"softshrink: threshold must not be negative, got {threshold}.")
-    return _shrink(x, number(threshold, x), is_soft=True)
+    return _softshrink(x, number(threshold, x))
 
 
 @formula
@@ -335,5 +340,10 @@ def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return changing
 
 
-relu_, tanh_, elu_, leaky_relu_ = map(_in_place, (relu, tanh, elu, leaky_relu))
-hardtanh_, thresholded_relu_, softmax_ = map(_in_place, (hardtanh, thresholded_relu, softmax))
+relu_ = _in_place(relu)
+tanh_ = _in_place(tanh)
+elu_ = _in_place(elu)
+leaky_relu_ = _in_place(leaky_relu)
+hardtanh_ = _in_place(hardtanh)
+thresholded_relu_ = _in_place(thresholded_relu)
+softmax_ = _in_place(softmax)

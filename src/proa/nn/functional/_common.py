@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from proa._core import views
@@ -12,7 +11,7 @@ from proa._core.primitives import elementwise as e
 from proa._core.primitives.lookup import checked, scatter, take
 from proa._core.primitives.matmul import matmul
 from proa._core.primitives.movement import broadcast, iota, moveaxis, reshaped
-from proa._core.primitives.reduction import max_, min_, sum_
+from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor, filled, read, scalar, spec_of, wrap
 from proa._ir import dtypes
 from proa._ir.dtypes import DType
@@ -20,6 +19,7 @@ from proa._ir.errors import RangeError, ShapeError
 from proa._ir.spec import Spec
 from proa.nn.functional._activation import select
 from proa.nn.functional._support import formula, frozen, number
+from proa.tensor._norms import vector_norm
 
 
 @composite
@@ -72,7 +72,7 @@ def _without_padding(ids: Tensor, *, row: int) -> Tensor:
 @composite
 def _renormed(weight: Tensor, ids: Tensor, limit: Tensor, *, p: float) -> Tensor:
     rows = e.widened(take(weight, ids, axis=0))
-    norm = vector_norm(rows, p, ids.ndim)
+    norm = vector_norm(rows, p, -1, keepdim=True)
     shrunk = e.astype(e.where(norm > limit, rows * (limit / (norm + 1e-7)), rows), weight.dtype)
     return e.commit(weight, scatter(weight, ids, shrunk, axis=0, add=False))
 
@@ -156,17 +156,6 @@ def label_smooth(
     return _label_smooth(label, number(epsilon, label), *([] if prior_dist is None else [prior_dist]))
 
 
-def vector_norm(x: Tensor, p: float, axis: int) -> Tensor:
-    """The p-norm along `axis`, which is kept. The gradient at a vector of zeros is zero."""
-    axes = (axis,) if x.ndim else ()
-    if math.isinf(p):
-        return (max_ if p > 0 else min_)(e.abs_(x), axes=axes)
-    if p in (0, 1):
-        return sum_(e.abs_(x) if p else e.astype(x != 0, x.dtype), axes=axes)
-    total = sum_(x * x if p == 2 else e.abs_(x) ** float(p), axes=axes)
-    return select(total == 0, 0, select(total == 0, 1, total) ** (1 / p))
-
-
 def _without_axis(x: Tensor, axis: int) -> Tensor:
     return reshaped(x, x.shape[:axis] + x.shape[axis + 1 :])
 
@@ -174,7 +163,7 @@ def _without_axis(x: Tensor, axis: int) -> Tensor:
 @formula
 def _normalize(x: Tensor, *, p: float, axis: int, epsilon: float) -> Tensor:
     axis = 0 if x.ndim == 1 and axis == 1 else check_axis("normalize", axis, x.ndim)
-    norm = vector_norm(x, p, axis)
+    norm = vector_norm(x, p, axis, keepdim=True)
     return x / select(norm < epsilon, epsilon, norm)
 
 
@@ -200,9 +189,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) 
 
 @formula
 def _pairwise_distance(x: Tensor, y: Tensor, *, p: float, epsilon: float, keepdim: bool) -> Tensor:
-    difference = x - y + epsilon
-    distance = vector_norm(difference, p, difference.ndim - 1)
-    return distance if keepdim else reshaped(distance, distance.shape[:-1])
+    return vector_norm(x - y + epsilon, p, -1, keepdim)
 
 
 def pairwise_distance(

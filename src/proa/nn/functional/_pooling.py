@@ -25,12 +25,14 @@ def _sliding(name: str, x: Tensor, window: tuple[Any, ...], data_format: str, di
         reach = n + sum(pad) - k + (s - 1 if ceil_mode else 0)
         # Paddle rounds towards zero, so a kernel that overhangs by less than a stride still gives one output.
         outputs = max(reach, 0) // s + 1
-        if reach <= -s or not n or pad[0] >= k or (outputs - 1) * s - pad[0] >= n:
+        sees_only_padding = pad[0] >= k or (outputs - 1) * s - pad[0] >= n
+        if reach <= -s or not n or (sees_only_padding and divisor != "padded"):
             raise ShapeError(
                 f"{name}: kernel {list(kernel)}, stride {list(stride)}, padding {padding} and ceil_mode={ceil_mode} "
                 f"leave no window, or one that lies wholly in the padding, on the size {list(size)}."
             )
-        windows.append(taps.sliding(n, outputs, k, s, pad, 1, divisor))
+        # Where padding counts towards a mean, Paddle counts the width before the input on both sides.
+        windows.append(taps.sliding(n, outputs, k, s, (pad[0], pad[0]), 1, divisor))
     return tuple(windows)
 
 

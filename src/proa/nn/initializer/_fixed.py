@@ -50,7 +50,8 @@ class Dirac(Initializer):
         filters, channels, *taps = spec.shape
         weights = np.zeros((self._groups, filters // self._groups, channels, *taps), np.float32)
         diagonal = np.arange(min(weights.shape[1:3]))
-        weights[:, diagonal, diagonal, *(size // 2 for size in taps)] = 1
+        centres: Any = (slice(None), diagonal, diagonal, *(size // 2 for size in taps))
+        weights[centres] = 1
         return from_array(weights.reshape(spec.shape))
 
 
