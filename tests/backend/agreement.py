@@ -6,7 +6,7 @@ import itertools
 from unittest import mock
 
 import support
-from backend.programs import Source
+from backend.source import Source
 
 from proa._backends.cpu import memory
 from proa._core.tensor import read
