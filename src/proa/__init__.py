@@ -35,6 +35,7 @@ newaxis = None
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
+    "metric",
     "autograd", "compat", "device", "jit", "linalg", "nn", "optimizer", "regularizer", "static", "utils", "version",
 )  # fmt: skip
 _LATE_NAMES = {
