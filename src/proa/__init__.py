@@ -35,10 +35,12 @@ newaxis = None
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
+    "io",
     "metric",
     "autograd", "compat", "device", "jit", "linalg", "nn", "optimizer", "regularizer", "static", "utils", "version",
 )  # fmt: skip
 _LATE_NAMES = {
+    "batch": "io._readers",
     "ParamAttr": "nn._parameter",
     "create_parameter": "nn._parameter",
     "from_dlpack": "utils.dlpack",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+import sys
 
 from proa._ir import settings
 from proa._ir.graph import Graph, Plan, Var
@@ -16,3 +18,10 @@ def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> Plan:
     """Prepare `graph`, fused across ops if `whole`. The plan may overwrite the inputs in `spare`."""
     plan: Plan = importlib.import_module(_MODULES[current]).make_plan(graph, spare, whole=whole)
     return plan
+
+
+def use_one_thread() -> None:
+    """Have the plans made from now on run on the calling thread alone."""
+    os.environ["PROA_THREADS"] = "1"
+    if host := sys.modules.get("proa._backends.cpu.host"):
+        host.thread_count.cache_clear()

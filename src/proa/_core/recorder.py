@@ -176,6 +176,7 @@ class _State(threading.local):
     def __init__(self) -> None:
         self.recorder: Any = Recorder()  # a Tracer while a function is being traced
         self.grad_enabled = True
+        self.fork_cuts = True  # False where the child sets the pending graph aside, as a loader's worker does
 
 
 _recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
@@ -192,7 +193,8 @@ def run_pending_checks() -> None:
 
 def _before_fork() -> None:
     lock.acquire()
-    synchronize("fork")
+    if state.fork_cuts:
+        synchronize("fork")
 
 
 atexit.register(run_pending_checks)

@@ -1,0 +1,32 @@
+"""Datasets, samplers and the loader that turns them into batches of tensors."""
+
+from proa.io import dataloader
+from proa.io._datasets import (
+    ChainDataset,
+    ComposeDataset,
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
+from proa.io._loader import DataLoader
+from proa.io._samplers import (
+    BatchSampler,
+    DistributedBatchSampler,
+    RandomSampler,
+    Sampler,
+    SequenceSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+from proa.io._worker import get_worker_info
+
+__all__ = [
+    "Dataset", "IterableDataset", "TensorDataset", "ComposeDataset", "ChainDataset", "ConcatDataset", "Subset",
+    "random_split",
+    "Sampler", "SequenceSampler", "RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler", "BatchSampler",
+    "DistributedBatchSampler",
+    "DataLoader", "get_worker_info", "dataloader",
+]  # fmt: skip

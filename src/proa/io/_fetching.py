@@ -1,0 +1,80 @@
+"""Makes batches from a dataset, in the same way in the main process and in a worker."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from proa._core.recorder import computed
+from proa._core.tensor import Tensor, from_array, wrap
+from proa.io._datasets import gathered
+from proa.io._readers import chunks
+from proa.io.dataloader.collate import default_collate_fn
+
+
+class Exhausted:
+    """The class itself stands for the end of a stream, since it keeps its identity through a pickle."""
+
+
+class Recipe(NamedTuple):
+    dataset: Any
+    collate_fn: Callable[[Any], Any] | None
+    is_stream: bool
+    is_batched: bool
+    stream_batch_size: int | None
+    drop_last: bool
+
+
+class Fetcher:
+    """One pass over a dataset."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+
+    @functools.cached_property
+    def _stream(self) -> Iterator[Any]:
+        dataset, size = self.recipe.dataset, self.recipe.stream_batch_size
+        return iter(dataset) if size is None else chunks(dataset, size, self.recipe.drop_last)
+
+    def fetch(self, indices: Any) -> Any:
+        """The batch at `indices`; of a stream, the next one or `Exhausted`."""
+        dataset, collate, is_stream, is_batched, _, _ = self.recipe
+        try:
+            if is_stream:
+                if (samples := next(self._stream, Exhausted)) is Exhausted:
+                    return Exhausted
+            elif not is_batched:
+                samples = dataset[indices]
+            elif collate is None and (batch := gathered(dataset, indices)) is not None:
+                return batch
+            else:
+                samples = [dataset[index] for index in indices]
+            if collate is not None:
+                return collate(samples)
+            return default_collate_fn(samples) if is_batched else samples
+        except StopIteration as error:  # which the loop would take for the end of the epoch
+            raise RuntimeError("DataLoader: the dataset or collate_fn raised StopIteration.") from error
+
+
+def map_leaves(function: Callable[[Any], Any], batch: Any) -> Any:
+    """`batch` with `function` of everything in its lists, tuples and dicts. Tuples become lists, as in Paddle."""
+    if isinstance(batch, (list, tuple)):
+        return [map_leaves(function, item) for item in batch]
+    if type(batch) is not np.ndarray and isinstance(batch, Mapping):
+        return {key: map_leaves(function, item) for key, item in batch.items()}
+    return function(batch)
+
+
+def holds_numbers(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and (leaf.dtype.kind in "biufc" or leaf.dtype.name == "bfloat16")
+
+
+def delivered(leaf: Any) -> Any:
+    """An array or tensor as a computed tensor with no history; anything else as it is."""
+    if isinstance(leaf, Tensor):
+        computed(leaf._value)
+        return wrap(leaf._value)
+    return from_array(leaf) if holds_numbers(leaf) else leaf
