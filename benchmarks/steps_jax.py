@@ -8,7 +8,7 @@ import numpy as np
 import optax
 import workloads
 from jax import lax
-from jax.nn import gelu, relu, sigmoid
+from jax.nn import gelu, relu, relu6, sigmoid
 
 
 class Parameters:
@@ -29,9 +29,14 @@ def dense(p, x, n):
     return x @ p(x.shape[-1], n) + p(n, fill=0)
 
 
-def conv(p, x, n, size, stride=1, pad=0):
+def conv(p, x, n, size, stride=1, pad=0, groups=1):
     return lax.conv_general_dilated(
-        x, p(size, size, x.shape[-1], n), (stride, stride), [(pad, pad)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+        x,
+        p(size, size, x.shape[-1] // groups, n),
+        (stride, stride),
+        [(pad, pad)] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=groups,
     )
 
 
@@ -46,8 +51,8 @@ def norm(p, x, axes):
     return x * p(x.shape[-1], fill=1) + p(x.shape[-1], fill=0)
 
 
-def conv_bn(p, x, n, size, stride=1):
-    return norm(p, conv(p, x, n, size, stride, size // 2), (0, 1, 2))
+def conv_bn(p, x, n, size, stride=1, groups=1):
+    return norm(p, conv(p, x, n, size, stride, size // 2, groups), (0, 1, 2))
 
 
 def head(p, x, *widths, act=relu):
@@ -85,13 +90,47 @@ def lstm_lm(p, x):
     return dense(p, x.swapaxes(0, 1).reshape(-1, 200), 10_000)
 
 
-def transformer(p, x):
-    x = p(2_000, 256)[x]
-    for _ in range(4):
-        q, k, v = (dense(p, x, 256).reshape(16, 128, 4, 64) for _ in range(3))
-        x = norm(p, x + dense(p, jax.nn.dot_product_attention(q, k, v).reshape(x.shape), 256), -1)
-        x = norm(p, x + head(p, x, 1024, 256, act=partial(gelu, approximate=False)), -1)
-    return dense(p, x.reshape(-1, 256), 2_000)
+def encoder(p, x, width, layers):
+    x = p(2_000, width)[x]
+    for _ in range(layers):
+        q, k, v = (dense(p, x, width).reshape(*x.shape[:2], 4, -1) for _ in range(3))
+        x = norm(p, x + dense(p, jax.nn.dot_product_attention(q, k, v).reshape(x.shape), width), -1)
+        x = norm(p, x + head(p, x, 4 * width, width, act=partial(gelu, approximate=False)), -1)
+    return x
+
+
+def mobilenet_v2(p, x):
+    x = relu6(conv_bn(p, x, 32, 3, 2))
+    for expansion, width, blocks, first_stride in workloads.MOBILENET_STAGES:
+        for stride in [first_stride] + [1] * (blocks - 1):
+            wide = x.shape[-1] * expansion
+            y = relu6(conv_bn(p, x, wide, 1)) if expansion > 1 else x
+            y = conv_bn(p, relu6(conv_bn(p, y, wide, 3, stride, wide)), width, 1)
+            x = x + y if x.shape == y.shape else y
+    return dense(p, relu6(conv_bn(p, x, 1280, 1)).mean((1, 2)), 10)
+
+
+def unet(p, x):
+    def double_conv(x, n):
+        return relu(conv_bn(p, relu(conv_bn(p, x, n, 3)), n, 3))
+
+    skips = []
+    for n in workloads.UNET_WIDTHS:
+        skips.append(double_conv(pool(skips[-1], 2) if skips else x, n))
+    x = skips.pop()
+    for n in workloads.UNET_WIDTHS[-2::-1]:
+        x = lax.conv_transpose(x, p(2, 2, 2 * n, n), (2, 2), "VALID") + p(n, fill=0)
+        x = double_conv(jnp.concatenate([skips.pop(), x], -1), n)
+    return dense(p, x, 4).reshape(-1, 4)
+
+
+def gru_loop(p, x):
+    wx, bx, wh, bh, h = p(64, 768), p(768, fill=0), p(256, 768), p(768, fill=0), jnp.zeros((len(x), 256))
+    for t in range(x.shape[1]):
+        (xr, xz, xn), (hr, hz, hn) = jnp.split(x[:, t] @ wx + bx, 3, 1), jnp.split(h @ wh + bh, 3, 1)
+        z = sigmoid(xz + hz)
+        h = (1 - z) * jnp.tanh(xn + sigmoid(xr + hr) * hn) + z * h
+    return dense(p, h, 10)
 
 
 MOMENTUM, ADAM = optax.sgd(1e-3, 0.9), optax.adam(1e-4)
@@ -103,7 +142,11 @@ SETUPS = {
     "resnet50": (resnet50, MOMENTUM),
     "bow": (lambda p, x: head(p, jnp.tanh(p(100_000, 128)[x].mean(1)), 96, 2, act=jnp.tanh), optax.adagrad(1e-3)),
     "lstm_lm": (lstm_lm, optax.chain(optax.clip_by_global_norm(5.0), optax.sgd(0.1))),
-    "transformer": (transformer, optax.adamw(1e-4)),
+    "transformer": (lambda p, x: dense(p, encoder(p, x, 256, 4).reshape(-1, 256), 2_000), optax.adamw(1e-4)),
+    "mobilenet_v2": (mobilenet_v2, MOMENTUM),
+    "unet": (unet, ADAM),
+    "gru_loop": (gru_loop, ADAM),
+    "changing_length": (lambda p, x: dense(p, encoder(p, x, 128, 2).mean(1), 10), ADAM),
 }
 
 

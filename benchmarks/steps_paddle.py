@@ -6,8 +6,10 @@ import workloads
 from paddle import nn, optimizer
 
 
-def conv_bn(c_in, c_out, size, stride=1):
-    return nn.Sequential(nn.Conv2D(c_in, c_out, size, stride, size // 2, bias_attr=False), nn.BatchNorm2D(c_out))
+def conv_bn(c_in, c_out, size, stride=1, groups=1):
+    return nn.Sequential(
+        nn.Conv2D(c_in, c_out, size, stride, size // 2, groups=groups, bias_attr=False), nn.BatchNorm2D(c_out)
+    )
 
 
 class Bottleneck(nn.Layer):
@@ -65,6 +67,79 @@ def transformer():
     )
 
 
+class InvertedResidual(nn.Layer):
+    def __init__(self, c_in, c_out, expansion, stride):
+        super().__init__()
+        wide = c_in * expansion
+        expand = [conv_bn(c_in, wide, 1), nn.ReLU6()] if expansion > 1 else []
+        self.body = nn.Sequential(*expand, conv_bn(wide, wide, 3, stride, wide), nn.ReLU6(), conv_bn(wide, c_out, 1))
+        self.has_skip = c_in == c_out and stride == 1
+
+    def forward(self, x):
+        return x + self.body(x) if self.has_skip else self.body(x)
+
+
+def mobilenet_v2():
+    layers, c_in = [conv_bn(3, 32, 3, 2), nn.ReLU6()], 32
+    for expansion, width, blocks, stride in workloads.MOBILENET_STAGES:
+        for i in range(blocks):
+            layers.append(InvertedResidual(c_in, width, expansion, stride if i == 0 else 1))
+            c_in = width
+    head = conv_bn(c_in, 1280, 1), nn.ReLU6(), nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Linear(1280, 10)
+    return nn.Sequential(*layers, *head)
+
+
+def double_conv(c_in, c_out):
+    return nn.Sequential(conv_bn(c_in, c_out, 3), nn.ReLU(), conv_bn(c_out, c_out, 3), nn.ReLU())
+
+
+class UNet(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        widths = workloads.UNET_WIDTHS
+        self.down = nn.LayerList(double_conv(a, b) for a, b in zip([3, *widths], widths))
+        self.grow = nn.LayerList(nn.Conv2DTranspose(2 * n, n, 2, 2) for n in widths[-2::-1])
+        self.up = nn.LayerList(double_conv(2 * n, n) for n in widths[-2::-1])
+        self.head = nn.Conv2D(widths[0], 4, 1)
+
+    def forward(self, x):
+        skips = []
+        for block in self.down:
+            skips.append(block(F.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for grow, block in zip(self.grow, self.up):
+            x = block(paddle.concat([skips.pop(), grow(x)], 1))
+        return self.head(x).transpose([0, 2, 3, 1]).reshape([-1, 4])
+
+
+class GruLoop(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.from_input, self.from_state, self.head = nn.Linear(64, 768), nn.Linear(256, 768), nn.Linear(256, 10)
+
+    def forward(self, x):
+        h = paddle.zeros([x.shape[0], 256])
+        for t in range(x.shape[1]):
+            (xr, xz, xn), (hr, hz, hn) = self.from_input(x[:, t]).chunk(3, 1), self.from_state(h).chunk(3, 1)
+            z = F.sigmoid(xz + hz)
+            h = (1 - z) * paddle.tanh(xn + F.sigmoid(xr + hr) * hn) + z * h
+        return self.head(h)
+
+
+class Classifier(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        block = nn.TransformerEncoderLayer(128, 4, 512, dropout=0.0, activation="gelu")
+        self.embed, self.encoder, self.head = (
+            nn.Embedding(2_000, 128),
+            nn.TransformerEncoder(block, 2),
+            nn.Linear(128, 10),
+        )
+
+    def forward(self, x):
+        return self.head(self.encoder(self.embed(x)).mean(1))
+
+
 def momentum(p):
     return optimizer.Momentum(1e-3, 0.9, parameters=p)
 
@@ -97,6 +172,10 @@ SETUPS = {
     "bow": (Bow, lambda p: optimizer.Adagrad(1e-3, parameters=p)),
     "lstm_lm": (LstmLm, lambda p: optimizer.SGD(0.1, parameters=p, grad_clip=nn.ClipGradByGlobalNorm(5.0))),
     "transformer": (transformer, lambda p: optimizer.AdamW(1e-4, parameters=p)),
+    "mobilenet_v2": (mobilenet_v2, momentum),
+    "unet": (UNet, adam),
+    "gru_loop": (GruLoop, adam),
+    "changing_length": (Classifier, adam),
 }
 
 

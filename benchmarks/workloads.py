@@ -21,15 +21,34 @@ WORKLOADS = {
     "bow": ((128, 64), 100_000, (128,), 2),
     "lstm_lm": ((20, 20), 10_000, (400,), 10_000),
     "transformer": ((16, 128), 2_000, (2048,), 2_000),
+    "mobilenet_v2": ((8, 3, 224, 224), None, (8,), 10),
+    "unet": ((4, 3, 128, 128), None, (4 * 128 * 128,), 4),
+    "gru_loop": ((32, 40, 64), None, (32,), 10),
+    "changing_length": ((8, None), 2_000, (8,), 10),
 }
 RESNET50_STAGES = [(64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)]  # width, blocks, stride
+# expansion, width, blocks, stride
+MOBILENET_STAGES = [
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+]
+UNET_WIDTHS = [32, 64, 128, 256]
 BATCHES = 4
+# For the None in a shape: every length from 32 to 223 once, in an order whose every stretch has about the same median.
+LENGTHS = [32 + step * 73 % 192 for step in range(192)]
+FIXED_STEPS = {"changing_length": 43}  # Its steps differ, so every framework must take the same ones.
 
 
 def batches(name):
     shape, vocabulary, label_shape, classes = WORKLOADS[name]
     rng = np.random.default_rng(0)
-    for _ in range(BATCHES):
+    sizes = [[length if n is None else n for n in shape] for length in LENGTHS] if None in shape else [shape] * BATCHES
+    for shape in sizes:
         x = rng.integers(vocabulary, size=shape) if vocabulary else rng.standard_normal(shape, np.float32)
         yield x, rng.integers(classes, size=label_shape)
 
@@ -43,13 +62,13 @@ def main(make_step):
 
     def run():
         start = time.perf_counter()
-        losses.append(float(step(*data[len(times) % BATCHES])))
+        losses.append(float(step(*data[len(times) % len(data)])))
         times.append(time.perf_counter() - start)
 
     for _ in range(3):
         run()
     deadline = time.perf_counter() + seconds
-    while len(times) < 7 or time.perf_counter() < deadline:
+    while len(times) < FIXED_STEPS.get(name, 7) or (name not in FIXED_STEPS and time.perf_counter() < deadline):
         run()
     if not np.isfinite(losses).all() or losses[BATCHES] == losses[0]:
         sys.exit(f"{name} is not training: {losses[:8]}")

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from proa._ir.graph import Graph, Node, Var
 from proa._ir.spec import Shape, Spec
 
-_CHEAP = {
+CHEAP = {
     "add", "subtract", "multiply", "neg", "abs", "relu", "maximum", "minimum", "cast", "where",
     "equal", "not_equal", "less_than", "less_equal", "bitwise_and", "bitwise_or", "bitwise_not",
 }  # fmt: skip
-_MAX_RECOMPUTED = 8  # ops in one expression
+MAX_RECOMPUTED = 8  # ops in one expression
 _MAX_NODES, _MAX_READS = 48, 32
 # A loop moves past at most this many other kernels: any further, and values would outlive their use.
 _MAX_DISTANCE = 1
@@ -98,7 +98,7 @@ class _Fuser:
         (out,) = node.outputs
         users, spec = self.users[out], out.spec
         self.costs[out] = 1 + sum(self.costs[var] for var in node.inputs if var in self.recomputed)
-        if node.op.name not in _CHEAP or out in self.outputs or self.costs[out] > _MAX_RECOMPUTED:
+        if node.op.name not in CHEAP or out in self.outputs or self.costs[out] > MAX_RECOMPUTED:
             return False
         for user in users:
             if user.op.kind not in ("elementwise", "reduction") or not (self.whole or user.origin is node.origin):

@@ -32,11 +32,12 @@ class _Rewriter:
             origin = Node(op, ())
         if not self.keeps(op) and (expansion := op.expansion()) is not None:
             return self.inline(expansion, inputs, site, origin)
-        key = (op.key, *inputs)
-        if op.kind == "check" or key not in self.seen:
-            self.seen[key] = Node(op, inputs, site, origin)
-            self.nodes.append(self.seen[key])
-        return self.seen[key].outputs
+        # Widening a 16-bit value again in each op costs less than keeping the wide copy from one to the next.
+        key = (op.key, origin if op.name == "cast" and op.inputs[0].dtype.is_half else None, *inputs)
+        if op.kind == "check" or (made := self.seen.get(key)) is None:
+            made = self.seen[key] = Node(op, inputs, site, origin)
+            self.nodes.append(made)
+        return made.outputs
 
     def rewrite(self, graph: Graph) -> Graph:
         outputs = self.inline(graph, graph.inputs, None, None)

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from proa._core.autocast import as_one_op
 from proa._core.operands import floating, promoted
 from proa._core.primitive import Primitive
 from proa._core.primitives import elementwise as e
+from proa._core.primitives.lookup import checked_divisor
 from proa._core.tensor import Tensor
 from proa._core.views import alias
 
@@ -22,11 +24,20 @@ def promoting(primitive: Primitive) -> Binary:
     return lambda x, y: primitive(*promoted(x, y))
 
 
+def _dividing(primitive: Primitive) -> Binary:
+    def function(x: Any, y: Any) -> Tensor:
+        x, y = promoted(x, y)
+        return primitive(x, checked_divisor(primitive.name, y))
+
+    return function
+
+
 def divide(x: Any, y: Any) -> Tensor:
     x, y = promoted(x, y)
     return e.divide(floating(x), floating(y))
 
 
+@as_one_op("power")
 def power(x: Any, y: Any) -> Tensor:
     """x ** y. Common exponents are structure: they become products and roots."""
     base, exponent = promoted(x, y)
@@ -53,8 +64,8 @@ ARITHMETIC: dict[str, Binary] = {
     "sub": promoting(e.subtract),
     "mul": promoting(e.multiply),
     "truediv": divide,
-    "floordiv": promoting(e.floor_divide),
-    "mod": promoting(e.remainder),
+    "floordiv": _dividing(e.floor_divide),
+    "mod": _dividing(e.remainder),
     "pow": power,
     "and": promoting(e.bitwise_and),
     "or": promoting(e.bitwise_or),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,10 @@ from proa._ir.graph import Graph, Op
 from proa._ir.spec import Spec
 
 REGISTRY: dict[str, Primitive] = {}
+
+_is_constant = operator.attrgetter("stop_gradient")
+_MAX_OPS = 8192
+_ops: dict[tuple[Primitive, Attrs, tuple[Spec, ...]], Op] = {}
 
 
 class Primitive:
@@ -32,6 +37,7 @@ class Primitive:
     saves_inputs = False
     saves_outputs: tuple[int, ...] = ()
     has_many_outputs = False
+    commits = False  # whether it is a whole optimizer step
     expand: Any = None
 
     def __init__(self, name: str, *, register: bool = True) -> None:
@@ -58,9 +64,17 @@ class Primitive:
         return None if self.expand is None else trace(functools.partial(self.expand, **op.attrs), op.inputs)
 
     def specialize(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
-        return _specialize(self, attrs, specs)
+        key = self, attrs, specs
+        if (op := _ops.get(key)) is None:
+            op = _specialize(*key)
+            if len(_ops) >= _MAX_OPS:
+                _ops.clear()
+            _ops[key] = op
+        return op
 
     def __call__(self, *tensors: Tensor, **attrs: Any) -> Tensor:
+        if state.policy is not None:
+            tensors = state.policy.operands(self.name, tensors)
         values, parents, tracked = [], [], False
         for tensor in tensors:
             values.append(tensor._value)
@@ -79,9 +93,11 @@ class Primitive:
 
     def many(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
         """Apply a primitive that has several outputs."""
+        if state.policy is not None:
+            tensors = state.policy.operands(self.name, tensors)
         values = [tensor._value for tensor in tensors]
         op, results = state.recorder.record(self, tuple(attrs.items()), values)
-        if not state.grad_enabled or all(tensor.stop_gradient for tensor in tensors):
+        if not state.grad_enabled or all(map(_is_constant, tensors)):
             return [wrap(result) for result in results]
         parents = [None if tensor.stop_gradient else tensor._node or tensor for tensor in tensors]
         saved = (values if self.saves_inputs else []) + [results[index] for index in self.saved_outputs(op)]
@@ -95,7 +111,6 @@ class Primitive:
         return self.name
 
 
-@functools.lru_cache(4096)
 def _specialize(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
     op = Op(primitive, dict(attrs), specs, ())
     outputs = primitive.infer(*specs, **op.attrs)
@@ -142,6 +157,7 @@ class Call(Primitive):
     def __init__(self, name: str, function: Callable[..., Sequence[Tensor]], values: Sequence[Value]) -> None:
         super().__init__(name, register=False)
         self.graph = trace(function, [value.spec for value in values])
+        self.commits = any(node.op.name == "commit" for node in self.graph.nodes)
 
     def specialize(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
         assert specs == tuple(var.spec for var in self.graph.inputs), f"{self.name} was traced for other specs"

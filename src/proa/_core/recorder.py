@@ -73,7 +73,13 @@ class Recorder:
                 else:
                     key.append(value.spec if type(value.data) is Buffer else _as_input(value))
                     slots[value] = len(slots)
-            step = parent.children.get(tuple(key)) or _new_step(parent, primitive, attrs, values, key)
+            step = parent.children.get(tuple(key))
+            if step is None:
+                if primitive.commits and trie.keeps_changing_shape(parent):
+                    # The update is the same for every shape, so on its own it needs no new plan.
+                    self.run("changing shapes")
+                    return self.record(primitive, attrs, values)
+                step = _new_step(parent, primitive, attrs, values, key)
             op: Any = step.op
             results = []
             for spec in op.outputs:
@@ -177,6 +183,7 @@ class _State(threading.local):
         self.recorder: Any = Recorder()  # a Tracer while a function is being traced
         self.grad_enabled = True
         self.fork_cuts = True  # False where the child sets the pending graph aside, as a loader's worker does
+        self.policy: Any = None  # of mixed precision, see autocast
 
 
 _recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()

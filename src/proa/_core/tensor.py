@@ -11,7 +11,7 @@ from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.buffer import Buffer, check_fits
 from proa._ir.dtypes import DType
-from proa._ir.errors import ShapeError
+from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.graph import Number
 from proa._ir.spec import Shape, Spec
 
@@ -26,6 +26,7 @@ class Tensor:
     _node: TapeNode | None = None  # the op that made it, when gradients flow through that op
     _grad: Tensor | None = None
     _grad_rows: Any = None  # a row-sparse gradient, see autograd.leaves
+    _has_wide_grad = False  # a 16-bit leaf whose gradient accumulates in float32
     _hooks: Any = None
     _link: Any = None  # how a view derives from its base, see views
     _views: Any = None
@@ -98,6 +99,13 @@ def wrap(value: Value, node: TapeNode | None = None) -> Tensor:
     tensor._node = node
     tensor.stop_gradient = node is None
     return tensor
+
+
+def explain_non_tensor(name: str, error: AttributeError) -> None:
+    """Raise a clear error if `error` came from treating something else as a tensor."""
+    if error.name == "_value" and not isinstance(error.obj, Tensor):
+        kind = type(error.obj).__name__
+        raise DTypeError(f"{name}: expected a Tensor, got {kind}. Convert it with to_tensor.") from None
 
 
 def spec_of(tensor: Tensor) -> Spec:

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from proa import _backends
+from proa._core.value import no_collection
 from proa._ir import profile
 from proa._ir.graph import Graph, Node, Op, Plan, Site, Var, prune
 from proa._ir.spec import Spec
@@ -16,6 +17,7 @@ MAX_INPUT_BYTES = 4 << 30  # that one graph keeps alive
 _MAX_CACHE_BYTES = 48 << 20
 _STEP_BYTES = 1500  # of a step with its op and specs, roughly
 _MAX_VARIANTS = 8
+_MAX_SHAPES = 6
 
 # An operand is the slot of a value already in the graph, the spec of a new buffer, or (spec,) for a new number.
 Operand = int | Spec | tuple[Spec]
@@ -105,6 +107,11 @@ class Trie:
             _STEP_BYTES + 100 * len(key) + (400 * len(step.op.graph.nodes) if step.op and step.op.graph else 0)
         )
 
+    def keeps_changing_shape(self, step: Step) -> bool:
+        """Whether the structure of `step`, which lacks a successor, has come in too many shapes."""
+        self.sightings[~step.skeleton] += 1
+        return step.depth > 1 and self.sightings[~step.skeleton] > _MAX_SHAPES
+
     def variant(self, step: Step, held: tuple[bool, ...], *, at_once: bool) -> Variant:
         """Plan `step`: op by op when its structure is new, and whole when it comes again."""
         if len(step.variants) >= _MAX_VARIANTS:
@@ -117,7 +124,8 @@ class Trie:
         whole = step.depth > 1 and (at_once or self.sightings[step.skeleton] > 1)
         graph, inputs, outputs, _ = step.graph(held)
         spare = frozenset(var for var, slot in zip(graph.inputs, inputs) if not held[slot]) - graph.uniform
-        plan = _backends.make_plan(graph, spare, whole=whole)
+        with no_collection():
+            plan = _backends.make_plan(graph, spare, whole=whole)
         if self.nbytes > _MAX_CACHE_BYTES:
             self.clear()
         self.nbytes += plan.nbytes

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -24,6 +27,18 @@ class Value:
 
     def __init__(self, spec: Spec, data: Any) -> None:
         self.spec, self.data = spec, data
+
+
+@contextlib.contextmanager
+def no_collection() -> Iterator[None]:
+    """Pause the cycle collector. Graphs are many small objects without cycles, and it would scan them in vain."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def user_site() -> Site | None:

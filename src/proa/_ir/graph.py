@@ -72,7 +72,7 @@ class Node:
 
     def __init__(self, op: Op, inputs: Sequence[Var], site: Site | None = None, origin: Node | None = None) -> None:
         self.op, self.inputs, self.site, self.origin = op, inputs, site, origin
-        self.outputs = [Var(spec) for spec in op.outputs]
+        self.outputs = list(map(Var, op.outputs))
 
 
 @dataclass(eq=False)

@@ -33,12 +33,6 @@ class Taps:
         tap[source, rank] = self.tap[output, column]
         return Taps(self.outputs, index, weight, tap)
 
-    def matrix(self) -> np.ndarray:
-        dense = np.zeros((self.outputs, self.size))
-        output, column = np.nonzero(self.index >= 0)
-        np.add.at(dense, (output, self.index[output, column]), self.weight[output, column])
-        return dense
-
 
 @functools.lru_cache(512)
 def sliding(

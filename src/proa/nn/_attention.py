@@ -113,7 +113,8 @@ class MultiHeadAttention(Layer):
                 k, v = cache = self.Cache(concat(cache.k, k, axis=2), concat(cache.v, v, axis=2))
             elif cache is not None:
                 raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got a {type(cache).__name__}.")
-        out, weights = attend(q, k, v, additive(attn_mask, q), dropout_p=self.dropout if self.training else 0.0)
+        rate = self.dropout if self.training else 0.0
+        out, weights = attend(q, k, v, additive(attn_mask, q), dropout_p=rate, need_weights=self.need_weights)
         results = [
             self.out_proj(_join_heads(out)),
             *[weights] * bool(self.need_weights),

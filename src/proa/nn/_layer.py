@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from proa._core import views
 from proa._core.autograd.leaves import clear_grad
-from proa._core.tensor import Tensor
+from proa._core.tensor import Tensor, explain_non_tensor
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError
 from proa.device._places import is_device, resolve
@@ -53,9 +53,13 @@ class Layer:
         def __getattr__(self, name: str) -> Any: ...
 
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
-        if self._forward_pre_hooks or self._forward_post_hooks:
-            return self._call_with_hooks(inputs, kwargs)
-        return self.forward(*inputs, **kwargs)
+        try:
+            if self._forward_pre_hooks or self._forward_post_hooks:
+                return self._call_with_hooks(inputs, kwargs)
+            return self.forward(*inputs, **kwargs)
+        except AttributeError as error:
+            explain_non_tensor(type(self).__name__, error)
+            raise
 
     def _call_with_hooks(self, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output, waiting = None, list(self._forward_post_hooks.values())

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from proa._core import numerics
+from proa._core.autocast import casting
 from proa._core.autograd import leaves
 from proa._core.autograd.engine import Edge, propagate
 from proa._core.autograd.tape import Custom, TapeNode, grad_mode
@@ -25,6 +27,9 @@ _passes: dict[tuple[Any, ...], _Pass] = {}
 
 def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:
     """Add to each leaf's gradient. `seeds` are the gradients of `roots`."""
+    if numerics.active:
+        with numerics.marked("in_backward"):
+            return _backward_directly(roots, seeds, retain_graph)
     places: dict[Any, int] = {None: -1}
     key: list[Any] = []
     edges: list[Any] = []
@@ -51,7 +56,7 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
             return _backward_directly(roots, seeds, retain_graph)
         else:
             earlier = leaves.grad_so_far(edge)
-            key += edge._value.spec, earlier and earlier.spec
+            key += edge._value.spec, edge._has_wide_grad, earlier and earlier.spec
             if earlier:
                 values.append(earlier)
             found.append(edge)
@@ -106,7 +111,7 @@ def _trace(roots: Sequence[Edge], edges: list[Any], values: list[Value]) -> _Pas
 
 
 def _backward_directly(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:
-    with grad_mode(False):
+    with grad_mode(False), casting(None):
         grads = propagate([(root, wrap(seed)) for root, seed in zip(roots, seeds)], retain_graph=retain_graph)
         for leaf, grad in grads.items():
             assert isinstance(leaf, Tensor)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from operator import attrgetter
 from typing import Any
 
+from proa._core import numerics
+from proa._core.autocast import casting
 from proa._core.autograd.partial import Gradient, combine, dense
 from proa._core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
 from proa._core.primitives.elementwise import astype
@@ -34,6 +36,9 @@ def propagate(
 
     Nodes run from the newest to the oldest, which fixes the order in which gradients are summed.
     """
+    if state.policy is not None:
+        with casting(None):
+            return propagate(seeds, targets, retain_graph=retain_graph, blocked=blocked)
     wanted, stops = set(targets or ()), set(blocked)
     nodes = _reachable([root for root, _ in seeds], stops)
     useful: set[Edge] | None = None
@@ -55,9 +60,11 @@ def propagate(
         if node in stops or (useful is not None and useful.isdisjoint(node.parents)):
             continue
         if isinstance(node.op, int):
-            pending.setdefault(node.parents[0], {})[node.op] = dense(grad)
+            results = pending.setdefault(node.parents[0], {})  # A saved result has a second port of its own.
+            results[node.op] = dense(combine(results.get(node.op), grad))
             continue
-        for parent, share in zip(node.parents, _gradients(node, grad)):
+        shares = numerics.checked_gradients(_gradients, node, grad) if numerics.active else _gradients(node, grad)
+        for parent, share in zip(node.parents, shares):
             if share is not None and parent is not None and (useful is None or parent in useful):
                 pending[parent] = combine(pending.get(parent), share)
         if not retain_graph:
@@ -136,13 +143,16 @@ def _saved_tensors(node: TapeNode, op: Op, saved: Sequence[Value]) -> tuple[list
 
 
 def pullback(
-    function: Callable[..., Any], inputs: Sequence[Tensor], grads: Sequence[Tensor | None]
+    function: Callable[..., Any], inputs: Sequence[Tensor], grads: Sequence[Tensor | None], wanted: Sequence[bool] = ()
 ) -> list[Gradient | None]:
-    """The gradients of `function`'s inputs, given those of its results. It runs `function` again.
+    """The gradients of `function`'s inputs, given those of its results. By default those on the tape are `wanted`.
 
-    When the forward pass is in the same graph, the compiler merges the two.
+    It runs `function` again. When the forward pass is in the same graph, the compiler merges the two.
     """
-    fresh = [wrap(x._value, TapeNode(None, (edge(x),), ()) if x.dtype.is_float else None) for x in inputs]
+    wanted = wanted or [not x.stop_gradient for x in inputs]
+    fresh = [
+        wrap(x._value, TapeNode(None, (edge(x),), ()) if is_wanted else None) for x, is_wanted in zip(inputs, wanted)
+    ]
     with grad_mode(True):
         results = function(*fresh)
     results = [results] if isinstance(results, Tensor) else results

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 from proa._core.autograd.partial import Gradient, Rows, dense
 from proa._core.autograd.tape import grad_mode
-from proa._core.primitives.elementwise import conform
+from proa._core.primitives.elementwise import conform, widened
+from proa._core.primitives.movement import pad
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import Value
 from proa._core.views import write
+from proa._ir import dtypes
+from proa._ir.spec import Spec
 
 # The data of a cleared gradient. It is told from other zeros by identity, and never added to anything.
 CLEARED = float("0")
@@ -22,6 +25,18 @@ class SparseGrad(NamedTuple):
     ids: Value
     rows: Value
     shown: Value
+
+
+def _grad_spec(leaf: Tensor) -> Spec:
+    spec = leaf._value.spec
+    return spec.with_dtype(dtypes.accumulator(spec.dtype)) if leaf._has_wide_grad else spec
+
+
+def keep_wide_grad(leaf: Tensor) -> None:
+    """From now on, accumulate the gradient of a 16-bit `leaf` in float32."""
+    leaf._has_wide_grad = True
+    if (grad := get_grad(leaf)) is not None:
+        write(grad, widened(wrap(grad._value))._value)
 
 
 def sparse_grad(leaf: Tensor) -> SparseGrad | None:
@@ -36,7 +51,7 @@ def get_grad(leaf: Tensor) -> Tensor | None:
     sparse = sparse_grad(leaf)
     if sparse is not None and leaf._grad is not None and sparse.shown.data is CLEARED:
         with grad_mode(False):
-            total = dense(Rows(leaf._value.spec, ((wrap(sparse.ids), wrap(sparse.rows)),)))
+            total = dense(Rows(sparse.shown.spec, ((wrap(sparse.ids), wrap(sparse.rows)),)))
         write(leaf._grad, total._value)
         leaf._grad_rows = sparse._replace(shown=total._value)
     return leaf._grad
@@ -50,9 +65,14 @@ def grad_so_far(leaf: Tensor) -> Value | None:
 
 def accumulated(leaf: Tensor, earlier: Tensor | None, grad: Gradient) -> list[Tensor]:
     """The leaf's new gradient: one tensor in the leaf's own layout, or ids and rows."""
-    spec = leaf._value.spec
+    spec = _grad_spec(leaf)
     if earlier is None and isinstance(grad, Rows) and grad.spec is spec and spec.is_row_major:
-        return list(grad.joined())
+        ids, rows = grad.joined()
+        # Rounding the count up, with an id that is dropped, spares the optimizer a new plan for every count.
+        extra = -ids.size % (1 << max(ids.size.bit_length() - 2, 0))
+        return (
+            [pad(ids, [(0, extra)], -1), pad(rows, [(0, extra)] + [(0, 0)] * (rows.ndim - 1))] if extra else [ids, rows]
+        )
     return [conform(dense(grad) if earlier is None else earlier + dense(grad), spec)]
 
 
@@ -67,7 +87,7 @@ def set_grad(leaf: Tensor, value: Value) -> None:
 
 
 def set_sparse_grad(leaf: Tensor, ids: Value, rows: Value) -> None:
-    shown = Value(leaf._value.spec, CLEARED)
+    shown = Value(leaf._value.spec.with_dtype(rows.spec.dtype), CLEARED)
     set_grad(leaf, shown)
     leaf._grad_rows = SparseGrad(ids, rows, shown)
     if getrefcount(leaf._grad) > 2:  # The user kept `.grad` from earlier, and will not ask for it again.
@@ -77,7 +97,7 @@ def set_sparse_grad(leaf: Tensor, ids: Value, rows: Value) -> None:
 def clear_grad(leaf: Tensor, set_to_zero: bool = True) -> None:
     if leaf._grad is not None:
         if set_to_zero:
-            set_grad(leaf, Value(leaf._value.spec, CLEARED))
+            set_grad(leaf, Value(_grad_spec(leaf) if leaf._has_wide_grad else leaf._value.spec, CLEARED))
         else:
             leaf._grad = None
         leaf._grad_rows = None

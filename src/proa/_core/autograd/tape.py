@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from proa._core import numerics
 from proa._core.recorder import state
 from proa._core.tensor import Tensor
 from proa._core.value import Value, user_site
@@ -28,7 +29,7 @@ class TapeNode:
         self.saved: Sequence[Value] | None = saved  # None once a backward pass has freed it
         self.number = _next_number()
         self.hooks: Any = None
-        self.site = profile.active and user_site()
+        self.site = numerics.origin() if numerics.active else profile.active and user_site()
 
 
 class Custom:

@@ -15,7 +15,7 @@ from proa._core.recorder import peek
 from proa._core.tensor import Tensor, filled, spec_of, zeros_like
 from proa._ir import dtypes
 from proa._ir.buffer import Buffer
-from proa._ir.errors import RangeError, ShapeError
+from proa._ir.errors import DivisionError, RangeError, ShapeError
 from proa._ir.graph import CheckFailed, Graph, Op, Site
 from proa._ir.spec import Spec
 
@@ -114,6 +114,13 @@ class CheckRange(Primitive):
         return RangeError(f"{what} {value} is out of range [{low}, {high}).{where}")
 
 
+class CheckDivisor(CheckRange):
+    """The same check, on a flag that is 1 where an integer divisor is zero."""
+
+    def error(self, value: int, site: Site | None, *, what: str, low: int, high: int, ignore: int | None) -> Exception:
+        return DivisionError(f"{what}: integer division by zero." + (f" The op was called at {site}." if site else ""))
+
+
 class Argsort(Primitive):
     """The stable ascending order along `axis`, with NaN last. It runs in NumPy."""
 
@@ -128,6 +135,7 @@ take = Take("take")
 scatter = Scatter("scatter")
 first_occurrence = FirstOccurrence("first_occurrence")
 check_range = CheckRange("check_range")
+_check_divisor = CheckDivisor("check_range", register=False)
 argsort = Argsort("argsort")
 
 
@@ -155,6 +163,19 @@ def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, igno
     else:
         index = check_range(index, what=what, low=low, high=size, ignore=ignore)
     return where(index < 0, index + size, index) if from_end else index
+
+
+def checked_divisor(name: str, y: Tensor) -> Tensor:
+    """`y`, or an error if it is an integer tensor that holds a zero, since the quotient would have no value."""
+    attrs: dict[str, Any] = {"what": name, "low": 0, "high": 1, "ignore": None}
+    data = y._value.data
+    if not y.dtype.is_integer or data is None:
+        return y
+    if type(data) is Buffer or type(data) is int:
+        if not peek(y._value).all():
+            raise _check_divisor.error(0, None, **attrs)
+        return y
+    return y + astype(_check_divisor(astype(y == 0, dtypes.int64), **attrs), y.dtype)
 
 
 def flat_positions(shape: list[int], index: Tensor, axis: int) -> Tensor:

@@ -35,7 +35,8 @@ class Resample(Primitive):
 
     def reference(self, x: np.ndarray, *, windows: Windows) -> np.ndarray:
         for axis, taps in enumerate(windows, 2):
-            x = np.moveaxis(np.tensordot(taps.matrix(), x, (1, axis)), 0, axis)
+            terms = np.moveaxis(x, axis, -1)[..., taps.index] * taps.weight
+            x = np.moveaxis(np.where(taps.index >= 0, terms, 0).sum(-1), -1, axis)
         return x
 
     def gradient(self, grad: Tensor, out: Tensor, x: Tensor, *, windows: Windows) -> list[Tensor]:

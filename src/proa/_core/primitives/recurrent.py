@@ -53,6 +53,21 @@ class Scan(Primitive):
         stacks = [concat(*[reshaped(y, [1, *y.shape]) for y in column], axis=0) for column in zip(*results)]
         return [conform(stack, Spec(stack.shape, stack.dtype)) for stack in stacks]
 
+    def gradient(self, grads: list[Any], outs: list[Tensor], *inputs: Tensor, **attrs: Any) -> Sequence[Any]:
+        if attrs["carries"]:
+            return super().gradient(grads, outs, *inputs, **attrs)
+        # The steps are independent, so each computes its forward pass again and none of it is ever stored.
+        count, wanted = len(outs), [not x.stop_gradient for x in inputs]
+
+        def body(*slices: Tensor) -> list[Tensor]:
+            primals = slices[count:]
+            shares = pullback(attrs["body"], primals, slices[:count], wanted)
+            return [zeros_like(x) if g is None else dense(g) for g, x, w in zip(shares, primals, wanted) if w]
+
+        grads = [zeros_like(out) if grad is None else grad for grad, out in zip(grads, outs)]
+        stacks = iter(self.many(*grads, *inputs, **attrs | {"body": body, "sequences": count + attrs["sequences"]}))
+        return [next(stacks) if is_wanted else None for is_wanted in wanted]  # A constant's is summed like a broadcast.
+
 
 scan = Scan("scan")
 
@@ -95,7 +110,10 @@ class Recurrence(Primitive):
             carried, arriving = inputs[:count], inputs[count : 2 * count]
             extra, mask, *primals, weight = inputs[2 * count :]
             shares = pullback(
-                lambda *xs: _advance(cell, mask, *xs), primals, [a + b for a, b in zip(carried, arriving)]
+                lambda *xs: _advance(cell, mask, *xs),
+                primals,
+                [a + b for a, b in zip(carried, arriving)],
+                [True] * len(primals),
             )
             grad_gates, grad_hidden, grad_h, *rest = (
                 zeros_like(x) if g is None else dense(g) for g, x in zip(shares, primals)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from proa._backends.cpu.commands import HostCall, View
 from proa._backends.cpu.kernels.loops import Step
 from proa._backends.cpu.lowering import loops
 from proa._backends.cpu.lowering.context import RULES, Context
 from proa._compiler.fusion import Group, fuse
+from proa._compiler.rematerialize import rematerialize
 from proa._compiler.simplify import simplify
 from proa._ir import profile
 from proa._ir.graph import Graph, Node, Op, Var
@@ -26,7 +27,7 @@ def lower_graph(
     context: Context, graph: Graph, inputs: Sequence[View], targets: Sequence[View | None] = ()
 ) -> list[View]:
     """Emit `graph` and give its outputs. Where it is free, an output is computed straight into its target."""
-    graph = simplify(graph, _keeps)
+    graph = rematerialize(simplify(graph, _keeps))
     wanted = {var: view for var, view in zip(graph.outputs, targets) if view and view.is_dense(var.spec.order)}
     walk = _Walk(context, graph, dict(zip(graph.inputs, inputs)), wanted)
     for group in walk.schedule.groups:
@@ -95,33 +96,35 @@ class _Walk:
         if group.stores:
             self.emit_loop(group)
 
-    def emit_loop(self, group: Group) -> None:
-        context, domain, producers = self.context, group.domain, self.schedule.producers
-        assert domain is not None
-        members = {node.outputs[0] for node in group.nodes}
-        steps: list[Step] = []
-        inputs: dict[int, View] = {}
-        numbers: dict[Var, int] = {}
-
-        def step_of(var: Var) -> int:
-            if var not in numbers:
-                if var in members or var in self.schedule.recomputed:
-                    node = producers[var]
-                    step = Step(node.op.name, var.spec.dtype, tuple(map(step_of, node.inputs)))
-                else:
-                    step, inputs[len(steps)] = Step("load", var.spec.dtype), self.view(var).broadcast(domain.shape)
-                if var.constant is not None:
-                    # Each use gets its own argument, so the kernel does not depend on which constants are equal.
-                    steps.append(step)
-                    return len(steps) - 1
-                numbers[var] = len(steps)
-                steps.append(step)
+    def add_step(self, var: Var, nest: loops.Nest, numbers: dict[Var, int], members: Collection[Var]) -> int:
+        """The number of the step that gives `var`, added with all that it needs if it is new."""
+        if var in numbers:
             return numbers[var]
+        if var in members or var in self.schedule.recomputed:
+            node = self.schedule.producers[var]
+            operands = tuple([self.add_step(source, nest, numbers, members) for source in node.inputs])
+            nest.steps.append(Step(node.op.name, var.spec.dtype, operands))
+        else:
+            nest.inputs[len(nest.steps)] = (self.views.get(var) or self.view(var)).broadcast(nest.shape)
+            nest.steps.append(Step("load", var.spec.dtype))
+        if var.constant is None:  # Each use of a constant is a step, so equal constants make no other kernel.
+            numbers[var] = len(nest.steps) - 1
+        return len(nest.steps) - 1
 
+    def emit_loop(self, group: Group) -> None:
+        context, domain = self.context, group.domain
+        assert domain is not None
+        nest, members = (
+            loops.Nest(domain.shape, domain.order, [], {}, [], group.axes or ()),
+            {node.outputs[0] for node in group.nodes},
+        )
         commands = len(context.commands)
-        stores = [(step_of(var), self.targets.get(var) or context.result(var.spec)) for var in group.stores]
-        self.views.update((var, view) for var, (_, view) in zip(group.stores, stores))
+        numbers: dict[Var, int] = {}
+        for var in group.stores:
+            nest.stores.append(
+                (self.add_step(var, nest, numbers, members), self.targets.get(var) or context.result(var.spec))
+            )
+        self.views.update((var, view) for var, (_, view) in zip(group.stores, nest.stores))
         if domain.size:
             self.describe(group.nodes, "" if group.head else list(domain.shape))
-            chain = context.chain if len(context.commands) == commands else None
-            loops.emit(context, loops.Nest(domain.shape, domain.order, steps, inputs, stores, group.axes or ()), chain)
+            loops.emit(context, nest, context.chain if len(context.commands) == commands else None)
