@@ -35,12 +35,15 @@ newaxis = None
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
+    "amp",
     "io",
     "metric",
     "autograd", "compat", "device", "jit", "linalg", "nn", "optimizer", "regularizer", "static", "utils", "version",
 )  # fmt: skip
 _LATE_NAMES = {
     "batch": "io._readers",
+    "get_flags": "_flags",
+    "set_flags": "_flags",
     "ParamAttr": "nn._parameter",
     "create_parameter": "nn._parameter",
     "from_dlpack": "utils.dlpack",
@@ -59,7 +62,7 @@ __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 
 
 def __getattr__(name: str) -> _Any:
-    if name in _SUBPACKAGES:
+    if name in _SUBPACKAGES or name == "_C_ops":
         return _importlib.import_module(f"proa.{name}")
     if name not in _LATE_NAMES:
         raise AttributeError(f"module 'proa' has no attribute {name!r}", name=name)

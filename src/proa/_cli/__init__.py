@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 from collections.abc import Sequence
 
 from proa._version import __version__
@@ -21,11 +22,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         "run",
         help="run a script or a module, with `import paddle` giving proa",
         description="Run a program as `python` does, with `import paddle` giving proa, in child processes too.",
-        usage="proa run [--profile] [--trace FILE] (SCRIPT | -m MODULE) [ARG ...]",
+        usage="proa run [--profile] [--trace FILE] [--check-numerics] (SCRIPT | -m MODULE) [ARG ...]",
         allow_abbrev=False,
     )
     run.add_argument("--profile", action="store_true", help="at the end, show where the time went and write a trace")
     run.add_argument("--trace", metavar="FILE", help=f"profile, and write the trace here (default: {_DEFAULT_TRACE})")
+    run.add_argument("--check-numerics", action="store_true", help="stop at the first op that makes a NaN or infinity")
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
     run.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its own arguments")
     run.set_defaults(command=_run, parser=run)
@@ -39,10 +41,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     from proa._cli import launch
+    from proa._core import numerics
 
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         options.parser.error("name a script, or a module with -m")
+    if options.check_numerics:
+        os.environ[numerics.FLAG] = "1"  # for child processes
+        numerics.switch(True)
     with contextlib.ExitStack() as stack:
         if options.profile or options.trace is not None:
             from proa._cli.profiling import profiled

@@ -1,6 +1,6 @@
 """Layers, from which networks are built."""
 
-from proa.nn import functional, initializer
+from proa.nn import functional, initializer, utils
 from proa.nn._activation import (
     CELU,
     ELU,
@@ -108,7 +108,7 @@ from proa.nn._transformer import (
 )
 
 __all__ = [
-    "functional", "initializer",
+    "functional", "initializer", "utils",
     "Layer",
     "Parameter",
     "Sequential", "LayerList", "ParameterList", "LayerDict", "ParameterDict",

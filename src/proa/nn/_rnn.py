@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from proa._core.checks import check_same_dtype
-from proa._core.operands import as_tensor
+from proa._core.operands import as_tensor, promoted
 from proa._core.primitive import composite
 from proa._core.primitives.elementwise import masked, where
 from proa._core.primitives.lookup import checked
@@ -88,7 +88,7 @@ def _looped(
 
 
 def _chooser(running: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-    return lambda new, old: where(reshaped(running, [running.size] + [1] * (new.ndim - 1)), new, old)
+    return lambda new, old: where(reshaped(running, [running.size] + [1] * (new.ndim - 1)), *promoted(new, old))
 
 
 def _is_plain(cell: Any) -> bool:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from proa._core.autocast import current_policy
 from proa._core.checks import check_same_dtype
 from proa._core.primitive import composite_many
 from proa._core.primitives.elementwise import astype, relu, sigmoid, tanh, widened
@@ -63,7 +64,8 @@ def check_states(name: str, states: Sequence[Tensor], shapes: Sequence[Sequence[
     given, wanted = [state.shape for state in states], [list(shape) for shape in shapes]
     if given != wanted:
         raise ShapeError(f"{name}: expected states of shapes {wanted}, got {given}.")
-    check_same_dtype(name, spec_of(like), *map(spec_of, states))
+    if current_policy() is None:  # which otherwise brings them to one dtype
+        check_same_dtype(name, spec_of(like), *map(spec_of, states))
 
 
 @composite_many

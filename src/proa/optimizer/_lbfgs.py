@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from proa._core import views
+from proa._core.autocast import casting, current_policy
 from proa._core.autograd import leaves
 from proa._core.autograd.tape import grad_mode
 from proa._core.operands import as_tensor
@@ -77,15 +78,15 @@ class LBFGS(Optimizer):
 
     def step(self, closure: Callable[[], Tensor]) -> Tensor:  # type: ignore[override]
         """Iterate, and return the first loss. `closure` clears the gradients, runs `backward` and returns the loss."""
-        params, state = self._trained(), self.state
+        params, state, policy = self._trained(), self.state, current_policy()
 
         def evaluate() -> tuple[Any, Tensor]:
-            with grad_mode(True):
+            with grad_mode(True), casting(policy):
                 loss = closure()
             state["func_evals"] = state.get("func_evals", 0) + 1
             return loss, _flat([zeros_like(p) if (g := leaves.get_grad(p)) is None else g for p in params])
 
-        with grad_mode(False):
+        with grad_mode(False), casting(None):
             first, grad = evaluate()
             loss, budget = float(first), state["func_evals"] - 1 + self.max_eval
             for iteration in range(1, self.max_iter + 1):

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from proa._core.autocast import casting
 from proa._core.autograd import leaves
 from proa._core.autograd.tape import grad_mode
 from proa._core.primitives.elementwise import conform
@@ -39,6 +40,7 @@ class Optimizer(Grouped):
     # The settings that are functions of a parameter, called at every step; see `_ask`.
     _callbacks: tuple[str, ...] = ()
     _multi_precision = False
+    _skip: Tensor | None = None  # set by a loss scaler during a step, which changes nothing if this is true
 
     def __init__(
         self,
@@ -94,6 +96,11 @@ class Optimizer(Grouped):
         """Update every parameter that has a gradient. The gradients stay until `clear_grad`."""
         self._step(self._groups())
 
+    def _is_predicable(self) -> bool:
+        """Whether `_skip` governs all that a step does, which it cannot if the user's own Python takes part."""
+        is_own = type(self).step is Optimizer.step and type(self).minimize is Optimizer.minimize
+        return is_own and not self._has_own_update and "step" not in vars(self)
+
     def _step(self, groups: list[Group]) -> None:
         if self._has_own_update:
             return self._apply([(group, _pairs(group["params"])) for group in groups])
@@ -136,7 +143,7 @@ class Optimizer(Grouped):
             self._prepared = self._prepare([(group, _with_gradients(group["params"])) for group in groups])
             if is_settled and not self._prepared.reads_tensors:
                 self._signature = signature
-        self._prepared.run(grads, float(self.get_lr()))
+        self._prepared.run(grads, float(self.get_lr()), self._skip)
 
     def _prepare(
         self, groups: Sequence[tuple[Group, list[Tensor]]], *, is_clipped: bool = False, is_decayed: bool = False
@@ -194,7 +201,7 @@ class Optimizer(Grouped):
         """A step from given gradients, or with the user's own Python in it, which must run every time."""
         self._signature = None
         self._impose_rates(self._param_groups)
-        with grad_mode(False):
+        with grad_mode(False), casting(None):
             clipped = []
             for group, pairs in groups:
                 clip = self._checked_clip(group.get("grad_clip", self._grad_clip))
@@ -220,7 +227,7 @@ class Optimizer(Grouped):
         if pairs:
             params = [(group, [param for param, _ in pairs]) for group, pairs in groups]
             prepared = self._prepare(params, is_clipped=True, is_decayed=is_decayed)
-            prepared.run([grad._value for _, grad in pairs], float(self.get_lr()))
+            prepared.run([grad._value for _, grad in pairs], float(self.get_lr()), self._skip)
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step` with the given (parameter, gradient) pairs in place of `.grad`."""

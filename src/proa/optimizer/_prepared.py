@@ -12,6 +12,7 @@ from proa._core.tensor import Tensor
 from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.dtypes import DType
+from proa._ir.errors import NonFiniteError
 from proa._ir.spec import Shape, Spec
 from proa.nn._clip import ClipGradBase
 from proa.optimizer._step import Clipping, Formula, Recipe, traced_step
@@ -58,7 +59,7 @@ class Prepared:
         self.numbers: list[Value] = []
         self.rates: list[tuple[int, float]] = []
         self.rate: float | None = None
-        self.call: Any = None
+        self.calls: list[Any] = [None, None]  # without a predicate, and with one
         self.reads_tensors = False
 
     def _place(self, name: str, number: Any, dtype: DType) -> int:
@@ -100,8 +101,8 @@ class Prepared:
         if clip._rewrites_grad:
             self.rewritten += [(param, self.recipes[index].is_sparse) for index, param in members.items()]
 
-    def run(self, values: list[Value], rate: float) -> None:
-        """Record the step. `values` are the gradients; the list is used up."""
+    def run(self, values: list[Value], rate: float, skip: Tensor | None) -> None:
+        """Record the step, which changes nothing if `skip` is true. `values` are the gradients; the list is used up."""
         if rate != self.rate:
             self.rate = None
             for place, factor in self.rates:
@@ -110,9 +111,15 @@ class Prepared:
         for tensor in self.state:
             values.append(tensor._value)
         values += self.numbers
-        if self.call is None:
-            self.call = traced_step(tuple(self.recipes), tuple(self.clippings), tuple(value.spec for value in values))
-        results = self.call.on(values)
+        if skip is not None:
+            values.append(skip._value)
+        if (call := self.calls[skip is not None]) is None:
+            call = traced_step(tuple(self.recipes), tuple(self.clippings), tuple(value.spec for value in values))
+            self.calls[skip is not None] = call
+        try:
+            results = call.on(values)
+        except NonFiniteError as error:
+            raise NonFiniteError(f"{error}\n  for {self._describe(error.index)}") from None
         try:
             self._assign(results)
         except BaseException:  # Ctrl-C must not leave half of the model a step ahead.
@@ -120,6 +127,15 @@ class Prepared:
             raise
         values.clear()
         state.recorder.armed = True
+
+    def _describe(self, result: int) -> str:
+        start = 0
+        for recipe in self.recipes:
+            end = start + 1 + len(recipe.formula.is_elementwise)
+            if result < end:
+                return f"{'the parameter' if result == start else 'the optimizer state of'} {self.state[start].name}"
+            start = end
+        return "a clipped gradient"
 
     def _assign(self, results: list[Value]) -> None:
         for tensor, value in zip(self.state, results):

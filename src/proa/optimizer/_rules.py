@@ -136,10 +136,16 @@ def rprop(
     return param - sign(grad) * sizes, grad, sizes
 
 
+def averaged_step(param: Tensor, grad: Tensor, total: Tensor, oldest: Tensor, count: Tensor, lr: Tensor) -> State:
+    """`grad` takes the place of `oldest` in the `total` of `count` gradients. Returns the parameter and the total."""
+    total = total - oldest + grad
+    return param - (lr / count) * total, total
+
+
 def asgd(param: Tensor, grad: Tensor, total: Tensor, recent: Tensor, steps: Tensor, *, lr: Tensor) -> State:
     """Stochastic average gradient (Schmidt, Le Roux and Bach, 2013), over the ring of `recent` gradients."""
     size = recent.shape[0]
     oldest = steps % size
-    total = total - take(recent, oldest, axis=0) + grad
     count = astype(minimum(steps + 1, scalar(size, steps.dtype)), lr.dtype)
-    return param - (lr / count) * total, total, scatter(recent, oldest, grad, axis=0, add=False), steps + 1
+    param, total = averaged_step(param, grad, total, take(recent, oldest, axis=0), count, lr)
+    return param, total, scatter(recent, oldest, grad, axis=0, add=False), steps + 1

@@ -70,11 +70,17 @@ def _updated(param: Tensor, grad: Tensor, *rest: Tensor, formula: Formula) -> li
     return [conform(reshaped(new, old.shape), spec_of(old)) for new, old in zip(results, (param, *slots), strict=True)]
 
 
-def _advanced(recipe: Recipe, state: list[Tensor], grad: list[Tensor], numbers: list[Tensor]) -> list[Tensor]:
-    """The new parameter and slots, from a dense gradient or from ids and rows, merged if rows are skipped."""
+def _advanced(
+    recipe: Recipe, state: list[Tensor], grad: list[Tensor], numbers: list[Tensor], skip: Tensor | None
+) -> list[Tensor]:
+    """The new parameter and slots, from a dense gradient or from ids and rows, merged if rows are skipped.
+
+    Where `skip` is true they are the old ones.
+    """
 
     def update(grad: Tensor, param: Tensor, *slots: Tensor) -> list[Tensor]:
-        return _updated.many(param, grad, *slots, *numbers, formula=recipe.formula)
+        results = _updated.many(param, grad, *slots, *numbers, formula=recipe.formula)
+        return results if skip is None else [where(skip, old, new) for old, new in zip((param, *slots), results)]
 
     if not recipe.skips_rows:
         return update(_dense(state[0], grad), *state)
@@ -91,14 +97,15 @@ def _advanced(recipe: Recipe, state: list[Tensor], grad: list[Tensor], numbers: 
 
 
 def _dense(param: Tensor, grad: list[Tensor]) -> Tensor:
-    return grad[0] if len(grad) == 1 else dense(Rows(spec_of(param), ((grad[0], grad[1]),)))
+    return grad[0] if len(grad) == 1 else dense(Rows(spec_of(param).with_dtype(grad[1].dtype), ((grad[0], grad[1]),)))
 
 
 @functools.lru_cache(64)
 def traced_step(recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], specs: tuple[Spec, ...]) -> Call:
     """The call from (each gradient, each parameter followed by its slots, the numbers) to the new state.
 
-    The gradients that clipping rewrites follow the state among the results.
+    A bool after the numbers says to skip the step, leaving all state as it is. The gradients that clipping
+    rewrites follow the state among the results.
     """
 
     def step(*inputs: Tensor) -> list[Tensor]:
@@ -106,6 +113,7 @@ def traced_step(recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], sp
         grads = [[next(rest) for _ in range(1 + recipe.is_sparse)] for recipe in recipes]
         states = [[next(rest) for _ in range(1 + len(recipe.formula.is_elementwise))] for recipe in recipes]
         numbers = list(rest)
+        skip = numbers.pop() if numbers[-1].dtype is dtypes.bool_ else None
         clipped = {member: clipping for clipping in clippings for member in clipping.members}
         for index, (recipe, grad, (param, *_)) in enumerate(zip(recipes, grads, states)):
             if index in clipped and not clipped[index].keeps_zeros:
@@ -121,7 +129,7 @@ def traced_step(recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], sp
                 if clipping.rewrites_grad:
                     rewritten += grads[member]
         for recipe, state, grad in zip(recipes, states, grads):
-            results += map(commit, state, _advanced(recipe, state, grad, [numbers[n] for n in recipe.numbers]))
+            results += map(commit, state, _advanced(recipe, state, grad, [numbers[n] for n in recipe.numbers], skip))
         return results + rewritten
 
     return Call("optimizer step", step, [Value(spec, None) for spec in specs])

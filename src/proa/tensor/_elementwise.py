@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from proa._core.autocast import as_one_op
 from proa._core.operands import floating, promoted
 from proa._core.primitive import Composite, composite
 from proa._core.primitives import elementwise as e
@@ -114,7 +115,7 @@ def _logarithm(base: int, x: Tensor) -> Tensor:
 abs = _unary("abs", "|x|.", e.abs_)
 neg = _unary("neg", "-x.", e.neg)
 sign = _unary("sign", "-1, 0 or 1, by the sign of `x`.", e.sign)
-square = _unary("square", "x * x.", lambda x: e.multiply(x, x))
+square = _unary("square", "x * x.", as_one_op("square")(lambda x: e.multiply(x, x)))
 floor = _rounding("floor", "The nearest whole number at or below `x`.", e.floor)
 ceil = _rounding("ceil", "The nearest whole number at or above `x`.", e.ceil)
 trunc = _rounding("trunc", "`x` without its fraction.", e.trunc)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from proa._core import indexing
+from proa._core.autocast import as_one_op
 from proa._core.checks import broadcast_shapes, check_axis, check_integer
 from proa._core.indexing import expanded
 from proa._core.operands import as_tensor, promoted
@@ -99,6 +100,11 @@ def scatter_nd(index: Tensor, updates: Tensor, shape: Ints) -> Tensor:
 @public
 def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True) -> Tensor:
     """`x` with the rows at `index` replaced. A repeated index gets its last update; without `overwrite` their sum."""
+    return _scatter_rows(x, index, updates, overwrite)
+
+
+@as_one_op("scatter_rows")
+def _scatter_rows(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool) -> Tensor:
     index, _ = _entries("scatter", x, index, 0)
     if index.ndim and updates.ndim and updates.shape[0] > index.size:
         updates = take_slice(updates, {0: range(index.size)})

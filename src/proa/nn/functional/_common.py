@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from proa._core import views
+from proa._core.autocast import as_one_op
 from proa._core.checks import broadcast_shapes, check_axis, check_same_dtype
 from proa._core.primitive import composite
 from proa._core.primitives import elementwise as e
@@ -77,6 +78,12 @@ def _renormed(weight: Tensor, ids: Tensor, limit: Tensor, *, p: float) -> Tensor
     return e.commit(weight, scatter(weight, ids, shrunk, axis=0, add=False))
 
 
+@as_one_op("embedding")
+def _looked_up(rows: Tensor) -> Tensor:
+    # Mixed precision casts the rows and not the whole table, so the gradient stays row-sparse.
+    return rows
+
+
 def embedding(
     x: Tensor,
     weight: Tensor,
@@ -101,7 +108,7 @@ def embedding(
     if padding_idx is not None:
         ids = _without_padding(ids, row=padding_row(padding_idx, spec.shape[0]))
     weight._has_lazy_rows = bool(sparse)  # type: ignore[attr-defined]
-    rows = take(weight, ids, axis=0)
+    rows = _looked_up(take(weight, ids, axis=0))
     if not scale_grad_by_freq:
         return rows
     counts = scatter(filled(Spec(spec.shape[:1], dtypes.int64), 0), ids, filled(spec_of(ids), 1), axis=0, add=True)
