@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from proa._core.autocast import as_one_op
-from proa._core.autocast import as_one_op
 from proa._core.operands import floating, promoted
 from proa._core.primitive import Primitive
 from proa._core.primitives import elementwise as e
@@ -38,7 +37,6 @@ def divide(x: Any, y: Any) -> Tensor:
     return e.divide(floating(x), floating(y))
 
 
-@as_one_op("power")
 @as_one_op("power")
 def power(x: Any, y: Any) -> Tensor:
     """x ** y. Common exponents are structure: they become products and roots."""

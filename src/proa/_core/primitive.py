@@ -75,8 +75,6 @@ class Primitive:
     def __call__(self, *tensors: Tensor, **attrs: Any) -> Tensor:
         if state.policy is not None:
             tensors = state.policy.operands(self.name, tensors)
-        if state.policy is not None:
-            tensors = state.policy.operands(self.name, tensors)
         values, parents, tracked = [], [], False
         for tensor in tensors:
             values.append(tensor._value)
@@ -95,8 +93,6 @@ class Primitive:
 
     def many(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
         """Apply a primitive that has several outputs."""
-        if state.policy is not None:
-            tensors = state.policy.operands(self.name, tensors)
         if state.policy is not None:
             tensors = state.policy.operands(self.name, tensors)
         values = [tensor._value for tensor in tensors]

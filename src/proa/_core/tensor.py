@@ -27,7 +27,6 @@ class Tensor:
     _grad: Tensor | None = None
     _grad_rows: Any = None  # a row-sparse gradient, see autograd.leaves
     _has_wide_grad = False  # a 16-bit leaf whose gradient accumulates in float32
-    _has_wide_grad = False  # a 16-bit leaf whose gradient accumulates in float32
     _hooks: Any = None
     _link: Any = None  # how a view derives from its base, see views
     _views: Any = None

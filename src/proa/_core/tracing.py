@@ -47,7 +47,7 @@ class Tracer:
 def trace(function: Callable[..., Tensor | Sequence[Tensor]], specs: Sequence[Spec]) -> Graph:
     """The graph of `function` on tensors of these specs. It must depend on nothing else that can change."""
     tracer, inputs = Tracer(), [Var(spec) for spec in specs]
-    outer = state.recorder, state.grad_enabled, state.policy, state.policy
+    outer = state.recorder, state.grad_enabled, state.policy
     try:
         state.recorder, state.grad_enabled, state.policy = tracer, False, None
         results = function(*[wrap(tracer.value(var)) for var in inputs])

@@ -27,11 +27,3 @@ class NonFiniteError(FloatingPointError, RuntimeError):
     def __init__(self, message: str, index: int = 0) -> None:
         super().__init__(message)
         self.index = index
-
-
-class NonFiniteError(FloatingPointError, RuntimeError):
-    """A NaN or an infinity that the numerics check found, in result number `index` of an op."""
-
-    def __init__(self, message: str, index: int = 0) -> None:
-        super().__init__(message)
-        self.index = index

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 from proa._core import numerics
 from proa._core.autocast import casting
-from proa._core import numerics
-from proa._core.autocast import casting
 from proa._core.autograd import leaves
 from proa._core.autograd.engine import Edge, propagate
 from proa._core.autograd.tape import Custom, TapeNode, grad_mode
@@ -29,9 +27,6 @@ _passes: dict[tuple[Any, ...], _Pass] = {}
 
 def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:
     """Add to each leaf's gradient. `seeds` are the gradients of `roots`."""
-    if numerics.active:
-        with numerics.marked("in_backward"):
-            return _backward_directly(roots, seeds, retain_graph)
     if numerics.active:
         with numerics.marked("in_backward"):
             return _backward_directly(roots, seeds, retain_graph)

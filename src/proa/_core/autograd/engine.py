@@ -8,8 +8,6 @@ from typing import Any
 
 from proa._core import numerics
 from proa._core.autocast import casting
-from proa._core import numerics
-from proa._core.autocast import casting
 from proa._core.autograd.partial import Gradient, combine, dense
 from proa._core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
 from proa._core.primitives.elementwise import astype
@@ -38,9 +36,6 @@ def propagate(
 
     Nodes run from the newest to the oldest, which fixes the order in which gradients are summed.
     """
-    if state.policy is not None:
-        with casting(None):
-            return propagate(seeds, targets, retain_graph=retain_graph, blocked=blocked)
     if state.policy is not None:
         with casting(None):
             return propagate(seeds, targets, retain_graph=retain_graph, blocked=blocked)

@@ -14,8 +14,6 @@ from proa._core.value import Value
 from proa._core.views import write
 from proa._ir import dtypes
 from proa._ir.spec import Spec
-from proa._ir import dtypes
-from proa._ir.spec import Spec
 
 # The data of a cleared gradient. It is told from other zeros by identity, and never added to anything.
 CLEARED = float("0")
@@ -27,18 +25,6 @@ class SparseGrad(NamedTuple):
     ids: Value
     rows: Value
     shown: Value
-
-
-def _grad_spec(leaf: Tensor) -> Spec:
-    spec = leaf._value.spec
-    return spec.with_dtype(dtypes.accumulator(spec.dtype)) if leaf._has_wide_grad else spec
-
-
-def keep_wide_grad(leaf: Tensor) -> None:
-    """From now on, accumulate the gradient of a 16-bit `leaf` in float32."""
-    leaf._has_wide_grad = True
-    if (grad := get_grad(leaf)) is not None:
-        write(grad, widened(wrap(grad._value))._value)
 
 
 def _grad_spec(leaf: Tensor) -> Spec:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa._core import numerics
-from proa._core import numerics
 from proa._core.recorder import state
 from proa._core.tensor import Tensor
 from proa._core.value import Value, user_site

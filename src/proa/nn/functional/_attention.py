@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 
 from proa._core.autocast import as_one_op
-from proa._core.autocast import as_one_op
 from proa._core.checks import broadcast_shapes, check_float, check_same_dtype
 from proa._core.primitive import composite
 from proa._core.primitives.elementwise import astype, where, widened
@@ -77,7 +76,6 @@ def _piece(varies: tuple[bool, ...], is_causal: bool) -> Callable[..., list[Tens
     return body
 
 
-@as_one_op("attention")
 @as_one_op("attention")
 def attend(
     query: Tensor,
