@@ -35,12 +35,15 @@ newaxis = None
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
-    "amp",
     "io",
-    "metric",
+    "amp",
+    "callbacks", "hapi", "metric",
     "autograd", "compat", "device", "jit", "linalg", "nn", "optimizer", "regularizer", "static", "utils", "version",
 )  # fmt: skip
 _LATE_NAMES = {
+    "Model": "hapi",
+    "flops": "hapi",
+    "summary": "hapi",
     "batch": "io._readers",
     "get_flags": "_flags",
     "set_flags": "_flags",

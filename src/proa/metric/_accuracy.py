@@ -83,6 +83,9 @@ class Accuracy(Metric):
     Of equal scores the lower class comes first. A label that is no class, such as -100, counts as a miss.
     """
 
+    total: list[float]
+    count: list[int]
+
     def __init__(self, topk: Sequence[int] = (1,), name: str | None = None) -> None:
         if not (isinstance(topk, Sequence) and topk and all(isinstance(k, numbers.Integral) and k > 0 for k in topk)):
             raise ValueError(f"Accuracy: topk must be a list of positive integers, such as (1, 5), got {topk!r}.")
@@ -91,13 +94,13 @@ class Accuracy(Metric):
         self._name = [f"{stem}_top{k}" for k in topk] if self.maxk > 1 else [stem]
         self.reset()
 
-    def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:  # type: ignore[override]
+    def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:
         """Rows of `max(topk)` floats, with a 1 at the label's place among the highest scores."""
         _check_tensors("Accuracy.compute", pred, label)
         with grad_mode(False):
             return _hits(pred, label, k=self.maxk)
 
-    def update(self, correct: Any, *args: Any) -> Any:  # type: ignore[override]
+    def update(self, correct: Any, *args: Any) -> Any:
         """Count what `compute` gave, and return this batch's own accuracy."""
         hits = as_array("Accuracy.update: correct", correct)
         rows, found = math.prod(hits.shape[:-1]), [float(hits[..., :k].sum(dtype="float64")) for k in self.topk]
@@ -110,8 +113,8 @@ class Accuracy(Metric):
         return _shares(self.total, self.count)
 
     def reset(self) -> None:
-        self.total: list[float] = [0.0] * len(self.topk)
-        self.count: list[int] = [0] * len(self.topk)
+        self.total = [0.0] * len(self.topk)
+        self.count = [0] * len(self.topk)
 
     def name(self) -> list[str]:
         return self._name

@@ -37,7 +37,7 @@ class Precision(_Named):
     def __init__(self, name: str = "precision") -> None:
         super().__init__(name)
 
-    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+    def update(self, preds: Any, labels: Any) -> None:
         preds, labels = _columns("Precision", preds, labels, width=1)
         is_right = labels[np.floor(preds + 0.5) == 1] == 1
         self.tp += int(is_right.sum())
@@ -57,7 +57,7 @@ class Recall(_Named):
     def __init__(self, name: str = "recall") -> None:
         super().__init__(name)
 
-    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+    def update(self, preds: Any, labels: Any) -> None:
         preds, labels = _columns("Recall", preds, labels, width=1)
         is_found = np.rint(preds[labels == 1]) == 1
         self.tp += int(is_found.sum())
@@ -74,6 +74,8 @@ class Recall(_Named):
 class Auc(_Named):
     """The area under the ROC curve, from probabilities [N, 2] that are counted in `num_thresholds` + 1 buckets."""
 
+    _num_thresholds: int
+
     def __init__(self, curve: str = "ROC", num_thresholds: int = 4095, name: str = "auc") -> None:
         if curve != "ROC":
             raise ValueError(f"Auc: only curve='ROC' is supported, got {curve!r}.")
@@ -82,7 +84,7 @@ class Auc(_Named):
         self._curve, self._num_thresholds = curve, int(num_thresholds)
         super().__init__(name)
 
-    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+    def update(self, preds: Any, labels: Any) -> None:
         preds, labels = _columns("Auc", preds, labels, width=2)
         buckets = np.trunc(preds.astype(np.result_type(preds, np.float32)) * self._num_thresholds)
         if (bad := preds[~((buckets >= 0) & (buckets <= self._num_thresholds))]).size:

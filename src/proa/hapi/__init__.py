@@ -1,0 +1,7 @@
+"""The high-level API: a training loop around a network, and reports on a network's size."""
+
+from proa.hapi._flops import flops
+from proa.hapi._model import Model
+from proa.hapi._summary import summary
+
+__all__ = ["Model", "summary", "flops"]

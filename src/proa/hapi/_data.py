@@ -1,0 +1,52 @@
+"""From what a user passes as data to batches, and from a batch to inputs and labels."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from proa._core.tensor import Tensor
+from proa.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
+from proa.nn._layer import Layer
+
+
+def listed(value: Any) -> list[Any]:
+    """A list or tuple as a list, None as an empty one, and anything else as a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def flattened(nest: Any) -> list[Any]:
+    """What the nested lists, tuples and dicts hold. As in Paddle, a dict goes in the order of its sorted keys."""
+    if isinstance(nest, Tensor) or not isinstance(nest, list | tuple | Mapping):
+        return [nest]
+    items = [nest[key] for key in sorted(nest)] if isinstance(nest, Mapping) else nest
+    return [leaf for item in items for leaf in flattened(item)]
+
+
+def batches_of(
+    what: str, data: Any, batch_size: int, num_workers: int, *, shuffle: bool = False, drop_last: bool = False
+) -> Iterable[Any]:
+    """A loader for a dataset. Anything else that can be iterated is taken to yield batches already."""
+    if isinstance(data, IterableDataset):
+        return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=num_workers)
+    if isinstance(data, Dataset):
+        # Its shuffle depends on the epoch alone, and is the one that Paddle trains with.
+        sampler = DistributedBatchSampler(
+            data, batch_size, num_replicas=1, rank=0, shuffle=shuffle, drop_last=drop_last
+        )
+        return DataLoader(data, batch_sampler=sampler, num_workers=num_workers)
+    if isinstance(data, np.ndarray | Tensor | Mapping | str) or not isinstance(data, Iterable):
+        raise TypeError(
+            f"{what} must be a Dataset, a DataLoader or a list of batches, got {type(data).__name__}. "
+            "Put arrays in a TensorDataset."
+        )
+    return data
+
+
+def positional_count(network: Layer) -> int | None:
+    """How many arguments `forward` names, or None if it takes only `*args`."""
+    parameters = inspect.signature(network.forward).parameters.values()
+    return sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) or None
