@@ -9,14 +9,16 @@ import numpy as np
 
 from proa._core.autocast import as_one_op
 from proa._core.operands import floating, promoted
-from proa._core.primitive import Primitive
+from proa._core.primitive import Primitive, composite
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.lookup import checked_divisor
-from proa._core.tensor import Tensor
+from proa._core.tensor import Tensor, scalar
 from proa._core.views import alias
+from proa._ir.dtypes import float32
 
 Binary = Callable[[Any, Any], Tensor]
 
+_NUMBERS = (int, float, np.integer, np.floating)
 _OPERANDS = (Tensor, int, float, np.ndarray, np.generic, list, tuple)
 
 
@@ -32,9 +34,27 @@ def _dividing(primitive: Primitive) -> Binary:
     return function
 
 
-def divide(x: Any, y: Any) -> Tensor:
-    x, y = promoted(x, y)
-    return e.divide(floating(x), floating(y))
+@composite
+def _scale(x: Tensor, number: Tensor, *, primitive: Primitive, is_number_first: bool) -> Tensor:
+    return e.astype(primitive(number, e.widened(x)) if is_number_first else primitive(e.widened(x), number), x.dtype)
+
+
+def _arithmetic(primitive: Primitive) -> Binary:
+    """`promoting`, but a number beside a 16-bit tensor stays in float32: 1e5 and 1e-8 do not fit in float16."""
+
+    def function(x: Any, y: Any) -> Tensor:
+        a, b = promoted(x, y)
+        dtype = a._value.spec.dtype
+        if dtype.is_half and isinstance(y, _NUMBERS):
+            return _scale(a, scalar(float(y), float32), primitive=primitive, is_number_first=False)
+        if dtype.is_half and isinstance(x, _NUMBERS):
+            return _scale(b, scalar(float(x), float32), primitive=primitive, is_number_first=True)
+        return primitive(floating(a), floating(b)) if primitive is e.divide else primitive(a, b)
+
+    return function
+
+
+divide = _arithmetic(e.divide)
 
 
 @as_one_op("power")
@@ -60,9 +80,9 @@ def swapped(function: Binary) -> Binary:
 
 
 ARITHMETIC: dict[str, Binary] = {
-    "add": promoting(e.add),
-    "sub": promoting(e.subtract),
-    "mul": promoting(e.multiply),
+    "add": _arithmetic(e.add),
+    "sub": _arithmetic(e.subtract),
+    "mul": _arithmetic(e.multiply),
     "truediv": divide,
     "floordiv": _dividing(e.floor_divide),
     "mod": _dividing(e.remainder),
