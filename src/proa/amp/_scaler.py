@@ -196,6 +196,10 @@ class AmpScaler:
         """`step` through `optimizer.minimize(*args, **kwargs)`, whose result it returns, and then `update`."""
         if not self._enable:
             return optimizer.minimize(*args, **kwargs)
+        if kwargs.get("parameters") is not None:
+            kwargs["parameters"] = list(kwargs["parameters"])
+            if not set(_parameters(optimizer)).issuperset(kwargs["parameters"]):
+                raise ValueError("minimize: parameters must be among the optimizer's, since only those are unscaled.")
         result = self._unless_overflow(optimizer, lambda: optimizer.minimize(*args, **kwargs))
         self.update()
         return (None, None) if result is None else result
