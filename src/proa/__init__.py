@@ -36,6 +36,7 @@ newaxis = None
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
     "io",
+    "vision",
     "amp",
     "callbacks", "hapi", "metric",
     "autograd", "compat", "device", "jit", "linalg", "nn", "optimizer", "regularizer", "static", "utils", "version",

@@ -192,6 +192,13 @@ def test_loading_neither_cuts_nor_joins_the_pending_step(workers, kind):
     assert rows(batches) == [([0, 1],), ([2, 3],), ([4, 5],), ([6, 7],)]
 
 
+@with_and_without_workers
+def test_auto_cast_does_not_reach_the_dataset(workers):
+    with proa.amp.auto_cast(dtype="bfloat16"):
+        (batch,) = io.DataLoader(Made(lambda index: proa.eye(2) @ proa.eye(2), 1), num_workers=workers)
+    assert batch.dtype is proa.float32
+
+
 def test_a_worker_can_read_a_tensor_that_is_still_pending():
     data = proa.arange(4) * 3
     assert rows(io.DataLoader(Made(lambda index: [data[index]], 4), num_workers=2)) == [(0,), (3,), (6,), (9,)]

@@ -46,10 +46,12 @@ class Epoch:
 
     def __init__(self, loader: DataLoader, position: Position, *, resumes: bool) -> None:
         self._loader, self._position, self._has_failed = loader, position, False
-        # The tensor ops of datasets and samplers are recorded apart, and never join or cut the training step.
+        # The tensor ops of datasets and samplers are recorded apart, outside any `auto_cast`, and never join or
+        # cut the training step.
         self._recorder = Recorder()
-        outer, state.recorder = state.recorder, self._recorder
+        outer = state.recorder, state.policy
         try:
+            state.recorder, state.policy = self._recorder, None
             with _generators.borrowed(position.generators) if resumes else contextlib.nullcontext():
                 self._batches = _batches(loader, position)
                 next(self._batches)
@@ -57,7 +59,7 @@ class Epoch:
                 for _ in range(position.batches):
                     indices, _ = next(self._batches, (Exhausted, None))
         finally:
-            state.recorder = outer
+            state.recorder, state.policy = outer
         if resumes and (indices is Exhausted or listed(indices) != listed(position.indices)):
             self._batches.close()
             raise RuntimeError(
@@ -75,9 +77,9 @@ class Epoch:
     def __next__(self) -> Any:
         if self._has_failed:
             raise RuntimeError("DataLoader: this epoch has ended in an error. Iterate over the loader again.")
-        position, outer = self._position, state.recorder
+        position, outer = self._position, (state.recorder, state.policy)
         try:
-            state.recorder = self._recorder
+            state.recorder, state.policy = self._recorder, None
             indices, batch = next(self._batches)
             batch = self._loader._presented(batch)
         except StopIteration:
@@ -88,7 +90,7 @@ class Epoch:
             self._batches.close()
             raise
         finally:
-            state.recorder = outer
+            state.recorder, state.policy = outer
         position.indices, position.batches = indices, position.batches + 1
         return batch
 

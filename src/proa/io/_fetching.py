@@ -42,6 +42,7 @@ class Fetcher:
     def fetch(self, indices: Any) -> Any:
         """The batch at `indices`; of a stream, the next one or `Exhausted`."""
         dataset, collate, is_stream, is_batched, _, _ = self.recipe
+        samples: Any
         try:
             if is_stream:
                 if (samples := next(self._stream, Exhausted)) is Exhausted:

@@ -14,7 +14,7 @@ from proa._ir.errors import ShapeError
 
 __all__ = ["default_collate_fn"]
 
-_NUMERIC = (np.ndarray, Tensor, numbers.Number, np.bool_)
+_NUMERIC: Any = (np.ndarray, Tensor, numbers.Number, np.bool_)
 
 
 def default_collate_fn(batch: Sequence[Any]) -> Any:
