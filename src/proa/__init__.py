@@ -17,6 +17,7 @@ from proa.device import (
     CUDAPinnedPlace,
     CUDAPlace,
     CustomPlace,
+    IPUPlace,
     XPUPlace,
     get_device,
     is_compiled_with_cinn,
@@ -35,6 +36,7 @@ newaxis = None
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
+    "base", "framework", "pir_utils",
     "io",
     "vision",
     "amp",
@@ -42,6 +44,7 @@ _SUBPACKAGES = (
     "autograd", "compat", "device", "jit", "linalg", "nn", "optimizer", "regularizer", "static", "utils", "version",
 )  # fmt: skip
 _LATE_NAMES = {
+    "enable_static": "static._mode",
     "Model": "hapi",
     "flops": "hapi",
     "summary": "hapi",
@@ -58,7 +61,7 @@ __all__ = [
     "Tensor", "dtype", "bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64",
     "e", "inf", "nan", "pi", "newaxis", "tensor", "disable_static", "in_dynamic_mode",
     "grad", "no_grad", "enable_grad", "set_grad_enabled", "is_grad_enabled",
-    "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "XPUPlace", "get_device", "set_device",
+    "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "IPUPlace", "XPUPlace", "get_device", "set_device",
     "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_distribute",
     "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu",
 ]  # fmt: skip

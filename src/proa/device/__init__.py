@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from proa.device import cuda
-from proa.device._places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, Place, XPUPlace
+from proa.device._places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, Place, XPUPlace
 from proa.device._places import resolve as _resolve
 from proa.device.cuda import synchronize
 
 __all__ = [
-    "Place", "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "XPUPlace", "cuda", "synchronize",
+    "Place", "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "IPUPlace", "XPUPlace", "cuda", "synchronize",
     "set_device", "get_device", "get_available_device", "get_all_device_type", "get_all_custom_device_type",
     "is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_compiled_with_ipu",
     "is_compiled_with_cinn", "is_compiled_with_distribute", "is_compiled_with_custom_device",

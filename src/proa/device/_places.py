@@ -73,6 +73,12 @@ class XPUPlace(CustomPlace):
         super().__init__("xpu", device_id)
 
 
+class IPUPlace(Place):
+    """The IPUs of the machine."""
+
+    _name = "ipu"
+
+
 CPU = CPUPlace()
 
 

@@ -73,6 +73,10 @@ class Bilinear(Layer):
         return "in1_features={1}, in2_features={2}, out_features={0}".format(*self.weight.shape)
 
 
+def _zero_row(table: Tensor, row: int) -> None:
+    views.write(table, put_slice(wrap(table._value), {0: range(row, row + 1)}, scalar(0, table.dtype))._value)
+
+
 class Embedding(Layer):
     """`functional.embedding` with a learnt table, whose row `padding_idx` starts as zeros."""
 
@@ -101,8 +105,7 @@ class Embedding(Layer):
         row = padding_row(padding_idx, num_embeddings)
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
         if row is not None:
-            table = put_slice(wrap(self.weight._value), {0: range(row, row + 1)}, scalar(0, self.weight.dtype))
-            views.write(self.weight, table._value)
+            _zero_row(self.weight, row)
 
     def forward(self, x: Tensor) -> Tensor:
         options = self._padding_idx, self._max_norm, self._norm_type, self._sparse, self._scale_grad_by_freq

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import operator
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from proa._core.operands import as_tensor
@@ -16,13 +14,7 @@ from proa._ir import dtypes
 from proa._ir.spec import Shape, Spec
 from proa.nn.initializer import Constant, Initializer, XavierUniform
 from proa.nn.initializer._base import global_initializers
-
-_counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
-
-
-def unique_name(stem: str) -> str:
-    """`stem_0`, then `stem_1`, and so on through the process."""
-    return f"{stem}_{next(_counters[stem])}"
+from proa.utils.unique_name import generate as unique_name
 
 
 class ParamAttr:

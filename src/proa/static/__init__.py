@@ -1,5 +1,22 @@
-"""Descriptions of tensors that do not exist yet."""
+"""Static programs: calls of the API that are recorded once and run many times."""
 
+from proa.metric import accuracy
+from proa.nn._parameter import create_parameter
+from proa.static import amp, nn
+from proa.static._backward import append_backward, gradients
+from proa.static._compiled import BuildStrategy, CompiledProgram, cpu_places, cuda_places
+from proa.static._executor import Executor
 from proa.static._input_spec import InputSpec
+from proa.static._ipu import IpuCompiledProgram, IpuStrategy, ipu_shard_guard, set_ipu_shard
+from proa.static._parameters import create_global_var, set_program_state
+from proa.static._program import Program, default_main_program, default_startup_program, name_scope, program_guard
+from proa.static._record import Print, data
+from proa.static._scope import Scope, global_scope, scope_guard
+from proa.static._variable import Variable
 
-__all__ = ["InputSpec"]
+__all__ = [
+    "InputSpec", "Program", "Variable", "data", "default_main_program", "default_startup_program", "program_guard",
+    "name_scope", "create_parameter", "create_global_var", "append_backward", "gradients", "accuracy", "nn", "amp",
+    "Executor", "Scope", "global_scope", "scope_guard", "set_program_state", "cpu_places", "cuda_places", "Print",
+    "CompiledProgram", "BuildStrategy", "IpuStrategy", "IpuCompiledProgram", "ipu_shard_guard", "set_ipu_shard",
+]  # fmt: skip

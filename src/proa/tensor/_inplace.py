@@ -24,7 +24,7 @@ from proa.tensor._creation import converted, full_of
 
 __all__ = [
     "assign", "set_value", "copy_", "fill_", "zero_", "fill_diagonal_", "where_", "uniform_", "normal_", "bernoulli_",
-    "exponential_",
+    "exponential_", "increment",
 ]  # fmt: skip
 
 # The functions that have a variant `name_`, which stores the result in its first argument.
@@ -125,6 +125,14 @@ def copy_(x: Tensor, other: Any, blocking: bool = True, *, non_blocking: bool = 
 def fill_(x: Tensor, value: Any) -> Tensor:
     """Set every element to `value`."""
     return overwrite("fill_", x, full_of("fill_", x._value.spec, value))
+
+
+@public
+def increment(x: Tensor, value: float = 1.0) -> Tensor:
+    """Add `value` to a tensor of one element, in place and in its own dtype."""
+    if x.size != 1:
+        raise ShapeError(f"increment: expected a tensor of one element, got shape {x.shape}.")
+    return views.update("increment", x, x + full_of("increment", x._value.spec, value))
 
 
 @public

@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 from types import ModuleType
 
-from proa.utils import dlpack
+from proa.utils import dlpack, unique_name
 
-__all__ = ["dlpack", "try_import"]
+__all__ = ["dlpack", "try_import", "unique_name"]
 
 
 def try_import(module_name: str, err_msg: str | None = None) -> ModuleType:

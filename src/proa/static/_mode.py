@@ -1,0 +1,166 @@
+"""Static mode, in which the functions of the API add calls to a program. This lists them all."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any, NoReturn
+
+from proa._core.random import default_stream
+from proa._core.tensor import Tensor
+from proa.device import _mode
+from proa.nn import functional
+from proa.nn._parameter import Parameter
+from proa.static import _backward, _optimize, _parameters
+from proa.static._intercept import Diversion, Handler
+from proa.static._layer_call import LayerCall, state_of
+from proa.static._program import default_main_program
+from proa.static._record import record
+from proa.static._tree import leaves
+from proa.static._variable import Variable
+from proa.tensor import flatten
+
+# Every public function of these modules is recorded, and every method of `Tensor`.
+_MODULES = ("tensor", "nn.functional")
+_MORE = ("metric:accuracy", "autograd:PyLayer.apply", "nn._attention:additive", "nn.functional._conv:convolve")
+# These do not compute tensors, or must read a value, which a variable refuses.
+_LEFT_ALONE = """
+    seed get_rng_state set_rng_state get_default_dtype set_default_dtype set_printoptions is_tensor broadcast_shape
+    numpy item tolist gradient dim ndimension element_size is_contiguous contiguous cpu value get_tensor apply
+    clear_grad clear_gradient requires_grad_ __init__ __len__ __iter__ __contains__ __bool__ __float__ __int__
+    __index__ __format__ __repr__ __array__ __dlpack__ __dlpack_device__ __reduce__ __deepcopy__
+""".split()  # noqa: SIM905
+# Methods of layers that are not written in public functions. Each becomes one call.
+_LAYER_METHODS = {
+    "MultiHeadAttention": ("forward", "compute_kv", "gen_cache"),
+    "RNNCellBase": ("get_initial_states",),
+    **dict.fromkeys(("SimpleRNNCell", "LSTMCell", "GRUCell", "RNN", "BiRNN", "LSTM"), ("forward",)),
+}
+
+
+def _is_eager_data(name: str, args: Any, kwargs: Any) -> bool:
+    """Whether a call has nothing to do with a program: it works on fetched or loaded tensors."""
+    tensors = leaves((args, kwargs), Tensor)
+    if not tensors:  # proa's own loaders and metrics make tensors in either mode.
+        return name == "to_tensor" and sys._getframe(3).f_globals.get("__name__", "").startswith("proa.")
+    captured = default_main_program()._captured
+    return not any(isinstance(tensor, Variable | Parameter) or tensor in captured for tensor in tensors)
+
+
+def _recording(name: str) -> Handler:
+    def handler(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if _is_eager_data(name, args, kwargs):
+            draws = default_stream.draws
+            with _mode.eagerly():
+                result = function(*args, **kwargs)
+            if default_stream.draws == draws or name.endswith("_"):
+                return result
+            default_stream.draws = draws  # Random numbers must be new at each run.
+        return record(name, function, args, kwargs)
+
+    return handler
+
+
+def _layer_call(method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    layer, *inputs = args
+    name = type(layer).__name__ if method.__name__ == "forward" else method.__name__
+    return record(name, LayerCall(layer, method), (state_of(layer), *inputs), kwargs)
+
+
+def _as(counterpart: Callable[..., Any]) -> Handler:
+    return lambda _, args, kwargs: counterpart(*args, **kwargs)
+
+
+def _given_real(counterpart: Callable[..., Any]) -> Handler:
+    return lambda real, args, kwargs: counterpart(real, *args, **kwargs)
+
+
+def _refused(name: str, remedy: str) -> Handler:
+    def handler(*_: Any) -> NoReturn:
+        raise RuntimeError(f"{name} cannot be part of a static program. {remedy}")
+
+    return handler
+
+
+def _causal_mask(real: Callable[..., Any], layer: Any, length: Any) -> Any:
+    return record(real.__name__, real, (None, length), {})
+
+
+_COUNTERPARTS: dict[str, Handler] = {
+    # These layers skip their public function to save time.
+    "nn:Linear.forward": _as(lambda layer, input: functional.linear(input, layer.weight, layer.bias)),
+    "nn:ReLU.forward": _as(lambda _, x: functional.relu(x)),
+    "nn:Sigmoid.forward": _as(lambda _, x: functional.sigmoid(x)),
+    "nn:Tanh.forward": _as(lambda _, x: functional.tanh(x)),
+    "nn:Flatten.forward": _as(lambda layer, input: flatten(input, layer.start_axis, layer.stop_axis)),
+    "nn:Transformer.generate_square_subsequent_mask": _given_real(_causal_mask),
+    "nn._parameter:make_parameter": _given_real(_parameters.make_parameter),
+    "nn._common:_zero_row": _given_real(_parameters.at_startup),
+    "nn.initializer:Initializer.__call__": _given_real(_parameters.initialize),
+    "nn._state:load": _given_real(_parameters.load_layer_state),
+    "autograd:grad": _as(_backward.grad),
+    "autograd:backward": _refused("backward()", "Use optimizer.minimize, static.append_backward or static.gradients."),
+    "tensor:Tensor.backward": _refused("backward()", "Use optimizer.minimize or static.append_backward."),
+    "tensor:Tensor.register_hook": _refused("register_hook", "Change the results of static.append_backward instead."),
+    "tensor:Tensor.retain_grads": _refused("retain_grads", "Use static.gradients."),
+    "optimizer._groups:Grouped.__init__": _given_real(_optimize.construct),
+    "optimizer:Optimizer.minimize": _as(_optimize.minimize),
+    "optimizer:Optimizer.backward": _as(_optimize.backward),
+    "optimizer:Optimizer.apply_gradients": _as(_optimize.apply_gradients),
+    "optimizer:Optimizer.state_dict": _as(_optimize.state_dict),
+    "optimizer:Optimizer.set_state_dict": _as(_optimize.set_state_dict),
+    "optimizer:Optimizer.step": _refused("Optimizer.step", "Call minimize(loss) once; each run then takes a step."),
+    "amp:AmpScaler.scale": _refused("A loss scaler", "Use static.amp.decorate(optimizer).minimize(loss)."),
+    "jit._to_static:StaticFunction.__call__": lambda _, args, kwargs: args[0].dygraph_function(*args[1:], **kwargs),
+}
+
+
+def _find(path: str) -> Any:
+    module, _, names = path.partition(":")
+    found = functools.reduce(getattr, names.split("."), importlib.import_module(f"proa.{module}"))
+    return getattr(found, "__func__", found)
+
+
+@functools.cache
+def diversions() -> dict[str, Diversion]:
+    """Each diverted function once, by a path such as "nn.functional:relu"."""
+    handlers = dict(_COUNTERPARTS)
+    handlers |= {f"nn:{kind}.{name}": _layer_call for kind, names in _LAYER_METHODS.items() for name in names}
+    paths = [f"{module}:{name}" for module in _MODULES for name in importlib.import_module(f"proa.{module}").__all__]
+    paths += [*(f"tensor:Tensor.{name}" for name in vars(Tensor)), *_MORE]
+    for path in paths:
+        name = path.replace(":", ".").rpartition(".")[2]
+        if name not in _LEFT_ALONE or path in _MORE:
+            handlers.setdefault(path, _recording(name[2:-2] if name.startswith("__") else name))
+    found: dict[FunctionType, str] = {}
+    for path in handlers:
+        if isinstance(function := _find(path), FunctionType):
+            found.setdefault(function, path)
+    return {path: Diversion(function, handlers[path]) for function, path in found.items()}
+
+
+def _switch(on: bool) -> None:
+    for diversion in diversions().values():
+        diversion.switch(on)
+    _mode.leave_static = functools.partial(_switch, False) if on else None
+
+
+def enable_static() -> None:
+    """From now on, add calls to the default main program and return variables. An `Executor` runs the program."""
+    if _mode.leave_static is None:
+        _switch(True)
+
+
+@contextlib.contextmanager
+def static_mode() -> Iterator[None]:
+    """Static mode for the length of a block."""
+    was_static = _mode.leave_static is not None
+    enable_static()
+    try:
+        yield
+    finally:
+        (enable_static if was_static else _mode.disable_static)()

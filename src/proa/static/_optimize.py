@@ -1,0 +1,176 @@
+"""Optimizers in a program: one call that steps a copy of the eager optimizer, whose state lives in the scope."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from proa._core.recorder import state
+from proa._core.tensor import Tensor, filled, wrap
+from proa._ir.spec import Spec
+from proa.device._mode import eagerly
+from proa.nn._parameter import unique_name
+from proa.optimizer import Optimizer
+from proa.optimizer._prepared import Prepared
+from proa.optimizer.lr import LRScheduler
+from proa.static._backward import Pairs, append_backward, program_of
+from proa.static._parameters import start_with
+from proa.static._program import Operator, default_startup_program, program_guard
+from proa.static._scope import Scope, global_scope
+from proa.static._variable import TRAINING_ATTRIBUTES, Variable
+
+Slots = dict[Variable, dict[str, Variable]]
+
+_slots: weakref.WeakKeyDictionary[Optimizer, Slots] = weakref.WeakKeyDictionary()
+
+
+def describe_to(tensor: Tensor, param: Variable) -> Tensor:
+    """Give `tensor` what an optimizer reads from the parameter that it holds."""
+    vars(tensor).update({key: getattr(param, key) for key in ("name", *TRAINING_ATTRIBUTES) if hasattr(param, key)})
+    tensor.stop_gradient = False
+    return tensor
+
+
+def _twin(optimizer: Optimizer, tensors: dict[Variable, Tensor]) -> Optimizer:
+    """`optimizer` with no state, for the tensors that hold these parameters."""
+    given: dict[Any, Tensor] = {v if v._tensor is None else v._tensor: tensor for v, tensor in tensors.items()}
+    groups = [group | {"params": [given[p] for p in group["params"]]} for group in optimizer._regrouped(given)]
+    twin = copy.copy(optimizer)
+    is_grouped = any(len(group) > 1 for group in groups) or len(groups) > 2
+    twin._param_groups = twin._parameter_list = groups if is_grouped else [p for g in groups for p in g["params"]]
+    twin._group_rates = {p: float(group.get("learning_rate", 1.0)) for group in groups for p in group["params"]}
+    twin._slots, twin._signature, twin._prepared = {}, None, Prepared()
+    return twin
+
+
+def _first_state(optimizer: Optimizer, param: Variable, tensor: Tensor) -> dict[str, Tensor]:
+    tensor = describe_to(wrap(tensor._value), param)
+    twin = _twin(optimizer, {param: tensor})
+    twin._make_slots([tensor], twin._wanted_slots())
+    return twin._slots.get(tensor, {})
+
+
+def _first_slots(optimizer: Optimizer, param: Variable, tensor: Tensor) -> list[Tensor]:
+    return list(_first_state(optimizer, param, tensor).values())
+
+
+def _bound(optimizer: Optimizer, slots: Slots, scope: Scope) -> Optimizer:
+    """A twin that works on the parameters and the state in `scope`."""
+    tensors = {param: describe_to(param._stored(scope), param) for param in slots}
+    twin = _twin(optimizer, tensors)
+    wanted = twin._wanted_slots()
+    for param, tensor in tensors.items():
+        stored = {name: slot._stored(scope) for name, slot in slots[param].items()}
+        twin._slots[tensor] = dict(stored)
+        if (known := wanted[tensor]) is not None:  # Loaded state may lie in another layout than its parameter.
+            for name, fitted in twin._slots_of(tensor, known).items():
+                stored[name]._value = fitted._value
+            twin._slots[tensor] = stored
+    return twin
+
+
+@dataclasses.dataclass(eq=False)
+class Update:
+    """One step of `optimizer`. A prepared run works on the result of `bound`."""
+
+    optimizer: Optimizer
+    slots: Slots
+    has_gradients: bool = False  # The backward pass has left them in `.grad`.
+    twin: Any = None
+
+    def bound(self, scope: Scope, has_gradients: bool) -> Update:
+        twin = _bound(self.optimizer, self.slots, scope)
+        return dataclasses.replace(self, has_gradients=has_gradients, twin=twin)
+
+    def __call__(self, params: list[Tensor], grads: list[Tensor], *more: Any) -> None:
+        if not self.has_gradients:
+            for param, grad in zip(params, grads):
+                param.grad = grad  # type: ignore[attr-defined]
+        self.twin._learning_rate = self.optimizer._learning_rate
+        self._step(*more)
+        state.recorder.armed = False  # The run goes on in the same plan.
+        for param in params:
+            param._grad = param._grad_rows = None
+
+    def _step(self, *more: Any) -> None:
+        self.twin.step()
+
+
+def construct(real: Callable[..., None], optimizer: Optimizer, parameters: Any, *args: Any, **kwargs: Any) -> None:
+    """In static mode an optimizer needs no parameters: it finds them in the program."""
+    real(optimizer, [] if parameters is None else parameters, *args, **kwargs)
+
+
+def backward(
+    optimizer: Optimizer, loss: Variable, startup_program: Any = None, parameters: Iterable[Any] | None = None,
+    no_grad_set: Any = None, callbacks: None = None,
+) -> Pairs:  # fmt: skip
+    return append_backward(loss, parameters or optimizer._parameters() or None, no_grad_set, callbacks)
+
+
+def update_op(optimizer: Optimizer, params_grads: Iterable[tuple[Any, Any]]) -> Operator | None:
+    """The call that updates these parameters. Their state is added to the program, but the call is not yet."""
+    pairs = [(param, grad) for param, grad in params_grads if grad is not None and not param.stop_gradient]
+    if not pairs:
+        return None
+    program = program_of("apply_gradients", pairs[0][1])
+    params, grads = ([program._adopted(item) for item in items] for items in zip(*pairs))
+    known = _slots.setdefault(optimizer, {})
+    for param in params:
+        if not param.persistable:
+            raise ValueError(f"apply_gradients: {param.name} is not a parameter.")
+        if param not in known:
+            with eagerly():
+                first = _first_state(optimizer, param, filled(Spec(param.shape, param.dtype), 0))
+            block = program.global_block()
+            known[param] = {
+                n: Variable(block, unique_name(f"{param.name}_{n}"), t.shape, t.dtype) for n, t in first.items()
+            }
+            for slot in known[param].values():
+                slot.persistable = True
+            if first:
+                make = functools.partial(_first_slots, optimizer, param)
+                start_with("optimizer_state", make, param, result=list(known[param].values()))
+    slots = {param: known[param] for param in params}
+    kept = [program._adopted(slot) for own in slots.values() for slot in own.values()]
+    if isinstance(optimizer._learning_rate, LRScheduler):
+        program.lr_scheduler = optimizer._learning_rate
+    return Operator(
+        type(optimizer).__name__.lower(), Update(optimizer, slots), (params, grads), writes=(*params, *kept),
+        role="optimize", policy=None,
+    )  # fmt: skip
+
+
+def apply_gradients(optimizer: Optimizer, params_grads: Iterable[tuple[Any, Any]]) -> list[Operator]:
+    op = update_op(optimizer, params_grads)
+    return [] if op is None else [program_of("apply_gradients", op.args[1][0]).global_block()._append(op)]
+
+
+def minimize(
+    optimizer: Any, loss: Variable, startup_program: Any = None, parameters: Iterable[Any] | None = None,
+    no_grad_set: Any = None,
+) -> tuple[list[Operator], Pairs]:  # fmt: skip
+    with program_guard(program_of("minimize", loss), startup_program or default_startup_program()):
+        pairs = optimizer.backward(loss, startup_program, parameters, no_grad_set)
+        if not pairs:
+            raise ValueError(f"minimize: {loss.name} depends on no trainable parameter.")
+        return optimizer.apply_gradients(pairs), pairs
+
+
+def state_dict(optimizer: Optimizer) -> dict[str, Any]:
+    with eagerly():
+        return _bound(optimizer, _slots.get(optimizer, {}), global_scope()).state_dict()
+
+
+def set_state_dict(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> None:
+    slots, scope = _slots.get(optimizer, {}), global_scope()
+    with eagerly():
+        twin = _bound(optimizer, slots, scope)
+        twin.set_state_dict(state_dict)
+        for param, own in slots.items():
+            for name, tensor in twin._slots.get(param._stored(scope), {}).items():
+                scope._store(own[name].name, tensor)

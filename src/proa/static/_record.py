@@ -1,0 +1,94 @@
+"""Adds a call to the current program."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from proa._core.recorder import state
+from proa._ir import dtypes
+from proa.device._mode import in_dynamic_mode
+from proa.static._input_spec import InputSpec
+from proa.static._probe import Box, Probe
+from proa.static._program import Operator, default_main_program
+from proa.static._tree import leaves, mapped
+from proa.static._variable import Variable
+
+
+def check_static(name: str) -> None:
+    if in_dynamic_mode():
+        raise RuntimeError(f"{name} builds a static program. Call enable_static() first.")
+
+
+def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Variable:
+    """An input of the current program, which `Executor.run` is fed under `name`. A size of None or -1 may vary."""
+    check_static("static.data")
+    if not isinstance(name, str):
+        raise TypeError(f"static.data: name must be a string, got {name!r}.")
+    if lod_level:
+        raise NotImplementedError(f"static.data: lod_level={lod_level} is not supported; pad the sequences.")
+    dtype = dtypes.default_float() if dtype is None else dtypes.as_dtype(dtype)
+    variable = Variable(default_main_program().global_block(), name, InputSpec(shape).shape, dtype)
+    variable.is_data = True
+    variable.block.program._version += 1
+    return variable
+
+
+def Print(input: Variable, first_n: int = -1, message: str | None = None) -> Variable:
+    """Have each run, or the `first_n`, print `message` and the value of `input`, which is returned."""
+    check_static("static.Print")
+    program, runs = default_main_program(), itertools.count()
+
+    def show(tensor: Any) -> None:
+        if first_n < 0 or next(runs) < first_n:
+            print(f"{message or input.name}: {tensor!r}")
+
+    program.current_block()._append(Operator("print", show, (program._adopted(input),), has_effect=True))
+    return input
+
+
+def record(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Add a call of the eager `function`, and return what it will, with a variable for each tensor."""
+    program = default_main_program()
+    block = program.current_block()
+    args, kwargs = mapped(program._adopted, (tuple(args), kwargs))
+    probe = Probe(name, function, args, kwargs)
+    outcome = probe.outcome()
+    if not outcome.writes and not leaves(outcome.result, Box):
+        return outcome.result  # an answer about shapes or dtypes
+    stem, no_grad = program._name(name), not state.grad_enabled
+    is_constant = bool(probe.variables) and all(variable.stop_gradient for variable in probe.variables)
+    made: list[Variable] = []
+    flows = set()
+
+    def variable_for(leaf: Any) -> Any:
+        if not isinstance(leaf, Box):
+            return leaf
+        shape, dtype, passes_gradient, known = leaf.found
+        variable = Variable(
+            block, f"{stem}.tmp_{len(made)}", shape, dtype, no_grad or is_constant or not passes_gradient
+        )
+        variable._known = known
+        made.append(variable)
+        if passes_gradient:
+            flows.add(variable)
+        return variable
+
+    result = mapped(variable_for, outcome.result)
+    for variable, found in outcome.writes.items():
+        variable._shape, variable._dtype, variable._known = found.shape, found.dtype, None
+        if found.passes_gradient and not variable.persistable:
+            flows.add(variable)
+            variable._stop_gradient &= variable._is_stopped or no_grad or is_constant
+    # A write to a parameter is an update, and no part of what is differentiated.
+    no_grad |= not made and all(variable.persistable for variable in outcome.writes)
+    new = set(made)
+    op = Operator(
+        name, function, tuple(args), kwargs,
+        result=mapped(lambda leaf: leaf if isinstance(leaf, Variable) and leaf in new else None, result),
+        writes=tuple(outcome.writes), flows=frozenset(() if no_grad else flows),
+        no_grad=no_grad, shares=outcome.shares, draws=outcome.draws,
+    )  # fmt: skip
+    block._append(op)
+    return result

@@ -1,0 +1,132 @@
+"""The named places in a program that hold a tensor while it runs."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from proa._core.tensor import Tensor, wrap
+from proa._ir.dtypes import DType
+from proa.nn._parameter import Parameter
+from proa.static._scope import Scope, global_scope
+
+if TYPE_CHECKING:
+    from proa.static._program import Block, Operator
+
+TRAINING_ATTRIBUTES = ("optimize_attr", "regularizer", "need_clip", "do_model_average")
+
+
+class Variable(Tensor):
+    """A tensor of a static program. It has a shape, with -1 for a size that varies, but no value until a run."""
+
+    persistable = False
+    is_data = False
+    op: Operator | None = None  # the call that makes it
+    _is_stopped = False  # by the user, and not merely because nothing before it needs a gradient
+    _known: list[int | None] | None = None  # of a few integers, those that are the same in every run
+    _tensor: Tensor | None = None  # the eager tensor that it stands for, in place of an entry in a scope
+
+    def __init__(self, block: Block, name: str, shape: Iterable[int], dtype: DType, stop_gradient: bool = True) -> None:
+        self.block, self.name, self._stop_gradient = block, name, stop_gradient
+        self._shape, self._dtype = self._declared = tuple(shape), dtype
+        block.program._variables[self] = None
+
+    @property
+    def _value(self) -> NoReturn:  # type: ignore[override]
+        remedy = "Call get_value()" if self.persistable else "Put it in the fetch_list of Executor.run"
+        raise RuntimeError(
+            f"{self.name} is a variable of a static program, and has no value while the program is built. {remedy} to "
+            "read it, and use static.nn.cond or while_loop to branch on it. Ops on variables need enable_static()."
+        )
+
+    @property
+    def _key(self) -> object:
+        """Variables with one key are one place."""
+        return self.name if (self.persistable or self.is_data) and self._tensor is None else id(self)
+
+    @property
+    def shape(self) -> list[int]:
+        return list(self._shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return -1 if -1 in self._shape else math.prod(self._shape)
+
+    @property
+    def stop_gradient(self) -> bool:
+        """Whether gradients end here. `append_backward` and `gradients` read it when they are called."""
+        return self._stop_gradient
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self._stop_gradient = self._is_stopped = bool(stop)
+
+    def _stored(self, scope: Scope | None) -> Tensor:
+        """The tensor that holds this persistable variable from run to run."""
+        return (scope or global_scope())._read(self.name) if self._tensor is None else self._tensor
+
+    def get_value(self, scope: Scope | None = None) -> Tensor:
+        """The value that a persistable variable has in `scope`, by default the global one."""
+        return wrap(self._stored(scope)._value)
+
+    def set_value(self, value: Any, scope: Scope | None = None) -> None:
+        """Replace a persistable variable's value in `scope`. Before it has one, the startup program will set it."""
+        from proa.static._parameters import set_value  # which builds on programs
+
+        set_value(self, value, scope)
+
+    def detach_(self) -> Variable:
+        """Have gradients end here."""
+        self.stop_gradient = True
+        return self
+
+    @property
+    def data(self) -> NoReturn:
+        raise RuntimeError(f"{self.name}.data: variables share no writes. Use detach(), set_value or an initializer.")
+
+    def __len__(self) -> int:
+        if not self._shape or self._shape[0] < 0:
+            raise TypeError(f"{self._text()} has no fixed length. Use paddle.shape(x)[0] or static.nn.while_loop.")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        return self._value
+
+    def __format__(self, spec: str) -> str:
+        return self._value if spec else repr(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        from proa.static._parameters import duplicate
+
+        return duplicate(self) if self.persistable else self
+
+    def _text(self) -> str:
+        return f"{self.name}: {self._dtype.name}{self.shape}"
+
+    def __repr__(self) -> str:
+        return f"Variable({self._text()}, stop_gradient={self.stop_gradient}, persistable={self.persistable})"
+
+    __str__ = __repr__
+    __hash__ = object.__hash__
+
+
+class StaticParameter(Variable, Parameter):
+    """A parameter of a static program. Its value lives in a scope, under its name."""
+
+    persistable = True
+
+    def _train_like(self, source: Any) -> None:
+        vars(self).update({name: copy.copy(getattr(source, name)) for name in TRAINING_ATTRIBUTES})
