@@ -35,6 +35,24 @@ def pack(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]:
     return offsets, top
 
 
+def pack_by_size(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]:
+    """Like `pack`, but a block takes only the place of one of its own size, the one that died last.
+
+    Threads divide equal blocks alike, so each cache line then stays with one core from step to step.
+    """
+    offsets: list[int] = []
+    places: defaultdict[int, list[list[int]]] = defaultdict(list)  # [last use, offset] for each size
+    top = 0
+    for first, last, size in spans:
+        place = max((place for place in places[size] if place[0] < first), default=None)
+        if place is None:
+            place, top = [last, top], top + size
+            places[size].append(place)
+        place[0] = last
+        offsets.append(place[1])
+    return offsets, top
+
+
 def _free(gaps: list[tuple[int, int]], start: int, end: int) -> None:
     index = bisect.bisect(gaps, (start, end))
     if index < len(gaps) and gaps[index][0] == end:

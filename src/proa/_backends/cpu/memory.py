@@ -6,10 +6,11 @@ import mmap
 from collections.abc import Collection, Sequence
 
 from proa._backends.cpu.commands import Command, Launch, Storage, View, flattened
-from proa._compiler.intervals import pack
+from proa._compiler.intervals import pack, pack_by_size
 from proa._ir.buffer import ALIGNMENT, HUGE_PAGE, check_fits, map_pages
 
 _IDLE_RUNS = 1000
+_CACHED_BYTES = 32 << 20  # An arena this small stays in the caches, where sharing lines costs more than room does.
 
 
 class Layout:
@@ -36,6 +37,8 @@ class Layout:
         blocks = [s for s in self._first if s not in self.homes and s.input is None and s not in external]
         spans = [(self._first[s], self._last[s], _padded(s.nbytes)) for s in blocks]
         offsets, self.arena_bytes = pack(spans)
+        if self.arena_bytes < _CACHED_BYTES and len(spans) < 2000 and (roomy := pack_by_size(spans))[1] < _CACHED_BYTES:
+            offsets, self.arena_bytes = roomy
         self.offsets = dict(zip(blocks, offsets))
 
     def home(self, storage: Storage) -> Storage:

@@ -33,13 +33,17 @@ def tile(vector: Type, rows: int, vectors: int, is_ragged: bool) -> Builder:
         for line in range(0, vectors * width, 64):
             code.prefetch(c + c_rows[row] + line)
     starts = [a + a_rows[row] for row in range(rows)]
-    for k in code.range(depth):
-        offset = a_depth[k]
-        panel = [code.load(vector, b + k * b_row + v * width) for v in range(vectors)]
-        for start, row_totals in zip(starts, totals):
-            factor = code.load(Type(vector.element), start + offset).splat(vector.lanes)
-            for total, column in zip(row_totals, panel):
-                total.value = code.fma(factor, column, total.value)
+    next_tile = a_rows[rows - 1] - a_rows[0] + (a_rows[min(1, rows - 1)] - a_rows[0])  # if rows are evenly spaced
+    for first in code.range(0, depth, 16):
+        for start in starts:  # Inside the inner loop, a prefetch makes LLVM spill accumulators.
+            code.prefetch(start + (a_depth[first] + next_tile))
+        for k in code.range(first, code.min(first + 16, depth)):
+            offset = a_depth[k]
+            panel = [code.load(vector, b + k * b_row + v * width) for v in range(vectors)]
+            for start, row_totals in zip(starts, totals):
+                factor = code.load(Type(vector.element), start + offset).splat(vector.lanes)
+                for total, column in zip(row_totals, panel):
+                    total.value = code.fma(factor, column, total.value)
     for row in range(rows):
         start = c + c_rows[row]
         for v, mask in enumerate(masks):

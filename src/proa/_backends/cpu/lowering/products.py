@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import heapq
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -109,33 +110,38 @@ def _blocking(
     count: int, rows: int, columns: int, depth: int, tiling: Tiling, threads: int, l2: int
 ) -> tuple[int, ...]:
     """The rows of a group, the columns of a block and its depth, for `count` products. They affect only speed."""
-    budget = min(l2 * 3 // 8, 768 << 10) // tiling.vector.itemsize  # elements of packed B
+    budget = min(l2 // 2, 768 << 10) // tiling.vector.itemsize  # elements of packed B
     panels, strips = _ceil(columns, tiling.columns), _ceil(rows, STRIP)
     deepest = tiles.MAX_DEPTH_BLOCK * 4 // max(tiling.vector.itemsize, 4)
     depth_block = depth if depth <= deepest and depth * min(columns, 128) <= budget else max(budget // 256, 128)
     depth_block = _ceil(_ceil(depth, _ceil(depth, depth_block)), 16) * 16
     widest = max(1, min(budget // depth_block, 1024) // tiling.columns)
-    best = None
-    fewest = _ceil(panels, widest)
-    for blocks in range(fewest, min(panels, fewest + 2 * threads) + 1):
-        width = _ceil(panels, blocks)
+    fewest, choices = _ceil(panels, widest), []
+    for width in {_ceil(panels, blocks) * tiling.columns for blocks in range(fewest, fewest + 2 * threads)}:
+        blocks = _ceil(columns, width)
         # With one depth block, a thread packs B once for all its strips. With more, once for each group.
         for groups in [strips] if depth <= depth_block else range(1, min(strips, 2 * threads) + 1):
             height = _ceil(strips, groups) * STRIP
-            units = count * _ceil(panels, width) * _ceil(rows, height)
-            largest = min(height, rows) * min(width * tiling.columns, columns)
-            share = max(_ceil(units, threads) * largest if units < 8 * threads else 0, count * rows * columns / threads)
-            packs = (
-                _ceil(rows, height)
-                if depth > depth_block
-                else min(strips, _ceil(threads, count * _ceil(panels, width)))
-            )
-            # Packing an element of B costs about 4 multiply-adds, and meeting one of A again about 8.
-            cost = share + count * (4 * packs * columns + 8 * rows * _ceil(panels, width)) / threads
-            if best is None or cost < best[0]:
-                best = (cost, height, width * tiling.columns)
-    assert best is not None
-    return best[1], best[2], depth_block
+            packs = _ceil(rows, height) if depth > depth_block else min(strips, _ceil(threads, count * blocks))
+            # In multiply-adds for each k: packing B, meeting A again, and rows of C that two cores fight over.
+            overhead = 24 * packs * columns + 8 * rows * blocks + rows * (blocks - 1) * 4096 / depth
+            busiest = _busiest(count, _pieces(columns, width), _pieces(rows, height), threads)
+            choices.append((busiest + count * overhead / threads, height, width))
+    return (*min(choices)[1:], depth_block)
+
+
+def _pieces(total: int, size: int) -> list[int]:
+    return [size] * (total // size) + [total % size] * (total % size > 0)
+
+
+def _busiest(count: int, widths: list[int], heights: list[int], threads: int) -> float:
+    """How many elements of C the thread that finishes last computes."""
+    if count * len(widths) * len(heights) >= 16 * threads:
+        return count * sum(widths) * sum(heights) / threads + widths[0] * heights[0] / 4
+    loads = [0] * threads
+    for size in [width * height for width in widths for height in heights] * count:
+        heapq.heapreplace(loads, loads[0] + size)
+    return max(loads)
 
 
 def _parts(batches: int, rows: int, columns: int, depth: int) -> int:
