@@ -22,7 +22,7 @@ class Bar:
 
     def draw(self, count: str, done: int, total: int | None, figures: str) -> None:
         row = Table.grid(padding=(0, 1))
-        width = min(30, max(10, self.live.console.width - 70))
+        width = min(30, max(10, self.live.console.width - 90))
         row.add_column(no_wrap=True)
         row.add_column(no_wrap=True)
         row.add_column(overflow="fold")

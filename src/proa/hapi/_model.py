@@ -18,8 +18,10 @@ from proa.hapi._precision import Precision
 from proa.hapi._progress import ProgBarLogger
 from proa.hapi._steps import Scores, Steps
 from proa.hapi._summary import summary
+from proa.hapi._variables import eager, give_values, point_at_values
 from proa.metric import Metric
 from proa.nn._layer import Layer
+from proa.optimizer import Optimizer
 from proa.static._input_spec import InputSpec
 
 Specs = InputSpec | Sequence[InputSpec] | Mapping[str, InputSpec] | None
@@ -31,12 +33,14 @@ class Model:
 
     The first fields of a batch are the network's inputs, one for each of `inputs` or else for each argument of
     `forward`. The rest are labels. The loss and each metric receive the outputs and then the labels.
+    It computes the same way in static mode, where it runs the startup of the network's parameters itself.
     """
 
     def __init__(self, network: Layer, inputs: Specs = None, labels: Specs = None) -> None:
         if not isinstance(network, Layer):
             raise TypeError(f"Model: network must be an instance of Layer, got {network!r}.")
         self._inputs, self._labels = _specs("inputs", inputs), _specs("labels", labels)
+        give_values(network)
         self._steps = Steps(network)
         self.mode = "train"
         self.stop_training = False  # A callback sets it to end `fit` after the epoch.
@@ -56,6 +60,7 @@ class Model:
     _metrics = property(lambda self: self._steps.metrics)
     _scaler = property(lambda self: self._steps.precision.scaler)
 
+    @eager
     def prepare(
         self,
         optimizer: Any = None,
@@ -73,9 +78,15 @@ class Model:
         if loss is not None and (isinstance(loss, type) or not callable(loss)):
             raise TypeError(f"Model.prepare: loss must be a function or an instance of Layer, got {loss!r}.")
         chosen, precision = _instances("Model.prepare: metrics", metrics, Metric), Precision(amp_configs)
+        layers = [layer for layer in (self.network, loss) if isinstance(layer, Layer)]
+        for layer in layers:
+            give_values(layer)
+        if isinstance(optimizer, Optimizer):
+            point_at_values(optimizer, layers)
         precision.decorate(self.network, optimizer)
         self._steps = Steps(self.network, optimizer, loss, chosen, precision)
 
+    @eager
     def train_batch(self, inputs: Any, labels: Any = None, update: bool = True) -> Any:
         """Train on one batch; without `update`, only add to the gradients.
 
@@ -85,16 +96,19 @@ class Model:
         self.mode = "train"
         return self._as_returned(self._steps.train(inputs, labels, update))
 
+    @eager
     def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
         """Like `train_batch`, in evaluation mode and without gradients. With no loss it returns only the metrics."""
         self.mode = "eval"
         return self._as_returned(self._steps.evaluate(inputs, labels))
 
+    @eager
     def predict_batch(self, inputs: Any) -> list[np.ndarray]:
         """The network's outputs in evaluation mode."""
         self.mode = "test"
         return self._steps.predict(inputs)
 
+    @eager
     def fit(
         self,
         train_data: Any = None,
@@ -121,7 +135,7 @@ class Model:
         if save_dir is not None:
             raise needs_files("Model.fit: save_dir")
         self._require_training("fit")
-        sizes = listed(batch_size)
+        sizes = listed(batch_size) or [batch_size]
         if len(sizes) not in (1, 2):
             raise ValueError(f"Model.fit: batch_size must be one size or two, got {batch_size!r}.")
         check_counts("Model.fit", epochs=epochs, eval_freq=eval_freq, accumulate_grad_batches=accumulate_grad_batches)
@@ -137,7 +151,7 @@ class Model:
         listeners = self._listeners(callbacks, log_freq, verbose, self._metrics_name(), epochs, steps)
         for listener in listeners.members:
             if isinstance(listener, Watcher) and held_out is None:
-                warnings.warn(f"Model.fit: {type(listener).__name__} has no effect without eval_data.", stacklevel=2)
+                warnings.warn(f"Model.fit: {type(listener).__name__} has no effect without eval_data.", stacklevel=3)
         position, self.stop_training = Position(), False
 
         def train() -> Logs:
@@ -152,6 +166,7 @@ class Model:
         with listeners:
             run_epochs(epochs, train, evaluate, is_over, listeners, position)
 
+    @eager
     def evaluate(
         self,
         eval_data: Any,
@@ -168,6 +183,7 @@ class Model:
             logs = self._evaluate(batches, listeners, num_iters)
         return {name: logs[name] for name in self._metrics_name()}
 
+    @eager
     def predict(
         self,
         test_data: Any,

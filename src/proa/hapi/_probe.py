@@ -12,6 +12,8 @@ from proa._core.tensor import Tensor, filled
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa._ir.spec import Spec
+from proa.device._mode import eagerly
+from proa.hapi._variables import variable_places
 from proa.nn import GRU, LSTM, Layer, SimpleRNN
 from proa.static._input_spec import InputSpec
 
@@ -50,7 +52,10 @@ def probe(caller: str, net: Layer, inputs: Sequence[Any], observe: Callable[[Lay
         raise TypeError(f"{caller}: expected a Layer, got {type(net).__name__}.")
     layers = net.sublayers(include_self=True)
     cells = {cell for layer in layers if isinstance(layer, LSTM | GRU | SimpleRNN) for cell in layer.sublayers()}
-    with contextlib.ExitStack() as undo, grad_mode(False):
+    with contextlib.ExitStack() as undo, grad_mode(False), eagerly():
+        for table, name, variable in variable_places(net):
+            undo.callback(table.__setitem__, name, variable)
+            table[name] = filled(Spec(variable.shape, variable.dtype), 0)
         for layer in layers:
             undo.callback(setattr, layer, "training", layer.training)
             if layer not in cells:  # A recurrent network counts as one layer.
