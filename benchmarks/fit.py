@@ -1,14 +1,13 @@
 """Times `Model.fit` against bare loops on the same network and data in memory, and prints a Markdown table.
 
-    proa run fit.py [WORKLOAD] [--batches N] [--rounds N]
+    proa run benchmarks/fit.py [WORKLOAD] [--batches N] [--rounds N]
 
-The contenders take turns, one epoch each; a row shows the median epoch. Run it on an idle machine.
+The contenders take turns, one epoch each; a row shows medians over the rounds. Run it on an idle machine.
 """
 
 import argparse
 import contextlib
 import io
-import statistics
 import time
 
 import numpy as np
@@ -59,8 +58,8 @@ def main():
     names = [name for name, (x, _, y, _) in workloads.WORKLOADS.items() if x[0] == y[0] and None not in x]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workload", nargs="?", default="mnist_cnn", choices=names)
-    parser.add_argument("--batches", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--batches", type=int, default=25)
+    parser.add_argument("--rounds", type=int, default=30)
     args = parser.parse_args()
 
     epochs = contenders(args.workload, args.batches)
@@ -71,10 +70,10 @@ def main():
                 start = time.perf_counter()
                 epoch()
                 times[title].append((time.perf_counter() - start) / args.batches * 1e3)
-    medians = {title: statistics.median(taken[1:]) for title, taken in times.items()}  # The first round compiles.
+    rounds = np.array(list(times.values()))[:, 1:]  # The first round compiles.
     print(f"| {args.workload} | ms per batch | against the first row |\n|---|---|---|")
-    for title, median in medians.items():
-        print(f"| {title} | {median:.3f} | {median / next(iter(medians.values())):.2f} |")
+    for title, taken in zip(times, rounds):
+        print(f"| {title} | {np.median(taken):.3f} | {np.median(taken / rounds[0]):.2f} |")
 
 
 if __name__ == "__main__":
