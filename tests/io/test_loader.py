@@ -199,6 +199,28 @@ def test_auto_cast_does_not_reach_the_dataset(workers):
     assert batch.dtype is proa.float32
 
 
+@with_and_without_workers
+def test_a_loader_feeds_a_static_program(workers):
+    proa.enable_static()
+    try:
+        with proa.static.program_guard(program := proa.static.Program()):
+            x = proa.static.data("x", [None, 2])
+            total = x.sum()
+            (dataset,) = io.random_split(Made(lambda index: proa.full([2], index) * 2, 4), [4])
+            loader = io.DataLoader(dataset, [x], return_list=False, batch_size=4, num_workers=workers)
+            assert [proa.static.Executor().run(program, feed, [total]) for feed in loader()] == [[24]]
+    finally:
+        proa.disable_static()
+
+
+def test_another_thread_can_run_the_workers():
+    seen = []
+    thread = threading.Thread(target=lambda: seen.extend(map(int, io.DataLoader(range(4), num_workers=2))))
+    thread.start()
+    thread.join()
+    assert seen == [0, 1, 2, 3]
+
+
 def test_a_worker_can_read_a_tensor_that_is_still_pending():
     data = proa.arange(4) * 3
     assert rows(io.DataLoader(Made(lambda index: [data[index]], 4), num_workers=2)) == [(0,), (3,), (6,), (9,)]

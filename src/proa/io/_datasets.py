@@ -14,6 +14,7 @@ import numpy as np
 from proa._core.recorder import computed, peek
 from proa._core.tensor import Tensor, from_array
 from proa._ir.errors import ShapeError
+from proa.device._mode import eagerly
 from proa.tensor._random import Generator, randperm
 
 Sample = TypeVar("Sample")
@@ -141,7 +142,8 @@ def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | 
             sizes[left_over % len(sizes)] += 1
     if sum(sizes) != total or min(sizes, default=0) < 0:
         raise ValueError(f"random_split: lengths {list(lengths)} must not be negative, and must sum to {total} or 1.")
-    order = randperm(total, generator=generator).tolist()
+    with eagerly():
+        order = randperm(total, generator=generator).tolist()
     return [Subset(dataset, order[end - size : end]) for size, end in zip(sizes, itertools.accumulate(sizes))]
 
 

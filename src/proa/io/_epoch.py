@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from proa._core.recorder import Recorder, state
+from proa.device._mode import thread
 from proa.io import _generators
 from proa.io._fetching import Exhausted, Fetcher, Recipe, delivered, map_leaves
 
@@ -41,25 +42,32 @@ def listed(indices: Any) -> list[int] | None:
     return None
 
 
+class _Apart:
+    """Where datasets and samplers run: their tensor ops touch no training step, `auto_cast` or static program."""
+
+    def __init__(self) -> None:
+        self._recorder = Recorder()
+
+    def __enter__(self) -> None:
+        self._outer = state.recorder, state.policy, thread.is_eager
+        state.recorder, state.policy, thread.is_eager = self._recorder, None, True
+
+    def __exit__(self, *error: object) -> None:
+        state.recorder, state.policy, thread.is_eager = self._outer
+
+
 class Epoch:
     """The iterator of a loader. Dropping it, as `break` does, ends its workers."""
 
     def __init__(self, loader: DataLoader, position: Position, *, resumes: bool) -> None:
         self._loader, self._position, self._has_failed = loader, position, False
-        # The tensor ops of datasets and samplers are recorded apart, outside any `auto_cast`, and never join or
-        # cut the training step.
-        self._recorder = Recorder()
-        outer = state.recorder, state.policy
-        try:
-            state.recorder, state.policy = self._recorder, None
-            with _generators.borrowed(position.generators) if resumes else contextlib.nullcontext():
-                self._batches = _batches(loader, position)
-                next(self._batches)
-                indices = None
-                for _ in range(position.batches):
-                    indices, _ = next(self._batches, (Exhausted, None))
-        finally:
-            state.recorder, state.policy = outer
+        self._apart = _Apart()
+        with self._apart, _generators.borrowed(position.generators if resumes else {}):
+            self._batches = _batches(loader, position)
+            next(self._batches)
+            indices = None
+            for _ in range(position.batches):
+                indices, _ = next(self._batches, (Exhausted, None))
         if resumes and (indices is Exhausted or listed(indices) != listed(position.indices)):
             self._batches.close()
             raise RuntimeError(
@@ -77,10 +85,10 @@ class Epoch:
     def __next__(self) -> Any:
         if self._has_failed:
             raise RuntimeError("DataLoader: this epoch has ended in an error. Iterate over the loader again.")
-        position, outer = self._position, (state.recorder, state.policy)
+        position = self._position
         try:
-            state.recorder, state.policy = self._recorder, None
-            indices, batch = next(self._batches)
+            with self._apart:
+                indices, batch = next(self._batches)
             batch = self._loader._presented(batch)
         except StopIteration:
             position.is_finished = True
@@ -89,8 +97,6 @@ class Epoch:
             self._has_failed = True
             self._batches.close()
             raise
-        finally:
-            state.recorder, state.policy = outer
         position.indices, position.batches = indices, position.batches + 1
         return batch
 

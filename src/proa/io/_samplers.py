@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from proa._core.tensor import Tensor
+from proa.device._mode import eagerly
 from proa.io._arguments import batch_count, count
 from proa.io._datasets import IterableDataset
 from proa.io._readers import chunks
@@ -68,9 +69,10 @@ class RandomSampler(Sampler[int]):
             return itertools.islice(generator, wanted)
         if generator is None:
             return iter(np.random.choice(total, wanted, self.replacement).tolist() if wanted else ())
-        if self.replacement:
-            return iter(randint(0, total, [wanted], generator=generator).tolist())
-        return iter(randperm(total, generator=generator).tolist()[:wanted])
+        with eagerly():
+            if self.replacement:
+                return iter(randint(0, total, [wanted], generator=generator).tolist())
+            return iter(randperm(total, generator=generator).tolist()[:wanted])
 
     def __len__(self) -> int:
         return self.num_samples

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 _backend = "pil"
 
 
+@functools.cache
 def pillow(module: str = "Image") -> Any:
     try:
         return importlib.import_module(f"PIL.{module}")
