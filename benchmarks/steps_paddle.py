@@ -1,4 +1,6 @@
-"""The workloads in Paddle's API. Modes: eager, to_static (the model), step (the whole step)."""
+"""The workloads in Paddle's API. Modes: eager, to_static (the model), step (the whole step),
+and float16 or bfloat16 (mixed precision at O2).
+"""
 
 import paddle
 import paddle.nn.functional as F
@@ -194,6 +196,18 @@ def make_step(name, mode):
         opt.clear_grad()
         return loss
 
+    def mixed_step(x, y):
+        with paddle.amp.auto_cast(level="O2", dtype=mode):
+            loss = F.cross_entropy(model(x), y)
+        scaler.scale(loss).backward()
+        scaler.step(opt)
+        scaler.update()
+        opt.clear_grad()
+        return loss
+
+    if mode in ("float16", "bfloat16"):
+        model, opt = paddle.amp.decorate(model, opt, "O2", mode)
+        scaler, step = paddle.amp.GradScaler(init_loss_scaling=128), mixed_step
     if mode == "step":
         step = paddle.jit.to_static(step, full_graph=True)
     return step, [(paddle.to_tensor(x), paddle.to_tensor(y)) for x, y in workloads.batches(name)]

@@ -16,7 +16,7 @@ import numpy as np
 from proa._backends.reference import uniform_array
 from proa._core.recovery import is_failure_of_graph, recover
 from proa._core.trie import Step, trie
-from proa._core.value import Value, user_site
+from proa._core.value import Value, new_value, user_site
 from proa._ir import profile, settings
 from proa._ir.buffer import Buffer
 from proa._ir.graph import Op, Run, Site
@@ -28,6 +28,7 @@ Attrs = tuple[tuple[str, Any], ...]
 
 # One lock for all recorders: a plan takes every core anyway, and one lock cannot deadlock.
 lock = threading.RLock()
+_acquire, _release = lock.acquire, lock.release
 immediate = settings.choice("PROA_MODE", "default", "immediate") == "immediate"
 
 
@@ -36,8 +37,12 @@ def _references_of_the_unheld() -> int:
     return next(map(getrefcount, slots))
 
 
-# Whether Python still holds a value is read from its reference count, in one pass in C.
-_is_held = _references_of_the_unheld().__lt__
+_UNHELD = _references_of_the_unheld()
+
+
+def _held(references: tuple[int, ...]) -> tuple[bool, ...]:
+    """Whether Python still holds each value. Reference counts tell that in one pass in C."""
+    return tuple([count > _UNHELD for count in references])
 
 
 class Recorder:
@@ -54,48 +59,60 @@ class Recorder:
         self.armed = False  # an optimizer has stepped, so the next op begins another graph
         self.at_once = False  # compile this graph whole, even at first sight
         self._is_recording = False
-        self._begun: tuple[Run, list[int], tuple[bool, ...]] | None = None
+        self._begun: tuple[Run, list[int], tuple[int, ...]] | None = None
         _recorders.add(self)
 
     def record(self, primitive: Primitive, attrs: Attrs, values: Sequence[Value]) -> tuple[Op, list[Value]]:
-        with lock:
-            if self.armed:
-                self.run("optimizer step")
-            if self._is_recording:
-                self._drop_half_recorded()
+        try:
+            _acquire()  # at a third of the cost of `with`
+            if self.armed or self._is_recording:
+                self._settle()
             self._is_recording = True
             slots = self.slots
-            parent = self.step = self.step if slots else trie.root
+            count = len(slots)
+            parent = self.step = self.step if count else trie.root
             key: list[Any] = [primitive, attrs]
             for value in values:
                 if value in slots:
                     key.append(slots[value])
-                else:
-                    key.append(value.spec if type(value.data) is Buffer else _as_input(value))
-                    slots[value] = len(slots)
-            step = parent.children.get(tuple(key))
-            if step is None:
-                if primitive.commits and trie.keeps_changing_shape(parent):
+                    continue
+                kind = type(value.data)
+                key.append(value.spec if kind is Buffer else (value.spec,) if kind is float else _as_input(value))
+                slots[value] = count
+                count += 1
+            usual, step = parent.successor  # Comparing with the last key is cheaper than hashing this one.
+            if key != usual:
+                step = parent.children.get(tuple(key))
+                if step is None and primitive.commits and trie.keeps_changing_shape(parent):
                     # The update is the same for every shape, so on its own it needs no new plan.
                     self.run("changing shapes")
                     return self.record(primitive, attrs, values)
-                step = _new_step(parent, primitive, attrs, values, key)
+                step = step or _new_step(parent, primitive, attrs, values, key)
+                parent.successor = key, step
             op: Any = step.op
             results = []
             for spec in op.outputs:
-                value = Value(spec, self)
-                slots[value] = len(slots)
+                value = new_value(Value)
+                value.spec, value.data = spec, self
+                slots[value] = count
+                count += 1
                 results.append(value)
             if op.kind == "check":
                 self.check_sites[step.depth] = user_site()
             if self.slots is not slots:
                 return self.record(primitive, attrs, values)
             self.step, self._is_recording = step, False
-            if immediate:
-                self.run("immediate mode")
-            elif step.is_full:
-                self.run("size limit")
+            if immediate or step.is_full:
+                self.run("immediate mode" if immediate else "size limit")
             return op, results
+        finally:
+            _release()
+
+    def _settle(self) -> None:
+        if self.armed:
+            self.run("optimizer step")
+        else:
+            self._drop_half_recorded()
 
     def _drop_half_recorded(self) -> None:
         self.slots = dict(itertools.islice(self.slots.items(), self.step.slots)) if self.slots else {}
@@ -103,34 +120,37 @@ class Recorder:
 
     def run(self, reason: str) -> None:
         """Cut the graph here and compute every value that Python still holds."""
-        with lock:
+        try:
+            _acquire()
             if self._is_recording:
                 self._drop_half_recorded()
             slots, step = self.slots, self.step
-            self.armed = bool(slots)
             if not slots:
+                self.armed = False
                 return
+            self.armed = True
             if profile.active:
                 profile.active.cuts[reason, user_site()] += 1
-            held = self._begun[2] if self._begun else tuple(map(_is_held, map(getrefcount, slots)))
+            references = self._begun[2] if self._begun else tuple(map(getrefcount, slots))
             values, cause = list(slots), None
             results: Sequence[object]
             try:
                 if self._begun is None:
-                    variant = step.variants.get(held)
-                    if variant is None or not variant.is_final:
-                        variant = trie.variant(step, held, at_once=self.at_once)
+                    known, variant = step.latest
+                    if references != known or variant is None:
+                        variant = trie.variant(step, _held(references), at_once=self.at_once)
+                        step.latest = references, variant if variant.is_final else None
                     run = variant.plan.prepare([values[slot].data for slot in variant.inputs])
                     if self.slots is not slots:
                         return
-                    self._begun = run, variant.outputs, held
+                    self._begun = run, variant.outputs, references
                 run, outputs, _ = self._begun
                 run.run()
                 results = run.outputs
             except Exception as error:
                 if not is_failure_of_graph(error):
                     raise
-                outputs, results, cause = recover(step, held, values, self.check_sites, error)
+                outputs, results, cause = recover(step, _held(references), values, self.check_sites, error)
             if self.slots is slots:
                 for slot, result in zip(outputs, results):
                     values[slot].data = result
@@ -139,6 +159,8 @@ class Recorder:
                 self.armed = self.at_once = False
             if cause:
                 raise cause
+        finally:
+            _release()
 
 
 def _new_step(parent: Step, primitive: Primitive, attrs: Attrs, values: Sequence[Value], key: list[Any]) -> Step:
@@ -158,7 +180,7 @@ def computed(value: Value) -> Any:
     if type(data) is Recorder:
         data.run("value read")
         data = value.data
-    if isinstance(data, Buffer | int | float):
+    if isinstance(data, (Buffer, int, float)):
         return data
     if isinstance(data, Exception):
         raise RuntimeError(f"This tensor has no value, because computing it failed: {data}") from data

@@ -52,7 +52,7 @@ def recover(
         nodes = prune([node for node in graph.nodes if not needed.isdisjoint(node.outputs)], wanted)
         try:
             plan = _backends.make_plan(Graph(graph.inputs, nodes, wanted, graph.uniform), frozenset(), whole=False)
-            run = plan.prepare(data)
+            run = plan.prepare(list(data))
             run.run()
         except Exception as failure:
             if len(wanted) == 1:

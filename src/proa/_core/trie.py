@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from proa import _backends
 from proa._core.value import no_collection
@@ -23,7 +23,8 @@ _MAX_SHAPES = 6
 Operand = int | Spec | tuple[Spec]
 
 
-class Variant(NamedTuple):
+@dataclass(slots=True)
+class Variant:
     """A plan for one choice of which values are still held, with the slots that it reads and fills."""
 
     plan: Plan
@@ -37,14 +38,16 @@ class Step:
 
     __slots__ = (
         "parent", "op", "operands", "children", "slots", "depth", "input_bytes", "skeleton", "site", "variants", "held",
-        "is_full",
+        "is_full", "latest", "successor",
     )  # fmt: skip
 
     def __init__(self, parent: Step | None, op: Op | None, operands: tuple[Operand, ...], site: Site | None) -> None:
         self.parent, self.op, self.operands, self.site = parent, op, operands, site
         self.children: dict[tuple[object, ...], Step] = {}
+        self.successor: tuple[object, Any] = None, None  # the child that came last, after its key
         self.variants: dict[tuple[bool, ...], Variant] = {}
         self.held: tuple[bool, ...] = ()
+        self.latest: tuple[tuple[int, ...], Variant | None] = (), None  # with the reference counts that chose it
         self.slots = self.depth = self.input_bytes = self.skeleton = 0
         if parent is not None and op is not None:
             self.slots = parent.slots + sum(type(operand) is not int for operand in operands) + len(op.outputs)
@@ -97,7 +100,7 @@ class Trie:
         while stack:  # Cutting the cycles frees the memory now, not at some later collection.
             step = stack.pop()
             stack += step.children.values()
-            step.children, step.variants = {}, {}
+            step.children, step.variants, step.latest, step.successor = {}, {}, ((), None), (None, None)
         if len(self.sightings) > 10_000:
             self.sightings.clear()
 
@@ -113,12 +116,12 @@ class Trie:
         return step.depth > 1 and self.sightings[~step.skeleton] > _MAX_SHAPES
 
     def variant(self, step: Step, held: tuple[bool, ...], *, at_once: bool) -> Variant:
-        """Plan `step`: op by op when its structure is new, and whole when it comes again."""
-        if len(step.variants) >= _MAX_VARIANTS:
+        """The plan of `step`: op by op when its structure is new, and whole when it comes again."""
+        if held not in step.variants and len(step.variants) >= _MAX_VARIANTS:
             # What Python holds keeps changing, so settle on one plan that serves all the choices seen.
             held = step.held = tuple(map(any, zip(held, step.held or held, *step.variants)))
-            if held in step.variants and step.variants[held].is_final:
-                return step.variants[held]
+        if held in step.variants and step.variants[held].is_final:
+            return step.variants[held]
         start = time.monotonic_ns()
         self.sightings[step.skeleton] += 1
         whole = step.depth > 1 and (at_once or self.sightings[step.skeleton] > 1)

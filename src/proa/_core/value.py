@@ -29,6 +29,9 @@ class Value:
         self.spec, self.data = spec, data
 
 
+new_value = object.__new__  # for the recording path, where a call of `__init__` would show
+
+
 @contextlib.contextmanager
 def no_collection() -> Iterator[None]:
     """Pause the cycle collector. Graphs are many small objects without cycles, and it would scan them in vain."""

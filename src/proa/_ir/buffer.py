@@ -9,6 +9,7 @@ import mmap
 import os
 import sys
 import weakref
+from array import array
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from proa._ir.spec import Spec
 ALIGNMENT = 64
 HUGE_PAGE = 2 << 20
 _POOLED_FROM = 1 << 16  # malloc reuses smaller blocks without page faults
+_ONE_WORD = array("B", bytes(8))
 _POOL_SLACK = 64 << 20
 
 
@@ -28,11 +30,16 @@ class Buffer:
     __slots__ = ("memory", "start", "address", "bounds", "__weakref__")
 
     def __init__(self, nbytes: int) -> None:
-        self.memory: Any = bytearray(nbytes + ALIGNMENT) if nbytes < _POOLED_FROM else _pool.lend(self, nbytes)
+        self.bounds: tuple[int, int] | None = None
+        self.memory: Any
+        if nbytes <= 8:  # a loss, at every step: the address of an `array` is the quickest to get
+            self.memory, self.start = _ONE_WORD[:], 0
+            self.address: int = self.memory.buffer_info()[0]
+            return
+        self.memory = bytearray(nbytes + ALIGNMENT) if nbytes < _POOLED_FROM else _pool.lend(self, nbytes)
         base = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
         self.start = -base % ALIGNMENT
         self.address = base + self.start
-        self.bounds: tuple[int, int] | None = None
 
     def array(self, spec: Spec) -> np.ndarray:
         """A NumPy view, valid only while this buffer is alive."""
@@ -41,9 +48,9 @@ class Buffer:
         return np.ndarray(spec.shape, spec.dtype.numpy, self.memory, self.start, strides)
 
     @classmethod
-    def holding(cls, array: Any, spec: Spec) -> Buffer:
+    def holding(cls, elements: Any, spec: Spec) -> Buffer:
         buffer = cls(spec.nbytes)
-        buffer.array(spec)[...] = array
+        buffer.array(spec)[...] = elements
         return buffer
 
 

@@ -116,4 +116,5 @@ class Plan(Protocol):
 
     nbytes: int
 
-    def prepare(self, inputs: list[Any]) -> Run: ...
+    def prepare(self, inputs: list[Any]) -> Run:
+        """`inputs` holds a buffer or a number for each input. The plan may keep and change the list."""

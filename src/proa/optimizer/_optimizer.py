@@ -284,9 +284,7 @@ class Optimizer(Grouped):
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Make the gradients zero, or with `set_to_zero=False` drop them, so that `step` skips unused parameters."""
         for group in self._groups():
-            for param in group["params"]:
-                if not param.stop_gradient:
-                    leaves.clear_grad(param, set_to_zero)
+            leaves.clear_grads(group["params"], set_to_zero)
         recorder = state.recorder
         if recorder.armed:
             recorder.run("optimizer step")

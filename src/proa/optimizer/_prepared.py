@@ -108,6 +108,7 @@ class Prepared:
             for place, factor in self.rates:
                 self.numbers[place] = Value(self.numbers[place].spec, rate * factor)
             self.rate = rate
+        recorder = state.recorder
         for tensor in self.state:
             values.append(tensor._value)
         values += self.numbers
@@ -117,7 +118,7 @@ class Prepared:
             call = traced_step(tuple(self.recipes), tuple(self.clippings), tuple(value.spec for value in values))
             self.calls[skip is not None] = call
         try:
-            results = call.on(values)
+            results = recorder.record(call, (), values)[1]
         except NonFiniteError as error:
             raise NonFiniteError(f"{error}\n  for {self._describe(error.index)}") from None
         try:
@@ -126,7 +127,7 @@ class Prepared:
             self._assign(results)
             raise
         values.clear()
-        state.recorder.armed = True
+        recorder.armed = True
 
     def _describe(self, result: int) -> str:
         start = 0

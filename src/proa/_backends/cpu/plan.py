@@ -13,6 +13,7 @@ import numpy as np
 
 from proa._backends.cpu import executor, host, pool
 from proa._backends.cpu.commands import POSITIONS, Command, Entry, HostCall, Launch, Repeat, Storage, View
+from proa._backends.cpu.executor import ARENA, BAD_VALUE, DONE, FAILED
 from proa._backends.cpu.lowering import lower
 from proa._backends.cpu.memory import Layout, arena
 from proa._backends.reference import evaluate_op
@@ -64,7 +65,7 @@ class _Encoder:
             shifts = [(self.entry(entry), factor * itemsize) for entry, factor in value.shifts]
             home = self.layout.home(source)
             if home in self.layout.offsets:
-                return self.layout.offsets[home] + value.offset * itemsize, [(executor.ARENA, 1), *shifts]
+                return self.layout.offsets[home] + value.offset * itemsize, [(ARENA, 1), *shifts]
             return value.offset * itemsize, [(self.entry(home), 1), *shifts]
         if type(value) is Entry:
             return 0, [(self.entry(value), 1)]
@@ -137,7 +138,7 @@ class _Segment:
             arrays.append(np.ndarray(view.shape, view.dtype.numpy, memory, 0, strides))
         count = len(self.op.inputs)
         for target, result in zip(arrays[count:], evaluate_op(self.op, arrays[:count])):
-            if target.size and not table[executor.DONE]:
+            if target.size and not table[DONE]:
                 target[...] = result
         if profile.active:
             profile.active.add(profile.Work(f"{self.op.name} (NumPy)", self.site, 0, 0), start, time.monotonic_ns())
@@ -187,33 +188,38 @@ class CpuPlan:
         self.format = struct.Struct(f"{8 * executor.FIXED_ENTRIES}x{addresses}q{numbers}{counters}x")
         self.tables = list(encoder.tables.values())  # The program holds their addresses.
         self.nbytes = 2000 + sum(t.nbytes for t in self.tables) + sum(8 * len(s.program) for s in self.segments)
+        self.execute = executor.executor(profile.active is not None)
 
     def prepare(self, inputs: list[Any]) -> _Run:
-        return _Run(self, inputs)
+        words = [inputs[index].address for index in self.buffers]
+        for nbytes in self.fresh:
+            inputs.append(Buffer(nbytes))
+            words.append(inputs[-1].address)
+        for index in self.numbers:
+            words.append(inputs[index])
+        run = _Run()
+        run.plan, run.held, run.table = self, inputs, array("q", self.format.pack(*words))
+        run.outputs = [inputs[index] for index in self.outputs]
+        return run
 
 
 class _Run:
     __slots__ = ("plan", "table", "held", "outputs")
 
-    def __init__(self, plan: CpuPlan, inputs: list[Any]) -> None:
-        fresh = list(map(Buffer, plan.fresh))
-        words = [inputs[index].address for index in plan.buffers]
-        for buffer in fresh:
-            words.append(buffer.address)
-        words += map(inputs.__getitem__, plan.numbers)
-        self.plan, self.table, self.held = plan, array("q", plan.format.pack(*words)), inputs + fresh
-        self.outputs: list[Buffer] = list(map(self.held.__getitem__, plan.outputs))
+    plan: CpuPlan
+    table: array[int]
+    held: list[Any]
+    outputs: list[Buffer]
 
     def run(self) -> None:
-        plan, table, active = self.plan, self.table, profile.active
-        execute, threads = executor.executor(active is not None), pool.address(plan.threads)
-        table[executor.ARENA] = arena.reserve(plan.arena_bytes)
+        plan, table = self.plan, self.table
+        threads, table[ARENA] = pool.address(plan.threads), arena.reserve(plan.arena_bytes)
         for segment in plan.segments:
-            execute(segment.address, table.buffer_info()[0], threads)
-            if active:
-                segment.report(active)
-            if table[executor.DONE]:
+            plan.execute(segment.address, table.buffer_info()[0], threads)
+            if segment.work and profile.active:
+                segment.report(profile.active)
+            if table[DONE]:
                 return
-            if table[executor.FAILED]:
-                raise CheckFailed(table[executor.FAILED] - 1, table[executor.BAD_VALUE])
+            if table[FAILED]:
+                raise CheckFailed(table[FAILED] - 1, table[BAD_VALUE])
             segment.call_host(table)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from proa._core import numerics
 from proa._core.autocast import casting
@@ -11,15 +12,20 @@ from proa._core.autograd import leaves
 from proa._core.autograd.engine import Edge, propagate
 from proa._core.autograd.tape import Custom, TapeNode, grad_mode
 from proa._core.primitive import Call
+from proa._core.recorder import state
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import Value
+from proa._ir.graph import Op
 
 _MAX_CACHED_NODES = 50_000
+_NEWEST = 1 << 62
 
 
-class _Pass(NamedTuple):
+@dataclass(slots=True)
+class _Pass:
     call: Call
     counts: list[int]  # of the call's results for each leaf: none, a dense gradient, or ids and rows
+    is_dense: bool  # whether they are all 1
 
 
 _passes: dict[tuple[Any, ...], _Pass] = {}
@@ -33,41 +39,54 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
     places: dict[Any, int] = {None: -1}
     key: list[Any] = []
     edges: list[Any] = []
-    for root, seed in zip(roots, seeds):
+    for root in roots:
         if root not in places:
             places[root] = len(edges)
             edges.append(root)
-        key += places[root], seed.spec
-    values, nodes, numbers, found = list(seeds), [], [], []
+        key.append(places[root])
+    for seed in seeds:
+        key.append(seed.spec)
+    values, nodes, found, last, is_in_order = [*seeds], [], [], _NEWEST, True
     for edge in edges:
         if type(edge) is TapeNode:
-            if edge.hooks or edge.saved is None or isinstance(edge.op, Custom):
+            op, saved = edge.op, edge.saved
+            if edge.hooks or saved is None or (type(op) is not Op and isinstance(op, Custom)):
                 return _backward_directly(roots, seeds, retain_graph)
-            key.append(edge.op)
+            key.append(op)
             for parent in edge.parents:
-                if parent not in places:
+                if parent in places:
+                    key.append(places[parent])
+                else:
                     places[parent] = len(edges)
                     edges.append(parent)
-                key.append(places[parent])
-            values += edge.saved
+                    key.append(None)
+            values += saved
             nodes.append(edge)
-            numbers.append(edge.number)
+            is_in_order, last = is_in_order and edge.number < last, edge.number
         elif edge._hooks:
             return _backward_directly(roots, seeds, retain_graph)
         else:
-            earlier = leaves.grad_so_far(edge)
-            key += edge._value.spec, edge._has_wide_grad, earlier and earlier.spec
-            if earlier:
-                values.append(earlier)
+            key.append(edge._value.spec)
             found.append(edge)
-    key += sorted(range(len(numbers)), key=numbers.__getitem__)
+            if earlier := leaves.grad_so_far(edge):
+                key.append((edge._has_wide_grad, earlier.spec))
+                values.append(earlier)
+            else:
+                key.append(edge._has_wide_grad)
+    if not is_in_order:  # The order in which nodes were made is the order of the sums, so it is structure.
+        numbers = [node.number for node in nodes]
+        key.append(tuple(sorted(range(len(numbers)), key=numbers.__getitem__)))
     known = _passes.get(tuple(key)) or _remember(tuple(key), _trace(roots, edges, values))
-    results = iter(known.call.on(values))
-    for leaf, count in zip(found, known.counts):
-        if count == 1:
-            leaves.set_grad(leaf, next(results))
-        elif count == 2:
-            leaves.set_sparse_grad(leaf, next(results), next(results))
+    results = state.recorder.record(known.call, (), values)[1]
+    if known.is_dense:
+        leaves.set_grads(found, results)
+    else:
+        rest = iter(results)
+        for leaf, count in zip(found, known.counts):
+            if count == 1:
+                leaves.set_grad(leaf, next(rest))
+            elif count == 2:
+                leaves.set_sparse_grad(leaf, next(rest), next(rest))
     if not retain_graph:
         for node in nodes:
             if node.saved:
@@ -107,7 +126,8 @@ def _trace(roots: Sequence[Edge], edges: list[Any], values: list[Value]) -> _Pas
             results += parts
         return results
 
-    return _Pass(Call("backward", on_a_copy_of_the_tape, values), counts)
+    call = Call("backward", on_a_copy_of_the_tape, values)
+    return _Pass(call, counts, set(counts) == {1})
 
 
 def _backward_directly(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from sys import getrefcount
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from proa._core.autograd.tape import grad_mode
 from proa._core.primitives.elementwise import conform, widened
 from proa._core.primitives.movement import pad
 from proa._core.tensor import Tensor, wrap
-from proa._core.value import Value
+from proa._core.value import Value, new_value
 from proa._core.views import write
 from proa._ir import dtypes
 from proa._ir.spec import Spec
@@ -86,12 +87,35 @@ def set_grad(leaf: Tensor, value: Value) -> None:
         write(grad, value)
 
 
+def set_grads(tensors: Iterable[Tensor], values: Iterable[Value]) -> None:
+    for leaf, value in zip(tensors, values):
+        grad = leaf._grad
+        if grad is not None and grad._views is None:
+            grad._value = value
+        else:
+            set_grad(leaf, value)
+
+
 def set_sparse_grad(leaf: Tensor, ids: Value, rows: Value) -> None:
     shown = Value(leaf._value.spec.with_dtype(rows.spec.dtype), CLEARED)
     set_grad(leaf, shown)
     leaf._grad_rows = SparseGrad(ids, rows, shown)
     if getrefcount(leaf._grad) > 2:  # The user kept `.grad` from earlier, and will not ask for it again.
         get_grad(leaf)
+
+
+def clear_grads(tensors: Iterable[Tensor], set_to_zero: bool) -> None:
+    """`clear_grad` for those that are trained, with the usual case first."""
+    for leaf in tensors:
+        if leaf.stop_gradient:
+            continue
+        grad = leaf._grad
+        if set_to_zero and grad is not None and grad._views is None and grad._value.spec is leaf._value.spec:
+            zeros = new_value(Value)
+            zeros.spec, zeros.data = leaf._value.spec, CLEARED
+            grad._value, leaf._grad_rows = zeros, None
+        else:
+            clear_grad(leaf, set_to_zero)
 
 
 def clear_grad(leaf: Tensor, set_to_zero: bool = True) -> None:
