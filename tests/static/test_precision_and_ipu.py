@@ -35,7 +35,7 @@ def test_decorate_gives_the_bits_of_the_eager_scaler(run):
         with proa.amp.auto_cast():
             loss = model(proa.to_tensor(ROWS)).square().mean()
         scaler.scale(loss).backward()
-        scaler.minimize(opt)
+        scaler.minimize(opt, loss)
         opt.clear_grad()
         expected.append([loss.numpy(), scaler.state_dict()["scale"]])
     assert got == expected

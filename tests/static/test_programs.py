@@ -323,6 +323,12 @@ def test_print_shows_values_that_are_not_fetched(run, capsys):
     assert shown.count("doubled") == 1 and "[42.]" in shown
 
 
+def test_a_loader_feeds_a_program(run):
+    rows = proa.io.TensorDataset([np.arange(6, dtype="float32").reshape(6, 1)])
+    total = static.data("x", [None, 1]).sum()
+    assert [run(total, x=x)[0] for (x,) in proa.io.DataLoader(rows, batch_size=4)] == [6, 9]
+
+
 def test_an_unknown_build_option_is_refused():
     strategy = static.BuildStrategy()
     strategy.fuse_bn_act_ops = True

@@ -49,6 +49,10 @@ def clipped_adam(params):
     return optimizer.Adam(0.01, parameters=params, grad_clip=nn.ClipGradByGlobalNorm(0.5), weight_decay=0.01)
 
 
+def lazy_adam(params):
+    return optimizer.Adam(0.1, parameters=params, lazy_mode=True)
+
+
 def grouped(params):
     return optimizer.AdamW(0.01, parameters=[{"params": params[:2]}, {"params": params[2:], "learning_rate": 0.1}])
 
@@ -59,7 +63,7 @@ def scheduled(params):
 
 TRAINING = {
     "cnn": (cnn, clipped_adam, lambda: normal(6, 2, 6, 6), [None, 2, 6, 6]),
-    "sparse": (Bag, lambda p: optimizer.Adam(0.1, parameters=p, lazy_mode=True), lambda: np.random.randint(50, size=(6, 2)), [None, None]),
+    "sparse": (Bag, lazy_adam, lambda: np.random.randint(50, size=(6, 2)), [None, None]),
     "lstm": (Reader, scheduled, lambda: normal(6, 3, 4), [None, None, 4]),
     "groups": (mlp, grouped, lambda: normal(6, 4), [6, 4]),
     "attributes": (mlp, scheduled, lambda: normal(6, 4), [None, 4]),
@@ -144,7 +148,7 @@ CALLS = {
     "topk": (lambda x: x.topk(50), [[2, N]], [[2, 51]], [2, 50]),
     "squeeze": (lambda x: x.squeeze(), [[N, 1, 3]], [[2, 1, 3]], [-1, 3]),
     "zeros-of-shape": (lambda x: proa.zeros(proa.shape(x)), [[N, 4]], [[3, 4]], [-1, 4]),
-    "shape-element": (lambda x: x.reshape([proa.shape(x)[0], 2, proa.shape(x)[1] // 2]), [[N, 6]], [[3, 6]], [-1, 2, 3]),
+    "shape-item": (lambda x: x.reshape([proa.shape(x)[0], 2, proa.shape(x)[1] // 2]), [[N, 6]], [[3, 6]], [-1, 2, 3]),
     "arange": (lambda x: proa.arange(proa.shape(x)[0]), [[N, 4]], [[3, 4]], [-1]),
     "slice-by-shape": (lambda x, y: x[: proa.shape(y)[0]], [[9, 2], [N]], [[9, 2], [4]], [-1, 2]),
     "nonzero": (lambda x: proa.nonzero(x > 0), [[3, 4]], [[3, 4]], [-1, 2]),
@@ -158,8 +162,9 @@ CALLS = {
     "transposed": (lambda x: nn.Conv2DTranspose(2, 3, 2, 2)(x), [[N, 2, 3, 3]], [[1, 2, 3, 3]], [-1, 3, 6, 6]),
     "pooled": (lambda x: nn.AdaptiveAvgPool2D(2)(x), [[N, 2, N, N]], [[1, 2, 4, 6]], [-1, 2, 2, 2]),
     "tied-batches": (lambda x, y: nn.Bilinear(5, 5, 2)(x, y), [[N, N], [N, 5]], [[3, 5], [3, 5]], [-1, 2]),
+    "like-the-label": (F.mse_loss, [[N, N], [3, 4]], [[3, 4], [3, 4]], []),
     "cell": (lambda x: nn.GRUCell(4, 3)(x), [[N, 4]], [[2, 4]], [-1, 3]),
-    "transformer": (lambda x, y: nn.Transformer(4, 2, 1, 1, 4)(x, y), [[N, N, 4]] * 2, [[2, 3, 4], [2, 2, 4]], [-1, -1, 4]),
+    "seq2seq": (lambda x, y: nn.Transformer(4, 2, 1, 1, 4)(x, y), [[N, N, 4]] * 2, [[2, 3, 4], [2, 2, 4]], [-1, -1, 4]),
 }  # fmt: skip
 
 
@@ -179,9 +184,9 @@ def test_calls_with_sizes_that_vary(case, run):
 
 ARGUMENTS = {
     "Maxout": (2,), "Linear": (4, 4), "Bilinear": (4, 4, 4), "Embedding": (4, 4), "Upsample": (None, 2),
-    "PixelShuffle": (2,), "PixelUnshuffle": (2,), "ChannelShuffle": (2,), "GroupNorm": (2, 4), "LocalResponseNorm": (2,),
+    "PixelShuffle": (2,), "PixelUnshuffle": (2,), "ChannelShuffle": (2,), "GroupNorm": (2, 4),
     "MultiHeadAttention": (4, 2), "TransformerEncoderLayer": (4, 2, 4), "TransformerDecoderLayer": (4, 2, 4),
-    "Transformer": (4, 2, 1, 1, 4),
+    "Transformer": (4, 2, 1, 1, 4), "LocalResponseNorm": (2,),
 }  # fmt: skip
 LAYERS = [
     name

@@ -27,14 +27,14 @@ class Differentiate:
     retains: bool = False  # another pass follows
     is_differentiated: bool = False
     leaves_only: Sequence[Tensor] | None = None  # every leaf of the tape, if the sources are among them
-    wanted: Sequence[bool] | None = None  # if set, only these are returned, and all stay in `.grad` for the update
+    wanted: Sequence[int] | None = None  # if set, only these are returned, and all stay in `.grad` for the update
 
     def __call__(
         self, targets: list[Tensor], sources: list[Tensor], seeds: Any = None, blocked: Any = None
     ) -> list[Any]:
         if self.leaves_only is None:
-            grads = eager_grad(targets, sources, seeds, self.retains, self.is_differentiated, True, True, blocked)
-            return [zeros_like(source) if grad is None else grad for source, grad in zip(sources, grads)]
+            found = eager_grad(targets, sources, seeds, self.retains, self.is_differentiated, True, True, blocked)
+            return [zeros_like(source) if grad is None else grad for source, grad in zip(sources, found)]
         for source in sources:
             source._grad = None
         loss = targets[0]
@@ -43,8 +43,9 @@ class Differentiate:
         for source in sources:
             if source._grad is None:  # It is used only in a branch that was not taken.
                 source._grad = wrap(Value(source._value.spec, leaves.CLEARED))
-        wanted = self.wanted or [True] * len(sources)
-        grads = [_dense(source) if is_wanted else None for source, is_wanted in zip(sources, wanted)]
+        grads: list[Any] = [None] * len(sources)
+        for index in range(len(sources)) if self.wanted is None else self.wanted:
+            grads[index] = _dense(sources[index])
         for leaf in self.leaves_only:
             leaf._grad = leaf._grad_rows = None
         return grads

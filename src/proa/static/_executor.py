@@ -14,6 +14,7 @@ from proa._core.recorder import state
 from proa._core.tensor import Tensor, from_array, wrap
 from proa._core.value import Value
 from proa._ir.buffer import Buffer
+from proa._ir.dtypes import bfloat16
 from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.spec import Spec
 from proa.device._mode import eagerly, thread
@@ -101,7 +102,6 @@ class _Prepared:
         self.feeds = [(name, Feed(known[name])) for name in names if name in known]
         unknown = [name for name in names if name not in known]
         wanted = [fetched(program, item) for item in leaves(fetches)]
-        self.fetches_calls = any(isinstance(item, Operator) for item in wanted)
         try:
             with eagerly():
                 self.replay = Replay(program, scope, [feed.variable for _, feed in self.feeds], wanted, not use_prune)
@@ -124,6 +124,12 @@ def _own_stream(program: Program, scope: Scope) -> Iterator[None]:
     finally:
         own.draws = default_stream.draws
         default_stream.seed, default_stream.draws = outer
+
+
+def _array(value: Value) -> np.ndarray:
+    if type(value.data) is Buffer and value.spec.dtype is not bfloat16:
+        return value.data.array(value.spec).copy()
+    return wrap(value).numpy()
 
 
 class Executor:
@@ -159,10 +165,10 @@ class Executor:
             if hasattr(program, "_run_in_parts"):
                 results: list[Any] = program._run_in_parts(self, feed, fetch_list, scope)
                 return [tensor.numpy() for tensor in results] if return_numpy else results
-        results = self._run(program, feed, fetch_list, scope or global_scope(), use_prune)
-        return [tensor.numpy() for tensor in results] if return_numpy else results
+        values = self._run(program, feed, fetch_list, scope or global_scope(), use_prune)
+        return list(map(_array if return_numpy else wrap, values))
 
-    def _run(self, program: Program, feed: Any, fetch_list: list[Any], scope: Scope, use_prune: bool) -> list[Tensor]:
+    def _run(self, program: Program, feed: Any, fetch_list: list[Any], scope: Scope, use_prune: bool) -> list[Value]:
         key = (program, scope, use_prune, len(feed), *feed, *fetch_list)
         try:
             prepared = self._prepared.get(key)
@@ -194,4 +200,4 @@ class Executor:
             raise
         finally:
             thread.is_eager, state.grad_enabled, state.policy = outer
-        return [tensor for tensor in results if tensor is not None] if prepared.fetches_calls else results
+        return results

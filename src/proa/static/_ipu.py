@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from proa._core.autocast import Policy
-from proa._core.tensor import Tensor
+from proa._core.tensor import Tensor, wrap
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.device._mode import eagerly
@@ -159,20 +159,24 @@ class IpuProgram(Program):
         (steps, turns, replicas), (passes, updates) = self._repeats(), self._halves
         grads = list(dict.fromkeys(grad for op in updates.global_block().ops for grad in op.args[1]))
         share, results = turns * replicas, []
+
+        def run(program: Program, feed: Any, wanted: list[Any]) -> list[Tensor]:
+            return list(map(wrap, executor._run(program, feed, wanted, scope, False)))
+
         with eagerly(), self._host_rate():
             batches = self._micro_batches(feed)
             for _ in range(steps):
                 if share == 1 or not grads:
-                    results += [executor._run(self, next(batches), fetches, scope, False) for _ in range(share)]
+                    results += [run(self, next(batches), fetches) for _ in range(share)]
                     continue
                 totals: list[Tensor] = []
                 for _ in range(share):
-                    values = executor._run(passes, next(batches), [*fetches, *grads], scope, False)
+                    values = run(passes, next(batches), [*fetches, *grads])
                     results.append(values[: len(fetches)])
                     totals = [a + b for a, b in zip(totals, values[len(fetches) :])] or values[len(fetches) :]
                 if self._options["accumulation_and_replication_reduction_type"] == _MEAN:
                     totals = [total / share for total in totals]
-                executor._run(updates, {grad.name: total for grad, total in zip(grads, totals)}, [], scope, False)
+                run(updates, {grad.name: total for grad, total in zip(grads, totals)}, [])
             axes = [count for count in self._repeats() if count > 1]
             return [
                 stack(list(column)).reshape([*axes, *column[0].shape]).astype(fetch.dtype)  # type: ignore[union-attr]

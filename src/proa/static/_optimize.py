@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -25,7 +24,11 @@ from proa.static._variable import TRAINING_ATTRIBUTES, Variable
 
 Slots = dict[Variable, dict[str, Variable]]
 
-_slots: weakref.WeakKeyDictionary[Optimizer, Slots] = weakref.WeakKeyDictionary()
+
+def _variables_of(optimizer: Optimizer) -> Slots:
+    """The variables that hold the state of `optimizer`. There are none if it is in no program."""
+    slots: Slots = vars(optimizer).setdefault("_slot_variables", {})
+    return slots
 
 
 def describe_to(tensor: Tensor, param: Variable) -> Tensor:
@@ -38,7 +41,9 @@ def describe_to(tensor: Tensor, param: Variable) -> Tensor:
 def _twin(optimizer: Optimizer, tensors: dict[Variable, Tensor]) -> Optimizer:
     """`optimizer` with no state, for the tensors that hold these parameters."""
     given: dict[Any, Tensor] = {v if v._tensor is None else v._tensor: tensor for v, tensor in tensors.items()}
-    groups = [group | {"params": [given[p] for p in group["params"]]} for group in optimizer._regrouped(given)]
+    groups: list[Any] = [
+        group | {"params": [given[p] for p in group["params"]]} for group in optimizer._regrouped(given)
+    ]
     twin = copy.copy(optimizer)
     is_grouped = any(len(group) > 1 for group in groups) or len(groups) > 2
     twin._param_groups = twin._parameter_list = groups if is_grouped else [p for g in groups for p in g["params"]]
@@ -81,10 +86,14 @@ class Update:
     slots: Slots
     has_gradients: bool = False  # The backward pass has left them in `.grad`.
     twin: Any = None
+    is_fixed: bool = False  # no Python of the user's can change the step
+    settled: list[Any] | None = None  # the parameters in the order of a prepared step that holds for good
 
     def bound(self, scope: Scope, has_gradients: bool) -> Update:
         twin = _bound(self.optimizer, self.slots, scope)
-        return dataclasses.replace(self, has_gradients=has_gradients, twin=twin)
+        asks = any(group.get(name[1:], getattr(twin, name)) for name in twin._callbacks for group in twin._groups())
+        is_fixed = has_gradients and not asks and all(param._tensor is None for param in self.slots)
+        return dataclasses.replace(self, has_gradients=has_gradients, twin=twin, is_fixed=is_fixed)
 
     def __call__(self, params: list[Tensor], grads: list[Tensor], *more: Any) -> None:
         if not self.has_gradients:
@@ -97,7 +106,17 @@ class Update:
             param._grad = param._grad_rows = None
 
     def _step(self, *more: Any) -> None:
-        self.twin.step()
+        twin = self.twin
+        if self.settled is not None:
+            grads = [param._grad._value for param in self.settled if param._grad_rows is None]
+            if len(grads) == len(self.settled):
+                return twin._prepared.run(grads, float(twin.get_lr()), None)
+            self.settled = None  # Another branch has given a row-sparse gradient.
+        twin.step()
+        # Nothing in a program changes from step to step, so the optimizer need not look for changes again.
+        if twin._signature is not None and twin._is_predicable() and self.is_fixed:
+            self.is_fixed = not any(recipe.is_sparse for recipe in twin._prepared.recipes)
+            self.settled = twin._parameters() if self.is_fixed else None
 
 
 def construct(real: Callable[..., None], optimizer: Optimizer, parameters: Any, *args: Any, **kwargs: Any) -> None:
@@ -119,7 +138,7 @@ def update_op(optimizer: Optimizer, params_grads: Iterable[tuple[Any, Any]]) -> 
         return None
     program = program_of("apply_gradients", pairs[0][1])
     params, grads = ([program._adopted(item) for item in items] for items in zip(*pairs))
-    known = _slots.setdefault(optimizer, {})
+    known = _variables_of(optimizer)
     for param in params:
         if not param.persistable:
             raise ValueError(f"apply_gradients: {param.name} is not a parameter.")
@@ -162,14 +181,15 @@ def minimize(
 
 
 def state_dict(optimizer: Optimizer) -> dict[str, Any]:
+    slots = _variables_of(optimizer)
     with eagerly():
-        return _bound(optimizer, _slots.get(optimizer, {}), global_scope()).state_dict()
+        return (_bound(optimizer, slots, global_scope()) if slots else optimizer).state_dict()
 
 
 def set_state_dict(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> None:
-    slots, scope = _slots.get(optimizer, {}), global_scope()
+    slots, scope = _variables_of(optimizer), global_scope()
     with eagerly():
-        twin = _bound(optimizer, slots, scope)
+        twin = _bound(optimizer, slots, scope) if slots else optimizer
         twin.set_state_dict(state_dict)
         for param, own in slots.items():
             for name, tensor in twin._slots.get(param._stored(scope), {}).items():

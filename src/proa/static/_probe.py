@@ -99,7 +99,9 @@ class Probe:
     def __init__(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
         self.name, self.function, self.arguments = name, function, (args, kwargs)
         self.variables: list[Variable] = list(dict.fromkeys(leaves(self.arguments, Variable)))
-        self.sizes = self.count = sum(variable._shape.count(-1) for variable in self.variables)
+        # Each axis that varies, counted from the front and from the back.
+        self.axes = [(axis, axis - v.ndim) for v in self.variables for axis, size in enumerate(v._shape) if size < 0]
+        self.sizes = self.count = len(self.axes)
         self.has_elements = False
         self.follows = name in _SIZES or (name in _EXACT and all(v._known is not None for v in self.variables))
 
@@ -207,18 +209,31 @@ class Probe:
 
     def _groups(self) -> list[set[int]]:
         """Free numbers that may have to be equal: each alone, and those of one axis from the front or the back."""
-        axes = [(axis, axis - v.ndim) for v in self.variables for axis, size in enumerate(v._shape) if size < 0]
         groups = [{index} for index in range(self.count)]
-        return groups + [{i for i, own in enumerate(axes) if axis in own} for axis in set(itertools.chain(*axes))]
+        return groups + [
+            {i for i, own in enumerate(self.axes) if axis in own} for axis in set(itertools.chain(*self.axes))
+        ]
+
+    def _aligned(self) -> Iterator[Numbers]:
+        """The sizes that vary, taken from a shape that another argument has or gives, from the front or the back."""
+        args, kwargs = self.arguments
+        shapes = [list(item.shape) for item in leaves(self.arguments, Variable | np.ndarray)]
+        shapes += [leaves(item, int) for item in (*args, *kwargs.values()) if isinstance(item, list | tuple)]
+        for shape, side in itertools.product(shapes, (0, 1)):
+            given = [shape[own[side]] if -len(shape) <= own[side] < len(shape) else -1 for own in self.axes]
+            for rest in (_USUAL, *self._hints()[:12]):
+                yield tuple(size if size > 0 else rest for size in given) + (rest,) * (self.count - self.sizes)
 
     def _candidates(self) -> Iterator[Numbers]:
         yield (_USUAL,) * self.count
         hints = self._hints()
         yield from ((number,) * self.count for number in hints)
         yield from ((_USUAL,) * self.sizes + (number,) * (self.count - self.sizes) for number in (1, 0))
+        yield from self._aligned()
         for rest, group, number in itertools.product((_USUAL, 1, 224), self._groups(), [*hints, 1, 2 * _USUAL]):
             yield tuple(number if index in group else rest for index in range(self.count))
         yield from ((number,) * self.count for number in (*range(1, 65), 224, 840, 4096))
+        yield from itertools.islice(itertools.product(hints[:12], repeat=self.count), 1000)
 
     def _variations(self, first: Numbers) -> Iterator[Numbers]:
         if not first:

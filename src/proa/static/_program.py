@@ -217,9 +217,8 @@ class Program:
     def _rewritten(self, change: Callable[[Operator], Operator | None]) -> Program:
         """A copy in which each call, at any depth, is what `change` makes of it."""
         clone = copy.copy(self)
-        clone._variables, clone._captured, clone._counts = map(
-            copy.copy, (self._variables, self._captured, self._counts)
-        )  # type: ignore[assignment]
+        clone._variables, clone._captured = dict(self._variables), dict(self._captured)
+        clone._counts = self._counts.copy()
         clone._root = clone._current = self._root._rewritten(clone, change)
         return clone
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from proa._core.random import default_stream
 from proa._core.recorder import state
-from proa._core.tensor import Tensor, wrap
+from proa._core.tensor import Tensor
 from proa._core.views import alias
 from proa.static._backward import Differentiate
 from proa.static._optimize import Update, describe_to
@@ -38,7 +38,7 @@ def _needed(ops: Sequence[Operator], fetches: Sequence[Any], fed: set[object], k
 
 
 class Replay:
-    """`run(*fed tensors)` records the calls that are needed, and returns the fetched tensors."""
+    """`run(*fed tensors)` records the calls that are needed, and returns the fetched values."""
 
     _configured: ClassVar[list[Any]] = []  # the leaves that were last told what they are, see `configure`
 
@@ -47,7 +47,7 @@ class Replay:
     ) -> None:
         self._scope, self._fed = scope, {variable._key for variable in feeds}
         self._globals: dict[str, Any] = {
-            "alias": alias, "wrap": wrap, "state": state, "stream": default_stream, "store": scope._store,
+            "alias": alias, "state": state, "stream": default_stream, "store": scope._store,
         }  # fmt: skip
         self._locals: dict[object, str] = {}
         self._stored: dict[Variable, Tensor] = {}
@@ -77,7 +77,7 @@ class Replay:
         for variable in made:
             if variable.persistable:
                 self._emit(1, f"store({variable.name!r}, {self._local(variable)})")
-        results = [f"wrap({self._local(f)}._value)" if isinstance(f, Variable) else "None" for f in fetches]
+        results = [f"{self._local(fetch)}._value" for fetch in fetches if isinstance(fetch, Variable)]
         self._emit(1, f"return [{', '.join(results)}]")
         exec(compile("\n".join(line for line, _ in self._lines), _FILE, "exec"), self._globals)
         self.run: Callable[..., list[Any]] = self._globals.pop("run")
@@ -86,7 +86,8 @@ class Replay:
 
     def _load(self, fetches: Sequence[Any]) -> None:
         """Find what the run reads before it has made it."""
-        have, missing = set(self._fed), {}
+        have = set(self._fed)
+        missing: dict[Variable, None] = {}
         for reads, made in [*((op.inputs, op.outputs) for op in self._ops), (leaves(fetches, Variable), [])]:
             for variable in reads:
                 if variable._key in have:
@@ -230,6 +231,6 @@ class Replay:
             # The update takes them as an eager one does, so row-sparse gradients stay so.
             self._with_gradients.add(taker)
             read = self._fetched | {v._key for other in later if other is not taker for v in other.inputs}
-            function.wanted = [variable._key in read or variable.persistable for variable in op.outputs]
+            function.wanted = [index for index, v in enumerate(op.outputs) if v._key in read or v.persistable]
             function.leaves_only = [tensor for key, tensor in stored.items() if key not in sources]
         return function, {}

@@ -77,7 +77,7 @@ class Scope:
 
     def find_var(self, name: str) -> Entry | None:
         """The entry `name` of this scope or one around it, or None."""
-        return self._entries.get(name) or (self._parent and self._parent.find_var(name))
+        return self._entries.get(name) or (self._parent.find_var(name) if self._parent else None)
 
     def local_var_names(self) -> list[str]:
         """The names in this scope itself."""
