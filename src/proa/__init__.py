@@ -49,6 +49,8 @@ _LATE_NAMES = {
     "flops": "hapi",
     "summary": "hapi",
     "batch": "io._readers",
+    "save": "_files.api",
+    "load": "_files.api",
     "get_flags": "_flags",
     "set_flags": "_flags",
     "ParamAttr": "nn._parameter",

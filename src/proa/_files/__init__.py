@@ -1,0 +1,1 @@
+"""Files: the one write path, the formats, and `save` and `load`."""

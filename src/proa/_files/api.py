@@ -1,0 +1,110 @@
+"""`save` and `load`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import IO, Any, NamedTuple
+
+from proa._files import pickles, safetensors, seal
+from proa._files.errors import FormatError, is_path, name_of, reading
+
+_FOREIGN = {
+    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint or an .npz file",
+    b"\x93NUMPY": "a NumPy .npy file",
+    b"\x89HDF": "an HDF5 file",
+    b"\x1f\x8b": "compressed with gzip",
+    b"version https://git-lfs": "a Git LFS pointer, whose contents have not been fetched",
+    b"<": "HTML or XML, perhaps from a failed download",
+    b"{": "JSON, such as a saved graph",
+    b"\n": "a protocol buffer, such as a .pdmodel graph or a MindSpore checkpoint",
+    bytes(8): "all zeros at its start, or in Paddle's binary tensor format",
+}
+
+
+def save(
+    obj: Any,
+    path: Any,
+    protocol: int = 4,
+    *,
+    safetensors: bool = False,
+    use_binary_format: bool = False,
+    pickle_protocol: int | None = None,
+) -> None:
+    """Write a state dict, a tensor or any nest of them and plain values, to a path or a binary file.
+
+    The file is Paddle's pickle, or safetensors if the path ends in `.safetensors`, and carries a checksum. Whatever
+    interrupts the call, the path keeps its old contents or has all of the new.
+    """
+    protocol = protocol if pickle_protocol is None else pickle_protocol
+    if type(protocol) is not int or not 2 <= protocol <= 4:
+        raise ValueError(f"save: protocol must be 2, 3 or 4, got {protocol!r}.")
+    if use_binary_format:
+        raise NotImplementedError("save: use_binary_format=True is not supported. Leave it out to write a pickle.")
+    if safetensors or (is_path(path) and name_of(path).endswith(".safetensors")):
+        _save_safetensors(obj, path)
+    else:
+        pickles.write(path, obj, protocol)
+
+
+def _save_safetensors(obj: Any, path: Any) -> None:
+    if not isinstance(obj, Mapping):
+        raise TypeError(f"save: safetensors holds a dict of tensors, got {type(obj).__name__}.")
+    safetensors.write(path, obj)
+
+
+def load(
+    path: Any,
+    *,
+    return_numpy: bool = False,
+    keep_name_table: bool | None = False,
+    allow: Iterable[Any] = (),
+    safetensors: bool = False,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+) -> Any:
+    """Read what `save` or Paddle wrote, or safetensors, from a path or a binary file. The contents tell the format.
+
+    A checksum is verified first. No code runs: a class other than the plain containers and NumPy's arrays is refused,
+    unless it or its dotted name is in `allow`. With `return_numpy`, tensors come back as arrays.
+    """
+    if model_filename is not None or params_filename is not None:
+        raise NotImplementedError("load: model_filename and params_filename are not supported. Name the file itself.")
+    allow = [allow] if isinstance(allow, str | type) else allow
+    return read(path, return_numpy=return_numpy, keep_name_table=bool(keep_name_table), allow=allow).value
+
+
+class Contents(NamedTuple):
+    value: Any
+    format: str
+    is_verified: bool
+
+
+def read(source: Any, *, return_numpy: bool, keep_name_table: bool = False, allow: Iterable[Any] = ()) -> Contents:
+    if is_path(source) and os.path.isdir(source):
+        raise FormatError(f"Cannot load {name_of(source)}: it is a folder. Name a file in it.")
+    with reading(source) as file:
+        if _is_safetensors(file):
+            found = safetensors.read_open(file, source, return_numpy=return_numpy)
+            return Contents(found.tensors, "safetensors", found.is_verified)
+        value, is_verified = pickles.read(file, return_numpy=return_numpy, keep_name_table=keep_name_table, allow=allow)
+        if is_verified and is_path(source) and file.read(1):
+            raise FormatError("it is damaged: bytes follow its checksum")
+        return Contents(value, "pickle", is_verified)
+
+
+def _is_safetensors(file: IO[bytes]) -> bool:
+    """False for a pickle; an error for what is neither."""
+    here, start = file.tell(), file.read(32)
+    file.seek(here)
+    if not isinstance(start, bytes):
+        raise FormatError("it is open as text; open it with 'rb'")
+    if not start:
+        raise FormatError("it is empty")
+    if safetensors.begins(start):
+        return True
+    if start[:1] not in b"\x80(c}]":  # how pickles begin; the last four, those before protocol 2
+        seal.verified(file)
+        kind = next((kind for magic, kind in _FOREIGN.items() if start.startswith(magic)), "damaged or something else")
+        raise FormatError(f"it is neither a Paddle pickle nor safetensors, but {kind}")
+    return False

@@ -1,0 +1,46 @@
+"""Between tensors and the arrays that files hold."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from proa._core.recorder import peek
+from proa._core.tensor import Tensor, from_array
+from proa._ir import dtypes
+
+_TENSOR_TYPES = {"uint16", *(dtype.name for dtype in dtypes.ALL)}
+
+
+def elements(source: Tensor | np.ndarray, held: list[Any]) -> np.ndarray:
+    """The elements without a copy, with bfloat16 as its bits in uint16. They are valid while `held` is."""
+    if isinstance(source, Tensor):
+        held.append(source._value)
+        source = peek(held[-1])
+    return source.view(np.uint16) if source.dtype.name == "bfloat16" else source
+
+
+def raw(array: np.ndarray) -> memoryview:
+    """The bytes in row-major order; a copy only if they lie otherwise."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data.toreadonly()
+
+
+def native(array: np.ndarray) -> np.ndarray:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def fits_tensor(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.name in _TENSOR_TYPES
+
+
+def tensor_of(array: np.ndarray, name: str | None = None) -> Tensor:
+    # Kernels rely on a bool being 0 or 1.
+    tensor = from_array(array.view(np.uint8) != 0 if array.dtype == bool else native(array))
+    if name:
+        tensor.name = name  # type: ignore[attr-defined]
+    return tensor
+
+
+def dtype_name(array: np.ndarray) -> str:
+    return "bfloat16" if array.dtype.name == "uint16" else array.dtype.name
