@@ -17,7 +17,7 @@ from proa.optimizer import Optimizer
 from proa.optimizer._prepared import Prepared
 from proa.optimizer.lr import LRScheduler
 from proa.static._backward import Pairs, append_backward, program_of
-from proa.static._parameters import start_with
+from proa.static._parameters import _store, start_with
 from proa.static._program import Operator, default_startup_program, program_guard
 from proa.static._scope import Scope, global_scope
 from proa.static._variable import TRAINING_ATTRIBUTES, Variable
@@ -63,8 +63,18 @@ def _first_slots(optimizer: Optimizer, param: Variable, tensor: Tensor) -> list[
     return list(_first_state(optimizer, param, tensor).values())
 
 
+def _adopt_eager_state(optimizer: Optimizer, slots: Slots) -> None:
+    """What eager steps have made is the state in programs too, so that a parameter never has two."""
+    for param, own in slots.items():
+        for name, tensor in optimizer._slots.get(param._tensor, {}).items() if param._tensor is not None else ():
+            if name in own and own[name]._tensor is not tensor:
+                own[name]._tensor = tensor
+                Scope._changes += 1
+
+
 def _bound(optimizer: Optimizer, slots: Slots, scope: Scope) -> Optimizer:
     """A twin that works on the parameters and the state in `scope`."""
+    _adopt_eager_state(optimizer, slots)
     tensors = {param: describe_to(param._stored(scope), param) for param in slots}
     twin = _twin(optimizer, tensors)
     wanted = twin._wanted_slots()
@@ -75,6 +85,8 @@ def _bound(optimizer: Optimizer, slots: Slots, scope: Scope) -> Optimizer:
             for name, fitted in twin._slots_of(tensor, known).items():
                 stored[name]._value = fitted._value
             twin._slots[tensor] = stored
+        if param._tensor is not None and stored:
+            optimizer._slots.setdefault(tensor, stored)
     return twin
 
 
@@ -180,17 +192,30 @@ def minimize(
         return optimizer.apply_gradients(pairs), pairs
 
 
+def _holder(optimizer: Optimizer, slots: Slots, scope: Scope) -> Optimizer:
+    """The optimizer that has all the state: itself if it can step eagerly, and otherwise its twin."""
+    if not slots:
+        return optimizer
+    params = optimizer._parameters()
+    if not params or any(isinstance(param, Variable) for param in params):
+        return _bound(optimizer, slots, scope)
+    if all(scope.find_var(slot.name) for own in slots.values() for slot in own.values()):
+        _bound(optimizer, slots, scope)  # which hands it the state that runs have made
+    return optimizer
+
+
 def state_dict(optimizer: Optimizer) -> dict[str, Any]:
-    slots = _variables_of(optimizer)
     with eagerly():
-        return (_bound(optimizer, slots, global_scope()) if slots else optimizer).state_dict()
+        return _holder(optimizer, _variables_of(optimizer), global_scope()).state_dict()
 
 
 def set_state_dict(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> None:
     slots, scope = _variables_of(optimizer), global_scope()
     with eagerly():
-        twin = _bound(optimizer, slots, scope) if slots else optimizer
-        twin.set_state_dict(state_dict)
+        holder = _holder(optimizer, slots, scope)
+        holder.set_state_dict(state_dict)
+        if holder is optimizer:
+            return _adopt_eager_state(optimizer, slots)
         for param, own in slots.items():
-            for name, tensor in twin._slots.get(param._stored(scope), {}).items():
-                scope._store(own[name].name, tensor)
+            for name, tensor in holder._slots.get(param._stored(scope), {}).items():
+                _store(own[name], tensor, scope)
