@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import sys
 from collections.abc import Sequence
 
 from proa._version import __version__
@@ -35,6 +36,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     info = commands.add_parser("info", help="show the CPU, vector width, threads, devices and kernel cache")
     info.set_defaults(command=_info)
 
+    inspect = commands.add_parser("inspect", help="list a checkpoint's names, dtypes and shapes, and verify it")
+    inspect.add_argument("source", metavar="FILE")
+    convert = commands.add_parser("convert", help="convert between .pdparams, .pdopt and .safetensors")
+    convert.add_argument("source", metavar="IN")
+    convert.add_argument("target", metavar="OUT", help="its suffix chooses the format")
+    convert.add_argument("--key", help="convert only this entry of a nested file, such as model or state/ema")
+    for command in inspect, convert:
+        command.add_argument("--allow", action="append", default=[], metavar="CLASS", help="trust this dotted name")
+        command.set_defaults(command=_files)
+
     options = parser.parse_args(argv)
     return options.command(options)
 
@@ -55,6 +66,20 @@ def _run(options: argparse.Namespace) -> int:
 
             stack.enter_context(profiled(_DEFAULT_TRACE if options.trace is None else options.trace))
         return launch.run(program[0], program[1:], is_module=options.is_module)
+
+
+def _files(options: argparse.Namespace) -> int:
+    from proa._cli import files
+
+    try:
+        if "target" in options:
+            files.convert(options.source, options.target, options.key, options.allow)
+        else:
+            files.inspect(options.source, options.allow)
+    except (OSError, ValueError, TypeError, MemoryError, ImportError) as error:
+        print(f"proa: {error}", file=sys.stderr)
+        return 1
+    return 0
 
 
 def _info(options: argparse.Namespace) -> int:

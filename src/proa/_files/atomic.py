@@ -8,6 +8,7 @@ import itertools
 import os
 import stat
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -49,6 +50,15 @@ def writing(target: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
     if not hasattr(target, "write"):
         raise ValueError(f"save: expected a path or a binary file such as BytesIO, got {type(target).__name__}.")
     return contextlib.nullcontext(target)
+
+
+def check_writable(folder: str | os.PathLike[str]) -> None:
+    """Make `folder`, and raise now if no file can be made in it."""
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write in {os.fspath(folder)}: {error.strerror}") from error
 
 
 def _replace(target: str, old: os.stat_result | None) -> Iterator[IO[bytes]]:

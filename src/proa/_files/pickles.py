@@ -22,6 +22,7 @@ NAMES = "StructuredToParameterName@@"
 _SLICED = "UnpackBigParamInfor@@"
 _SLICE_BYTES = 2**30 - 1  # the most that Paddle puts in one array before protocol 4
 _DICTS = (dict, collections.OrderedDict)
+_PLAIN = {*_DICTS, list, tuple, set, frozenset, str, bytes, int, float, complex, bool, type(None)}
 
 
 def _levels(root: Any, too_deep: Exception) -> Iterator[Any]:
@@ -37,6 +38,18 @@ def _levels(root: Any, too_deep: Exception) -> Iterator[Any]:
         if not (level := inner):
             return
     raise too_deep
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `value` is made only of what `load` reads without being allowed to."""
+    items = list(_levels(value, ValueError(f"The object nests more than {MAX_DEPTH} deep.")))
+    return all(
+        type(item) in _PLAIN
+        or isinstance(item, Tensor)
+        or (type(item) is np.ndarray and item.dtype.kind in "biufcSU")
+        or isinstance(item, np.number | np.bool_ | np.str_)
+        for item in items + [key for item in items if isinstance(item, dict) for key in item]
+    )
 
 
 class _Pickler(pickle.Pickler):

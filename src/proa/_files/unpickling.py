@@ -219,7 +219,7 @@ def _qualified(entry: Any) -> str:
 def _refusal(name: str) -> FormatError:
     shown = repr(name)[1:-1][:200]
     return FormatError(
-        f"it refers to {shown}, which could run code. If you trust the file, pass allow=['{shown}'] to load"
+        f"it refers to {shown}, which could run code. If you trust the file, use load(path, allow=['{shown}'])"
     )
 
 
@@ -243,4 +243,4 @@ def unpickle(
     except Exception as error:
         raise FormatError(f"it is damaged or not a checkpoint ({type(error).__name__}: {error!s:.200})") from error
     finally:
-        vars(unpickler).clear()  # It is in a cycle, and its memo holds every array.
+        unpickler.__dict__.clear()  # It is in a cycle, and its memo holds every array.

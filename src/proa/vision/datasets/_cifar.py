@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import pickle
 import tarfile
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from proa._files.unpickling import unpickle
 from proa.io import Dataset
 from proa.vision._images import chosen_backend, pillow
 from proa.vision.datasets._files import Remote, checked_mode, locate, reading
@@ -19,45 +19,16 @@ _SIDE = 32
 Sample = tuple[np.ndarray, int]
 
 
-class _Recorded:
-    """Stands for a NumPy array or dtype in a pickle. It keeps what it is given and runs nothing."""
-
-    state: Any = ()
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-_ALLOWED: dict[tuple[str, str], Any] = {
-    ("numpy", "ndarray"): _Recorded,
-    ("numpy", "dtype"): _Recorded,
-    ("numpy.core.multiarray", "_reconstruct"): _Recorded,
-    ("numpy._core.multiarray", "_reconstruct"): _Recorded,
-    ("_codecs", "encode"): lambda text, _: str.encode(text, "latin-1"),
-}
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _ALLOWED:
-            raise pickle.UnpicklingError(f"it refers to {module}.{name}, which a CIFAR batch has no need of")
-        return _ALLOWED[module, name]
-
-
 def _samples(data: bytes, label_key: str) -> list[Sample]:
+    batch = unpickle(io.BytesIO(data), len(data), encoding="bytes")
     try:
-        batch = _Unpickler(io.BytesIO(data), encoding="bytes").load()
         batch = {key.decode() if isinstance(key, bytes) else key: value for key, value in batch.items()}
-        _, shape, dtype, is_column_major, pixels = batch["data"].state
-        labels = batch[label_key]
-        is_right = dtype.arguments[0] in ("u1", b"u1") and shape == (len(labels), 3 * _SIDE**2)
+        pixels, labels = batch["data"], batch[label_key]
+        is_right = pixels.dtype == np.uint8 and pixels.shape == (len(labels), 3 * _SIDE**2)
         if not is_right or not all(type(label) is int for label in labels):
             raise ValueError
-        return list(zip(np.frombuffer(pixels, np.uint8).reshape(shape, order="F" if is_column_major else "C"), labels))
-    except (AttributeError, LookupError, TypeError, ValueError, MemoryError, OverflowError) as error:
+        return list(zip(pixels, labels))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"it is not a batch of {_SIDE}x{_SIDE} images with {label_key!r}") from error
 
 
