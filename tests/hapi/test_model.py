@@ -205,10 +205,6 @@ def test_a_users_metric_receives_arrays(make, data):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda m, d: m.fit(d, save_dir="out"), NotImplementedError, "save_dir needs checkpoint files"),
-        (lambda m, d: m.fit(d, callbacks=callbacks.ModelCheckpoint(1, "out")), NotImplementedError, "ModelCheckpoint"),
-        (lambda m, d: m.save("out"), NotImplementedError, "Model.save needs"),
-        (lambda m, d: m.load("out"), NotImplementedError, "Model.load needs"),
         (lambda m, d: proa.Model(m.network).fit(d), RuntimeError, "call prepare"),
         (lambda m, d: m.fit(), TypeError, "train_data must be a Dataset"),
         (lambda m, d: m.fit(X, Y), TypeError, "TensorDataset"),

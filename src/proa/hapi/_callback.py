@@ -83,7 +83,7 @@ class CallbackList:
     """The callbacks of one run, as a context that lasts as long as the run."""
 
     def __init__(self, callbacks: Iterable[Callback], model: Any, params: dict[str, Any]) -> None:
-        self.members = list(callbacks)
+        self.members, self.params = list(callbacks), params
         for callback in self.members:
             callback.set_model(model)
         for callback in self.members:

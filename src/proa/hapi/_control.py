@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 import math
+import os
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
-from proa.hapi._callback import Callback, Logs, logged_number
+from proa._files.atomic import check_writable
+from proa.hapi._callback import Callback, Logs, check_counts, logged_number
 from proa.optimizer import lr
 
 
-def needs_files(what: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"{what} needs checkpoint files (paddle.save and paddle.load), which this version of proa does not have."
-    )
-
-
 class ModelCheckpoint(Callback):
-    """Not available: making one raises NotImplementedError, since checkpoints cannot be written."""
+    """Calls `Model.save` with "<save_dir>/<epoch>" after epochs 0, `save_freq`, and so on, and last with "final"."""
 
-    def __init__(self, save_freq: int = 1, save_dir: str | None = None) -> None:
-        raise needs_files("ModelCheckpoint")
+    def __init__(self, save_freq: int = 1, save_dir: str | os.PathLike[str] | None = None) -> None:
+        check_counts("ModelCheckpoint", save_freq=save_freq)
+        super().__init__()
+        self.save_freq, self.save_dir = save_freq, save_dir
+
+    def _save(self, name: str) -> None:
+        if self.save_dir:
+            self.model.save(path := os.path.join(self.save_dir, name))
+            if self.params.get("verbose"):
+                print(f"Saved {os.path.abspath(path)}.", flush=True)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self.save_dir:  # A folder that cannot be written is found before any training.
+            check_writable(self.save_dir)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if epoch % self.save_freq == 0:
+            self._save(str(epoch))
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._save("final")
 
 
 class LRScheduler(Callback):
@@ -52,7 +68,21 @@ class LRScheduler(Callback):
             schedule.step()
 
 
-class Watcher(Callback):
+class Counting(Callback):
+    """A callback whose attributes `_COUNTERS` go in the checkpoints of `fit`."""
+
+    _COUNTERS: tuple[str, ...] = ()
+
+    def state_dict(self) -> dict[str, Any]:
+        """What the callback has counted so far."""
+        return {name: getattr(self, name) for name in self._COUNTERS}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from what `state_dict` gave."""
+        vars(self).update({name: state_dict[name] for name in self._COUNTERS})
+
+
+class Watcher(Counting):
     """Follows one entry of the evaluation's logs."""
 
     def __init__(self, monitor: str, mode: str, patience: int, verbose: int, min_delta: float) -> None:
@@ -90,9 +120,12 @@ class Watcher(Callback):
 class EarlyStopping(Watcher):
     """Ends `fit` once `patience` evaluations in a row have not improved `monitor` by more than `min_delta`.
 
-    With mode "auto", a name that contains "acc" should rise and any other fall. `save_best_model` writes to the
-    `save_dir` of `fit`, so without one it does nothing.
+    With mode "auto", a name that contains "acc" should rise and any other fall. `save_best_model` writes
+    "best_model" in the `save_dir` of `fit` at each improvement, so without one it does nothing.
     """
+
+    _COUNTERS = ("best_value", "wait_epoch", "stopped_epoch", "_epoch")
+    save_dir: str | os.PathLike[str] | None = None
 
     def __init__(
         self,
@@ -119,6 +152,8 @@ class EarlyStopping(Watcher):
         self.wait_epoch += 1
         if self._beats(value, self.best_value):
             self.best_value, self.wait_epoch = value, 0
+            if self.save_best_model and self.save_dir:
+                self.model.save(os.path.join(self.save_dir, "best_model"))
         if self.wait_epoch >= self.patience:
             self.model.stop_training = True
             if self.verbose:
@@ -130,6 +165,8 @@ class ReduceLROnPlateau(Watcher):
 
     It then rests for `cooldown` evaluations, and never goes below `min_lr`.
     """
+
+    _COUNTERS = ("best", "wait", "cooldown_counter", "epoch")
 
     def __init__(
         self,

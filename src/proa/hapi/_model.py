@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from proa.hapi import _saving
 from proa.hapi._callback import Callback, CallbackList, Logs, check_counts
-from proa.hapi._control import LRScheduler, Watcher, needs_files
+from proa.hapi._control import EarlyStopping, LRScheduler, ModelCheckpoint, Watcher
 from proa.hapi._data import batches_of, flattened, listed, positional_count
-from proa.hapi._loop import Position, length, run_epochs, run_pass
+from proa.hapi._loop import Keeper, Position, length, run_epochs, run_pass, watched
 from proa.hapi._precision import Precision
 from proa.hapi._progress import ProgBarLogger
+from proa.hapi._resume import Checkpoints
 from proa.hapi._steps import Scores, Steps
 from proa.hapi._summary import summary
 from proa.hapi._variables import eager, give_values, point_at_values
@@ -126,14 +128,22 @@ class Model:
         callbacks: Callbacks = None,
         accumulate_grad_batches: int = 1,
         num_iters: int | None = None,
+        *,
+        checkpoint: Any = None,
+        checkpoint_freq: int | None = None,
     ) -> None:
         """Train for `epochs`, or instead for `num_iters` batches, evaluating after epochs 0, `eval_freq`, and so on.
 
         Data is a dataset, or a loader that does its own batching. `batch_size` may be a pair, for training and
         evaluation. The gradients of `accumulate_grad_batches` batches are summed for each update.
+
+        `checkpoint` names a file that is written after each epoch, every `checkpoint_freq` batches, and on SIGTERM
+        or Ctrl-C. If it exists, the run goes on from it, and ends with the bits of an unbroken one.
         """
-        if save_dir is not None:
-            raise needs_files("Model.fit: save_dir")
+        if checkpoint_freq is not None:
+            check_counts("Model.fit", checkpoint_freq=checkpoint_freq)
+            if checkpoint is None:
+                raise ValueError("Model.fit: checkpoint_freq needs checkpoint, the file to write.")
         self._require_training("fit")
         sizes = listed(batch_size) or [batch_size]
         if len(sizes) not in (1, 2):
@@ -148,23 +158,28 @@ class Model:
             _planned_steps("Model.fit: eval_data", held_out, None)
         if num_iters and steps:
             epochs = math.ceil(num_iters / steps)
-        listeners = self._listeners(callbacks, log_freq, verbose, self._metrics_name(), epochs, steps)
+        listeners = self._listeners(
+            callbacks, log_freq, verbose, self._metrics_name(), epochs, steps, save_dir, save_freq
+        )
         for listener in listeners.members:
             if isinstance(listener, Watcher) and held_out is None:
                 warnings.warn(f"Model.fit: {type(listener).__name__} has no effect without eval_data.", stacklevel=3)
-        position, self.stop_training = Position(), False
+        position, keeper, self.stop_training = Position(), Keeper(), False
+        if checkpoint is not None:
+            settings = {"steps": steps, "accumulate_grad_batches": accumulate_grad_batches, "num_iters": num_iters}
+            keeper = Checkpoints(checkpoint, checkpoint_freq, self, (batches, held_out), listeners, position, settings)
 
         def train() -> Logs:
-            return self._train_epoch(batches, listeners, position, accumulate_grad_batches, num_iters)
+            return self._train_epoch(batches, listeners, position, accumulate_grad_batches, num_iters, keeper)
 
         def evaluate(epoch: int) -> Logs | None:
-            return None if held_out is None or epoch % eval_freq else self._evaluate(held_out, listeners, None)
+            return None if held_out is None or epoch % eval_freq else self._evaluate(held_out, listeners, None, keeper)
 
         def is_over() -> bool:
             return self.stop_training or position.iteration == num_iters
 
-        with listeners:
-            run_epochs(epochs, train, evaluate, is_over, listeners, position)
+        with listeners, keeper.running():
+            run_epochs(epochs, train, evaluate, is_over, listeners, position, keeper)
 
     @eager
     def evaluate(
@@ -180,7 +195,7 @@ class Model:
         """Each metric over the data, or its first `num_iters` batches. "loss" lists the losses of the last batch."""
         batches = batches_of("Model.evaluate: eval_data", eval_data, batch_size, num_workers)
         with self._listeners(callbacks, log_freq, verbose, self._metrics_name()) as listeners:
-            logs = self._evaluate(batches, listeners, num_iters)
+            logs = self._evaluate(batches, listeners, num_iters, Keeper())
         return {name: logs[name] for name in self._metrics_name()}
 
     @eager
@@ -220,35 +235,53 @@ class Model:
         with self._steps.precision.region(training=False):
             return summary(self.network, self._inputs if input_size is None else input_size, dtype)
 
-    def save(self, path: str, training: bool = True) -> None:
-        """Not available: it raises NotImplementedError."""
-        raise needs_files("Model.save")
+    @eager
+    def save(self, path: Any, training: bool = True) -> None:
+        """Write `path` + ".pdparams", ".pdopt" and ".pdscaler", or without `training` export as `jit.save` does."""
+        if training:
+            _saving.save_training(self._steps, path)
+        else:
+            _saving.save_inference(self._steps, self._inputs, path)
 
-    def load(self, path: str, skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
-        """Not available: it raises NotImplementedError."""
-        raise needs_files("Model.load")
+    @eager
+    def load(self, path: Any, skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
+        """Read what `save` wrote, for the network and a prepared optimizer and scaler. An error changes nothing.
+
+        `skip_mismatch` leaves out weights that are absent or of another shape, and then the optimizer's state too.
+        """
+        _saving.load_training(self._steps, path, skip_mismatch, reset_optimizer)
 
     def _train_epoch(
-        self, batches: Iterable[Any], listeners: CallbackList, position: Position, group: int, limit: int | None
+        self,
+        batches: Iterable[Any],
+        listeners: CallbackList,
+        position: Position,
+        group: int,
+        limit: int | None,
+        keeper: Keeper,
     ) -> Logs:
         steps, count = length(batches), self._input_count()
-        is_updated = True
 
         def run_batch(batch: Any) -> Logs:
-            nonlocal is_updated
             fields, done = flattened(batch), position.step + 1
-            is_updated = done % group == 0 or done == steps or position.iteration + 1 == limit
-            return self._logs(self.train_batch(*_split(fields, count), is_updated), fields)
+            if updates := done % group == 0 or done == steps or position.iteration + 1 == limit:
+                position.updated = position.iteration + 1
+            return self._logs(self.train_batch(*_split(fields, count), updates), fields)
 
-        with self._fresh_metrics():
-            logs = run_pass("train", batches, run_batch, listeners, position, limit)
+        self._reset_metrics()
+        keeper.epoch_begun()
+        if position.step and isinstance(batches, Sequence):  # A loader finds its place itself.
+            batches = itertools.islice(batches, position.step, None)
+        logs = run_pass("train", watched(batches, keeper), run_batch, listeners, position, limit, keeper.batch_trained)
+        self._reset_metrics()
         if not logs:
             raise _no_batches(f"Model.fit: in epoch {position.epoch + 1}, train_data")
-        if not is_updated:  # Data of unknown length has ended within a group.
+        if position.updated != position.iteration:  # Data of unknown length has ended within a group.
             self._steps.update()
+            position.updated = position.iteration
         return logs
 
-    def _evaluate(self, batches: Iterable[Any], listeners: CallbackList, limit: int | None) -> Logs:
+    def _evaluate(self, batches: Iterable[Any], listeners: CallbackList, limit: int | None, keeper: Keeper) -> Logs:
         steps, count = _planned_steps("Model.evaluate", batches, limit), self._input_count()
 
         def run_batch(batch: Any) -> Logs:
@@ -256,18 +289,15 @@ class Model:
             return self._logs(self.eval_batch(*_split(fields, count)), fields)
 
         listeners.emit("on_eval_begin", {"steps": steps, "metrics": self._metrics_name()})
-        with self._fresh_metrics():
-            logs = run_pass("eval", batches, run_batch, listeners, Position(), limit)
+        self._reset_metrics()
+        logs = run_pass("eval", batches, run_batch, listeners, Position(), limit, keeper.batch_evaluated)
+        self._reset_metrics()
         if not logs:
             raise _no_batches("Model: eval_data")
         listeners.emit("on_eval_end", logs)
         return logs
 
-    @contextlib.contextmanager
-    def _fresh_metrics(self) -> Iterator[None]:
-        for metric in self._metrics:
-            metric.reset()
-        yield
+    def _reset_metrics(self) -> None:
         for metric in self._metrics:
             metric.reset()
 
@@ -307,12 +337,20 @@ class Model:
         names: list[str],
         epochs: int | None = None,
         steps: int | None = None,
+        save_dir: str | None = None,
+        save_freq: int = 1,
     ) -> CallbackList:
         members = _instances("Model: callbacks", callbacks, Callback)
         if verbose and not any(isinstance(member, ProgBarLogger) for member in members):
             members.insert(0, ProgBarLogger(log_freq, verbose))
         if not any(isinstance(member, LRScheduler) for member in members):
             members.append(LRScheduler())
+        savers = [member for member in members if isinstance(member, ModelCheckpoint)]
+        if save_dir is not None and not any(saver.save_dir for saver in savers):
+            members.append(ModelCheckpoint(savers[0].save_freq if savers else save_freq, save_dir))
+        for member in members:
+            if isinstance(member, EarlyStopping) and save_dir is not None:
+                member.save_dir = save_dir
         params = {"batch_size": None, "epochs": epochs, "steps": steps, "verbose": verbose, "metrics": names}
         return CallbackList(members, self, params)
 

@@ -40,6 +40,7 @@ class _Report:
     def __init__(self, steps: int | None, names: Sequence[str], verbose: int, log_freq: int) -> None:
         self.steps, self.names, self.verbose, self.log_freq = steps, names, verbose, log_freq
         self.done = self.printed = self.samples = 0
+        self.skipped = 0  # batches of this pass that were done before it was resumed
         self.started = self.marked = time.perf_counter()
         self.drawn = 0.0
         self.waited = self.worked = 0.0  # These and `recent_samples` cover the batches since the last line.
@@ -66,7 +67,7 @@ class _Report:
         if self.bar is not None:
             if self.marked - self.drawn >= _REDRAW_SECONDS:
                 self._show(logs)
-        elif self.done % self.log_freq == 0 and self.done != self.steps:
+        elif (reached := self.skipped + self.done) % self.log_freq == 0 and reached != self.steps:
             self._show(logs)
 
     def finish(self, logs: Logs) -> None:
@@ -82,7 +83,8 @@ class _Report:
     def _show(self, logs: Logs, *, is_last: bool = False) -> None:
         if not self.verbose:
             return
-        count = f"step {self.done:{len(str(self.steps))}}/{self.steps}" if self.steps else f"step {self.done:3}"
+        reached = self.skipped + self.done
+        count = f"step {reached:{len(str(self.steps))}}/{self.steps}" if self.steps else f"step {reached:3}"
         parts = [f"{name}: {_shown(logs[name])}" for name in self.names if name in logs]
         if self.verbose == 3:
             batches = self.done - self.printed
@@ -97,10 +99,10 @@ class _Report:
             self.printed, self.recent_samples, self.waited, self.worked = self.done, 0, 0.0, 0.0
             return
         if self.steps and not is_last:
-            minutes, seconds = divmod(round(pace * max(self.steps - self.done, 0)), 60)
+            minutes, seconds = divmod(round(pace * max(self.steps - reached, 0)), 60)
             parts.append(f"ETA {minutes}:{seconds:02}")
-        total = self.steps or (self.done if is_last else None)
-        self.bar.draw(count, self.done, total, " - ".join([*parts, _pace(pace)]))
+        total = self.steps or (reached if is_last else None)
+        self.bar.draw(count, reached, total, " - ".join([*parts, _pace(pace)]))
         self.drawn = self.marked
 
 
@@ -153,6 +155,7 @@ class ProgBarLogger(Callback):
         self._say(f"Predict samples: {self._end(logs)}")
 
     def on_train_batch_begin(self, step: int, logs: Any = None) -> None:
+        self._report.skipped = step - self._report.done
         self._report.begin_batch()
 
     def on_train_batch_end(self, step: int, logs: Any = None) -> None:

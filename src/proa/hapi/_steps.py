@@ -13,6 +13,7 @@ import numpy as np
 from proa._core.autograd.tape import grad_mode
 from proa._core.primitives.elementwise import widened
 from proa._core.tensor import Tensor
+from proa._ir.spec import Spec
 from proa.hapi._data import listed
 from proa.hapi._precision import Precision
 from proa.metric import Metric
@@ -46,6 +47,7 @@ class Steps:
     loss: Callable[..., Any] | None = None
     metrics: Sequence[Metric] = ()
     precision: Precision = field(default_factory=Precision)
+    latest_inputs: Sequence[Spec] = ()
 
     def train(self, inputs: Any, labels: Any, update: bool) -> Scores:
         with grad_mode(True):
@@ -81,7 +83,9 @@ class Steps:
     def _forward(self, inputs: Any, *, training: bool) -> list[Any]:
         (self.network.train if training else self.network.eval)()
         with self.precision.region(training=training):
-            outputs = listed(self.network(*[converted(x, None) for x in listed(inputs)]))
+            tensors = [converted(x, None) for x in listed(inputs)]
+            self.latest_inputs = [x._value.spec for x in tensors]
+            outputs = listed(self.network(*tensors))
         # A 16-bit loss would overflow as soon as it is scaled.
         return outputs if self.precision.level == "O0" else list(map(_wide, outputs))
 

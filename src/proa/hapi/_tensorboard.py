@@ -6,11 +6,14 @@ import os
 import time
 from typing import Any
 
-from proa.hapi._callback import Callback, Logs, logged_number
+from proa.hapi._callback import Logs, logged_number
+from proa.hapi._control import Counting
 
 
-class TensorBoard(Callback):
+class TensorBoard(Counting):
     """Writes TensorBoard events to `log_dir`: "train/<name>" by batch, from 1, and "eval/<name>" by epoch, from 0."""
+
+    _COUNTERS = ("epoch", "train_step")
 
     def __init__(self, log_dir: str | os.PathLike[str]) -> None:
         try:

@@ -79,3 +79,7 @@ def delivered(leaf: Any) -> Any:
         computed(leaf._value)
         return wrap(leaf._value)
     return from_array(leaf) if holds_numbers(leaf) else leaf
+
+
+class WorkerDied(RuntimeError):
+    """A worker process has ended. The loader's position is still that of the last batch it gave."""

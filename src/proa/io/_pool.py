@@ -18,7 +18,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from proa._core.recorder import state
-from proa.io._fetching import Recipe
+from proa.io._fetching import Recipe, WorkerDied
 from proa.io._transport import Failure, new_slot, unpacked
 from proa.io._worker import Task, WorkerInfo, serve
 
@@ -101,7 +101,7 @@ class Pool:
             if process.exitcode is not None:
                 raise self._death(worker)
 
-    def _death(self, worker: int) -> RuntimeError:
+    def _death(self, worker: int) -> WorkerDied:
         process = self._processes[worker]
         code, advice = process.exitcode, "Run with num_workers=0 to see what the dataset does."
         how = f"exited with code {code}"
@@ -109,7 +109,7 @@ class Pool:
             how = f"was killed by {next((known.name for known in signal.Signals if known == -code), -code)}"
         if code == -signal.SIGKILL:
             advice = "The system may be out of memory; try fewer workers or smaller batches."
-        return RuntimeError(f"DataLoader: worker {worker} (pid {process.pid}) {how}. {advice}")
+        return WorkerDied(f"DataLoader: worker {worker} (pid {process.pid}) {how}. {advice}")
 
 
 class LoaderTimeout(TimeoutError, RuntimeError):
