@@ -57,11 +57,13 @@ def seconds(run):
 
 
 def measure(flops, runs):
-    """The peak in GFLOP/s and each run's share of it. The clock drifts, so they take turns."""
+    """The peak in GFLOP/s and each run's share of it. The clock drifts, so they take turns, each at its best."""
     proa.device.synchronize()
     for run in runs * 2:
         seconds(run)
-    rounds = [(measure_gflops(0.02), [flops / seconds(run) / 1e9 for run in runs]) for _ in range(ROUNDS)]
+    rounds = [
+        (measure_gflops(0.02), [flops / min(map(seconds, [run] * 4)) / 1e9 for run in runs]) for _ in range(ROUNDS)
+    ]
     shares = [statistics.median(rates[index] / peak for peak, rates in rounds) for index in range(len(runs))]
     return statistics.median(peak for peak, _ in rounds), shares
 

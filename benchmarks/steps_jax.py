@@ -146,7 +146,8 @@ SETUPS = {
     "mobilenet_v2": (mobilenet_v2, MOMENTUM),
     "unet": (unet, ADAM),
     "gru_loop": (gru_loop, ADAM),
-    "changing_length": (lambda p, x: dense(p, encoder(p, x, 128, 2).mean(1), 10), ADAM),
+    "changing_length": (lambda p, x: dense(p, encoder(p, x, 256, 4).mean(1), 10), ADAM),
+    "changing_length_small": (lambda p, x: dense(p, encoder(p, x, 128, 2).mean(1), 10), ADAM),
 }
 
 

@@ -129,13 +129,13 @@ class GruLoop(nn.Layer):
 
 
 class Classifier(nn.Layer):
-    def __init__(self):
+    def __init__(self, width, layers):
         super().__init__()
-        block = nn.TransformerEncoderLayer(128, 4, 512, dropout=0.0, activation="gelu")
+        block = nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0.0, activation="gelu")
         self.embed, self.encoder, self.head = (
-            nn.Embedding(2_000, 128),
-            nn.TransformerEncoder(block, 2),
-            nn.Linear(128, 10),
+            nn.Embedding(2_000, width),
+            nn.TransformerEncoder(block, layers),
+            nn.Linear(width, 10),
         )
 
     def forward(self, x):
@@ -177,7 +177,8 @@ SETUPS = {
     "mobilenet_v2": (mobilenet_v2, momentum),
     "unet": (UNet, adam),
     "gru_loop": (GruLoop, adam),
-    "changing_length": (Classifier, adam),
+    "changing_length": (lambda: Classifier(256, 4), adam),
+    "changing_length_small": (lambda: Classifier(128, 2), adam),
 }
 
 

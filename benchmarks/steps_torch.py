@@ -130,13 +130,13 @@ class GruLoop(nn.Module):
 
 
 class Classifier(nn.Module):
-    def __init__(self):
+    def __init__(self, width, layers):
         super().__init__()
-        block = nn.TransformerEncoderLayer(128, 4, 512, dropout=0.0, activation="gelu", batch_first=True)
+        block = nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0.0, activation="gelu", batch_first=True)
         self.embed, self.encoder, self.head = (
-            nn.Embedding(2_000, 128),
-            nn.TransformerEncoder(block, 2),
-            nn.Linear(128, 10),
+            nn.Embedding(2_000, width),
+            nn.TransformerEncoder(block, layers),
+            nn.Linear(width, 10),
         )
 
     def forward(self, x):
@@ -171,7 +171,8 @@ SETUPS = {
     "mobilenet_v2": (mobilenet_v2, MOMENTUM),
     "unet": (UNet, ADAM),
     "gru_loop": (GruLoop, ADAM),
-    "changing_length": (Classifier, ADAM),
+    "changing_length": (lambda: Classifier(256, 4), ADAM),
+    "changing_length_small": (lambda: Classifier(128, 2), ADAM),
 }
 
 

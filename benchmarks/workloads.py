@@ -24,7 +24,8 @@ WORKLOADS = {
     "mobilenet_v2": ((8, 3, 224, 224), None, (8,), 10),
     "unet": ((4, 3, 128, 128), None, (4 * 128 * 128,), 4),
     "gru_loop": ((32, 40, 64), None, (32,), 10),
-    "changing_length": ((8, None), 2_000, (8,), 10),
+    "changing_length": ((16, None), 2_000, (16,), 10),
+    "changing_length_small": ((16, None), 2_000, (16,), 10),
 }
 RESNET50_STAGES = [(64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)]  # width, blocks, stride
 # expansion, width, blocks, stride
@@ -41,7 +42,7 @@ UNET_WIDTHS = [32, 64, 128, 256]
 BATCHES = 4
 # For the None in a shape: every length from 32 to 223 once, in an order whose every stretch has about the same median.
 LENGTHS = [32 + step * 73 % 192 for step in range(192)]
-FIXED_STEPS = {"changing_length": 43}  # Its steps differ, so every framework must take the same ones.
+FIXED_STEPS = {"changing_length": 23, "changing_length_small": 43}  # Their steps differ, so all must take the same.
 
 
 def batches(name):

@@ -106,8 +106,9 @@ class _Fuser:
             if reads and not _same_walk(_domain(user), spec):
                 return False
         full = [var.spec for var in reads if var.spec.size == spec.size]
-        if any(not s.dtype.is_float and s.dtype.itemsize > spec.dtype.itemsize for s in full):
-            return False  # A dropout mask is smaller than the random bits behind it.
+        if any(s.dtype.is_float == spec.dtype.is_float and s.dtype.itemsize > spec.dtype.itemsize for s in full):
+            # Better to keep a 16-bit result than the float32 behind it, and a dropout mask than its random bits.
+            return False
         return len(full) <= 1 or (len(users) == 1 and users[0].op.kind == "reduction")
 
     def new_group(self, node: Node, domain: Spec | None) -> Group:

@@ -75,13 +75,14 @@ class Primitive:
     def __call__(self, *tensors: Tensor, **attrs: Any) -> Tensor:
         if state.policy is not None:
             tensors = state.policy.operands(self.name, tensors)
-        values, parents, tracked = [], [], False
+        parents: list[TapeNode | Tensor | None] = []
+        values, tracked = [], False
         for tensor in tensors:
             values.append(tensor._value)
             if tensor.stop_gradient:
                 parents.append(None)
             else:
-                parents.append(tensor._node or tensor)  # type: ignore[arg-type]
+                parents.append(tensor._node or tensor)
                 tracked = True
         op, (result,) = state.recorder.record(self, tuple(attrs.items()) if attrs else (), values)
         if not (tracked and state.grad_enabled and result.spec.dtype.is_float):
@@ -164,8 +165,3 @@ class Call(Primitive):
         op = Op(self, {}, specs, tuple(var.spec for var in self.graph.outputs))
         op.graph = self.graph
         return op
-
-    def on(self, values: Sequence[Value]) -> list[Value]:
-        """Apply the graph to values with the specs that it was traced for."""
-        results: list[Value] = state.recorder.record(self, (), values)[1]
-        return results

@@ -48,7 +48,7 @@ def _words(key: Tensor, number: Tensor, shape: Shape, count: int) -> list[Tensor
 
 
 def _joined(high: Tensor, low: Tensor) -> Tensor:
-    return (e.astype(high, dtypes.int64) << 32) | (e.astype(low, dtypes.int64) & 0xFFFFFFFF)  # type: ignore[operator]
+    return (e.astype(high, dtypes.int64) << 32) | (e.astype(low, dtypes.int64) & 0xFFFFFFFF)
 
 
 def bits64(key: Tensor, number: Tensor, shape: Shape) -> Tensor:

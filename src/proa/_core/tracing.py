@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from proa._core.recorder import Attrs, state
 from proa._core.tensor import Tensor, wrap
-from proa._core.value import Value
+from proa._core.value import Value, no_collection
 from proa._ir.graph import Graph, Node, Op, Site, Var, prune
 from proa._ir.spec import Spec
 
@@ -50,7 +50,8 @@ def trace(function: Callable[..., Tensor | Sequence[Tensor]], specs: Sequence[Sp
     outer = state.recorder, state.grad_enabled, state.policy
     try:
         state.recorder, state.grad_enabled, state.policy = tracer, False, None
-        results = function(*[wrap(tracer.value(var)) for var in inputs])
+        with no_collection():
+            results = function(*[wrap(tracer.value(var)) for var in inputs])
     finally:
         state.recorder, state.grad_enabled, state.policy = outer
     outputs = [tracer.variable(result._value) for result in ([results] if isinstance(results, Tensor) else results)]

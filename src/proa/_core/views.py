@@ -79,7 +79,7 @@ def write(tensor: Tensor, value: Value) -> None:
 
 def _store(tensor: Tensor, result: Tensor, *, is_tracked: bool, source: Tensor | None = None) -> None:
     spec, link = tensor._value.spec, tensor._link
-    base = link and (link.base() if isinstance(link.base, weakref.ref) else link.base)
+    base: Any = link and (link.base() if isinstance(link.base, weakref.ref) else link.base)
     same_kind = result._value.spec.shape == spec.shape and result.dtype is spec.dtype
     with grad_mode(is_tracked):
         if not same_kind:

@@ -28,7 +28,7 @@ END, FINISHES, COMMANDS = range(3)
 def _now(code: Builder) -> Val:
     reading = code.stack(16)
     code.call("clock_gettime", I32, code.value(time.CLOCK_MONOTONIC, I32), reading)
-    return reading[0] * 1_000_000_000 + reading[1]  # type: ignore[no-any-return]
+    return reading[0] * 1_000_000_000 + reading[1]
 
 
 @generated

@@ -19,7 +19,7 @@ from proa._backends.cpu.memory import Layout, arena
 from proa._backends.reference import evaluate_op
 from proa._ir import profile
 from proa._ir.buffer import Buffer
-from proa._ir.graph import CheckFailed, Graph, Var
+from proa._ir.graph import CheckFailed, Graph, Op, Site, Var
 
 _LARGEST_WORD = 2**63 - 1
 
@@ -71,7 +71,7 @@ class _Encoder:
             return 0, [(self.entry(value), 1)]
         if type(value) is np.ndarray:
             self.tables[id(value)] = value
-            return value.__array_interface__["data"][0], []
+            return ctypes.addressof(ctypes.c_char.from_buffer(value)), []
         return struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value, []
 
     def encode(self, commands: Sequence[Command], words: list[Any], launches: list[tuple[int, Launch]]) -> None:
@@ -119,7 +119,8 @@ class _Segment:
         encoder.encode(commands, self._words, launches)
         self._words[executor.END] = len(self._words)
         self.work = [(position, _work_of(launch)) for position, launch in launches] if profile.active else []
-        self.op, self.site = (then.op, then.site) if then else (None, None)
+        self.op: Op | None = then.op if then else None
+        self.site: Site | None = then.site if then else None
         self.operands = [(view, *encoder.word(view)) for view in then.views()] if then else []
 
     def finish(self, numbering: dict[Any, int]) -> None:
@@ -133,7 +134,7 @@ class _Segment:
         start, arrays = time.monotonic_ns(), []
         for view, word, terms in self.operands:
             address, itemsize = word + sum(table[entry] * factor for entry, factor in terms), view.dtype.itemsize
-            memory = (ctypes.c_char * (view.size * itemsize)).from_address(address) if view.size else b""
+            memory: Any = (ctypes.c_char * (view.size * itemsize)).from_address(address) if view.size else b""
             strides = [stride * itemsize for stride in view.strides] if view.size else None
             arrays.append(np.ndarray(view.shape, view.dtype.numpy, memory, 0, strides))
         count = len(self.op.inputs)

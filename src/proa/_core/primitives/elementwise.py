@@ -96,7 +96,7 @@ _FLOAT = "floating-point"
 
 neg = Elementwise("neg", "numeric", np.negative, lambda g, out, x: [-g])
 abs_ = Elementwise("abs", "numeric", np.abs, lambda g, out, x: [g * sign(x)], "inputs")
-sign = Elementwise("sign", "numeric", np.sign)
+sign: Elementwise = Elementwise("sign", "numeric", np.sign)
 relu = Elementwise("relu", "numeric", lambda x: np.maximum(x, 0), lambda g, out, x: [masked(out > 0, g)], "out")
 floor = Elementwise("floor", _FLOAT, np.floor)
 ceil = Elementwise("ceil", _FLOAT, np.ceil)
@@ -108,7 +108,7 @@ expm1 = Elementwise("expm1", _FLOAT, np.expm1, lambda g, out, x: [g * exp(x)], "
 log = Elementwise("log", _FLOAT, np.log, lambda g, out, x: [g / x], "inputs")
 log1p = Elementwise("log1p", _FLOAT, np.log1p, lambda g, out, x: [g / (1 + x)], "inputs")
 sin = Elementwise("sin", _FLOAT, np.sin, lambda g, out, x: [g * cos(x)], "inputs")
-cos = Elementwise("cos", _FLOAT, np.cos, lambda g, out, x: [-g * sin(x)], "inputs")
+cos: Elementwise = Elementwise("cos", _FLOAT, np.cos, lambda g, out, x: [-g * sin(x)], "inputs")
 tanh = Elementwise("tanh", _FLOAT, np.tanh, lambda g, out, x: [g * (1 - out * out)], "out")
 sigmoid = Elementwise("sigmoid", _FLOAT, _sigmoid, lambda g, out, x: [g * (out * (1 - out))], "out")
 erf = Elementwise("erf", _FLOAT, _erf, lambda g, out, x: [g * (exp(-(x * x)) * (2 / math.sqrt(math.pi)))], "inputs")

@@ -151,8 +151,11 @@ def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, igno
         check_integer(what.partition(":")[0], value.spec)
         index = astype(index, dtypes.int64)
     if type(data) is Buffer or type(data) is int:
-        bounds = (data, data) if type(data) is int else data.bounds
-        if bounds is None:
+        if isinstance(data, int):
+            bounds = data, data
+        elif data.bounds is not None:
+            bounds = data.bounds
+        else:
             array = peek(value)
             bounds = data.bounds = (int(array.min()), int(array.max())) if array.size else (0, -1)
         if bounds[0] < low or bounds[1] >= size:

@@ -133,7 +133,7 @@ class Builder:
         """a * b + c, rounded once where the CPU can."""
         if a.type.is_float and self.target.has_fma:
             return self.intrinsic("fma", a, b, c)
-        return a * b + c  # type: ignore[no-any-return]
+        return a * b + c
 
     def select(self, condition: Val, a: Any, b: Any) -> Val:
         a, b = self.matched(a, b)
@@ -151,7 +151,7 @@ class Builder:
     def first_lanes(self, count: Val, lanes: int) -> Val:
         """A mask of the first `count` lanes; `count` may be outside [0, lanes]."""
         clamped = self.max(self.min(count, lanes), 0).resize("i32")
-        return self.lane_numbers(Type("i32", lanes)) < clamped  # type: ignore[no-any-return]
+        return self.lane_numbers(Type("i32", lanes)) < clamped
 
     # Memory
 

@@ -41,7 +41,7 @@ def from_word(word: Val, dtype: DType) -> Val:
 def convert(value: Val, source: DType, target: DType) -> Val:
     element, signed = in_register(target).element, source not in (dtypes.uint8, dtypes.bool_)
     if target is dtypes.bool_:
-        return value.ne(0)  # type: ignore[no-any-return]
+        return value.ne(0)
     if source.is_float == target.is_float:
         return rounded(value.resize(element, signed=signed), target)
     if target.is_float:
@@ -52,9 +52,9 @@ def convert(value: Val, source: DType, target: DType) -> Val:
 
 def _decode(raw: Val, dtype: DType) -> Val:
     if dtype is dtypes.bool_:
-        return raw.ne(0)  # type: ignore[no-any-return]
+        return raw.ne(0)
     if dtype is dtypes.bfloat16:
-        return (raw.resize("i32") << 16).convert("bitcast", "float")  # type: ignore[no-any-return]
+        return (raw.resize("i32") << 16).convert("bitcast", "float")
     if dtype is dtypes.float16:
         if not raw.code.target.has_float16:
             raise NotImplementedError("float16 needs a CPU with the F16C instructions; bfloat16 works on any.")

@@ -105,7 +105,7 @@ def tanh(x: Val) -> Val:
 
 def sigmoid(x: Val) -> Val:
     e = exp(-_abs(x))
-    return x.code.select(x < 0, e, 1) / (e + 1)  # type: ignore[no-any-return]
+    return x.code.select(x < 0, e, 1) / (e + 1)
 
 
 def _log_parts(x: Val) -> tuple[Any, Any, Any, Any]:

@@ -83,7 +83,7 @@ _COMMON: dict[str, Callable[..., Any]] = {
     "less_equal": operator.le,
     "where": lambda condition, a, b: a.code.select(condition, a, b),
 }
-_FLOATS = _COMMON | {
+_FLOATS: dict[str, Callable[..., Any]] = _COMMON | {
     "abs": _intrinsic("fabs"),
     "rint": _intrinsic("roundeven"),
     "divide": operator.truediv,
@@ -91,7 +91,7 @@ _FLOATS = _COMMON | {
     **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "sqrt")},
     **{name: getattr(mathlib, name) for name in "exp expm1 log log1p sin cos tanh sigmoid erf".split()},  # noqa: SIM905
 }
-_INTEGERS = _COMMON | {
+_INTEGERS: dict[str, Callable[..., Any]] = _COMMON | {
     "abs": lambda x: x.code.select(x < 0, -x, x),
     "pow": _integer_power,
     "bitwise_not": operator.invert,
@@ -103,7 +103,6 @@ _INTEGERS = _COMMON | {
 }
 _KEEPS_ELEMENTS = {"copy", "where", "neg", "abs", "relu", "maximum", "minimum"}  # so they need no rounding
 
-ELEMENTWISE = {*_FLOATS, *_INTEGERS, "cast"}
 COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
 

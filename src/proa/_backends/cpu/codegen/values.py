@@ -84,7 +84,7 @@ class Val:
 
     def __add__(self, other: Any) -> Val:
         if self.type.element != "ptr":
-            return _add(self, other)  # type: ignore[no-any-return]
+            return _add(self, other)
         offset = self.code.value(other, I64)
         return self.code.emit(offset.type.of("ptr"), f"getelementptr i8, {self}, {offset}")
 
@@ -92,7 +92,7 @@ class Val:
         return self.code.emit(self.type, f"fneg {self}") if self.type.is_float else 0 - self
 
     def __invert__(self) -> Val:
-        return self ^ -1  # type: ignore[no-any-return]
+        return self ^ -1
 
     __radd__ = _binary("fadd", "add", swap=True)
     __sub__, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", swap=True)

@@ -11,6 +11,7 @@ A block gives one partial result; the caller fixes block sizes from shapes and r
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from proa._backends.cpu.codegen import elements, operations
@@ -66,6 +67,7 @@ class _Loop:
             self.varies.append(varies and i not in self.reductions)
         self.names = {f"x{i}": step.dtype for i, step in enumerate(self.steps) if step.name in ("load", "position")}
         self.names |= {f"y{j}": self.steps[i].dtype for j, (i, _) in enumerate(program.stores)}
+        self.reduced = {f"y{j}": i for j, (i, access) in enumerate(program.stores) if access == "reduced"}
         self.starts: dict[str, Val] = {}  # of each operand's current row
         self.row_values: dict[int, Val] = {}
         self.kept: dict[int, Val] = {}
@@ -170,17 +172,39 @@ class _Loop:
             total = self.combine(index, total.shuffle(total, range(half)), total.shuffle(total, range(half, 2 * half)))
         return total.shuffle(total, [0] * self.lanes)
 
+    def rows(self, corners: dict[str, Val], first: Val, end: Val) -> Iterator[None]:
+        for row in self.code.range(first, end):
+            self.starts = {name: corner + row * self.code.integer(f"{name}.row") for name, corner in corners.items()}
+            yield
+
+    def down_columns(self, rows: Iterator[None], width: Val, results: dict[str, Val]) -> None:
+        code, types = self.code, {index: self.steps[index].dtype for index in self.reductions}
+        totals = {index: code.stack((MAX_COLUMN_BLOCK + self.lanes) * types[index].itemsize) for index in types}
+
+        def at(index: int, column: Val) -> Val:
+            return totals[index] + column * types[index].itemsize
+
+        for column in code.range(0, width, self.lanes):
+            for index, dtype in types.items():
+                elements.store(code, dtype, at(index, column), self.identity(index))
+        for _ in rows:
+            self.begin_pass(0)
+            for column, mask in code.vectors(width, self.lanes):
+                known = self.elements(0, [self.steps[index].operands[0] for index in totals], column, mask)
+                for index, dtype in types.items():
+                    total = elements.load(code, dtype, at(index, column), self.lanes)
+                    total = self.combine(index, total, known[self.steps[index].operands[0]])
+                    elements.store(code, dtype, at(index, column), total)
+        self.starts = results
+        for column, mask in code.vectors(width, self.lanes):
+            for name, index in self.reduced.items():
+                total = elements.load(code, types[index], at(index, column), self.lanes)
+                elements.store(code, types[index], self.place(name, self.program.totals_access, column), total, mask)
+
     def build(self) -> Builder:
         code, down = self.code, self.program.reduces == "columns"
         rows, columns, row_block, column_block = code.integers("rows columns row_block column_block")
         sizes = [code.integer(f"outer{axis}") for axis in range(1, self.program.outer)]
-        reduced = {f"y{j}": i for j, (i, access) in enumerate(self.program.stores) if access == "reduced"}
-        # Totals of bool are kept as bytes.
-        totals = {
-            i: code.stack((MAX_COLUMN_BLOCK + self.lanes) * self.steps[i].dtype.itemsize)
-            for i in self.reductions
-            if down
-        }
         for unit in code.units():
             outer, block_row, block_column = code.split(unit, *code.integers("row_blocks column_blocks"))
             indices = code.split(outer, *sizes)[: self.program.outer]
@@ -190,39 +214,16 @@ class _Loop:
                 corner = code.integer(name)
                 for axis, index in enumerate(indices):
                     corner += index * code.integer(f"{name}.outer{axis}")
-                is_partial_of_row = name in reduced and not down
-                corners[name] = corner + (block_column if is_partial_of_row else first_column) * code.integer(
-                    f"{name}.column"
-                )
-
-            def total_at(index: int, column: Val) -> Val:
-                return totals[index] + column * self.steps[index].dtype.itemsize
-
-            for column in code.range(0, width, self.lanes) if down else ():
-                for index in totals:
-                    elements.store(code, self.steps[index].dtype, total_at(index, column), self.identity(index))
-            for row in code.range(first_row, code.min(first_row + row_block, rows)):
-                self.starts = {name: corner + row * code.integer(f"{name}.row") for name, corner in corners.items()}
-                if not down:
-                    self.along_row(width)
-                    continue
-                self.begin_pass(0)
-                for column, mask in code.vectors(width, self.lanes):
-                    known = self.elements(0, [self.steps[i].operands[0] for i in totals], column, mask)
-                    for index in totals:
-                        dtype, place = self.steps[index].dtype, total_at(index, column)
-                        total = elements.load(code, dtype, place, self.lanes)
-                        elements.store(
-                            code, dtype, place, self.combine(index, total, known[self.steps[index].operands[0]])
-                        )
+                # Along the reduced axis, a result has one place for each block.
+                column = block_column if name in self.reduced and not down else first_column
+                corners[name] = corner + column * code.integer(f"{name}.column")
+            each_row = self.rows(corners, first_row, code.min(first_row + row_block, rows))
             if down:
-                self.starts = {name: corners[name] + block_row * code.integer(f"{name}.row") for name in reduced}
-                for column, mask in code.vectors(width, self.lanes):
-                    for name, index in reduced.items():
-                        total = elements.load(code, self.names[name], total_at(index, column), self.lanes)
-                        elements.store(
-                            code, self.names[name], self.place(name, self.program.totals_access, column), total, mask
-                        )
+                results = {name: corners[name] + block_row * code.integer(f"{name}.row") for name in self.reduced}
+                self.down_columns(each_row, width, results)
+            else:
+                for _ in each_row:
+                    self.along_row(width)
         return code
 
 

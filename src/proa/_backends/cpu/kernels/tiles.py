@@ -18,17 +18,18 @@ PACKED_A_AT, PACKED_B_AT = 64, 1 << 20  # in a thread's scratch
 
 
 @generated
-def tile(vector: Type, rows: int, vectors: int, is_ragged: bool) -> Builder:
-    """`rows` by `vectors` accumulators. If `is_ragged`, the last vector of each row has only `lanes` lanes in C."""
+def tile(vector: Type, rows: int, vectors: int, edge: int) -> Builder:
+    """`rows` by `vectors` accumulators. With an `edge`, each row's last vector has that many lanes, `lanes` of them in C."""
     code = Builder([PTR, PTR, PTR, I64, PTR, I64, PTR, PTR, I64, I64])
     a, a_rows, a_depth, depth, b, b_row, c, c_rows, continues, lanes = code.parameters
     width = vector.lanes * vector.itemsize
-    masks = [None] * (vectors - 1) + [code.first_lanes(lanes, vector.lanes) if is_ragged else None]
-    totals = [[code.variable(0, vector) for _ in masks] for _ in range(rows)]
+    types = [vector] * (vectors - 1) + [Type(vector.element, edge or vector.lanes)]
+    masks = [None] * (vectors - 1) + [code.first_lanes(lanes, edge) if edge else None]
+    totals = [[code.variable(0, type) for type in types] for _ in range(rows)]
     with code.when(continues.ne(0)):
         for row in range(rows):
             for v, mask in enumerate(masks):
-                totals[row][v].value = code.load(vector, c + c_rows[row] + v * width, mask)
+                totals[row][v].value = code.load(types[v], c + c_rows[row] + v * width, mask)
     for row in range(rows):
         for line in range(0, vectors * width, 64):
             code.prefetch(c + c_rows[row] + line)
@@ -39,11 +40,11 @@ def tile(vector: Type, rows: int, vectors: int, is_ragged: bool) -> Builder:
             code.prefetch(start + (a_depth[first] + next_tile))
         for k in code.range(first, code.min(first + 16, depth)):
             offset = a_depth[k]
-            panel = [code.load(vector, b + k * b_row + v * width) for v in range(vectors)]
+            panel = [code.load(type, b + k * b_row + v * width) for v, type in enumerate(types)]
             for start, row_totals in zip(starts, totals):
-                factor = code.load(Type(vector.element), start + offset).splat(vector.lanes)
+                factor = code.load(Type(vector.element), start + offset)
                 for total, column in zip(row_totals, panel):
-                    total.value = code.fma(factor, column, total.value)
+                    total.value = code.fma(column, factor, total.value)
     for row in range(rows):
         start = c + c_rows[row]
         for v, mask in enumerate(masks):

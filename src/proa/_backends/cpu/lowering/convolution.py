@@ -8,7 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from proa._backends.cpu import host
 from proa._backends.cpu.commands import View
+from proa._backends.cpu.kernels.tiles import STRIP
 from proa._backends.cpu.lowering import products, windows, winograd
 from proa._backends.cpu.lowering.context import Context, lowers
 from proa._ir.geometry import Geometry
@@ -134,7 +136,10 @@ def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
         winograd.convolve(context, y, w, out, [2 - low for low, _ in geometry.padding], backward=True)
         return out
     if _spreading_is_cheaper(geometry, y.shape, w.shape, size):
-        _spread(context, context.dense(y, channels_last(len(y.shape))), w, out, geometry)
+        y, count = context.dense(y, channels_last(len(y.shape))), _images_at_once(y.shape, w.shape, groups)
+        for first in range(0, y.shape[0], count):
+            part = [view.sliced(0, first, min(count, y.shape[0] - first)) for view in (y, out)]
+            _spread(context, part[0], w, part[1], geometry)
         return out
     # Each input pixel gathers from the outputs that saw it: a convolution with the weights reversed.
     spans = [dilation * (count - 1) for dilation, count in zip(geometry.dilation, taps)]
@@ -143,6 +148,15 @@ def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
         w = w.sliced(axis, count - 1, count, -1)
     _correlate(context, padded, _swap_last(_filters(w, groups)), out, geometry)
     return out
+
+
+def _images_at_once(y: Shape, w: Shape, groups: int) -> int:
+    """So few that their patches are added while still in the cache, where that cannot change the order of a sum."""
+    pixels = math.prod(y[2:])
+    if w[0] // groups >= 2 * products.PART_DEPTH:
+        return y[0]
+    fitting = host.thread_count() * host.l2_bytes() // 2 // (4 * pixels * groups * math.prod(w[1:]))
+    return max(fitting, -(-4 * STRIP // pixels), -(-y[0] // 16))
 
 
 def _spread(context: Context, y: View, w: View, out: View, geometry: Geometry) -> None:

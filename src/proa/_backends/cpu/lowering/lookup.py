@@ -53,7 +53,8 @@ def _check_range(context: Context, op: Op, index: View) -> View:
     index, attrs = context.dense(index), op.attrs
     arguments = {
         "index": index, "count": index.size, "low": attrs["low"], "high": attrs["high"], "number": context.checks,
-        "ignore": attrs["ignore"] or 0, "ignores": int(attrs["ignore"] is not None), "table": Entry(index=executor.TABLE),
+        "ignore": attrs["ignore"] or 0, "ignores": int(attrs["ignore"] is not None),
+        "table": Entry(index=executor.TABLE),
     }  # fmt: skip
     context.checks += 1
     context.launch(Launch(lookup.check_range(), 1, 1, arguments, can_fail=True))

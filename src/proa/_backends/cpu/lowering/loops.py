@@ -60,17 +60,16 @@ def copy(context: Context, target: View, source: View, *, add: bool) -> None:
     launch.is_copy = not add
 
 
-def reduce(
-    context: Context, name: str, pairs: Sequence[tuple[View, View]], axis: int, names: Sequence[str] = ()
-) -> None:
-    """Reduce each dense, row-major (source, target) along `axis`, with `name` or each with its own of `names`."""
-    steps, inputs, stores = [], {}, []
-    for (source, target), reduction in zip(pairs, names or [name] * len(pairs)):
-        inputs[len(steps)] = source
-        stores.append((len(steps) + 1, target))
-        steps += [Step("load", source.dtype), Step(reduction, source.dtype, (len(steps),))]
-    shape = pairs[0][0].shape
-    emit(context, Nest(shape, range(len(shape)), steps, inputs, stores, (axis,)), part="partial sums")
+def reduce(context: Context, axis: int, *reductions: tuple[str, View, View]) -> None:
+    """For each (reduction, source, target), reduce the dense, row-major source along `axis`. Sources share a shape."""
+    shape = reductions[0][1].shape
+    nest = Nest(shape, range(len(shape)), [], {}, [], (axis,))
+    for name, source, target in reductions:
+        load = len(nest.steps)
+        nest.steps.extend([Step("load", source.dtype), Step(name, source.dtype, (load,))])
+        nest.inputs[load] = source
+        nest.stores.append((load + 1, target))
+    emit(context, nest, part="partial results")
 
 
 def _runs(axes: Sequence[int], shape: Shape, views: Sequence[View]) -> list[Run]:
@@ -88,8 +87,8 @@ def _arrange(nest: Nest, views: list[View]) -> tuple[str, list[Run], Run, Run]:
     axes = [axis for axis in nest.order if nest.shape[axis] > 1]
     reduced = [axis for axis in axes if axis in nest.axes]
     if not reduced:
-        *outer, rows, columns = [[], [], *_runs(axes, nest.shape, views)]
-        return "", [run for run in outer if run], rows, columns
+        runs: list[Run] = [[], [], *_runs(axes, nest.shape, views)]
+        return "", runs[2:-2], runs[-2], runs[-1]
     before = _runs(axes[: axes.index(reduced[0])], nest.shape, views)
     after = _runs(axes[axes.index(reduced[-1]) + 1 :], nest.shape, views)
     if after:
@@ -171,7 +170,7 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
             steps[index] = Step("number", view.dtype)
 
     chunks = {"": 1, "rows": column_blocks, "columns": row_blocks}[reduces]
-    accesses, partials, combiners, totals_access = [], [], [], "unit"
+    accesses, partials, totals_access = [], [], "unit"
     for j, (index, view, is_reduced) in enumerate(stores):
         if is_reduced and chunks > 1:
             last = [chunks, columns] if reduces == "columns" else [rows, chunks]
@@ -179,8 +178,7 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
             bind(f"y{j}", partial, partial.strides)
             kept = [1, columns] if reduces == "columns" else [rows, 1]
             strides = [view.strides[run[-1]] if run else 0 for run in [*outer, row_run, column_run]]
-            partials.append((partial, view.restrided([*sizes, *kept], strides)))
-            combiners.append(steps[index].name)
+            partials.append((steps[index].name, partial, view.restrided([*sizes, *kept], strides)))
             accesses.append((index, "reduced"))
         else:
             access = bind(f"y{j}", view)
@@ -204,6 +202,8 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
     written = [
         view for i, view, is_reduced in stores if not is_reduced and (reduces != "rows" or _is_last(program, passes, i))
     ]
+    if rows > 64 and columns < 16 and len(steps) > 1:
+        written = []  # A row's masked store would stall the next row's load, which lies under the same vector.
     launch.in_place = [(w, r) for w in written for r in inputs.values() if r.is_stored and r.strides == w.strides]
     if followed and chain:
         chain.launch.chained = launch
@@ -212,7 +212,7 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
     else:
         context.launch(launch, part)
     if partials:
-        reduce(context, "", partials, len(outer) + (reduces == "rows"), combiners)
+        reduce(context, len(outer) + (reduces == "rows"), *partials)
     return launch
 
 

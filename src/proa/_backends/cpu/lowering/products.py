@@ -23,7 +23,7 @@ from proa._ir.spec import Shape
 
 _WORTH_SHARING = 8000  # vector multiply-adds
 # A deep product with a small result is summed in parts. These fix the order of that sum, and must never change.
-_PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
+PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
 
 
 class Tiling(NamedTuple):
@@ -93,9 +93,14 @@ def _tile_table(
     heights = [tiling.rows * used[0], last_rows]
     widths = [tiling.columns * used[1], last_columns]
     lanes = tiling.vector.lanes
+
+    def edge(rest: int) -> int:
+        # Some CPUs run a 512-bit operation as two halves, so there a half that is not needed is saved.
+        return rest and (lanes // 2 if lanes == 16 and rest <= 8 else lanes)
+
     return np.array(
         [
-            tiles.tile(tiling.vector, height, _ceil(width, lanes), width % lanes != 0).address
+            tiles.tile(tiling.vector, height, _ceil(width, lanes), edge(width % lanes)).address
             if height and width
             else 0
             for height in heights
@@ -145,7 +150,7 @@ def _busiest(count: int, widths: list[int], heights: list[int], threads: int) ->
 
 
 def _parts(batches: int, rows: int, columns: int, depth: int) -> int:
-    return max(1, min(depth // _PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS // (batches * rows * columns)))
+    return max(1, min(depth // PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS // (batches * rows * columns)))
 
 
 def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch | None:
@@ -212,7 +217,7 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
     )
     if parts == 1:
         return launch
-    loops.reduce(context, "sum", [(partials, c.restrided([1, *c.shape], [0, *c.strides]))], 0)
+    loops.reduce(context, 0, ("sum", partials, c.restrided([1, *c.shape], [0, *c.strides])))
     return None
 
 

@@ -145,7 +145,7 @@ def filter_grad(context: Context, x: View, y: View, out: View, axes: Sequence[Ta
         "x": x, "x_image": x.strides[0] * itemsize, "y": y, "y_line": y.shape[-1] * channels * itemsize,
         "lines": _tables(axes, _by_pixel(x), _by_tap(out))["lines"],
         "columns": _lists(last.index.T >= 0, last.index.T * x.strides[-1] * itemsize, outputs * channels * itemsize),
-        "out": partials, "line_count": lines, "channels": channels, "chunk": chunk, "rows": rows,
+        "line_count": lines, "channels": channels, "chunk": chunk, "rows": rows,
         "taps": taps, "line_taps": last.width,
     }  # fmt: skip
     units = partials.shape[0]
@@ -154,4 +154,4 @@ def filter_grad(context: Context, x: View, y: View, out: View, axes: Sequence[Ta
     kernel = windows.filter_grad(x.dtype, *_channel_blocks(y))
     context.launch(Launch(kernel, units, loops.tasks_for(units, 3 * y.size * taps), arguments, 2 * y.size * taps))
     if units > 1:
-        loops.reduce(context, "sum", [(partials, target)], 0)
+        loops.reduce(context, 0, ("sum", partials, target))

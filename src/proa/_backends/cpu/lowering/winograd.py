@@ -28,7 +28,7 @@ def applies(op: Op, y: Shape, w: Shape) -> bool:
     if not is_plain or op.outputs[0].dtype is not dtypes.float32 or min(w[:2]) < 16:
         return False
     tiles, pairs = y[0] * _tiles(y[2]) * _tiles(y[3]), w[0] * w[1]
-    cost = _PLANES * (tiles * pairs + _COST_OF_MOVING * (tiles * (w[0] + w[1]) + 2 * pairs))
+    cost = _PLANES * (tiles * pairs + _COST_OF_MOVING * (tiles * (w[0] + w[1]) + 4 * pairs))
     return cost < 0.85 * y[0] * y[2] * y[3] * 9 * pairs
 
 
