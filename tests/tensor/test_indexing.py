@@ -118,3 +118,12 @@ def test_bad_indices(index, error, message):
         x[index]
     with pytest.raises(error, match=message):
         x[index] = 0
+
+
+def test_weights_swapped_out_through_data_can_be_swapped_back():
+    weight = p.to_tensor([1.0, 2.0], stop_gradient=False)
+    backup = weight.data
+    weight.data = p.zeros([2])
+    assert (weight.tolist(), backup.tolist()) == ([0, 0], [1, 2])
+    weight.data = backup
+    assert weight.tolist() == [1, 2]

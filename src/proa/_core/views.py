@@ -116,7 +116,7 @@ def _derive_views(base: Tensor, is_tracked: bool, source: Tensor | None = None) 
 
 
 def unlink(tensor: Tensor) -> None:
-    """End all sharing of writes with `tensor`, whose shape or dtype is about to change."""
+    """End all sharing of writes with `tensor`, whose shape, dtype or storage is about to change."""
     for ref in tensor._views or ():
         if (child := ref()) is not None:
             child._link = None

@@ -162,12 +162,14 @@ class Members:
 
     @property
     def data(self: Any) -> Tensor:
-        """A view that gradients do not flow through. Assigning to it replaces the elements."""
+        """A view that gradients do not flow through. Assigning to it gives new elements, and views keep the old."""
         return views.detach(self)
 
     @data.setter
     def data(self: Any, value: Tensor) -> None:
-        views.write(self, as_tensor(value)._value)
+        contents = as_tensor(value)._value
+        views.unlink(self)
+        views.write(self, contents)
 
     @property
     def T(self: Any) -> Tensor:
