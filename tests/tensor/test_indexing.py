@@ -127,3 +127,14 @@ def test_weights_swapped_out_through_data_can_be_swapped_back():
     assert (weight.tolist(), backup.tolist()) == ([0, 0], [1, 2])
     weight.data = backup
     assert weight.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("view", [lambda x: x[1], lambda x: x.T, lambda x: x.reshape([-1])[2:9][::2]])
+def test_a_detached_view_of_a_parameter_shares_writes(view):
+    weight, expected = p.to_tensor(X, stop_gradient=False), X.copy()
+    view(weight).data.fill_(-1)
+    view(expected)[...] = -1
+    np.testing.assert_array_equal(weight.numpy(), expected)
+    detached = view(weight).detach()
+    weight.set_value(X)
+    np.testing.assert_array_equal(detached.numpy(), view(X))

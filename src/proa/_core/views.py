@@ -20,6 +20,9 @@ class Link(NamedTuple):
     is_tracked: bool  # whether gradients flow from the view to the base
 
 
+_SAME = Link(None, lambda x: x, lambda _, new: new, False)
+
+
 def view(base: Tensor, derive: Callable[[Tensor], Tensor], put_back: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     """`derive(base)`, as a tensor that shares later writes with `base`."""
     result = derive(base)
@@ -37,8 +40,25 @@ def alias(tensor: Tensor) -> Tensor:
 
 def detach(base: Tensor) -> Tensor:
     """A view that gradients do not flow through. It does not keep the tape of `base` alive."""
-    link = Link(base if base._node is None else weakref.ref(base), lambda x: x, lambda _, new: new, False)
-    return _linked(wrap(base._value), base, link)
+    owner, link = base, _SAME
+    # A view on the tape may be dropped, as in `w[0].detach()`, so the link passes it by.
+    while owner._node is not None and owner._link is not None and (parent := base_of(owner._link)) is not None:
+        owner, link = parent, _chained(owner._link, link)
+    held = owner if owner._node is None else weakref.ref(owner)
+    return _linked(wrap(base._value), owner, Link(held, link.derive, link.put_back, False))
+
+
+def base_of(link: Link) -> Any:
+    """The tensor that a view derives from, or None if it is gone."""
+    return link.base() if isinstance(link.base, weakref.ref) else link.base
+
+
+def _chained(first: Link, second: Link) -> Link:
+    derive, put_back = first.derive, first.put_back  # and not `first`, which holds its base
+    return second._replace(
+        derive=lambda base: second.derive(derive(base)),
+        put_back=lambda base, part: put_back(base, second.put_back(derive(base), part)),
+    )
 
 
 def _linked(result: Tensor, base: Tensor, link: Link) -> Tensor:
@@ -79,7 +99,7 @@ def write(tensor: Tensor, value: Value) -> None:
 
 def _store(tensor: Tensor, result: Tensor, *, is_tracked: bool, source: Tensor | None = None) -> None:
     spec, link = tensor._value.spec, tensor._link
-    base: Any = link and (link.base() if isinstance(link.base, weakref.ref) else link.base)
+    base: Any = link and base_of(link)
     same_kind = result._value.spec.shape == spec.shape and result.dtype is spec.dtype
     with grad_mode(is_tracked):
         if not same_kind:

@@ -47,7 +47,7 @@ def _move_sharing(source: Tensor, target: Tensor) -> None:
     for ref in children or ():
         if (child := ref()) is not None and child._link is not None:
             child._link = child._link._replace(base=target)
-    if link is not None and (base := link.base() if isinstance(link.base, weakref.ref) else link.base) is not None:
+    if link is not None and (base := views.base_of(link)) is not None:
         base._views = [weakref.ref(target) if ref() is source else ref for ref in base._views]
 
 
