@@ -71,7 +71,7 @@ class _Encoder:
             return 0, [(self.entry(value), 1)]
         if type(value) is np.ndarray:
             self.tables[id(value)] = value
-            return ctypes.addressof(ctypes.c_char.from_buffer(value)), []
+            return ctypes.addressof(ctypes.c_char.from_buffer(value.data)), []
         return struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value, []
 
     def encode(self, commands: Sequence[Command], words: list[Any], launches: list[tuple[int, Launch]]) -> None:

@@ -19,7 +19,7 @@ PACKED_A_AT, PACKED_B_AT = 64, 1 << 20  # in a thread's scratch
 
 @generated
 def tile(vector: Type, rows: int, vectors: int, edge: int) -> Builder:
-    """`rows` by `vectors` accumulators. With an `edge`, each row's last vector has that many lanes, `lanes` of them in C."""
+    """`rows` by `vectors` accumulators. A ragged last vector is `edge` lanes wide, with `lanes` of them in C."""
     code = Builder([PTR, PTR, PTR, I64, PTR, I64, PTR, PTR, I64, I64])
     a, a_rows, a_depth, depth, b, b_row, c, c_rows, continues, lanes = code.parameters
     width = vector.lanes * vector.itemsize
