@@ -71,6 +71,27 @@ def test_a_class_loads_only_when_allowed():
     assert through_a_file(collections.deque([1]), allow=["collections.deque"]) == collections.deque([1])
 
 
+def test_uint16_arrays_are_not_taken_for_bfloat16():
+    assert through_a_file([np.array([1, 2], "uint16")])[0].tolist() == [1, 2]
+
+
+def test_the_parameters_of_a_static_program():
+    static = proa.static
+    proa.enable_static()
+    try:
+        with static.program_guard(main := static.Program(), startup := static.Program()):
+            layer = nn.Linear(2, 3)
+        with static.scope_guard(static.Scope()):
+            static.Executor().run(startup)
+            entry = static.global_scope().find_var(layer.weight.name).get_tensor()
+            assert through_a_file(layer.state_dict())["weight"].tolist() == np.array(entry).tolist()
+            assert through_a_file(entry).tolist() == np.array(entry).tolist()
+        with pytest.raises(ValueError, match="save_inference_model"):
+            through_a_file(main)
+    finally:
+        proa.disable_static()
+
+
 def test_safetensors_metadata(tmp_path):
     safetensors.write(tmp_path / "file", {}, {"graph": "größe"})
     assert safetensors.read(tmp_path / "file") == ({}, {"graph": "größe"}, True)

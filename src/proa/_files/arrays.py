@@ -16,7 +16,8 @@ _TENSOR_TYPES = {"uint16", *(dtype.name for dtype in dtypes.ALL)}
 def elements(source: Tensor | np.ndarray, held: list[Any]) -> np.ndarray:
     """The elements without a copy, with bfloat16 as its bits in uint16. They are valid while `held` is."""
     if isinstance(source, Tensor):
-        held.append(source._value)
+        is_variable = hasattr(type(source), "get_value") and source.persistable  # whose value is in the scope
+        held.append((source.get_value() if is_variable else source)._value)
         source = peek(held[-1])
     return source.view(np.uint16) if source.dtype.name == "bfloat16" else source
 

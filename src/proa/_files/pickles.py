@@ -73,8 +73,15 @@ class _Pickler(pickle.Pickler):
                 data = pickle.PickleBuffer(data) if self.lends and array.nbytes else bytes(data)
             # NumPy's own form names a private module that differs between its versions.
             return np.ndarray, ((0,),), (1, array.shape, array.dtype, False, data)
-        if any(kind.__name__ == "Layer" and kind.__module__.startswith("proa.") for kind in type(obj).__mro__):
-            raise ValueError(f"save: a Layer ({type(obj).__name__}) cannot be saved. Save its state_dict().")
+        # These stand above this package, so they are known by name.
+        kinds = {kind.__name__ for kind in type(obj).__mro__ if kind.__module__.startswith("proa.")}
+        if kinds & {"Layer", "Program"}:
+            raise ValueError(
+                f"save: a {type(obj).__name__} cannot be saved whole. Save its state_dict(), or export it with "
+                "jit.save or static.save_inference_model."
+            )
+        if "Entry" in kinds:  # of a scope
+            return self.reducer_override(obj._read())
         return NotImplemented
 
 
@@ -174,7 +181,13 @@ def _with_tensors(value: Any, tensors: _Tensors, keep_name_table: bool, is_forei
         return _mapped(value, lambda item: tensors.make(*item) if _is_pair(item) else item, {}, 0)
     if tensors.count:
         return value
-    return _mapped(value, lambda item: tensors.make(None, item) if type(item) is np.ndarray else item, {}, 0)
+
+    def convert(item: Any) -> Any:
+        # uint16 may be token ids as well as the bits of bfloat16, and as an array it serves for both.
+        is_tensor = type(item) is np.ndarray and (is_foreign or item.dtype != np.uint16)
+        return tensors.make(None, item) if is_tensor else item
+
+    return _mapped(value, convert, {}, 0)
 
 
 def _is_pair(item: Any) -> bool:

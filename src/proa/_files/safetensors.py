@@ -122,7 +122,7 @@ def _from_path(
 
     if any(entry["dtype"] == "BF16" for entry in header.values()):
         _ = dtypes.bfloat16.numpy  # tells NumPy of the type
-    with safe_open(path, "np") as opened:
+    with safe_open(path, "np", backend="pread") as opened:  # A mapping would double the resident memory.
         if (opened.metadata() or {}) != metadata or set(opened.keys()) != set(header):
             return None
         return {key: convert(opened.get_tensor(key)) for key in header}

@@ -123,7 +123,8 @@ class _Unpickler(_Base):
             "builtins.tuple": self._tuple,
             "builtins.eval": self._dense_tensor,
         }
-        if (found := (_PURE | own).get(full.replace("numpy._core.", "numpy.core."))) is not None:
+        known = own if full in self.allowed else _PURE | own
+        if (found := known.get(full.replace("numpy._core.", "numpy.core."))) is not None:
             return found
         if full not in self.allowed:
             raise _refusal(full)
