@@ -138,3 +138,30 @@ def test_a_detached_view_of_a_parameter_shares_writes(view):
     detached = view(weight).detach()
     weight.set_value(X)
     np.testing.assert_array_equal(detached.numpy(), view(X))
+
+
+STRIDED = [
+    *VIEWS, lambda x: x[:, 1:], lambda x: x[1:], lambda x: x[..., ::2], lambda x: x[..., 1], lambda x: x.T.T,
+    lambda x: x[:, 1], lambda x: x[::-1], lambda x: x[:, :1].T, lambda x: x[..., :2].reshape([6, 2]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("detached", [False, True])
+@pytest.mark.parametrize("view", STRIDED)
+def test_reshape_and_contiguous_copy_where_strides_could_not_serve(view, detached):
+    array = view(X)
+    is_flat = np.shares_memory(array.reshape(-1), array)
+    for convert, shares in [
+        (p.Tensor.contiguous, array.flags.c_contiguous), (p.flatten, is_flat), (p.nn.Flatten(0), is_flat),
+        (lambda x: x.unsqueeze(1), True),
+    ]:  # fmt: skip
+        base = p.to_tensor(X, stop_gradient=False).clone()
+        part = view(base).detach() if detached else view(base)
+        assert part.is_contiguous() == array.flags.c_contiguous
+        convert(part).fill_(-1)
+        assert (base.min().item() == -1) == shares
+
+
+@pytest.mark.parametrize(("index", "expected"), [(s[:], False), (s[1], True)])
+def test_a_0d_index_tensor_strides_as_an_integer_does(index, expected):
+    assert p.to_tensor(X)[index, p.to_tensor(1)].is_contiguous() == expected

@@ -19,7 +19,7 @@ from proa._core.tensor import Tensor, from_array, scalar
 from proa._ir import dtypes
 from proa._ir.buffer import Buffer
 from proa._ir.errors import DTypeError, RangeError, ShapeError
-from proa._ir.spec import Shape
+from proa._ir.spec import Shape, reshaped_strides
 
 _MAX_RANK = 9
 
@@ -38,6 +38,12 @@ class _Basic(NamedTuple):
             # Entries of `shape(x)` are about to be read as sizes, which must not cut the graph.
             return from_array(peek(value)[list(self.ranges[0])].reshape(self.shape))
         return reshaped(take_slice(x, self.ranges), self.shape)
+
+    def restride(self, shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
+        sizes, steps = list(shape), list(strides)
+        for axis, span in self.ranges.items():
+            sizes[axis], steps[axis] = len(span), steps[axis] * span.step
+        return tuple(sizes), tuple(steps)
 
     def put_back(self, x: Tensor, part: Tensor) -> Tensor:
         if not self.ranges and x.stop_gradient:  # Otherwise `x` must still get its gradient of zeros.
@@ -177,15 +183,21 @@ def _fitted(value: Tensor, shape: Shape) -> Tensor:
 def getitem(x: Tensor, index: Any) -> Tensor:
     basic, tensors = _parse(x._value.spec.shape, index)
     if not tensors:
-        return views.view(x, basic.derive, basic.put_back)
+        return views.view(x, basic.derive, basic.put_back, basic.restride)
     lookup = _advanced(basic.shape, tensors)
     if any(item.ndim for item in tensors.values()):
         return lookup.take(basic.derive(x))
     # 0-d index tensors stand for integers, and so give a view.
+
+    def restride(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
+        sizes = tuple(1 if axis in tensors else size for axis, size in enumerate(basic.shape))
+        return sizes, reshaped_strides(*basic.restride(shape, strides), basic.shape) or ()
+
     return views.view(
         x,
         lambda base: lookup.take(basic.derive(base)),
         lambda base, part: basic.put_back(base, lookup.put(basic.derive(base), part, False)),
+        restride,
     )
 
 

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from proa._core.autograd.tape import TapeNode, grad_mode
 from proa._core.primitives.elementwise import conform
+from proa._core.primitives.movement import reshaped
 from proa._core.recorder import state
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import Value
+from proa._ir.spec import Shape, Spec, reshaped_strides
+
+# From the shape and strides of a base to those of a view, before that is reshaped.
+Restride = Callable[[Shape, Shape], tuple[Shape, Shape]]
+
+_reshaped_strides = functools.lru_cache(1024)(reshaped_strides)
 
 
 class Link(NamedTuple):
@@ -18,17 +26,52 @@ class Link(NamedTuple):
     derive: Callable[[Tensor], Tensor]
     put_back: Callable[[Tensor, Tensor], Tensor]  # (base, the view's new contents) -> the base's new contents
     is_tracked: bool  # whether gradients flow from the view to the base
+    restride: Restride | None = None
 
 
 _SAME = Link(None, lambda x: x, lambda _, new: new, False)
 
 
-def view(base: Tensor, derive: Callable[[Tensor], Tensor], put_back: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+def view(
+    base: Tensor,
+    derive: Callable[[Tensor], Tensor],
+    put_back: Callable[[Tensor, Tensor], Tensor],
+    restride: Restride | None = None,
+) -> Tensor:
     """`derive(base)`, as a tensor that shares later writes with `base`."""
     result = derive(base)
     if result is base:
         result = alias(base)
-    return _linked(result, base, Link(base, derive, put_back, state.grad_enabled))
+    return _linked(result, base, Link(base, derive, put_back, state.grad_enabled, restride))
+
+
+def reshaped_view(base: Tensor, shape: Shape) -> Tensor:
+    """`base` in `shape`: a view where strides could express it, and otherwise a copy."""
+    if base._link is not None and _reshaped_strides(base._value.spec.shape, strides_of(base), shape) is None:
+        return reshaped(base, shape)
+    return view(base, lambda x: reshaped(x, shape), _in_shape_of)
+
+
+def _in_shape_of(base: Tensor, part: Tensor) -> Tensor:
+    return reshaped(part, base._value.spec.shape)
+
+
+def strides_of(tensor: Tensor) -> Shape:
+    """The strides that `tensor` would have if all but views were row-major. They decide what shares writes."""
+    spec, link = tensor._value.spec, tensor._link
+    if link is not None and (base := base_of(link)) is not None and base._value.spec.dtype is spec.dtype:
+        layout = base._value.spec.shape, strides_of(base)
+        if strides := _reshaped_strides(*(link.restride(*layout) if link.restride else layout), spec.shape):
+            return strides
+    return (spec if spec.is_row_major else Spec(spec.shape, spec.dtype)).strides
+
+
+def is_contiguous(tensor: Tensor) -> bool:
+    """False for a view that skips or reorders elements of its base."""
+    spec = tensor._value.spec
+    if tensor._link is None or spec.size < 2:
+        return True
+    return _reshaped_strides(spec.shape, strides_of(tensor), (spec.size,)) == (1,)
 
 
 def alias(tensor: Tensor) -> Tensor:
@@ -44,8 +87,10 @@ def detach(base: Tensor) -> Tensor:
     # A view on the tape may be dropped, as in `w[0].detach()`, so the link passes it by.
     while owner._node is not None and owner._link is not None and (parent := base_of(owner._link)) is not None:
         owner, link = parent, _chained(owner._link, link)
+    layout = None if owner is base else (base._value.spec.shape, strides_of(base))
+    restride = None if layout is None else lambda *_: layout
     held = owner if owner._node is None else weakref.ref(owner)
-    return _linked(wrap(base._value), owner, Link(held, link.derive, link.put_back, False))
+    return _linked(wrap(base._value), owner, Link(held, link.derive, link.put_back, False, restride))
 
 
 def base_of(link: Link) -> Any:

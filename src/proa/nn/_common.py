@@ -7,7 +7,7 @@ from typing import Any
 
 from proa._core import views
 from proa._core.checks import check_axis
-from proa._core.primitives.movement import put_slice, reshaped
+from proa._core.primitives.movement import put_slice
 from proa._core.tensor import Tensor, scalar, spec_of, wrap
 from proa._ir.errors import AxisError, ShapeError
 from proa.nn import functional as F
@@ -132,7 +132,7 @@ class Flatten(Layer):
                 f"Flatten: start_axis {self.start_axis} is after stop_axis {self.stop_axis} in {input.shape}."
             )
         flat = (*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
-        return views.view(input, lambda x: reshaped(x, flat), lambda _, new: reshaped(new, shape))
+        return views.reshaped_view(input, flat)
 
 
 class Dropout(Layer):

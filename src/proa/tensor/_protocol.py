@@ -125,6 +125,7 @@ class Members:
     persistable = False
     item = _item
     detach = views.detach
+    is_contiguous = views.is_contiguous
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
 
@@ -222,12 +223,8 @@ class Members:
         return self.to(f"gpu:{device_id or 0}")
 
     def contiguous(self: Any) -> Tensor:
-        """This tensor: every op takes every memory layout."""
-        return self
-
-    def is_contiguous(self) -> bool:
-        """True, since no op needs `contiguous` first."""
-        return True
+        """This tensor, or a copy if it is not contiguous. No op needs it, but a copy shares no writes."""
+        return self if views.is_contiguous(self) else views.alias(self)
 
     def detach_(self: Any) -> Tensor:
         """Take this tensor off the tape."""

@@ -18,6 +18,7 @@ from proa._core.primitive import composite
 from proa._core.primitives import movement as m
 from proa._core.primitives.movement import put_slice, reshaped, take_slice
 from proa._core.tensor import Tensor, from_array, scalar
+from proa._core.views import reshaped_view
 from proa._ir import dtypes
 from proa._ir.errors import AxisError, ShapeError
 from proa._ir.spec import Shape
@@ -49,14 +50,6 @@ def rank(input: Tensor) -> Tensor:
     return scalar(input._value.spec.ndim, dtypes.int32)
 
 
-def _in_shape_of(base: Tensor, part: Tensor) -> Tensor:
-    return reshaped(part, base._value.spec.shape)
-
-
-def _reshaped_view(x: Tensor, shape: Sequence[int]) -> Tensor:
-    return views.view(x, lambda base: reshaped(base, shape), _in_shape_of)
-
-
 @functools.lru_cache(1024)
 def _completed(old: Shape, new: Shape, size: int) -> Shape:
     if new.count(-1) > 1 or min(new, default=0) < -1 or (size and 0 in new[len(old) :]):
@@ -72,9 +65,12 @@ def _completed(old: Shape, new: Shape, size: int) -> Shape:
 
 @spreading
 def reshape(x: Tensor, shape: Ints) -> Tensor:
-    """A view in `shape`, where 0 keeps the size of that axis and one -1 takes what is left."""
+    """A view in `shape`, where 0 keeps the size of that axis and one -1 takes what is left.
+
+    Merging axes that an earlier slice or transpose has moved apart gives a copy.
+    """
     spec = x._value.spec
-    return _reshaped_view(x, _completed(spec.shape, ints("reshape", shape), spec.size))
+    return reshaped_view(x, _completed(spec.shape, ints("reshape", shape), spec.size))
 
 
 @spreading
@@ -84,7 +80,7 @@ def view(x: Tensor, shape_or_dtype: Any) -> Tensor:
         return reshape(x, shape_or_dtype)
     dtype = dtypes.as_dtype(shape_or_dtype)
     if dtype is x.dtype:
-        return _reshaped_view(x, x.shape)
+        return reshaped_view(x, x._value.spec.shape)
     with grad_mode(False):
         return views.view(x, lambda base: bits_as(base, dtype), lambda base, part: bits_as(part, base.dtype))
 
@@ -92,7 +88,7 @@ def view(x: Tensor, shape_or_dtype: Any) -> Tensor:
 @public
 def view_as(x: Tensor, other: Tensor) -> Tensor:
     """A view in the shape of `other`."""
-    return _reshaped_view(x, other.shape)
+    return reshaped_view(x, other._value.spec.shape)
 
 
 @public
@@ -102,7 +98,7 @@ def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
     start, stop = check_axis("flatten", start_axis, len(old)), check_axis("flatten", stop_axis, len(old)) + 1
     if start >= stop:
         raise AxisError(f"flatten: start_axis {start_axis} comes after stop_axis {stop_axis} in shape {list(old)}.")
-    return _reshaped_view(x, (*old[:start], math.prod(old[start:stop]), *old[stop:]))
+    return reshaped_view(x, (*old[:start], math.prod(old[start:stop]), *old[stop:]))
 
 
 @public
@@ -110,7 +106,7 @@ def unflatten(x: Tensor, axis: int, shape: Ints) -> Tensor:
     """A view with `axis` divided into axes of the sizes `shape`."""
     old, axis = x._value.spec.shape, check_axis("unflatten", axis, x.ndim)
     sizes = _completed(old[axis : axis + 1], ints("unflatten", shape), math.prod(old[axis : axis + 1]))
-    return _reshaped_view(x, old[:axis] + sizes + old[axis + 1 :])
+    return reshaped_view(x, old[:axis] + sizes + old[axis + 1 :])
 
 
 @public
@@ -118,7 +114,7 @@ def squeeze(x: Tensor, axis: Axes = None) -> Tensor:
     """A view without those of the given axes, by default all, that have size 1."""
     old = x._value.spec.shape
     axes = [] if axis is None else [check_axis("squeeze", each, len(old)) for each in ints("squeeze", axis)]
-    return _reshaped_view(x, [size for index, size in enumerate(old) if size != 1 or (axes and index not in axes)])
+    return reshaped_view(x, tuple(size for index, size in enumerate(old) if size != 1 or (axes and index not in axes)))
 
 
 @public
@@ -127,11 +123,16 @@ def unsqueeze(x: Tensor, axis: Ints) -> Tensor:
     sizes = list(x._value.spec.shape)
     for each in ints("unsqueeze", axis):
         sizes.insert(check_axis("unsqueeze", each, len(sizes) + 1), 1)
-    return _reshaped_view(x, sizes)
+    return reshaped_view(x, tuple(sizes))
 
 
 def _permuted_view(x: Tensor, perm: list[int]) -> Tensor:
-    return views.view(x, lambda base: permuted(base, perm), lambda _, part: permuted(part, inverse(perm)))
+    return views.view(
+        x,
+        lambda base: permuted(base, perm),
+        lambda _, part: permuted(part, inverse(perm)),
+        lambda shape, strides: (tuple([shape[a] for a in perm]), tuple([strides[a] for a in perm])),
+    )
 
 
 @spreading
@@ -250,6 +251,7 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
         x,
         lambda base: take_slice(flat(base), line),
         lambda base, part: permuted(reshaped(put_slice(flat(base), line, part), moved), inverse(perm)),
+        lambda _, strides: ((*batch, max(count, 0)), (*[strides[a] for a in perm[:-2]], sum(strides[a] for a in pair))),
     )
 
 
