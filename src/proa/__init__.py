@@ -38,6 +38,7 @@ newaxis = None
 _SUBPACKAGES = (
     "base", "framework", "pir_utils",
     "io",
+    "onnx",
     "vision",
     "amp",
     "callbacks", "hapi", "metric",

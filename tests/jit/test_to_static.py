@@ -146,7 +146,7 @@ def test_the_last_signature_is_kept_but_not_the_tensors():
     spec, alive = x._value.spec, weakref.ref(x)
     affine(x, scale=3.0)
     del x
-    assert affine._last_signature == ([spec], {"scale": 3.0})
+    assert affine._last_call()[:2] == ([spec], {"scale": 3.0})
     assert alive() is None
 
 

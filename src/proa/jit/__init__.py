@@ -1,5 +1,6 @@
-"""Hints to the compiler. Code that repeats is compiled anyway, so they change when, never what, it computes."""
+"""Hints to the compiler, which change when and never what it computes; and models that are saved without their code."""
 
+from proa.jit._saving import TranslatedLayer, load, save
 from proa.jit._to_static import enable_to_static, ignore_module, not_to_static, to_static
 
-__all__ = ["to_static", "not_to_static", "enable_to_static", "ignore_module"]
+__all__ = ["to_static", "not_to_static", "enable_to_static", "ignore_module", "save", "load", "TranslatedLayer"]

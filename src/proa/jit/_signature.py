@@ -9,13 +9,13 @@ import numpy as np
 from proa._core.tensor import Tensor
 from proa._ir.dtypes import as_dtype
 from proa._ir.errors import DTypeError, ShapeError
-from proa.static import InputSpec
+from proa.static import InputSpec, Variable
 
 
 def as_specs(given: Any) -> Any:
     """`given`, with the example tensors and arrays in it turned into specs."""
     if isinstance(given, Tensor | np.ndarray):
-        return InputSpec(given.shape, given.dtype)
+        return InputSpec(given.shape, given.dtype, given.name if isinstance(given, Variable) else None)
     if isinstance(given, list | tuple):
         return [as_specs(item) for item in given]
     if isinstance(given, dict):
@@ -44,7 +44,7 @@ def check(spec: Any, value: Any, where: str) -> None:
     if isinstance(spec, InputSpec):
         if not isinstance(value, Tensor | np.ndarray):
             raise TypeError(f"{where} must be a tensor, as input_spec says, got {type(value).__name__}.")
-        if value.ndim != len(spec.shape) or any(want not in (-1, got) for want, got in zip(spec.shape, value.shape)):
+        if value.ndim != len(spec.shape) or any(a != b and min(a, b) >= 0 for a, b in zip(spec.shape, value.shape)):
             raise ShapeError(
                 f"{where} has shape {list(value.shape)}, but input_spec says {list(spec.shape)}. "
                 "Write None for a size that varies."

@@ -5,15 +5,26 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from proa._core.recorder import Recorder, state
+from proa._core.tensor import Tensor
 from proa.jit._signature import as_specs, check, describe
 from proa.nn._layer import Layer
+from proa.static._tree import leaves
 
 _enabled = True
+
+
+class LastCall(NamedTuple):
+    """What `jit.save` needs of a call. It keeps no tensor alive."""
+
+    args: list[Any]
+    kwargs: dict[str, Any]
+    results: list[weakref.ref[Tensor]]
 
 
 class StaticFunction:
@@ -27,7 +38,7 @@ class StaticFunction:
         functools.update_wrapper(self, function)
         self.dygraph_function = function
         self._input_spec = as_specs(input_spec)
-        self._last_signature: tuple[list[Any], dict[str, Any]] | None = None
+        self._last_calls: dict[int, tuple[Any, ...]] = {}  # by the id of the instance, or of None
 
         parameters = list(inspect.signature(function).parameters.values())
         self._first = int(bool(parameters) and parameters[0].name in ("self", "cls"))  # A spec leaves these out.
@@ -49,14 +60,30 @@ class StaticFunction:
         inputs = args[self._first :]
         if self._input_spec:
             self._check(inputs, kwargs)
-        self._last_signature = list(map(describe, inputs)), describe(kwargs) if kwargs else kwargs
+        signature = list(map(describe, inputs)), describe(kwargs) if kwargs else kwargs
         if recorder.armed:  # That graph is over, and running it later would use up the hint.
             recorder.run("optimizer step")
         recorder.at_once = True
         result = self.dygraph_function(*args, **kwargs)
         if recorder.slots:  # A cut inside the body clears the hint.
             recorder.at_once = True
+        owner = args[0] if self._first and args else None
+        if id(owner) in self._last_calls or self._follows(owner):
+            results = [weakref.ref(result)] if type(result) is Tensor else map(weakref.ref, leaves(result, Tensor))
+            self._last_calls[id(owner)] = signature, list(results)
         return result
+
+    def _follows(self, owner: object) -> bool:
+        """Have the last call of `owner` forgotten with it, since another object may get its id."""
+        if owner is not None:
+            if not type(owner).__weakrefoffset__:
+                return False
+            weakref.finalize(owner, self._last_calls.pop, id(owner), None)
+        return True
+
+    def _last_call(self, owner: object = None) -> LastCall | None:
+        found = self._last_calls.get(id(owner))
+        return None if found is None else LastCall(found[0][0], found[0][1], found[1])
 
     def _check(self, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         for index, spec in enumerate(self._input_spec):

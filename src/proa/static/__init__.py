@@ -7,6 +7,7 @@ from proa.static._backward import append_backward, gradients
 from proa.static._compiled import BuildStrategy, CompiledProgram, cpu_places, cuda_places
 from proa.static._executor import Executor
 from proa.static._input_spec import InputSpec
+from proa.static._io import load, load_inference_model, load_program_state, save, save_inference_model
 from proa.static._ipu import IpuCompiledProgram, IpuStrategy, ipu_shard_guard, set_ipu_shard
 from proa.static._parameters import create_global_var, set_program_state
 from proa.static._program import Program, default_main_program, default_startup_program, name_scope, program_guard
@@ -19,4 +20,5 @@ __all__ = [
     "name_scope", "create_parameter", "create_global_var", "append_backward", "gradients", "accuracy", "nn", "amp",
     "Executor", "Scope", "global_scope", "scope_guard", "set_program_state", "cpu_places", "cuda_places", "Print",
     "CompiledProgram", "BuildStrategy", "IpuStrategy", "IpuCompiledProgram", "ipu_shard_guard", "set_ipu_shard",
+    "save", "load", "load_program_state", "save_inference_model", "load_inference_model",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ from proa._core.tensor import Tensor
 from proa.device import _mode
 from proa.nn import functional
 from proa.nn._parameter import Parameter
-from proa.static import _backward, _optimize, _parameters
+from proa.static import _backward, _optimize, _parameters, _spelled_out
 from proa.static._intercept import Diversion, Handler
 from proa.static._layer_call import LayerCall, state_of
 from proa.static._program import default_main_program
@@ -26,7 +26,7 @@ from proa.tensor import flatten
 
 # Every public function of these modules is recorded, and every method of `Tensor`.
 _MODULES = ("tensor", "nn.functional")
-_MORE = ("metric:accuracy", "autograd:PyLayer.apply", "nn._attention:additive", "nn.functional._conv:convolve")
+_MORE = ("metric:accuracy", "autograd:PyLayer.apply")
 # These do not compute tensors, or must read a value, which a variable refuses.
 _LEFT_ALONE = """
     seed get_rng_state set_rng_state get_default_dtype set_default_dtype set_printoptions is_tensor broadcast_shape
@@ -86,10 +86,6 @@ def _refused(name: str, remedy: str) -> Handler:
     return handler
 
 
-def _causal_mask(real: Callable[..., Any], layer: Any, length: Any) -> Any:
-    return record(real.__name__, real, (None, length), {})
-
-
 _COUNTERPARTS: dict[str, Handler] = {
     # These layers skip their public function to save time.
     "nn:Linear.forward": _as(lambda layer, input: functional.linear(input, layer.weight, layer.bias)),
@@ -97,7 +93,9 @@ _COUNTERPARTS: dict[str, Handler] = {
     "nn:Sigmoid.forward": _as(lambda _, x: functional.sigmoid(x)),
     "nn:Tanh.forward": _as(lambda _, x: functional.tanh(x)),
     "nn:Flatten.forward": _as(lambda layer, input: flatten(input, layer.start_axis, layer.stop_axis)),
-    "nn:Transformer.generate_square_subsequent_mask": _given_real(_causal_mask),
+    "nn:Transformer.generate_square_subsequent_mask": _as(_spelled_out.causal_mask),
+    "nn._attention:additive": _as(_spelled_out.additive),
+    "nn.functional._conv:convolve": _as(_spelled_out.convolve),
     "nn._parameter:make_parameter": _given_real(_parameters.make_parameter),
     "nn._common:_zero_row": _given_real(_parameters.at_startup),
     "nn.initializer:Initializer.__call__": _given_real(_parameters.initialize),

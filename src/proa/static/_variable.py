@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 import math
+import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from proa._core.tensor import Tensor, wrap
+from proa._core.value import user_site
 from proa._ir.dtypes import DType
 from proa.nn._parameter import Parameter
 from proa.static._scope import Scope, global_scope
@@ -16,6 +18,10 @@ if TYPE_CHECKING:
     from proa.static._program import Block, Operator
 
 TRAINING_ATTRIBUTES = ("optimize_attr", "regularizer", "need_clip", "do_model_average")
+
+
+def _is_asked_by_user() -> bool:
+    return not sys._getframe(2).f_globals.get("__name__", "").startswith("proa.")
 
 
 class Variable(Tensor):
@@ -27,6 +33,8 @@ class Variable(Tensor):
     _is_stopped = False  # by the user, and not merely because nothing before it needs a gradient
     _known: list[int | None] | None = None  # of a few integers, those that are the same in every run
     _tensor: Tensor | None = None  # the eager tensor that it stands for, in place of an entry in a scope
+    # Set while eager code is traced. That code does not expect -1, so it is given a size that varies as a variable.
+    _size_of: ClassVar[Any] = None
 
     def __init__(self, block: Block, name: str, shape: Iterable[int], dtype: DType, stop_gradient: bool = True) -> None:
         self.block, self.name, self._stop_gradient = block, name, stop_gradient
@@ -35,6 +43,12 @@ class Variable(Tensor):
 
     @property
     def _value(self) -> NoReturn:  # type: ignore[override]
+        if Variable._size_of is not None:
+            raise RuntimeError(
+                f"The model cannot be exported: Python needs the value of a tensor ({self._text()}) at {user_site()}. "
+                "Write a branch with static.nn.cond or where, and a loop with static.nn.while_loop. If the value is "
+                "the size of an axis, fix that size in input_spec."
+            )
         remedy = "Call get_value()" if self.persistable else "Put it in the fetch_list of Executor.run"
         raise RuntimeError(
             f"{self.name} is a variable of a static program, and has no value while the program is built. {remedy} to "
@@ -48,6 +62,8 @@ class Variable(Tensor):
 
     @property
     def shape(self) -> list[int]:
+        if Variable._size_of is not None and -1 in self._shape and _is_asked_by_user():
+            return [Variable._size_of(self, axis) if size < 0 else size for axis, size in enumerate(self._shape)]
         return list(self._shape)
 
     @property
@@ -60,6 +76,8 @@ class Variable(Tensor):
 
     @property
     def size(self) -> int:
+        if Variable._size_of is not None and -1 in self._shape and _is_asked_by_user():
+            return Variable._size_of(self, None)
         return -1 if -1 in self._shape else math.prod(self._shape)
 
     @property

@@ -1,0 +1,165 @@
+"""Saves and loads the state of programs, and programs for inference."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from proa._core.autocast import casting
+from proa._core.autograd.tape import grad_mode
+from proa._files import api
+from proa._files.errors import FormatError
+from proa.device._mode import eagerly, thread
+from proa.static import _model_file
+from proa.static._compiled import CompiledProgram
+from proa.static._encoding import extracted
+from proa.static._mode import static_mode
+from proa.static._program import Program, default_main_program, program_guard
+from proa.static._record import data
+from proa.static._tree import leaves, listed
+from proa.static._variable import Variable
+
+_STAMP = "ParametersChecksum@@"  # in a .pdopt file: which parameters it goes with
+
+
+@contextlib.contextmanager
+def building(program: Program) -> Iterator[None]:
+    """Calls go to `program`, whatever mode the caller is in."""
+    outer, thread.is_eager = thread.is_eager, False
+    try:
+        with static_mode(), program_guard(program, Program()), grad_mode(True), casting(None):
+            yield
+    finally:
+        thread.is_eager = outer
+
+
+def check_options(caller: str, options: Mapping[str, Any], accepted: Sequence[str]) -> None:
+    if unknown := sorted(set(options) - set(accepted)):
+        raise ValueError(f"{caller}: the option {unknown[0]!r} is not supported; choose from {list(accepted)}.")
+
+
+def _program(caller: str, program: Any) -> Program:
+    program = program._program if isinstance(program, CompiledProgram) else program
+    if not isinstance(program, Program):
+        raise TypeError(f"{caller}: expected a Program, got {type(program).__name__}.")
+    return program
+
+
+def _prefix(caller: str, path: Any) -> str:
+    prefix = _model_file.prefix_of(caller, path)
+    return os.path.splitext(prefix)[0] if prefix.endswith((".pdparams", ".pdopt", ".pdmodel")) else prefix
+
+
+def _stamp(params: Mapping[str, np.ndarray]) -> int:
+    crc = 0
+    for name in sorted(params):
+        crc = zlib.crc32(np.ascontiguousarray(params[name]).reshape(-1).view(np.uint8).data, crc)
+    return crc
+
+
+def _read(path: str) -> dict[str, np.ndarray]:
+    state = api.load(path, return_numpy=True)
+    if not isinstance(state, dict):
+        raise FormatError(f"Cannot load {path}: it holds a {type(state).__name__}, not variables by name.")
+    return {name: array for name, array in state.items() if isinstance(array, np.ndarray)}
+
+
+def _waiting(prefix: str, params: Mapping[str, np.ndarray]) -> bool:
+    """Whether a save was killed after it had replaced the parameters, and before it put their state in place."""
+    path = f"{prefix}.pdopt.next"
+    return os.path.exists(path) and _read(path).get(_STAMP) == _stamp(params)
+
+
+def save(program: Program, model_path: Any, protocol: int = 4, **configs: Any) -> None:
+    """Write the parameters of `program` to `model_path`.pdparams, and its other persistable variables to .pdopt.
+
+    If it is killed, `load` finds the old pair or the new one.
+    """
+    check_options("static.save", configs, ["pickle_protocol"])
+    program, prefix = _program("static.save", program), _prefix("static.save", model_path)
+    protocol, following = configs.get("pickle_protocol", protocol), f"{prefix}.pdopt.next"
+    with eagerly():
+        params, rest = ({k: t.numpy() for k, t in program.state_dict(mode).items()} for mode in ("param", "opt"))
+        with contextlib.suppress(FormatError, FileNotFoundError):
+            if os.path.exists(following) and _waiting(prefix, _read(f"{prefix}.pdparams")):
+                os.replace(following, f"{prefix}.pdopt")
+        api.save(rest | {_STAMP: np.array([_stamp(params)])}, following, protocol)
+        api.save(params, f"{prefix}.pdparams", protocol)
+    os.replace(following, f"{prefix}.pdopt")
+
+
+def _state(caller: str, model_path: Any, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+    prefix = _prefix(caller, model_path)
+    with eagerly():
+        state = _read(f"{prefix}.pdparams")
+        if names is None or not state.keys() >= set(names):
+            path = f"{prefix}.pdopt.next" if _waiting(prefix, state) else f"{prefix}.pdopt"
+            rest = _read(path) if os.path.exists(path) else {}
+            if _STAMP in rest and rest.pop(_STAMP) != _stamp(state):
+                raise FormatError(f"Cannot load {path}: it was saved with other parameters than {prefix}.pdparams has.")
+            state |= rest
+    if missing := [name for name in names or () if name not in state]:
+        raise ValueError(f"{caller}: {prefix}.pdparams and .pdopt lack {missing}. Use var_list to load only some.")
+    return state if names is None else {name: state[name] for name in names}
+
+
+def _names(caller: str, variables: Any) -> list[str]:
+    if not all(isinstance(variable, Variable) for variable in listed(variables)):
+        raise TypeError(f"{caller}: var_list must hold variables, got {variables!r:.200}.")
+    return [variable.name for variable in listed(variables)]
+
+
+def load(program: Program, model_path: Any, executor: Any = None, var_list: Any = None) -> None:
+    """Give the persistable variables of `program`, or those in `var_list`, the values that `save` wrote."""
+    program = _program("static.load", program)
+    wanted = [variable for variable in program.list_vars() if variable.persistable] if var_list is None else var_list
+    state = _state("static.load", model_path, _names("static.load", wanted))
+    with eagerly():
+        program.set_state_dict(state)
+
+
+def load_program_state(model_path: Any, var_list: Any = None) -> dict[str, np.ndarray]:
+    """What `save` wrote, as arrays by name, for `set_program_state`."""
+    return _state(
+        "load_program_state", model_path, None if var_list is None else _names("load_program_state", var_list)
+    )
+
+
+def save_inference_model(path_prefix: Any, feed_vars: Any, fetch_vars: Any, executor: Any, **kwargs: Any) -> None:
+    """Write the calls that lead from `feed_vars` to `fetch_vars`, with their parameters, as one file with no code.
+
+    They are taken from `program`, by default the main one, and the values from the global scope.
+    """
+    caller = "save_inference_model"
+    check_options(caller, kwargs, ["program", "clip_extra", "legacy_format"])
+    prefix, feeds, fetches = _model_file.prefix_of(caller, path_prefix), listed(feed_vars), listed(fetch_vars)
+    program = _program(caller, kwargs.get("program") or default_main_program())
+    if not fetches or not all(isinstance(item, Variable) for item in feeds + fetches):
+        raise ValueError(f"{caller}: feed_vars and fetch_vars must hold variables, got {feeds} and {fetches}.")
+    if foreign := [variable.name for variable in feeds + fetches if variable not in program._variables]:
+        raise ValueError(f"{caller}: {foreign} are not variables of the program. Pass the right one as program=.")
+    evaluation = extracted(program.clone(for_test=True), feeds, fetches)
+    _model_file.write(prefix, {"forward": _model_file.Modes(evaluation, extracted(program, feeds, fetches))})
+
+
+def load_inference_model(path_prefix: Any, executor: Any, **kwargs: Any) -> list[Any]:
+    """[program, feed names, fetch variables] of what `save_inference_model` or `jit.save` wrote.
+
+    The program holds its own parameters, so it works in any scope and never overwrites those of another.
+    """
+    check_options("load_inference_model", kwargs, [])
+    prefix = _model_file.prefix_of("load_inference_model", path_prefix)
+    stored, methods = _model_file.load(prefix)
+    if "forward" not in methods:
+        raise FormatError(f"Cannot load {prefix}{_model_file.SUFFIX}: it has only the methods {list(methods)}.")
+    program, method = Program(), methods["forward"]
+    with building(program):
+        inputs = [data(str(spec.name), spec.shape, spec.dtype) for spec in method.inputs]
+        values = {number: program._adopted(entry.tensor) for number, entry in stored.items()}
+        results = method.run(values, inputs, training=False)
+    return [program, [variable.name for variable in inputs], leaves(results, Variable)]

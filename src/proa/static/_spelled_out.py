@@ -1,0 +1,47 @@
+"""Private steps of layers in public functions, which are all that a model file may name."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from proa._core.autocast import casting
+from proa._core.tensor import Tensor
+from proa._ir import dtypes
+from proa._ir.errors import ShapeError
+from proa.nn import functional
+from proa.nn.functional._support import frozen, is_channels_last, per_axis, window_padding
+from proa.tensor import cast, full, triu
+
+
+def causal_mask(layer: Any, length: Any) -> Tensor:
+    return triu(full([length, length], -math.inf), 1)
+
+
+def additive(mask: Tensor | None, like: Tensor) -> Tensor | None:
+    if mask is None or mask.dtype.is_float:
+        return mask
+    with casting(None):
+        return (cast(mask, dtypes.accumulator(like.dtype)) - 1) * 1e9
+
+
+def convolve(
+    rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int,
+    data_format: str, padding_mode: str = "zeros", transposed: tuple[Any, Any] | None = None,
+) -> Tensor:  # fmt: skip
+    name = f"conv{rank}d{'_transpose' if transposed else ''}"
+    if padding_mode != "zeros":
+        size = tuple(x.shape[1:-1] if is_channels_last(name, data_format) else x.shape[2:])
+        if isinstance(padding, str) and padding.upper() == "SAME":
+            dilation, steps = 1, per_axis(name, "stride", stride, rank)
+            if any(n < 0 and step > 1 for n, step in zip(size, steps)):
+                raise ShapeError(f"{name}: 'SAME' {padding_mode} padding with a stride needs fixed sizes, got {size}.")
+        strides = per_axis(name, "stride", stride, rank)
+        widths = window_padding(name, frozen(padding), size, tuple(weight.shape[2:]), strides, data_format)
+        flat = [width for pair in reversed(widths) for width in pair]
+        x, padding = functional.pad(x, flat, padding_mode, data_format=data_format), 0
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups, "data_format": data_format}
+    if transposed:
+        options["output_padding"], options["output_size"] = transposed
+    result: Tensor = getattr(functional, name)(x, weight, bias, **options)
+    return result
