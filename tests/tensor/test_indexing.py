@@ -165,3 +165,8 @@ def test_reshape_and_contiguous_copy_where_strides_could_not_serve(view, detache
 @pytest.mark.parametrize(("index", "expected"), [(s[:], False), (s[1], True)])
 def test_a_0d_index_tensor_strides_as_an_integer_does(index, expected):
     assert p.to_tensor(X)[index, p.to_tensor(1)].is_contiguous() == expected
+
+
+def test_a_view_that_does_not_fill_a_shape_is_named():
+    with pytest.raises(ValueError, match=r"reshape: \[3, 4\] has 12 elements"):
+        p.to_tensor(X)[0].reshape([2, 12])

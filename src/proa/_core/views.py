@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,7 +19,10 @@ from proa._ir.spec import Shape, Spec, reshaped_strides
 # From the shape and strides of a base to those of a view, before that is reshaped.
 Restride = Callable[[Shape, Shape], tuple[Shape, Shape]]
 
-_reshaped_strides = functools.lru_cache(1024)(reshaped_strides)
+
+@functools.lru_cache(1024)
+def _reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
+    return reshaped_strides(shape, strides, new_shape) if math.prod(shape) == math.prod(new_shape) else None
 
 
 class Link(NamedTuple):
