@@ -15,7 +15,8 @@ class Tagged(p.Tensor):
 
 @pytest.mark.parametrize(
     ("data", "dtype"),
-    [(1, "int64"), (1.5, "float32"), ([True], "bool"), (np.ones(2), "float64"), (np.float64(1), "float32"),
+    [(1, "int64"), (1.5, "float32"), ([True], "bool"), (np.ones(2), "float64"), (np.float64(1), "float64"),
+     ([np.float64(1)], "float32"), ([[p.to_tensor(1.0, "float64")]], "float64"), ([np.int32(1)], "int64"),
      ([p.to_tensor(1.0)], "float32"), (np.ones(1, "uint8"), "uint8"), (range(2), "int64")],
 )  # fmt: skip
 def test_dtype_of_data(data, dtype):

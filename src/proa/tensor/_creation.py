@@ -27,20 +27,26 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _starts_with_tensor(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return isinstance(data, Tensor)
+
+
 def converted(data: Any, dtype: DType | None) -> Tensor:
-    """A new leaf that holds `data`. Arrays and tensors keep their dtype; other floats take the default."""
+    """A new leaf that holds `data`. Arrays, NumPy scalars, tensors and lists of tensors keep their dtype."""
     if isinstance(data, Tensor):
         tensor = wrap(data._value)
         return tensor if dtype is None else astype(tensor, dtype)
-    if isinstance(data, np.ndarray):
-        array = data
+    if isinstance(data, np.ndarray | np.generic):
+        array = np.asarray(data)
     else:
         try:
             array = np.array(data)
         except ValueError as error:
             raise ShapeError(f"to_tensor: the nested lists differ in length: {data!r:.80}.") from error
-        if dtype is None and array.dtype.kind == "f":
-            dtype = dtypes.default_float()
+        if dtype is None and (array.dtype.kind == "f" or array.dtype == np.int32) and not _starts_with_tensor(data):
+            dtype = dtypes.default_float() if array.dtype.kind == "f" else dtypes.int64
     if array.dtype.kind not in "biuf" and array.dtype != dtypes.bfloat16.numpy:
         raise DTypeError(f"to_tensor: expected real numbers, got {array.dtype} from {data!r:.80}.")
     if dtype is not None and not (dtype is dtypes.bfloat16 and array.dtype == np.uint16):
