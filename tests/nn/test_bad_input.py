@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import proa
@@ -82,3 +83,17 @@ REFUSALS = [
 def test_refusal(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("relu", [np.ones(2)]), ("dropout", [np.ones(2)]), ("mse_loss", [z(2), 1.0]),
+        ("cross_entropy", [z(2, 3), [0, 1]]), ("cross_entropy", [np.ones((2, 3)), z(2)]),
+        ("nll_loss", [z(2, 3), [0, 1]]), ("embedding", [[0], z(2, 3)]),
+        ("conv2d", [np.ones((1, 1, 2, 2)), z(1, 1, 1, 1)]),
+    ],
+)  # fmt: skip
+def test_what_is_not_a_tensor_is_named(name, arguments):
+    with pytest.raises(TypeError, match=f"{name}: expected a Tensor, got (ndarray|float|list)"):
+        getattr(F, name)(*arguments)

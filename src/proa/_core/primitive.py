@@ -9,7 +9,7 @@ from typing import Any
 
 from proa._core.autograd.tape import TapeNode, port
 from proa._core.recorder import Attrs, state
-from proa._core.tensor import Tensor, wrap
+from proa._core.tensor import Tensor, explain_in_caller, wrap
 from proa._core.tracing import trace
 from proa._core.value import Value
 from proa._ir.buffer import check_fits
@@ -77,13 +77,17 @@ class Primitive:
             tensors = state.policy.operands(self.name, tensors)
         parents: list[TapeNode | Tensor | None] = []
         values, tracked = [], False
-        for tensor in tensors:
-            values.append(tensor._value)
-            if tensor.stop_gradient:
-                parents.append(None)
-            else:
-                parents.append(tensor._node or tensor)
-                tracked = True
+        try:  # free until it fails, which checking each operand would not be
+            for tensor in tensors:
+                values.append(tensor._value)
+                if tensor.stop_gradient:
+                    parents.append(None)
+                else:
+                    parents.append(tensor._node or tensor)
+                    tracked = True
+        except AttributeError as error:
+            explain_in_caller(error)
+            raise
         op, (result,) = state.recorder.record(self, tuple(attrs.items()) if attrs else (), values)
         if not (tracked and state.grad_enabled and result.spec.dtype.is_float):
             return wrap(result)
@@ -96,7 +100,11 @@ class Primitive:
         """Apply a primitive that has several outputs."""
         if state.policy is not None:
             tensors = state.policy.operands(self.name, tensors)
-        values = [tensor._value for tensor in tensors]
+        try:
+            values = [tensor._value for tensor in tensors]
+        except AttributeError as error:
+            explain_in_caller(error)
+            raise
         op, results = state.recorder.record(self, tuple(attrs.items()), values)
         if not state.grad_enabled or all(map(_is_constant, tensors)):
             return [wrap(result) for result in results]

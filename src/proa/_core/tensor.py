@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from proa._core.recorder import peek
-from proa._core.value import Value
+from proa._core.value import Value, entry_frame
 from proa._ir import dtypes
 from proa._ir.buffer import Buffer, check_fits
 from proa._ir.dtypes import DType
@@ -107,6 +107,14 @@ def explain_non_tensor(name: str, error: AttributeError) -> None:
     if error.name == "_value" and not isinstance(error.obj, Tensor):
         kind = type(error.obj).__name__
         raise DTypeError(f"{name}: expected a Tensor, got {kind}. Convert it with to_tensor.") from None
+
+
+def explain_in_caller(error: AttributeError) -> None:
+    """`explain_non_tensor`, under the name of the function or layer that the user called."""
+    frame = entry_frame()
+    owner, function = frame.f_locals.get("self"), frame.f_locals.get("function")
+    name = getattr(function, "__name__", frame.f_code.co_name) if owner is None else type(owner).__name__
+    explain_non_tensor(name, error)
 
 
 def spec_of(tensor: Tensor) -> Spec:

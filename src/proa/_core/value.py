@@ -50,3 +50,11 @@ def user_site() -> Site | None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return None if frame is None else Site(frame.f_code.co_filename, frame.f_lineno)
+
+
+def entry_frame() -> FrameType:
+    """The frame through which the user's code last entered proa."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_back.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame

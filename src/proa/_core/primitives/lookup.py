@@ -12,7 +12,7 @@ from proa._core.primitive import Primitive
 from proa._core.primitives.elementwise import astype, masked, where, widened
 from proa._core.primitives.movement import iota, positions, reshaped
 from proa._core.recorder import peek
-from proa._core.tensor import Tensor, filled, spec_of, zeros_like
+from proa._core.tensor import Tensor, explain_in_caller, filled, spec_of, zeros_like
 from proa._ir import dtypes
 from proa._ir.buffer import Buffer
 from proa._ir.errors import DivisionError, RangeError, ShapeError
@@ -145,7 +145,11 @@ def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, igno
     Known values are checked now, and others when their graph runs. With `from_end`, negative indices count
     back from `size`. Not for use inside a composite.
     """
-    value, low = index._value, -size if from_end else 0
+    try:
+        value, low = index._value, -size if from_end else 0
+    except AttributeError as error:
+        explain_in_caller(error)
+        raise
     data = value.data
     if value.spec.dtype is not dtypes.int64:
         check_integer(what.partition(":")[0], value.spec)

@@ -12,7 +12,7 @@ from proa._core.primitives.lookup import checked, take
 from proa._core.primitives.losses import softmax_cross_entropy
 from proa._core.primitives.movement import positions, reshaped
 from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, spec_of
+from proa._core.tensor import Tensor, explain_in_caller, spec_of
 from proa._ir.errors import DTypeError, ShapeError
 from proa.nn.functional._activation import select, softmax
 from proa.nn.functional._loss import reduced, total
@@ -22,6 +22,9 @@ from proa.nn.functional._support import number
 def _classes(name: str, x: Tensor, axis: int) -> int:
     try:
         return x._value.spec.shape[axis]
+    except AttributeError as error:
+        explain_in_caller(error)
+        raise
     except (IndexError, TypeError):
         check_axis(name, axis, x.ndim)
         raise ShapeError(f"{name}: the input needs an axis of classes, got shape {x.shape}.") from None
@@ -124,7 +127,11 @@ def cross_entropy(
     classes = _classes("cross_entropy", input, axis)
     holds = "logits" if use_softmax else "probabilities"
     weights = () if weight is None else (weight,)
-    is_float = label._value.spec.dtype.is_float
+    try:
+        is_float = label._value.spec.dtype.is_float
+    except AttributeError as error:
+        explain_in_caller(error)
+        raise
     if not (soft_label or label_smoothing):
         if is_float:
             raise DTypeError(f"cross_entropy: labels must be integers unless soft_label=True, got {spec_of(label)}.")
