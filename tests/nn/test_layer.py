@@ -170,3 +170,13 @@ def test_stateless_layers_take_their_functions_options():
     assert layer(proa.to_tensor(-2.0)).item() == -0.5
     with pytest.raises(TypeError, match=r"MaxPool2D.*'kernel_size'"):
         nn.MaxPool2D()
+
+
+def test_freezing_and_dropping_gradients():
+    layer, x = nn.Linear(2, 1), proa.ones([1, 2])
+    assert layer.requires_grad_(False)(x).stop_gradient
+    layer.requires_grad_()(x).backward()
+    layer.zero_grad(set_to_none=False)
+    assert layer.bias.grad.tolist() == [0]
+    layer.zero_grad()
+    assert layer.bias.grad is None

@@ -264,6 +264,17 @@ class Layer:
             if not parameter.stop_gradient:
                 clear_grad(parameter, set_to_zero)
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the gradients of all parameters, or with False zero them."""
+        for parameter in self.parameters():
+            clear_grad(parameter, not set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Unfreeze every parameter, or with False freeze it."""
+        for parameter in self.parameters():
+            parameter.stop_gradient = not requires_grad
+        return self
+
     def register_state_dict_hook(self, hook: Callable[..., Any]) -> HookRemoveHelper:
         """Call `hook(state)` on what `state_dict` has gathered. What it returns, unless None, replaces that."""
         return HookRemoveHelper(self._state_dict_hooks, Hook(hook))
