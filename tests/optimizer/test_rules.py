@@ -107,3 +107,8 @@ def test_lbfgs_resumes_exactly():
 def test_bad_arguments(name, options, error, text):
     with pytest.raises(error, match=text):
         getattr(optimizer, name)(**{"parameters": [paddle.ones([1])]} | options)
+
+
+def test_a_layer_in_place_of_its_parameters_is_named():
+    with pytest.raises(TypeError, match=r"SGD: parameters must be a list .* got one Linear"):
+        optimizer.SGD(0.1, nn.Linear(1, 1))

@@ -33,7 +33,7 @@ class Grouped:
         kind = type(self).__name__
         if parameters is None:
             raise AttributeError(f"{kind}: parameters is required; pass parameters=model.parameters().")
-        if isinstance(parameters, Tensor | dict):
+        if isinstance(parameters, Tensor | dict) or not isinstance(parameters, Iterable):
             raise TypeError(
                 f"{kind}: parameters must be a list of tensors or of groups, got one {type(parameters).__name__}."
             )
@@ -50,7 +50,7 @@ class Grouped:
     def _require(self, condition: Callable[[float], bool], expected: str, **values: Any) -> None:
         for name, value in values.items():
             if not (isinstance(value, numbers.Real | Tensor) and condition(float(value))):
-                raise ValueError(f"{type(self).__name__}: {name} must be {expected}, got {value!r}.")
+                raise ValueError(f"{type(self).__name__}: {name} must be {expected}, got {value!r:.80}.")
 
     def _require_fractions(self, **values: Any) -> None:
         self._require(lambda value: 0 <= value < 1, "in [0, 1)", **values)

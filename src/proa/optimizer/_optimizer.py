@@ -53,7 +53,7 @@ class Optimizer(Grouped):
         kind = type(self).__name__
         if not isinstance(learning_rate, numbers.Real | LRScheduler):
             error = ValueError if learning_rate is None else TypeError
-            raise error(f"{kind}: learning_rate must be a number or an LRScheduler, got {learning_rate!r}.")
+            raise error(f"{kind}: learning_rate must be a number or an LRScheduler, got {learning_rate!r:.80}.")
         super().__init__(parameters, weight_decay, grad_clip)
         self._learning_rate: Rate = learning_rate if isinstance(learning_rate, LRScheduler) else float(learning_rate)
         self._name = name
