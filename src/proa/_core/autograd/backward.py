@@ -29,6 +29,7 @@ class _Pass:
 
 
 _passes: dict[tuple[Any, ...], _Pass] = {}
+_cached_nodes = 0
 
 
 def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:
@@ -94,9 +95,11 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
 
 
 def _remember(key: tuple[Any, ...], traced: _Pass) -> _Pass:
-    size = len(traced.call.graph.nodes) + sum(len(known.call.graph.nodes) + 20 for known in _passes.values())
-    while _passes and size > _MAX_CACHED_NODES:
-        size -= len(_passes.pop(next(iter(_passes))).call.graph.nodes) + 20
+    global _cached_nodes
+    if _cached_nodes > _MAX_CACHED_NODES:
+        _cached_nodes = 0
+        _passes.clear()
+    _cached_nodes += len(traced.call.graph.nodes) + len(key) // 4
     _passes[key] = traced
     return traced
 
