@@ -170,3 +170,12 @@ def test_a_0d_index_tensor_strides_as_an_integer_does(index, expected):
 def test_a_view_that_does_not_fill_a_shape_is_named():
     with pytest.raises(ValueError, match=r"reshape: \[3, 4\] has 12 elements"):
         p.to_tensor(X)[0].reshape([2, 12])
+
+
+def test_variables_of_a_static_program_can_be_made_contiguous():
+    p.enable_static()
+    try:
+        with p.static.program_guard(p.static.Program()):
+            assert p.static.data("x", [None, 4])[:, 1:].contiguous().shape == [-1, 3]
+    finally:
+        p.disable_static()

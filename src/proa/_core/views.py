@@ -72,8 +72,7 @@ def strides_of(tensor: Tensor) -> Shape:
 
 def is_contiguous(tensor: Tensor) -> bool:
     """False for a view that skips or reorders elements of its base."""
-    spec = tensor._value.spec
-    if tensor._link is None or spec.size < 2:
+    if tensor._link is None or (spec := tensor._value.spec).size < 2:
         return True
     return _reshaped_strides(spec.shape, strides_of(tensor), (spec.size,)) == (1,)
 
