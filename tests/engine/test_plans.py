@@ -152,3 +152,10 @@ def test_blocks_that_live_together_never_overlap(seed):
         used[first : last + 1, offset : offset + nbytes] += 1
     assert used.max() == 1
     assert size <= 1.6 * used.sum(1).max()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int64"])
+def test_deep_product_of_narrow_integers_with_a_packed_left_side(dtype):
+    a, b = (np.random.randint(-3, 4, (2000, width)).astype(dtype) for width in (512, 300))
+    product = proa.matmul(proa.to_tensor(a), proa.to_tensor(b), transpose_x=True)
+    np.testing.assert_array_equal(product.numpy(), (a.T.astype(np.float64) @ b).astype(np.int64).astype(dtype))

@@ -118,7 +118,9 @@ def _blocking(
     budget = min(l2 // 2, 768 << 10) // tiling.vector.itemsize  # elements of packed B
     panels, strips = _ceil(columns, tiling.columns), _ceil(rows, STRIP)
     deepest = tiles.MAX_DEPTH_BLOCK * 4 // max(tiling.vector.itemsize, 4)
-    depth_block = depth if depth <= deepest and depth * min(columns, 128) <= budget else max(budget // 256, 128)
+    depth_block = (
+        depth if depth <= deepest and depth * min(columns, 128) <= budget else min(max(budget // 256, 128), deepest)
+    )
     depth_block = _ceil(_ceil(depth, _ceil(depth, depth_block)), 16) * 16
     widest = max(1, min(budget // depth_block, 1024) // tiling.columns)
     fewest, choices = _ceil(panels, widest), []
