@@ -91,6 +91,7 @@ def test_refusal(call, message):
         ("relu", [np.ones(2)]), ("dropout", [np.ones(2)]), ("mse_loss", [z(2), 1.0]),
         ("cross_entropy", [z(2, 3), [0, 1]]), ("cross_entropy", [np.ones((2, 3)), z(2)]),
         ("nll_loss", [z(2, 3), [0, 1]]), ("embedding", [[0], z(2, 3)]),
+        ("one_hot", [[0]]), ("gumbel_softmax", [np.ones(2)]), ("binary_cross_entropy", [np.ones(2), z(2)]),
         ("conv2d", [np.ones((1, 1, 2, 2)), z(1, 1, 1, 1)]),
     ],
 )  # fmt: skip

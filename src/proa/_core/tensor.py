@@ -118,14 +118,18 @@ def explain_in_caller(error: AttributeError) -> None:
 
 
 def spec_of(tensor: Tensor) -> Spec:
-    return tensor._value.spec
+    try:
+        return tensor._value.spec
+    except AttributeError as error:
+        explain_in_caller(error)
+        raise
 
 
 def read(tensor: Tensor) -> np.ndarray:
     """A row-major copy of the elements, with bfloat16 as a real NumPy type."""
-    value = tensor._value
-    check_fits(value.spec.nbytes, value.spec)
-    return peek(value).copy()
+    spec = spec_of(tensor)
+    check_fits(spec.nbytes, spec)
+    return peek(tensor._value).copy()
 
 
 def from_array(array: np.ndarray, order: Shape | None = None) -> Tensor:

@@ -10,7 +10,7 @@ from proa._core.primitives import elementwise as e
 from proa._core.primitives.lookup import checked
 from proa._core.primitives.movement import reshaped
 from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, spec_of, wrap
+from proa._core.tensor import Tensor, spec_of
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.nn.functional._activation import select, smooth_relu
@@ -119,7 +119,7 @@ def binary_cross_entropy(
 ) -> Tensor:
     """-weight * (label * log(input) + (1 - label) * log(1 - input)), with each logarithm at least -100."""
     what = "binary_cross_entropy: an input is not a probability in [0, 1]; rounded away from zero,"
-    checked(what, _rounded_outwards(wrap(input._value)), 2)
+    checked(what, _rounded_outwards(input), 2)
     return _binary_cross_entropy(input, label, _or_one(weight, input), reduction=reduction)
 
 
