@@ -2,6 +2,7 @@
 
 import copy
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -251,6 +252,29 @@ def test_what_a_graph_cannot_hold_is_refused(make, message, reloaded, tmp_path):
     with pytest.raises(RuntimeError, match=message):
         reloaded(make(), [None, 3, 4])
     assert proa.in_dynamic_mode() and not list(tmp_path.iterdir())
+
+
+def test_other_threads_stay_eager_while_a_model_is_traced(reloaded):
+    def function(x):
+        with ThreadPoolExecutor(1) as pool:
+            return x * pool.submit(lambda: nn.ReLU()(proa.full([1], 3.0)).item()).result()
+
+    assert reloaded(function, [1])(proa.ones([1])).item() == 3
+
+
+def test_a_converted_layer_and_a_decoder_with_caches(reloaded):
+    class Decoder(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.block = nn.TransformerDecoderLayer(4, 2, 8)
+
+        def forward(self, x):
+            y, cache = self.block(x, x, cache=self.block.gen_cache(x))
+            return self.block(y, x, cache=cache)
+
+    model, x = jit.to_static(Decoder().eval()), proa.randn([2, 3, 4])
+    model(x[:1])
+    assert_same(reloaded(model)(x), model(x))
 
 
 def test_bad_calls_are_named(reloaded, tmp_path):

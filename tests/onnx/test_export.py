@@ -94,6 +94,7 @@ def test_layers(name, tmp_path):
 def _assigned(x):
     y = x * 2
     y[:, 1:3] = 7.0
+    y[:, ::2, 0] = x[:, :1, 1]
     return y.add_(x)
 
 
@@ -134,6 +135,16 @@ def test_windows_in_each_opset(opset, tmp_path):
 
     compare(windows, [("b", 2, 5, 7)], tmp_path, opset_version=opset)
     assert onnx.load(tmp_path / "net.onnx").opset_import[0].version == opset
+
+
+def test_resizing_along_dynamic_axes(tmp_path):
+    def resized(x):
+        grids = [{}, {"align_corners": True}, {"align_mode": 1}]
+        targets = [{"scale_factor": [2, 3]}, {"size": [5, 11]}, {"size": [1, 2]}, {"size": x.shape[:1:-1]}]
+        linear = [F.interpolate(x, mode="bilinear", **grid, **target) for grid in grids for target in targets]
+        return [*linear, F.upsample(x, scale_factor=3)]
+
+    compare(resized, [("b", 2, "t", "s")], tmp_path)
 
 
 def test_a_loaded_model_exports(tmp_path):

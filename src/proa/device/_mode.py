@@ -16,11 +16,12 @@ class _Thread(threading.local):
 
 thread = _Thread()
 leave_static: Callable[[], None] | None = None  # None in dynamic mode
+only_thread: int | None = None  # if static mode is on for one thread alone, which is tracing a model
 
 
 def in_dynamic_mode() -> bool:
     """Whether ops give tensors that have values."""
-    return leave_static is None or thread.is_eager
+    return leave_static is None or thread.is_eager or only_thread not in (None, threading.get_ident())
 
 
 def disable_static(place: Any = None) -> None:

@@ -103,7 +103,7 @@ class TranslatedLayer(Layer):
         if named or len(given) != len(specs) or any(item is None for item in given):
             raise TypeError(
                 f"The saved {name} takes the tensors {[spec.name for spec in specs]}, but got {len(given)} arguments"
-                f"{f' and {list(named)}' if named else ''}. Arguments that are not tensors were fixed when it was saved."
+                f"{f' and {list(named)}' if named else ''}. Other arguments were fixed when it was saved."
             )
         for spec, item in zip(specs, given):
             check(spec, item, f"The saved {name}: input {spec.name}")

@@ -73,7 +73,7 @@ def requests(caller: str, target: Target, input_spec: Any, prunes: bool) -> list
     given, last = as_specs(input_spec), target.last
     if given is None and target.declared is None:
         if last is not None:
-            return [Request(*_remembered([last.args, last.kwargs], any_batch), set()) for any_batch in (True, False)]
+            return [Request(_remembered(last.args, b), _remembered(last.kwargs, b), set()) for b in (True, False)]
         if any(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in target.parameters):
             raise ValueError(f"{caller}: the inputs are unknown. Pass input_spec, or use to_static and call it first.")
     if given is None or not prunes:
@@ -194,11 +194,10 @@ def traced(target: Target, request: Request, training: bool, outputs: Sequence[i
             "The model cannot be exported: it reads a buffer and assigns another tensor to that attribute, which a "
             "saved graph would forget. Change the buffer in place, as with assign(new, self.buffer)."
         )
-    if unset := [v.name for v in function.reads() if v.persistable and v._tensor is None and layer is not None]:
-        if not all(any(p.name == name for p in layer.parameters()) for name in unset):  # type: ignore[union-attr]
-            raise NotImplementedError(
-                f"The model cannot be exported: it makes {unset[0]} at each call, not in __init__."
-            )
+    own = {id(tensor) for tensor in ([] if layer is None else [*layer.parameters(), *layer.buffers()])}
+    unset = [v.name for v in function.reads() if v.persistable and v._tensor is None and id(v) not in own]
+    if unset and layer is not None:
+        raise NotImplementedError(f"The model cannot be exported: it makes {unset[0]} at each call, not in __init__.")
     return function
 
 

@@ -65,7 +65,7 @@ def _tile(site: Site, x: Variable, repeat_times: Any) -> str | None:
     return b("Tile", wide, site.ints([1] * (x.ndim - len(times)) + times))
 
 
-def _getitem(site: Site, x: Variable, index: Any) -> str | None:
+def _indexed(site: Site, value: str, rank: int, index: Any) -> str | None:
     def is_integer(item: Any) -> bool:
         return type(item) is int or (isinstance(item, Variable) and item.dtype.is_integer and not item.ndim)
 
@@ -74,9 +74,9 @@ def _getitem(site: Site, x: Variable, index: Any) -> str | None:
         return None
     if sum(isinstance(item, Variable) for item in items) > 1:
         return None
-    skipped = x.ndim - sum(item is not None and item is not ... for item in items)
+    skipped = rank - sum(item is not None and item is not ... for item in items)
     items = [part for item in items for part in ([slice(None)] * skipped if item is ... else [item])]
-    value, axis = site.value(x), 0
+    axis = 0
     for item in items:
         if item is None:
             value = b("Unsqueeze", value, b.ints([axis]))
@@ -92,6 +92,43 @@ def _getitem(site: Site, x: Variable, index: Any) -> str | None:
             value = b("Slice", value, *(site.ints([part]) for part in (start, stop, axis, step)))
         axis += 1
     return value
+
+
+def _setitem(site: Site, x: Variable, index: Any, value: Any) -> str | None:
+    if not isinstance(value, Variable | int | float):
+        return None
+    b, whole, flat = site.b, site.value(x), site.b.ints([-1])
+    numbered = b("Reshape", b("Range", b.number(0), b("Size", whole), b.number(1)), b("Shape", whole))
+    if (places := _indexed(site, numbered, x.ndim, index)) is None:
+        return None
+    given = b.cast(site.value(value), x.dtype) if isinstance(value, Variable) else b.number(value, x.dtype)
+    parts = (b("Reshape", part, flat) for part in (whole, places, b("Expand", given, b("Shape", places))))
+    return b("Reshape", b("ScatterElements", *parts), b("Shape", whole))
+
+
+def _resize(
+    site: Site, x: Variable, size: Any, scale_factor: Any, mode: str, align_corners: bool, align_mode: int,
+    data_format: str | None, **_: Any,
+) -> str | None:  # fmt: skip
+    """Whole factors, and linear interpolation to a size. Elsewhere runtimes round positions in ways of their own."""
+    b, rank, is_linear = site.b, x.ndim - 2, mode in ("linear", "bilinear", "trilinear")
+    if not (is_linear or (mode == "nearest" and not align_corners)) or (data_format or "NC")[1].upper() != "C":
+        return None
+    if size is None:
+        factors = leaves(scale_factor)
+        if not all(isinstance(factor, int | float) and factor % 1 == 0 for factor in factors):
+            return None
+        target = [b.constant(np.array([1, 1, *factors * (rank // len(factors))], np.float32))]
+    elif is_linear and isinstance(size, list | tuple) and len(size) == rank:
+        leading = b.ints([b.size(site.value(x), axis) for axis in (0, 1)])
+        target = ["", b("Concat", leading, site.ints(size), axis=0)]
+    else:
+        return None
+    grid = "align_corners" if align_corners else "pytorch_half_pixel" if is_linear and not align_mode else "asymmetric"
+    return b(
+        "Resize", site.value(x), "", *target, mode="linear" if is_linear else "nearest", nearest_mode="floor",
+        coordinate_transformation_mode=grid,
+    )  # fmt: skip
 
 
 def _slice(site: Site, input: Variable, axes: Any, starts: Any, ends: Any) -> str:
@@ -163,7 +200,9 @@ RULES: dict[str, Callable[..., str | None]] = {
     "ones": functools.partial(_full, fill_value=1),
     "view": lambda site, x, shape_or_dtype: _reshape(site, x, shape_or_dtype),
     "arange": _arange, "reshape": _reshape, "expand": _expand, "tile": _tile, "slice": _slice, "cumsum": _cumsum,
-    "Tensor.__getitem__": _getitem, "nn.functional.batch_norm": _batch_norm, "nn.functional.embedding": _embedding,
+    "Tensor.__getitem__": lambda site, x, index: _indexed(site, site.value(x), x.ndim, index),
+    "Tensor.__setitem__": _setitem, "nn.functional.interpolate": _resize, "nn.functional.upsample": _resize,
+    "nn.functional.batch_norm": _batch_norm, "nn.functional.embedding": _embedding,
     **{f"nn.functional.max_pool{rank}d": functools.partial(_pool, "MaxPool") for rank in (1, 2, 3)},
     **{f"nn.functional.avg_pool{rank}d": functools.partial(_pool, "AveragePool") for rank in (1, 2, 3)},
 }  # fmt: skip

@@ -64,7 +64,8 @@ class _Writer:
 
     def _whole(self, op: Operator) -> list[str] | None:
         rule = RULES.get(public_name(op.function) or "")
-        if rule is None or op.writes or len(op.outputs) != 1 or op.outputs[0].dtype.is_half:
+        results = [*op.outputs, *op.writes]
+        if rule is None or len(results) != 1 or (op.writes and op.type != "setitem") or results[0].dtype.is_half:
             return None
         signature, args = inspect.signature(op.function), op.args
         if op.type in ("reshape", "view", "expand", "tile") and len(args) > 2:  # sizes that are spread out
@@ -75,7 +76,7 @@ class _Writer:
             return None
         given.apply_defaults()
         given.arguments.pop("name", None)
-        result = rule(Site(self.b, self.value, op.outputs[0]), **given.arguments)
+        result = rule(Site(self.b, self.value, results[0]), **given.arguments)
         return None if result is None else [result]
 
     def _from_primitives(self, op: Operator) -> list[str]:

@@ -142,7 +142,7 @@ class Encoder:
             return item
         for name, kind in CACHES.items():
             if item is kind or type(item) is kind:
-                return {"cache": [name, None if item is kind else self._data(list(item))]}
+                return {"cache": [name, self._data(list(item)) if isinstance(item, tuple) else None]}
         if isinstance(item, list | range):
             return [self._data(part) for part in item]
         if isinstance(item, tuple):

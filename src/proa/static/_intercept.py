@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
-from proa.device._mode import thread
+from proa.device._mode import in_dynamic_mode, thread
 
 Handler = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]  # of the real function and its arguments
 
@@ -21,7 +21,7 @@ def enclosing({cells}):
     def diverted(*args, **kwargs):
         {declaration}
         diversion = "diversion"
-        if diversion.thread.is_eager:
+        if diversion.thread.is_eager or diversion.in_dynamic_mode():
             return diversion.real(*args, **kwargs)
         return diversion.handler(diversion.real, args, kwargs)
     return diverted
@@ -41,6 +41,8 @@ def _template(cell_count: int) -> CodeType:
 
 class Diversion:
     """Sends the calls of `function` to `handler`, except on a thread that is running eagerly."""
+
+    in_dynamic_mode = staticmethod(in_dynamic_mode)
 
     def __init__(self, function: FunctionType, handler: Handler) -> None:
         self.function, self.handler, self.thread = function, handler, thread

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from proa._core.autocast import casting
 from proa._core.autograd.tape import grad_mode
 from proa._files import api
 from proa._files.errors import FormatError
+from proa.device import _mode
 from proa.device._mode import eagerly, thread
 from proa.static import _model_file
 from proa.static._compiled import CompiledProgram
@@ -25,17 +27,22 @@ from proa.static._tree import leaves, listed
 from proa.static._variable import Variable
 
 _STAMP = "ParametersChecksum@@"  # in a .pdopt file: which parameters it goes with
+_building = threading.RLock()
 
 
 @contextlib.contextmanager
 def building(program: Program) -> Iterator[None]:
-    """Calls go to `program`, whatever mode the caller is in."""
-    outer, thread.is_eager = thread.is_eager, False
-    try:
-        with static_mode(), program_guard(program, Program()), grad_mode(True), casting(None):
-            yield
-    finally:
-        thread.is_eager = outer
+    """This thread's calls go to `program`, whatever mode it is in. Other threads that are eager stay so."""
+    with _building:
+        outer = thread.is_eager, _mode.only_thread
+        try:
+            if _mode.leave_static is None:
+                _mode.only_thread = threading.get_ident()
+            thread.is_eager = False
+            with static_mode(), program_guard(program, Program()), grad_mode(True), casting(None):
+                yield
+        finally:
+            thread.is_eager, _mode.only_thread = outer
 
 
 def check_options(caller: str, options: Mapping[str, Any], accepted: Sequence[str]) -> None:
