@@ -179,3 +179,10 @@ def test_variables_of_a_static_program_can_be_made_contiguous():
             assert p.static.data("x", [None, 4])[:, 1:].contiguous().shape == [-1, 3]
     finally:
         p.disable_static()
+
+
+def test_a_long_chain_of_views_can_be_reshaped():
+    rest = p.zeros([2])
+    for _ in range(1500):
+        rest = rest[:]
+    assert rest.reshape([1, 2]).is_contiguous()

@@ -31,6 +31,7 @@ class Link(NamedTuple):
     put_back: Callable[[Tensor, Tensor], Tensor]  # (base, the view's new contents) -> the base's new contents
     is_tracked: bool  # whether gradients flow from the view to the base
     restride: Restride | None = None
+    strides: Shape | None = None  # once `strides_of` has worked them out
 
 
 _SAME = Link(None, lambda x: x, lambda _, new: new, False)
@@ -62,11 +63,21 @@ def _in_shape_of(base: Tensor, part: Tensor) -> Tensor:
 
 def strides_of(tensor: Tensor) -> Shape:
     """The strides that `tensor` would have if all but views were row-major. They decide what shares writes."""
-    spec, link = tensor._value.spec, tensor._link
-    if link is not None and (base := base_of(link)) is not None and base._value.spec.dtype is spec.dtype:
-        layout = base._value.spec.shape, strides_of(base)
-        if strides := _reshaped_strides(*(link.restride(*layout) if link.restride else layout), spec.shape):
-            return strides
+    chain = []  # a loop, and each view remembers its strides, since `rest = rest[n:]` makes long chains
+    while (link := tensor._link) is not None and link.strides is None and (base := base_of(link)) is not None:
+        chain.append(tensor)
+        tensor = base
+    spec = tensor._value.spec
+    strides = (link and link.strides) or _row_major(spec)
+    for child in reversed(chain):
+        link, layout, dtype, spec = child._link, (spec.shape, strides), spec.dtype, child._value.spec
+        layout = link.restride(*layout) if link.restride else layout
+        strides = (dtype is spec.dtype and _reshaped_strides(*layout, spec.shape)) or _row_major(spec)
+        child._link = link._replace(strides=strides)
+    return strides
+
+
+def _row_major(spec: Spec) -> Shape:
     return (spec if spec.is_row_major else Spec(spec.shape, spec.dtype)).strides
 
 
@@ -90,10 +101,9 @@ def detach(base: Tensor) -> Tensor:
     # A view on the tape may be dropped, as in `w[0].detach()`, so the link passes it by.
     while owner._node is not None and owner._link is not None and (parent := base_of(owner._link)) is not None:
         owner, link = parent, _chained(owner._link, link)
-    layout = None if owner is base else (base._value.spec.shape, strides_of(base))
-    restride = None if layout is None else lambda *_: layout
+    strides = None if owner is base else strides_of(base)
     held = owner if owner._node is None else weakref.ref(owner)
-    return _linked(wrap(base._value), owner, Link(held, link.derive, link.put_back, False, restride))
+    return _linked(wrap(base._value), owner, Link(held, link.derive, link.put_back, False, None, strides))
 
 
 def base_of(link: Link) -> Any:
