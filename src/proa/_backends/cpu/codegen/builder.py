@@ -172,9 +172,9 @@ class Builder:
         name = f"llvm.masked.{'scatter' if address.type.lanes else 'store'}.{type.suffix}.{address.type.suffix}"
         self.call(name, None, value, address, self.value(type.itemsize, I32), mask)
 
-    def prefetch(self, address: Val, *, level: int = 1) -> None:
+    def prefetch(self, address: Val, *, to_write: bool = False) -> None:
         """Ask for a cache line. It never faults, whatever the address."""
-        self.call("llvm.prefetch.p0", None, address, *(self.value(n, I32) for n in (0, 4 - level, 1)))
+        self.call("llvm.prefetch.p0", None, address, *(self.value(n, I32) for n in (int(to_write), 3, 1)))
 
     # Control flow
 

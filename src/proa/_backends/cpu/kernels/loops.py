@@ -132,7 +132,10 @@ class _Loop:
         for index in terms + [i for _, i, _ in stores]:
             self.value(index, known, column, mask)
         for j, index, access in stores:
-            elements.store(self.code, self.steps[index].dtype, self.place(f"y{j}", access, column), known[index], mask)
+            place = self.place(f"y{j}", access, column)
+            if access == "unit" and mask is None:
+                self.code.prefetch(place + 2048, to_write=True)  # Another core may hold the line.
+            elements.store(self.code, self.steps[index].dtype, place, known[index], mask)
         return known
 
     def along_row(self, width: Val) -> None:

@@ -105,6 +105,8 @@ def _follows(chain: Chain, nest: Nest, views: list[View]) -> tuple[str, list[Run
     )
     if len(_runs(rows, nest.shape, views)) > 1 or columns == 1:
         return None
+    if not reduced and len(nest.stores) > 2:  # An optimizer's state stays with one core only in a loop of its own.
+        return None
     outer = [[axis] for axis in chain.batch]
     if not reduced:
         return "", outer, rows, [chain.column]
