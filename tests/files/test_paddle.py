@@ -120,6 +120,18 @@ def test_arrays_in_a_plain_pickle_become_tensors(protocol):
     assert (loaded["a"].dtype, loaded["a"].tolist(), loaded["b"][0].dtype) == (proa.float32, array.tolist(), proa.int32)
 
 
+@pytest.mark.parametrize("protocol", [3, 4])
+def test_large_arrays_that_are_read_in_place(protocol):
+    array = np.asfortranarray(np.arange(1 << 20, dtype=">f4").reshape(4, -1))
+    data = pickle.dumps([array, array, array.tobytes()], protocol)
+    first, second, plain = proa.load(io.BytesIO(data), return_numpy=True)
+    assert (first is second, first.flags.writeable, plain == array.tobytes()) == (True, True, True)
+    np.testing.assert_array_equal(first, array)
+    np.testing.assert_array_equal(proa.load(io.BytesIO(data))[1].numpy(), array)
+    with pytest.raises(ValueError, match="cut short"):
+        proa.load(io.BytesIO(data[: 1 << 21]))
+
+
 def test_safetensors_both_ways_with_the_library(tmp_path):
     arrays = {"odd": np.arange(3, dtype="int8"), "wide": np.arange(6.0).reshape(2, 3).T, "none": np.ones((0, 2), "f4")}
     proa.save(arrays, tmp_path / "ours.safetensors")

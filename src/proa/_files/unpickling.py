@@ -9,7 +9,7 @@ import pkgutil
 import re
 import struct
 from collections.abc import Callable, Iterable
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ OnTensor = Callable[[str | None, np.ndarray], Any]
 # The unpickler that is written in Python: the one in C allocates whatever a length or a memo index asks for.
 _Base: Any = pickle._Unpickler
 _PLAIN_DTYPE = re.compile(r"[biufcSUO][0-9]{1,9}")
+_LARGE = 4 << 20  # From here NumPy asks for huge pages, which are much quicker to fill than those of `bytes`.
 _OLD_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 
@@ -30,11 +31,21 @@ class _Bounded:
     def __init__(self, file: IO[bytes], left: int) -> None:
         self.file, self.left = file, left
 
-    def read(self, size: int) -> bytes:
+    def _spend(self, size: int) -> None:
         if not 0 <= size <= self.left:
             raise FormatError(f"it is cut short or damaged: it asks for {size:,} bytes where {self.left:,} are left")
         self.left -= size
+
+    def read(self, size: int) -> bytes:
+        self._spend(size)
         return self.file.read(size)
+
+    def read_array(self, size: int) -> np.ndarray:
+        self._spend(size)
+        array = np.empty(size, np.uint8)
+        if self.file.readinto(array.data) != size:  # type: ignore[attr-defined]
+            raise FormatError("it was cut short while it was read")
+        return array
 
     def readline(self) -> bytes:
         line = self.file.readline(min(self.left, 1 << 16))
@@ -42,6 +53,12 @@ class _Bounded:
         if not line.endswith(b"\n"):
             raise FormatError("it is cut short or damaged: a line has no end")
         return line
+
+
+class _Elements(NamedTuple):
+    """The bytes of a large array."""
+
+    array: np.ndarray
 
 
 def _as_bytes(data: Any) -> bytes | bytearray:
@@ -109,7 +126,7 @@ class _Unpickler(_Base):
 
     def __init__(self, file: _Bounded, allow: Iterable[Any], encoding: str, on_tensor: OnTensor) -> None:
         super().__init__(file, encoding=encoding)
-        self.on_tensor = on_tensor
+        self.source, self.on_tensor = file, on_tensor
         self.allowed = {_qualified(entry): entry for entry in allow}
         self.unfinished: dict[int, Any] = {}  # arrays and dtypes that await their state
         self.tuples: dict[int, tuple[Any, int, int]] = {}  # each nested one, with its depth and its items in all
@@ -169,12 +186,30 @@ class _Unpickler(_Base):
         elif isinstance(target, np.dtype):
             # Of the state only the byte order is believed: its flags could pass bytes off as objects.
             target.__setstate__(target.newbyteorder(_text(state[1])).__reduce__()[2])  # type: ignore[attr-defined,arg-type]
+        elif type(state[4]) is _Elements:
+            self._adopt(target, *state[1:])
         else:
             _, shape, dtype, is_column_major, data = state
             data = list.copy(data) if dtype.hasobject else bytes(_as_bytes(data))
             _check_array(shape, dtype, len(data), 1 if dtype.hasobject else dtype.itemsize)
             target.__setstate__((1, shape, dtype, bool(is_column_major), data))
         self.stack.pop()
+
+    def load_binbytes(self) -> None:
+        (size,) = struct.unpack("<I", self.read(4))
+        frame = self._unframer.current_frame
+        is_direct = size >= _LARGE and hasattr(self.source.file, "readinto")
+        is_direct = is_direct and (frame is None or frame.tell() == len(frame.getbuffer()))
+        ends_array_state = len(self.stack) == 4 and self.metastack and id(self.metastack[-1][-1]) in self.unfinished
+        self.append(_Elements(self.source.read_array(size)) if is_direct and ends_array_state else self.read(size))
+
+    def _adopt(self, target: np.ndarray, shape: Any, dtype: Any, is_column_major: Any, data: _Elements) -> None:
+        """Put an array over `data` wherever the empty `target` is, since `__setstate__` takes only bytes."""
+        _check_array(shape, dtype, data.array.size, dtype.itemsize)
+        array = np.frombuffer(data.array, dtype).reshape(shape, order="F" if is_column_major else "C")
+        self.stack[-2] = array
+        if (key := next((key for key in reversed(self.memo) if self.memo[key] is target), None)) is not None:
+            self.memo[key] = array
 
     def _is_made_by_allowed(self, target: Any) -> bool:
         """True of any instance that the built-in list cannot have made."""
@@ -196,6 +231,7 @@ class _Unpickler(_Base):
             self.tuples[id(made)] = made, depth, items
 
     dispatch[pickle.BUILD[0]] = load_build
+    dispatch[pickle.BINBYTES[0]] = load_binbytes
     dispatch[pickle.BYTEARRAY8[0]] = load_bytearray8
 
 
