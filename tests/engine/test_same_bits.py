@@ -130,3 +130,22 @@ def test_random_graphs_with_views_writes_and_reads(seed):
             other_values, other_grads = run_in_proa(seed)
         for actual, expected in zip(other_values + other_grads, values + grads, strict=True):
             support.assert_same_bits(actual, expected, f"{mode}, {count} threads, width {lanes}")
+
+
+@pytest.mark.parametrize("width", [3, 6, 20, 50])
+def test_many_narrow_rows(width):
+    """These are folded into wide rows, beside a product, a row vector, a column vector and a slice."""
+    arrays = [np.random.randn(*shape).astype(np.float32) for shape in [(2064, 9), (9, width), (width,), (2064, 1)]]
+
+    def results(x, w, row, column):
+        y = x @ w + row
+        return [y, y.sum(0), (y * column).sum(0), (x @ w)[::-1].max(0), (x[:, :3] + 1).sum(0)]
+
+    runs = []
+    for mode, lanes in zip(support.MODES, support.WIDTHS):
+        with support.mode(mode), support.vector_width(lanes):
+            runs.append([result.numpy() for result in results(*map(proa.to_tensor, arrays))])
+    for expected, first, *others in zip(results(*arrays), *runs):
+        support.assert_close(first, expected, 1e-5)
+        for other in others:
+            support.assert_same_bits(other, first)

@@ -7,6 +7,8 @@ multiply-adds in order of k, so tile and block sizes cannot change a bit.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from proa._backends.cpu.codegen.builder import Builder
 from proa._backends.cpu.codegen.jit import generated
 from proa._backends.cpu.codegen.values import I64, PTR, Type, Val
@@ -18,7 +20,7 @@ PACKED_A_AT, PACKED_B_AT = 64, 1 << 20  # in a thread's scratch
 
 
 @generated
-def tile(vector: Type, rows: int, vectors: int, edge: int) -> Builder:
+def tile(vector: Type, rows: int, vectors: int, edge: int, is_shallow: bool) -> Builder:
     """`rows` by `vectors` accumulators. A ragged last vector is `edge` lanes wide, with `lanes` of them in C."""
     code = Builder([PTR, PTR, PTR, I64, PTR, I64, PTR, PTR, I64, I64])
     a, a_rows, a_depth, depth, b, b_row, c, c_rows, continues, lanes = code.parameters
@@ -30,21 +32,25 @@ def tile(vector: Type, rows: int, vectors: int, edge: int) -> Builder:
         for row in range(rows):
             for v, mask in enumerate(masks):
                 totals[row][v].value = code.load(types[v], c + c_rows[row] + v * width, mask)
-    for row in range(rows):
-        for line in range(0, vectors * width, 64):
-            code.prefetch(c + c_rows[row] + line)
     starts = [a + a_rows[row] for row in range(rows)]
-    next_tile = a_rows[rows - 1] - a_rows[0] + (a_rows[min(1, rows - 1)] - a_rows[0])  # if rows are evenly spaced
-    for first in code.range(0, depth, 16):
-        for start in starts:  # Inside the inner loop, a prefetch makes LLVM spill accumulators.
-            code.prefetch(start + (a_depth[first] + next_tile))
-        for k in code.range(first, code.min(first + 16, depth)):
-            offset = a_depth[k]
-            panel = [code.load(type, b + k * b_row + v * width) for v, type in enumerate(types)]
-            for start, row_totals in zip(starts, totals):
-                factor = code.load(Type(vector.element), start + offset)
-                for total, column in zip(row_totals, panel):
-                    total.value = code.fma(column, factor, total.value)
+
+    def depth_with_prefetching() -> Iterator[Val]:
+        for row in range(rows):
+            for line in range(0, vectors * width, 64):
+                code.prefetch(c + c_rows[row] + line)
+        next_tile = a_rows[rows - 1] - a_rows[0] + (a_rows[min(1, rows - 1)] - a_rows[0])  # if rows are evenly spaced
+        for first in code.range(0, depth, 16):
+            for start in starts:  # Inside the inner loop, a prefetch makes LLVM spill accumulators.
+                code.prefetch(start + (a_depth[first] + next_tile))
+            yield from code.range(first, code.min(first + 16, depth))
+
+    for k in code.range(depth) if is_shallow else depth_with_prefetching():
+        offset = a_depth[k]
+        panel = [code.load(type, b + k * b_row + v * width) for v, type in enumerate(types)]
+        for start, row_totals in zip(starts, totals):
+            factor = code.load(Type(vector.element), start + offset)
+            for total, column in zip(row_totals, panel):
+                total.value = code.fma(column, factor, total.value)
     for row in range(rows):
         start = c + c_rows[row]
         for v, mask in enumerate(masks):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from proa._backends.cpu.lowering.context import Context
 
 ROW_CHUNK = 8192  # of a long row. Like STRIP for columns, it fixes the order of a sum and must never change.
+_NARROW, _MANY_ROWS = 56, 1024  # These too fix the order of sums.
 _BLOCK = 16384  # elements
 _WORTH_SHARING = 150_000  # elements times instructions
 
@@ -129,8 +130,68 @@ def _blocks(reduces: str, outer: int, rows: int, columns: int) -> tuple[int, int
     return max(1, size // column_block), column_block
 
 
+def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
+    """Launch a loop over many narrow rows as one over fewer rows that fill whole vectors, if its shape allows.
+
+    That changes the order of a sum down the columns, so for those nothing but the shape may decide.
+    """
+    *axes, column = [axis for axis in nest.order if nest.shape[axis] > 1] or [0]
+    width, rows = nest.shape[column] if axes else 0, math.prod([nest.shape[axis] for axis in axes])
+    fold = 16 // math.gcd(width, 16)
+    is_summed = [axis for axis in nest.order if axis in nest.axes and nest.shape[axis] > 1]
+    if fold == 1 or width > _NARROW or rows < _MANY_ROWS or rows % fold or is_summed not in ([], axes):
+        return None
+
+    def is_dense(view: View) -> bool:
+        return view.is_dense([*axes, column])
+
+    def is_one_row(view: View) -> bool:
+        return not any(view.strides[axis] for axis in axes)
+
+    results = [view for _, view in nest.stores if view.shape == nest.shape]
+    views = [*nest.inputs.values(), *results]
+    if not all(map(is_dense, results)) or not (is_summed or all(is_dense(view) or is_one_row(view) for view in views)):
+        assert not is_summed, "a fused result is dense"
+        return None
+    shape, start = (rows // fold, fold * width), len(context.commands)
+    if chain and (chain.column_block < width or [axis for axis in chain.rows if nest.shape[axis] > 1] != axes):
+        chain = None
+    wide = Nest(shape, (0, 1), nest.steps, {}, [], (0,) if is_summed else ())
+    for index, view in nest.inputs.items():
+        if is_one_row(view):
+            if view.strides[column]:
+                view = context.copied(view.restrided([fold, width], [0, view.strides[column]]))
+                wide.inputs[index] = view.restrided(shape, [0, 1])
+            else:
+                wide.inputs[index] = view.restrided(shape, [0, 0])
+        else:
+            chain = chain if is_dense(view) else None
+            wide.inputs[index] = (view if is_dense(view) else context.copied(view, nest.order)).restrided(
+                shape, [shape[1], 1]
+            )
+    sums = []
+    for index, view in nest.stores:
+        if view.shape == nest.shape:
+            wide.stores.append((index, view.restrided(shape, [shape[1], 1])))
+        else:
+            partial = context.empty([fold, width], view.dtype)
+            wide.stores.append((index, partial.restrided([1, shape[1]], [0, 1])))
+            sums.append((nest.steps[index].name, partial, view.restrided([1, width], [0, view.strides[column]])))
+    if chain:
+        context.commands.append(context.commands.pop(start - 1))  # The product now waits for the widened rows.
+        chain = Chain(chain.launch, [], [0], 1, shape[1])
+    launch = _emit(context, wide, chain, "", STRIP // fold)
+    if sums:
+        reduce(context, 0, *sums)
+    return launch
+
+
 def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "") -> Launch:
     """Launch the loop, and what its partial results need. With `chain`, let that product run it if it can."""
+    return (None if part else _folded(context, nest, chain)) or _emit(context, nest, chain, part, STRIP)
+
+
+def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: int) -> Launch:
     shape, inputs = nest.shape, dict(nest.inputs)
     reduced_run = [axis for axis in nest.order if axis in nest.axes and shape[axis] > 1]
     for index, view in inputs.items():
@@ -146,9 +207,10 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
 
     sizes, rows, columns = [length(run) for run in outer], length(row_run), length(column_run)
     if followed and chain:
-        row_block, column_block = STRIP, chain.column_block
+        row_block, column_block = strip, chain.column_block
     else:
         row_block, column_block = _blocks(reduces, math.prod(sizes), rows, columns)
+        row_block = strip if reduces == "columns" else row_block
     row_blocks, column_blocks = -(-rows // row_block), -(-columns // column_block)
     arguments: dict[str, Any] = {f"outer{axis}": size for axis, size in enumerate(sizes)}
     arguments |= {"rows": rows, "row_block": row_block, "row_blocks": row_blocks}

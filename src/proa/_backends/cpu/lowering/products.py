@@ -30,6 +30,7 @@ class Tiling(NamedTuple):
     vector: Type
     rows: int
     vectors: int
+    is_shallow: bool  # a tile is over so soon that prefetching would cost more than it saves
 
     @property
     def columns(self) -> int:
@@ -73,16 +74,18 @@ def _is_consecutive(view: View, axes: slice, lanes: int) -> bool:
     return bool(runs) and runs[-1][1] == 1 and (len(runs) == 1 or runs[-1][0] % lanes == 0)
 
 
-def _tiling(dtype: DType, columns: int) -> Tiling:
+def _tiling(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
     target, element = host.target(), elements.in_memory(dtype)
     lanes = target.vector_bytes // max(dtype.itemsize, 4)
     if 2 * columns <= lanes and target.vector_bytes > 16:
         lanes //= 2
-    needed = _ceil(columns, lanes)
+    needed, is_shallow = _ceil(columns, lanes), columns <= (32 if depth <= 32 else 16)
     if target.registers < 32:
-        return Tiling(Type(element.element, lanes), 6 if needed > 1 else 8, min(needed, 2))
+        return Tiling(Type(element.element, lanes), 6 if needed > 1 else 8, min(needed, 2), is_shallow)
     vectors = min(needed, 3 if needed in (5, 6, 9) else 4)
-    return Tiling(Type(element.element, lanes), 6 if vectors == 4 else 8, vectors)
+    # A last tile of one row takes as long as a whole one, so narrow tiles stretch to take that row in.
+    height = 6 if vectors == 4 else 9 if vectors < 3 and 8 < rows < STRIP and rows % 8 == 1 else 8
+    return Tiling(Type(element.element, lanes), height, vectors, is_shallow)
 
 
 @functools.lru_cache(1024)
@@ -100,7 +103,7 @@ def _tile_table(
 
     return np.array(
         [
-            tiles.tile(tiling.vector, height, _ceil(width, lanes), edge(width % lanes)).address
+            tiles.tile(tiling.vector, height, _ceil(width, lanes), edge(width % lanes), tiling.is_shallow).address
             if height and width
             else 0
             for height in heights
@@ -175,7 +178,7 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         partials = context.empty([parts, *c.shape], dtype)
         out = partials.restrided(c.shape, partials.strides[1:])
 
-    tiling, threads = _tiling(dtype, columns), host.thread_count()
+    tiling, threads = _tiling(dtype, rows, columns, depth), host.thread_count()
     lanes, itemsize = tiling.vector.lanes, dtype.itemsize
     if batches * rows * _ceil(columns, lanes) * depth < _WORTH_SHARING:
         threads = 1
