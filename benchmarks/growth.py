@@ -101,7 +101,7 @@ if __name__ == "__main__":
             print(f"| {name} | {' | '.join(f'{ratio:.1f}' for ratio in ratios)} |", flush=True)
     if "size" not in sys.argv:
         print(f"\n| Most MB in each {STEPS // 5:,} steps | 1 | 2 | 3 | 4 | 5 |\n|---|---|---|---|---|---|")
-        for lengths in (1, 2_000):
+        for label, lengths in [("One shape", 1), ("2,000 shapes", 2_000)]:
             print(
                 f"| {lengths:,} shapes | {' | '.join(f'{mb:.0f}' for mb in apart(over_steps, lengths))} |", flush=True
             )
