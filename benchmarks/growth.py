@@ -102,6 +102,4 @@ if __name__ == "__main__":
     if "size" not in sys.argv:
         print(f"\n| Most MB in each {STEPS // 5:,} steps | 1 | 2 | 3 | 4 | 5 |\n|---|---|---|---|---|---|")
         for label, lengths in [("One shape", 1), ("2,000 shapes", 2_000)]:
-            print(
-                f"| {lengths:,} shapes | {' | '.join(f'{mb:.0f}' for mb in apart(over_steps, lengths))} |", flush=True
-            )
+            print(f"| {label} | {' | '.join(f'{mb:.0f}' for mb in apart(over_steps, lengths))} |", flush=True)
