@@ -54,7 +54,7 @@ class Type(NamedTuple):
         return f"splat ({self.element} {text})" if self.lanes else text
 
 
-I1, I8, I32, I64, F32, F64, PTR = map(Type, ("i1", "i8", "i32", "i64", "float", "double", "ptr"))
+I32, I64, F32, PTR = map(Type, ("i32", "i64", "float", "ptr"))
 
 
 def _binary(on_floats: str | None, on_integers: str | None, *, swap: bool = False) -> Any:
@@ -104,7 +104,7 @@ class Val:
     __lt__, __le__ = _binary("fcmp olt", "icmp slt"), _binary("fcmp ole", "icmp sle")
     __gt__, __ge__ = _binary("fcmp ogt", "icmp sgt"), _binary("fcmp oge", "icmp sge")
     eq, ne = _binary("fcmp oeq", "icmp eq"), _binary("fcmp une", "icmp ne")
-    below, not_above = _binary(None, "icmp ult"), _binary(None, "icmp ule")  # unsigned
+    below = _binary(None, "icmp ult")  # unsigned
     signed_div, signed_rem = _binary(None, "sdiv"), _binary("frem", "srem")
     signed_shift = _binary(None, "ashr")
 
