@@ -36,17 +36,14 @@ newaxis = None
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
-    "base", "framework", "pir_utils",
-    "io",
-    "onnx",
-    "vision",
-    "amp",
-    "callbacks", "hapi", "metric",
-    "autograd", "compat", "device", "jit", "linalg", "nn", "optimizer", "regularizer", "static", "utils", "version",
+    "amp", "autograd", "base", "callbacks", "compat", "device", "distributed", "distribution", "fft", "framework",
+    "hapi", "io", "jit", "linalg", "metric", "nn", "onnx", "optimizer", "pir_utils", "regularizer", "signal", "static",
+    "utils", "version", "vision",
 )  # fmt: skip
 _LATE_NAMES = {
     "enable_static": "static._mode",
     "Model": "hapi",
+    "DataParallel": "distributed",
     "flops": "hapi",
     "summary": "hapi",
     "batch": "io._readers",
@@ -74,6 +71,8 @@ __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 def __getattr__(name: str) -> _Any:
     if name in _SUBPACKAGES or name == "_C_ops":
         return _importlib.import_module(f"proa.{name}")
+    if name == "fluid":  # in no list, because importing it changes the defaults
+        return _importlib.import_module("proa.compat.fluid")
     if name not in _LATE_NAMES:
         raise AttributeError(f"module 'proa' has no attribute {name!r}", name=name)
     globals()[name] = found = getattr(_importlib.import_module(f"proa.{_LATE_NAMES[name]}"), name)

@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 
 # Each name stands for a package of proa with all that is below it. The longest match wins.
-ALIASES = {"paddle": "proa"}
+ALIASES = {"paddle": "proa", "paddle.fluid": "proa.compat.fluid", "mindspore": "proa.compat.mindspore"}
 
 
 def _real_name(name: str) -> str | None:
@@ -53,6 +53,8 @@ class AliasFinder:
         package = importlib.util.find_spec("proa")
         if package is None or package.origin is None:  # Another Python, which keeps whatever Paddle it has.
             return None
+        if "." in name:  # A package makes its views, which have no files, as it is imported.
+            importlib.import_module(real_name.rpartition(".")[0])
         real = importlib.util.find_spec(real_name)
         if real is None:
             # A program that only asks, through `importlib.util.find_spec`, expects None.

@@ -25,7 +25,7 @@ from proa.static._variable import Variable
 from proa.tensor import flatten
 
 # Every public function of these modules is recorded, and every method of `Tensor`.
-_MODULES = ("tensor", "nn.functional")
+_MODULES = ("tensor", "nn.functional", "linalg", "fft", "signal", "vision.ops")
 _MORE = ("metric:accuracy", "autograd:PyLayer.apply")
 # These do not compute tensors, or must read a value, which a variable refuses.
 _LEFT_ALONE = """

@@ -9,8 +9,10 @@ from proa._core.methods import attach
 from proa._core.tensor import Tensor
 from proa.tensor import (
     _binary,
+    _complex,
     _creation,
     _elementwise,
+    _factorizations,
     _inplace,
     _joining,
     _lookup,
@@ -24,8 +26,10 @@ from proa.tensor import (
     _types,
 )
 from proa.tensor._binary import *
+from proa.tensor._complex import *
 from proa.tensor._creation import *
 from proa.tensor._elementwise import *
+from proa.tensor._factorizations import *
 from proa.tensor._inplace import *
 from proa.tensor._joining import *
 from proa.tensor._lookup import *
@@ -38,7 +42,10 @@ from proa.tensor._shapes import *
 from proa.tensor._sorting import *
 from proa.tensor._types import *
 
-_WITH_METHODS = (_binary, _elementwise, _inplace, _joining, _lookup, _norms, _products, _reductions, _shapes, _sorting)
+_WITH_METHODS = (
+    _binary, _complex, _elementwise, _factorizations, _inplace, _joining, _lookup, _norms, _products, _reductions,
+    _shapes, _sorting,
+)  # fmt: skip
 _NOT_METHODS = {
     "add_n", "assign", "broadcast_shape", "broadcast_tensors", "cat", "concat", "einsum", "hstack", "multi_dot",
     "scatter_nd", "shape", "stack", "vstack",

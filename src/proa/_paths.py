@@ -1,0 +1,45 @@
+"""Second paths to public names, such as `nn.layer.conv.Conv2D`, which mirror the original's files and not proa's."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Mapping
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+class View(ModuleType):
+    """A module with no code of its own, which finds each name in the first of its sources that has it."""
+
+    def __init__(self, name: str, sources: list[str]) -> None:
+        super().__init__(name)
+        self.__spec__ = ModuleSpec(name, None, is_package=True)
+        self.__path__ = []
+        self._sources = sources
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return [each for source in self._sources for each in getattr(importlib.import_module(source), name, ())]
+        if not name.startswith("__"):  # Tools that scan `sys.modules` must not set off imports.
+            for source in self._sources:
+                if hasattr(module := importlib.import_module(source), name):
+                    return getattr(module, name)
+        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}", name=name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*vars(self), *self.__all__})
+
+
+def provide(package: str, table: Mapping[str, str]) -> None:
+    """Add views below `package`. Each row maps paths, parents first, to the modules that hold their names:
+
+    provide(__name__, {"layer layer.conv layer.norm": "proa.nn proa.nn._norm"})
+    """
+    for paths, sources in table.items():
+        for path in paths.split():
+            name = f"{package}.{path}"
+            view = sys.modules[name] = View(name, sources.split())
+            parent, _, last = name.rpartition(".")
+            vars(sys.modules[parent]).setdefault(last, view)  # A function of the same name wins, as in the original.

@@ -1,0 +1,3 @@
+"""Training in several processes."""
+
+__all__: list[str] = []

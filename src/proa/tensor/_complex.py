@@ -1,0 +1,3 @@
+"""Complex numbers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Operations for detection."""
+
+__all__: list[str] = []
