@@ -24,6 +24,7 @@ class Target(NamedTuple):
     registers: int
     has_fma: bool
     has_float16: bool  # whether it converts to and from float16 in hardware
+    has_masks: bool  # whether a masked store is as quick as a plain one; AVX2's takes some 40 steps on AMD
 
 
 @functools.cache
@@ -45,6 +46,7 @@ def target() -> Target:
         registers=16 if is_x86 and not features.get("avx512bw") else 32,
         has_fma=bool(features.get("fma")) or not is_x86,
         has_float16=bool(features.get("f16c")) or not is_x86,
+        has_masks=bool(features.get("avx512bw")),
     )
 
 

@@ -43,6 +43,7 @@ class Builder:
         self._lines: list[str] = []
         self._declarations: dict[str, None] = {}
         self._count = 0
+        self._prefixes: dict[str, Val] = {}  # how many lanes each mask from `first_lanes` has
 
     def source(self, name: str) -> str:
         bits = self.target.vector_bytes * 8
@@ -151,7 +152,9 @@ class Builder:
     def first_lanes(self, count: Val, lanes: int) -> Val:
         """A mask of the first `count` lanes; `count` may be outside [0, lanes]."""
         clamped = self.max(self.min(count, lanes), 0).resize("i32")
-        return self.lane_numbers(Type("i32", lanes)) < clamped
+        mask = self.lane_numbers(Type("i32", lanes)) < clamped
+        self._prefixes[mask.name] = clamped
+        return mask
 
     # Memory
 
@@ -168,9 +171,26 @@ class Builder:
         if mask is None and not address.type.lanes:
             self.statement(f"store {value}, {address}, align {type.itemsize}")
             return
+        if mask is not None and mask.name in self._prefixes and not address.type.lanes and not self.target.has_masks:
+            self._store_in_pieces(address, value, self._prefixes[mask.name])
+            return
         mask = self.value(1, type.of("i1")) if mask is None else mask
         name = f"llvm.masked.{'scatter' if address.type.lanes else 'store'}.{type.suffix}.{address.type.suffix}"
         self.call(name, None, value, address, self.value(type.itemsize, I32), mask)
+
+    def _store_in_pieces(self, address: Val, value: Val, count: Val) -> None:
+        """The first `count` lanes, by one plain store for each bit of `count`."""
+        size, place = value.type.lanes, self.variable(address)
+        with self.when(count.eq(size)):
+            self.store(address, value)
+        while size := size // 2:
+            low = value.shuffle(value, range(size))
+            rest = self.variable(low)
+            with self.when((count & size).ne(0)):
+                self.store(place.value, low)
+                place.value += size * value.type.itemsize
+                rest.value = value.shuffle(value, range(size, 2 * size))
+            value = rest.value
 
     def prefetch(self, address: Val, *, to_write: bool = False) -> None:
         """Ask for a cache line. It never faults, whatever the address."""

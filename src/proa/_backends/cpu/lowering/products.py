@@ -79,12 +79,12 @@ def _tiling(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
     lanes = target.vector_bytes // max(dtype.itemsize, 4)
     if 2 * columns <= lanes and target.vector_bytes > 16:
         lanes //= 2
-    needed, is_shallow = _ceil(columns, lanes), columns <= (32 if depth <= 32 else 16)
-    if target.registers < 32:
-        return Tiling(Type(element.element, lanes), 6 if needed > 1 else 8, min(needed, 2), is_shallow)
-    vectors = min(needed, 3 if needed in (5, 6, 9) else 4)
+    needed, is_cached = _ceil(columns, lanes), rows * columns * dtype.itemsize <= 2 * host.l2_bytes()
+    is_shallow = columns <= 16 or (depth <= 32 and (columns <= 32 or is_cached))
+    widest = 2 if target.registers < 32 else 4
+    vectors = min(needed, 3 if needed in (5, 6, 9) else 4, widest)
     # A last tile of one row takes as long as a whole one, so narrow tiles stretch to take that row in.
-    height = 6 if vectors == 4 else 9 if vectors < 3 and 8 < rows < STRIP and rows % 8 == 1 else 8
+    height = 6 if vectors == widest else 9 if 2 * vectors <= widest and 8 < rows < STRIP and rows % 8 == 1 else 8
     return Tiling(Type(element.element, lanes), height, vectors, is_shallow)
 
 
