@@ -2,6 +2,7 @@
 # ruff: noqa: F403
 
 import importlib as _importlib
+import sys as _sys
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
@@ -10,7 +11,6 @@ from proa._core.tensor import Tensor
 from proa._ir.dtypes import DType as dtype
 from proa._ir.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
 from proa._ir.dtypes import bool_ as bool
-from proa._version import __version__ as __version__
 from proa.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from proa.device import (
     CPUPlace,
@@ -71,6 +71,12 @@ __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 def __getattr__(name: str) -> _Any:
     if name in _SUBPACKAGES or name == "_C_ops":
         return _importlib.import_module(f"proa.{name}")
+    if name == "__version__":  # that of the release which proa follows, once it stands in for Paddle
+        if _sys.modules.get("paddle") is _sys.modules[__name__]:
+            return _importlib.import_module("proa.version").full_version
+        return _importlib.import_module("proa._version").__version__
+    if name == "__git_commit__":
+        return _importlib.import_module("proa.version").commit
     if name == "fluid":  # in no list, because importing it changes the defaults
         return _importlib.import_module("proa.compat.fluid")
     if name not in _LATE_NAMES:

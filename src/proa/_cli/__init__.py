@@ -14,24 +14,44 @@ _DEFAULT_TRACE = "proa-trace.json"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    if argv[:1] == ["launch"]:  # which has a parser of its own
+        from proa.distributed import _launcher
+
+        return _launcher.main(argv[1:])
+
     # With abbreviations, an option meant for the script could be rejected as ambiguous.
-    parser = argparse.ArgumentParser(prog="proa", description="Run PaddlePaddle programs on proa.", allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        prog="proa", description="Run PaddlePaddle and MindSpore programs on proa.", allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=f"proa {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     run = commands.add_parser(
         "run",
-        help="run a script or a module, with `import paddle` giving proa",
-        description="Run a program as `python` does, with `import paddle` giving proa, in child processes too.",
-        usage="proa run [--profile] [--trace FILE] [--check-numerics] (SCRIPT | -m MODULE) [ARG ...]",
+        help="run a script or a module, with `import paddle` and `import mindspore` giving proa",
+        description="Run a program as `python` does, with `paddle` and `mindspore` being proa, in child processes too.",
+        usage="proa run [--as RELEASE] [--profile] [--trace FILE] [--check-numerics] (SCRIPT | -m MODULE) [ARG ...]",
         allow_abbrev=False,
     )
+    about = "the release that the program was written for, such as paddle==2.4 or mindspore==2.0; may be repeated"
+    run.add_argument("--as", dest="releases", action="append", default=[], metavar="RELEASE", help=about)
     run.add_argument("--profile", action="store_true", help="at the end, show where the time went and write a trace")
     run.add_argument("--trace", metavar="FILE", help=f"profile, and write the trace here (default: {_DEFAULT_TRACE})")
     run.add_argument("--check-numerics", action="store_true", help="stop at the first op that makes a NaN or infinity")
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
     run.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its own arguments")
     run.set_defaults(command=_run, parser=run)
+
+    commands.add_parser("launch", help="run a program in several processes that train together")
+
+    check = commands.add_parser(
+        "check",
+        help="list the names that a project uses and proa lacks, without running it",
+        description="List the names and keywords that a project uses and proa lacks. The status is 1 if there are any.",
+    )
+    check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, a notebook or a folder")
+    check.set_defaults(command=_check)
 
     info = commands.add_parser("info", help="show the CPU, vector width, threads, devices and kernel cache")
     info.set_defaults(command=_info)
@@ -51,12 +71,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
+    from proa import _release
     from proa._cli import launch
     from proa._core import numerics
 
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         options.parser.error("name a script, or a module with -m")
+    for release in options.releases:
+        try:
+            _release.state(release)
+        except ValueError as error:
+            options.parser.error(f"--as: {error}")
     if options.check_numerics:
         os.environ[numerics.FLAG] = "1"  # for child processes
         numerics.switch(True)
@@ -66,6 +92,12 @@ def _run(options: argparse.Namespace) -> int:
 
             stack.enter_context(profiled(_DEFAULT_TRACE if options.trace is None else options.trace))
         return launch.run(program[0], program[1:], is_module=options.is_module)
+
+
+def _check(options: argparse.Namespace) -> int:
+    from proa._cli import check
+
+    return check.main(options.paths)
 
 
 def _files(options: argparse.Namespace) -> int:

@@ -11,13 +11,20 @@ from types import CodeType, ModuleType
 
 # Each name stands for a package of proa with all that is below it. The longest match wins.
 ALIASES = {"paddle": "proa", "paddle.fluid": "proa.compat.fluid", "mindspore": "proa.compat.mindspore"}
+_DISTRIBUTIONS = {"paddlepaddle": "paddle", "mindspore": "mindspore"}
 
 
-def _real_name(name: str) -> str | None:
+def real_name_of(name: str) -> str | None:
     alias = name
     while alias and alias not in ALIASES:
         alias = alias.rpartition(".")[0]
     return ALIASES[alias] + name[len(alias) :] if alias else None
+
+
+def _has_proa() -> bool:
+    """False in another Python, which keeps whatever Paddle it has."""
+    package = importlib.util.find_spec("proa")
+    return package is not None and package.origin is not None
 
 
 class AliasLoader:
@@ -30,8 +37,10 @@ class AliasLoader:
         # Returning the real module would have its `__spec__` overwritten, so a placeholder is made instead.
         # The slow import happens here, before other threads can see that placeholder.
         module = importlib.import_module(self.real.name)
-        if spec.name == "paddle":
-            vars(module)["__version__"] = importlib.import_module("proa.version").full_version
+        if spec.name == "paddle" and importlib.import_module("proa._release").of("paddle") < (2,):
+            if "proa.compat.fluid" not in sys.modules:  # which has set the mode already
+                importlib.import_module("proa.compat.fluid")
+                module.enable_static()
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = sys.modules[self.real.name]
@@ -47,11 +56,8 @@ class AliasFinder:
     finds_proa_aliases = True  # This file may be run twice, so the class is no proof of identity.
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        real_name = _real_name(name)
-        if real_name is None:
-            return None
-        package = importlib.util.find_spec("proa")
-        if package is None or package.origin is None:  # Another Python, which keeps whatever Paddle it has.
+        real_name = real_name_of(name)
+        if real_name is None or not _has_proa():
             return None
         if "." in name:  # A package makes its views, which have no files, as it is imported.
             importlib.import_module(real_name.rpartition(".")[0])
@@ -64,6 +70,13 @@ class AliasFinder:
         spec = ModuleSpec(name, AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
         spec.submodule_search_locations = real.submodule_search_locations
         return spec
+
+    def find_distributions(self, context: object = None) -> list[object]:
+        """For `importlib.metadata`. Only a question by name is answered, so installers see what is really there."""
+        name = str(getattr(context, "name", None)).lower()
+        if name not in _DISTRIBUTIONS or not _has_proa():
+            return []
+        return [importlib.import_module("proa.compat._distributions").StandIn(name, _DISTRIBUTIONS[name])]
 
 
 def install() -> None:

@@ -10,9 +10,10 @@ if sys.version_info >= (3, 11):  # noqa: UP036
     from importlib.machinery import SourceFileLoader
 
     # By path, because importing proa would slow down children that never use it.
-    _aliases = type(sys)("_proa_aliases")
-    SourceFileLoader(_aliases.__name__, os.path.join(os.path.dirname(_here), "_aliases.py")).exec_module(_aliases)
-    _aliases.install()
+    for _name in ("_aliases", "_legacy"):
+        _hook = type(sys)("_proa" + _name)
+        SourceFileLoader(_hook.__name__, os.path.join(os.path.dirname(_here), _name + ".py")).exec_module(_hook)
+        _hook.install()
 
 # Hand over to the sitecustomize that this one hides. If there is none, `site` ignores the ImportError.
 _this = sys.modules.pop("sitecustomize")

@@ -1,0 +1,73 @@
+"""What a dotted name of Paddle or MindSpore stands for in proa."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from proa.compat._aliases import real_name_of
+from proa.device._mode import disable_static
+
+
+class Found(NamedTuple):
+    """`name` is the part that was looked up last: all of it, or as much as ends in what is lacking."""
+
+    name: str
+    value: Any = None
+    lack: str | None = None
+
+
+def _module(name: str) -> ModuleType | None:
+    real_name = real_name_of(name) or name
+    try:
+        return importlib.import_module(real_name)
+    except ModuleNotFoundError as error:
+        if not f"{real_name}.".startswith(f"{error.name}."):
+            raise
+        return None
+
+
+@functools.cache
+def find(name: str, is_import: bool = False) -> Found:
+    """Look `name` up as attributes do, or as an `import` statement does."""
+    parent, _, last = name.rpartition(".")
+    owner = find(parent, is_import) if parent else Found("")
+    if owner.lack:
+        return owner
+    if parent and not is_import and hasattr(owner.value, last):
+        value = getattr(owner.value, last)
+    elif (value := _module(name) if not parent or isinstance(owner.value, ModuleType) else None) is None:
+        return Found(name, lack="is not a module" if parent and hasattr(owner.value, last) else "is missing")
+    reason = getattr(value, "unsupported", None) if callable(value) else None
+    return Found(name, value, f"is not available: {reason}" if isinstance(reason, str) else None)
+
+
+def exports(module: str) -> list[str]:
+    """The names that `from module import *` gives."""
+    found = find(module, True)
+    if found.lack:
+        return []
+    return list(getattr(found.value, "__all__", None) or [name for name in vars(found.value) if name[0] != "_"])
+
+
+def signature(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature | None:
+    disable_static()  # Importing fluid turns static mode on, in which the functions are diverted.
+    try:
+        return inspect.signature(function, follow_wrapped=follow_wrapped)
+    except (TypeError, ValueError):
+        return None
+
+
+def refused(function: Any, keywords: Iterable[str]) -> list[str]:
+    """Those of `keywords` that `function` certainly does not take."""
+    if (found := signature(function)) is None:
+        return []
+    parameters = found.parameters.values()
+    if any(each.kind is each.VAR_KEYWORD for each in parameters):
+        return []
+    known = {each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
+    return [keyword for keyword in keywords if keyword not in known]
