@@ -23,6 +23,7 @@ from proa.tensor import (
     _reductions,
     _shapes,
     _sorting,
+    _special,
     _types,
 )
 from proa.tensor._binary import *
@@ -40,11 +41,12 @@ from proa.tensor._random import *
 from proa.tensor._reductions import *
 from proa.tensor._shapes import *
 from proa.tensor._sorting import *
+from proa.tensor._special import *
 from proa.tensor._types import *
 
 _WITH_METHODS = (
     _binary, _complex, _elementwise, _factorizations, _inplace, _joining, _lookup, _norms, _products, _reductions,
-    _shapes, _sorting,
+    _shapes, _sorting, _special,
 )  # fmt: skip
 _NOT_METHODS = {
     "add_n", "assign", "broadcast_shape", "broadcast_tensors", "cat", "concat", "einsum", "hstack", "multi_dot",

@@ -11,6 +11,7 @@ from proa._core.checks import broadcast_shapes, check_float
 from proa._core.primitive import composite
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.elementwise import astype
+from proa._core.primitives.iterative import sample
 from proa._core.primitives.lookup import argsort, checked
 from proa._core.tensor import Tensor, scalar, wrap
 from proa._ir import dtypes
@@ -20,10 +21,12 @@ from proa._ir.spec import Shape
 from proa.device._places import resolve
 from proa.tensor._arguments import Ints, creating, creating_from_shape, dtype_or, ints, number, public
 from proa.tensor._sorting import searchsorted, topk
+from proa.tensor._types import finfo
 
 __all__ = [
     "Generator", "seed", "get_rng_state", "set_rng_state", "uniform", "rand", "randn", "standard_normal", "normal",
-    "randint", "rand_like", "randn_like", "randint_like", "randperm", "bernoulli", "multinomial",
+    "randint", "rand_like", "randn_like", "randint_like", "randperm", "bernoulli", "multinomial", "poisson",
+    "binomial", "standard_gamma", "log_normal", "manual_seed", "get_cuda_rng_state", "set_cuda_rng_state",
 ]  # fmt: skip
 
 State = tuple[int, int]  # the seed, and how many draws were made
@@ -64,6 +67,20 @@ _default._stream = random.default_stream
 def seed(seed: int) -> Generator:
     """Restart the default generator from `seed`, and return it. NumPy's and Python's generators are left alone."""
     return _default.manual_seed(int(seed))
+
+
+manual_seed = seed
+
+
+def get_cuda_rng_state() -> list[State]:
+    """The states of the GPUs' generators, of which there are none: the default generator serves every device."""
+    return []
+
+
+def set_cuda_rng_state(state_list: Sequence[State]) -> None:
+    """Restore what `get_cuda_rng_state` returned."""
+    if len(state_list):
+        raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states, but there is no GPU. Use set_rng_state.")
 
 
 def get_rng_state(device: Any = None) -> list[State]:
@@ -243,3 +260,41 @@ def multinomial(
     # Each index waits an exponential time with its weight as the rate, and the first to arrive are drawn.
     waits = -e.log1p(-rand(x.shape, dtypes.float64, generator=generator)) / weights
     return topk(waits, num_samples, largest=False).indices
+
+
+@creating
+def log_normal(mean: Any = 1.0, std: Any = 2.0, shape: Ints | None = None) -> Tensor:
+    """exp(normal(mean, std, shape))."""
+    return e.exp(normal(mean, std, shape))
+
+
+def _sizes(what: str, x: Tensor) -> Tensor:
+    """A law's parameter, off the tape and checked to be finite and at least 0."""
+    wide = astype(wrap(x._value), dtypes.float64)
+    _require(f"{what} that are negative or not finite,", (wide >= 0) & wide.isfinite())
+    return wide
+
+
+@public
+def poisson(x: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """Poisson counts with the means `x`, in its dtype. Their gradient is zero."""
+    check_float("poisson", x._value.spec)
+    counts = astype(sample(*_draw(generator), _sizes("poisson: the count of means", x), law="poisson"), x.dtype)
+    return counts if x.stop_gradient else e.where(scalar(True, dtypes.bool_), counts, x)
+
+
+@public
+def standard_gamma(x: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """Gamma numbers with the shapes `x` and scale 1. No gradient flows to `x`."""
+    check_float("standard_gamma", x._value.spec)
+    numbers = sample(*_draw(generator), _sizes("standard_gamma: the count of shapes", x), law="gamma")
+    return astype(numbers.clip(min=finfo(x.dtype).tiny), x.dtype)  # Programs take their logarithm.
+
+
+@public
+def binomial(count: Tensor, prob: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """How many of `count` trials succeed, each with probability `prob`, as int64."""
+    trials, chance = e.floor(_sizes("binomial: the count of counts", count)), astype(wrap(prob._value), dtypes.float64)
+    _require("binomial: the count of probabilities outside [0, 1],", (chance >= 0) & (chance <= 1))
+    rarer = sample(*_draw(generator), trials, e.minimum(chance, 1 - chance), law="binomial")
+    return astype(e.where(chance > 0.5, trials - rarer, rarer), dtypes.int64)
