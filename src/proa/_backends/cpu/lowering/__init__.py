@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from proa._backends.cpu.commands import Command, Entry, Storage, View
-from proa._backends.cpu.lowering import convolution, lookup, matmul, movement, scan, windows  # noqa: F401
+from proa._backends.cpu.lowering import blending, convolution, lookup, matmul, movement, scan, windows  # noqa: F401
 from proa._backends.cpu.lowering.context import Context
 from proa._backends.cpu.lowering.schedule import lower_graph
 from proa._ir.graph import Graph
