@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._core.primitives.complex_numbers import from_parts
 from proa._core.primitives.elementwise import astype
 from proa._core.tensor import Tensor, from_array, scalar
 from proa._ir import dtypes
@@ -22,9 +23,17 @@ def as_tensor(x: Any) -> Tensor:
     if isinstance(x, int | float):
         return scalar(x, _number_dtype(x, dtypes.bool_))
     array = np.array(x)
+    if array.dtype.kind == "c":
+        return from_array(array.astype(dtypes.complex_of(dtypes.default_float()).numpy))
     if array.dtype.kind not in "biuf":
         raise DTypeError(f"Expected a tensor, an array or numbers, got {type(x).__name__}: {x!r:.80}.")
     return from_array(array.astype(dtypes.default_float().numpy) if array.dtype == np.float64 else array)
+
+
+def complex_scalar(number: complex, dtype: DType) -> Tensor:
+    """`scalar` for a number that has an imaginary part."""
+    part = dtypes.real_of(dtype)
+    return from_parts(scalar(number.real, part), scalar(number.imag, part))
 
 
 def _number_dtype(number: float, beside: DType) -> DType:
@@ -51,13 +60,17 @@ def promoted(x: Any, y: Any) -> tuple[Tensor, Tensor]:
         if isinstance(y, int | float):
             dtype = _number_dtype(y, a.dtype)
             return astype(x, dtype), scalar(y, dtype)
+        if isinstance(y, complex):
+            dtype = dtypes.complex_of(a.dtype)
+            return astype(x, dtype), complex_scalar(y, dtype)
         y = as_tensor(y)
     b = y._value.spec
     if a.dtype is b.dtype:
         return x, y
     dtype = dtypes.promote(a.dtype, b.dtype)
     if a.dtype.is_float and b.dtype.is_float and bool(a.ndim) != bool(b.ndim):
-        dtype = a.dtype if a.ndim else b.dtype
+        kept = a.dtype if a.ndim else b.dtype
+        dtype = dtypes.complex_of(kept) if dtype.is_complex else kept
     return astype(x, dtype), astype(y, dtype)
 
 

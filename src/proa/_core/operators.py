@@ -19,7 +19,7 @@ from proa._ir.dtypes import float32
 Binary = Callable[[Any, Any], Tensor]
 
 _NUMBERS = (int, float, np.integer, np.floating)
-_OPERANDS = (Tensor, int, float, np.ndarray, np.generic, list, tuple)
+_OPERANDS = (Tensor, int, float, np.ndarray, np.generic, list, tuple, complex)
 
 
 def promoting(primitive: Primitive) -> Binary:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from proa._core.autograd.tape import TapeNode, port
 from proa._core.recorder import Attrs, state
@@ -13,6 +13,7 @@ from proa._core.tensor import Tensor, explain_in_caller, wrap
 from proa._core.tracing import trace
 from proa._core.value import Value
 from proa._ir.buffer import check_fits
+from proa._ir.dtypes import COMPLEX
 from proa._ir.graph import Graph, Op
 from proa._ir.spec import Spec
 
@@ -38,6 +39,7 @@ class Primitive:
     saves_outputs: tuple[int, ...] = ()
     has_many_outputs = False
     commits = False  # whether it is a whole optimizer step
+    takes_complex = False  # whether it is written for complex numbers; `complex_ops` decides for the others
     expand: Any = None
 
     def __init__(self, name: str, *, register: bool = True) -> None:
@@ -122,6 +124,12 @@ class Primitive:
 
 def _specialize(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
     op = Op(primitive, dict(attrs), specs, ())
+    gives_complex = op.attrs.get("dtype") in COMPLEX and primitive.expand is None
+    if not primitive.takes_complex and (gives_complex or any(spec.dtype.is_complex for spec in specs)):
+        from proa._core.complex_ops import on_complex  # which is itself written in primitives
+
+        op = on_complex(op, primitive)
+        primitive = cast(Primitive, op.primitive)
     outputs = primitive.infer(*specs, **op.attrs)
     if outputs is None:
         graph = op.expansion()

@@ -10,7 +10,7 @@ from proa._core.recorder import peek
 from proa._core.tensor import Tensor, from_array
 from proa._ir import dtypes
 
-_TENSOR_TYPES = {"uint16", *(dtype.name for dtype in dtypes.ALL)}
+_TENSOR_TYPES = {"uint16", *(dtype.name for dtype in dtypes.EVERY)}
 
 
 def elements(source: Tensor | np.ndarray, held: list[Any]) -> np.ndarray:

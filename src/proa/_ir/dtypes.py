@@ -15,7 +15,8 @@ class DType:
 
     def __init__(self, name: str, itemsize: int) -> None:
         self.name, self.itemsize = name, itemsize
-        self.is_float = "float" in self.name
+        self.is_complex = "complex" in self.name
+        self.is_float = "float" in self.name or self.is_complex  # whatever has gradients; see `_core/complex_ops.py`
         self.is_integer = "int" in self.name
         self.is_half = self.is_float and self.itemsize == 2
 
@@ -44,11 +45,15 @@ float16 = DType("float16", 2)
 bfloat16 = DType("bfloat16", 2)
 float32 = DType("float32", 4)
 float64 = DType("float64", 8)
+complex64 = DType("complex64", 8)
+complex128 = DType("complex128", 16)
 
-ALL = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
+ALL = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)  # that kernels know
+COMPLEX = (complex64, complex128)
+EVERY = ALL + COMPLEX
 # Paddle spells bfloat16 as uint16 wherever NumPy is involved.
-_KNOWN: dict[Any, DType] = {key: d for d in ALL for key in (d, d.name)}
-_KNOWN |= {d.numpy: d for d in ALL if d is not bfloat16}
+_KNOWN: dict[Any, DType] = {key: d for d in EVERY for key in (d, d.name)}
+_KNOWN |= {d.numpy: d for d in EVERY if d is not bfloat16}
 _KNOWN |= {"uint16": bfloat16, np.dtype(np.uint16): bfloat16}
 
 _default = float32
@@ -59,7 +64,8 @@ def as_dtype(value: Any) -> DType:
     try:
         return _KNOWN.get(value) or _KNOWN[np.dtype(value).name if value is not None else None]
     except (KeyError, TypeError):
-        raise DTypeError(f"dtype {value!r} is not supported; choose from {', '.join(d.name for d in ALL)}.") from None
+        names = ", ".join(d.name for d in EVERY)
+        raise DTypeError(f"dtype {value!r} is not supported; choose from {names}.") from None
 
 
 def default_float() -> DType:
@@ -68,15 +74,17 @@ def default_float() -> DType:
 
 def set_default_float(dtype: DType) -> None:
     global _default
-    if not dtype.is_float:
+    if not dtype.is_float or dtype.is_complex:
         raise DTypeError(f"set_default_dtype: expected a floating type, got {dtype.name}.")
     _default = dtype
 
 
 def promote(a: DType, b: DType) -> DType:
-    """The type of `a + b`: floats beat integers, which beat bool; within a kind the wider wins."""
+    """The type of `a + b`: complex beats float, which beats integer, which beats bool; then the wider wins."""
     if a is b:
         return a
+    if a.is_complex or b.is_complex:
+        return complex_of(promote(real_of(a), real_of(b)))
     if a.is_float != b.is_float:
         return a if a.is_float else b
     if {a, b} == {float16, bfloat16}:
@@ -84,6 +92,16 @@ def promote(a: DType, b: DType) -> DType:
     if {a, b} == {uint8, int8}:
         return int16
     return max(a, b, key=ALL.index)
+
+
+def real_of(dtype: DType) -> DType:
+    """The type of the parts of a complex type; any other is its own."""
+    return float32 if dtype is complex64 else float64 if dtype is complex128 else dtype
+
+
+def complex_of(dtype: DType) -> DType:
+    """The complex type that goes with `dtype`."""
+    return complex128 if real_of(dtype if dtype.is_float else _default) is float64 else complex64
 
 
 def accumulator(dtype: DType) -> DType:

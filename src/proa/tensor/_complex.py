@@ -1,3 +1,66 @@
 """Complex numbers."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from proa._core.operands import floating, promoted
+from proa._core.primitives import complex_numbers as c
+from proa._core.primitives import elementwise as e
+from proa._core.tensor import Tensor, scalar, zeros_like
+from proa._core.views import alias
+from proa._ir.dtypes import complex64, complex128
+from proa.tensor._arguments import public
+from proa.tensor._binary import atan2
+
+__all__ = ["complex64", "complex128", "complex", "polar", "as_complex", "as_real", "real", "imag", "conj", "angle"]
+
+
+@public
+def complex(real: Tensor, imag: Tensor) -> Tensor:
+    """real + i * imag, with the two broadcast."""
+    return c.from_parts(*promoted(real, imag))
+
+
+@public
+def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    """The complex numbers with these magnitudes and angles."""
+    return c.from_parts(abs * e.cos(angle), abs * e.sin(angle))
+
+
+@public
+def as_complex(x: Tensor) -> Tensor:
+    """Complex numbers from the pairs along the last axis of `x`."""
+    return c.as_complex(x)
+
+
+@public
+def as_real(x: Tensor) -> Tensor:
+    """The real and imaginary parts along a new last axis."""
+    return c.as_real(x)
+
+
+@public
+def real(x: Tensor) -> Tensor:
+    """The real part."""
+    return alias(c.real(x))
+
+
+@public
+def imag(x: Tensor) -> Tensor:
+    """The imaginary part."""
+    return c.imag(x)
+
+
+@public
+def conj(x: Tensor) -> Tensor:
+    """The complex conjugate."""
+    return alias(c.conj(x))
+
+
+@public
+def angle(x: Tensor) -> Tensor:
+    """The angle from the positive real axis, in [-pi, pi]. At 0 its gradient is 0."""
+    x = floating(x)
+    re = c.real(x)
+    im = c.imag(x) if x.dtype.is_complex else zeros_like(x)
+    is_zero = x == 0
+    return atan2(e.masked(~is_zero, im), e.where(is_zero, scalar(1, re.dtype), re))

@@ -12,8 +12,9 @@ from proa._backends.cpu.lowering.context import RULES, Context
 from proa._compiler.fusion import Group, fuse
 from proa._compiler.rematerialize import rematerialize
 from proa._compiler.simplify import simplify
-from proa._ir import profile
+from proa._ir import dtypes, profile
 from proa._ir.graph import Graph, Node, Op, Var
+from proa._ir.spec import Spec
 
 _PRODUCTS = ("matmul", "conv", "conv_input_grad")
 _SHARED_FROM = 3  # products with one right-hand side, from which packing it once pays
@@ -33,7 +34,29 @@ def lower_graph(
     for group in walk.schedule.groups:
         walk.emit(group)
     context.name, context.site = "result", None
-    return [walk.view(var) for var in graph.outputs]
+    views = [walk.view(var) for var in graph.outputs]
+    for index, (var, view) in enumerate(zip(graph.outputs, views)):
+        if view.dtype.is_complex and (var.constant is not None or var in graph.inputs or var in graph.outputs[:index]):
+            views[index] = _complex_copy(context, view, var.spec)
+    return views
+
+
+def _complex_copy(context: Context, view: View, spec: Spec) -> View:
+    """Kernels know no complex numbers, so this copies parts. A complex value is dense, or one real number."""
+    result, part = context.result(spec), dtypes.real_of(spec.dtype)
+    pairs = result._replace(dtype=part, shape=(spec.size, 2), strides=(2, 1))
+    if spec.size and view.is_stored:
+        context.copy(pairs, pairs._replace(source=view.source))
+    elif spec.size:
+        context.copy(pairs.sliced(1, 0, 1), View.uniform(view.source, part, ()))
+        context.fill(pairs.sliced(1, 1, 1), 0.0)
+    return result
+
+
+def _host_operand(context: Context, view: View, spec: Spec) -> View:
+    if spec.dtype.is_complex:
+        return view if view.is_stored else _complex_copy(context, view, spec)
+    return context.dense(view, spec.order)
 
 
 class _Walk:
@@ -68,7 +91,7 @@ class _Walk:
         else:
             assert context.outer is None, f"{op.name} has no kernel, so it cannot run inside a loop"
             results = [context.result(spec) for spec in op.outputs]
-            arrays = [context.dense(view, spec.order) for view, spec in zip(inputs, op.inputs)]
+            arrays = [_host_operand(context, view, spec) for view, spec in zip(inputs, op.inputs)]
             context.commands.append(HostCall(op, arrays, results, node.site))
         self.views.update(zip(node.outputs, [results] if isinstance(results, View) else results, strict=True))
 
