@@ -171,7 +171,7 @@ def _new_step(parent: Step, primitive: Primitive, attrs: Attrs, values: Sequence
 
 
 def _as_input(value: Value) -> object:
-    return value.spec if type(computed(value)) is Buffer else (value.spec,)
+    return value.spec if isinstance(computed(value), Buffer) else (value.spec,)
 
 
 def computed(value: Value) -> Any:
@@ -190,7 +190,7 @@ def computed(value: Value) -> Any:
 def peek(value: Value) -> np.ndarray:
     """A view of the elements. It must not be written to, or outlive the caller's hold on `value`."""
     data = computed(value)
-    return data.array(value.spec) if type(data) is Buffer else uniform_array(data, value.spec)
+    return data.array(value.spec) if isinstance(data, Buffer) else uniform_array(data, value.spec)
 
 
 def synchronize(reason: str = "synchronize") -> None:

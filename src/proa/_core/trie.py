@@ -125,7 +125,7 @@ class Trie:
             return step.variants[held]
         start = time.monotonic_ns()
         self.sightings[step.skeleton] += 1
-        whole = step.depth > 1 and (at_once or self.sightings[step.skeleton] > 1)
+        whole = step.depth > 1 and (at_once or self.sightings[step.skeleton] > 1 or _backends.is_xla())
         graph, inputs, outputs, _ = step.graph(held)
         spare = frozenset(var for var, slot in zip(graph.inputs, inputs) if not held[slot]) - graph.uniform
         with no_collection():

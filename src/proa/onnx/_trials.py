@@ -38,7 +38,7 @@ class _Tracer(Tracer):
     armed = False
 
     def variable(self, value: Value) -> Var:
-        if value not in self.variables and type(value.data) is Buffer:
+        if value not in self.variables and isinstance(value.data, Buffer):
             self.variables[value] = Data(value.spec, peek(value).copy())
         return super().variable(value)
 

@@ -1,0 +1,56 @@
+"""Values on the device, and their way to the host and back. A device array has its axes in memory order."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from typing import Any
+
+import jax
+import numpy as np
+
+from proa._ir.buffer import Buffer
+from proa._ir.spec import Spec
+
+_uploaded: weakref.WeakKeyDictionary[Buffer, jax.Array] = weakref.WeakKeyDictionary()
+_process = os.getpid()
+
+
+class DeviceBuffer(Buffer):
+    """A result that stays on the device. Whoever first asks for its host memory waits for it."""
+
+    __slots__ = ("device", "on_device", "_host")
+
+    def __init__(self, device: Any) -> None:
+        self.bounds, self.device = None, device
+        self.on_device: jax.Array | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("memory", "start", "address") or (array := self.on_device) is None:
+            raise AttributeError(name)
+        if os.getpid() != _process:
+            raise RuntimeError(
+                "This tensor is on a device, which a forked process cannot reach. "
+                "Keep a dataset's items as NumPy arrays, or use num_workers=0."
+            )
+        host = self._host = Buffer(array.nbytes)  # A pooled block lasts as long as the buffer that borrowed it.
+        np.ndarray(array.shape, array.dtype, host.memory, host.start)[...] = np.asarray(array)
+        self.memory, self.start, self.address = host.memory, host.start, host.address
+        _uploaded[self], self.on_device = array, None
+        return getattr(self, name)
+
+
+def on_device(buffer: Buffer, spec: Spec, device: Any) -> jax.Array:
+    """The elements on `device`. Those from the host are copied once, however many plans read them."""
+    if type(buffer) is DeviceBuffer and buffer.on_device is not None and buffer.device is device:
+        return buffer.on_device
+    array = _uploaded.get(buffer)
+    if array is None or array.device is not device or array.is_deleted():
+        # The copy is for the device alone, which may read it after this buffer has been reused.
+        array = _uploaded[buffer] = jax.device_put(buffer.array(spec).transpose(spec.order).copy(), device)
+    return array
+
+
+def forget_uploads() -> None:
+    """The device has changed. Plans on the CPU overwrite host memory, which leaves its copies stale."""
+    _uploaded.clear()
