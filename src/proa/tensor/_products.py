@@ -13,12 +13,15 @@ from proa._core.indexing import expanded, permuted
 from proa._core.operands import promoted
 from proa._core.primitive import composite
 from proa._core.primitives import matmul as m
+from proa._core.primitives.complex_numbers import conj
 from proa._core.primitives.elementwise import astype, widened
-from proa._core.primitives.movement import reshaped
+from proa._core.primitives.matrices import inverse
+from proa._core.primitives.movement import concat, reshaped
 from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor
+from proa._core.tensor import Tensor, filled
 from proa._core.views import alias
 from proa._ir.errors import ShapeError
+from proa._ir.spec import Spec
 from proa.tensor._arguments import ints, public
 from proa.tensor._creation import eye
 from proa.tensor._joining import roll
@@ -26,7 +29,7 @@ from proa.tensor._shapes import diagonal, swapaxes
 
 __all__ = [
     "matmul", "mm", "bmm", "mv", "dot", "inner", "outer", "addmm", "kron", "cross", "trace", "matrix_transpose",
-    "matrix_power", "multi_dot", "tensordot", "einsum",
+    "matrix_power", "multi_dot", "tensordot", "einsum", "baddbmm", "vecdot", "vander",
 ]  # fmt: skip
 
 
@@ -103,6 +106,34 @@ def addmm(input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float =
 
 
 @public
+def baddbmm(input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
+    """beta * input + alpha * bmm(x, y)."""
+    return input * beta + bmm(x, y) * alpha
+
+
+@public
+def vecdot(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
+    """The sum of conj(x) * y along `axis`, with the two broadcast."""
+    return (conj(x) * y).sum(axis)
+
+
+@composite
+def _vander(x: Tensor, *, count: int, increasing: bool) -> Tensor:
+    if x.ndim != 1 or count < 0:
+        raise ShapeError(f"vander: expected a vector and n >= 0, got shape {x.shape} and n={count}.")
+    powers = [filled(Spec((x.size, min(count, 1)), x.dtype), 1)]
+    for _ in range(count - 1):
+        powers.append(powers[-1] * reshaped(x, [x.size, 1]))
+    return concat(*(powers if increasing else powers[::-1]), axis=1)
+
+
+@public
+def vander(x: Tensor, n: int | None = None, increasing: bool = False) -> Tensor:
+    """The matrix whose columns are the powers of `x` from n - 1 down to 0, or upwards. By default it is square."""
+    return _vander(x, count=x.size if n is None else n, increasing=bool(increasing))
+
+
+@public
 def kron(x: Tensor, y: Tensor) -> Tensor:
     """The Kronecker product."""
     a, b = ([1] * (max(x.ndim, y.ndim) - z.ndim) + z.shape for z in (x, y))
@@ -135,11 +166,11 @@ def matrix_transpose(x: Tensor) -> Tensor:
 
 @public
 def matrix_power(x: Tensor, n: int) -> Tensor:
-    """A square matrix multiplied by itself `n` times."""
+    """A square matrix multiplied by itself `n` times; its inverse for a negative `n`."""
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise ShapeError(f"matrix_power: expected square matrices, got shape {x.shape}.")
     if n < 0:
-        raise NotImplementedError(f"matrix_power: n={n} needs the inverse, which is not supported.")
+        return matrix_power(inverse(x, "matrix_power"), -n)
     if n < 2:
         return alias(x) if n else expanded(eye(x.shape[-1], dtype=x.dtype), tuple(x.shape))
     even = matrix_power(m.matmul(x, x), n // 2)
