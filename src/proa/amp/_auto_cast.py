@@ -77,6 +77,11 @@ class auto_cast(contextlib.ContextDecorator):
         state.policy = self._outer[threading.get_ident()].pop()
 
 
+def autocast(device_type: Any, dtype: Any = "float16", enabled: bool = True, cache_enabled: bool = True) -> auto_cast:
+    """`auto_cast` at "O1", as PyTorch spells it."""
+    return auto_cast(enabled, dtype=dtype)
+
+
 def is_autocast_enabled(device_type: Any = None) -> bool:
     """Whether this thread is inside an `auto_cast` that casts."""
     return state.policy is not None

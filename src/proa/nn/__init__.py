@@ -1,6 +1,10 @@
 """Layers, from which networks are built."""
 
-from proa.nn import functional, initializer, utils
+import importlib
+from typing import Any
+
+from proa._paths import provide
+from proa.nn import functional, init, initializer, utils
 from proa.nn._activation import (
     CELU,
     ELU,
@@ -23,6 +27,7 @@ from proa.nn._activation import (
     Sigmoid,
     Silu,
     Softmax,
+    Softmax2D,
     Softplus,
     Softshrink,
     Softsign,
@@ -44,30 +49,45 @@ from proa.nn._common import (
     Embedding,
     FeatureAlphaDropout,
     Flatten,
+    Fold,
     Identity,
     Linear,
     PairwiseDistance,
     PixelShuffle,
     PixelUnshuffle,
+    Unflatten,
+    Unfold,
     Upsample,
+    UpsamplingBilinear2D,
+    UpsamplingNearest2D,
 )
 from proa.nn._containers import LayerDict, LayerList, ParameterDict, ParameterList, Sequential
 from proa.nn._conv import Conv1D, Conv1DTranspose, Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
+from proa.nn._decoding import BeamSearchDecoder, dynamic_decode
+from proa.nn._hierarchies import AdaptiveLogSoftmaxWithLoss, HSigmoidLoss
 from proa.nn._layer import Layer
 from proa.nn._loss import (
     BCELoss,
     BCEWithLogitsLoss,
     CosineEmbeddingLoss,
     CrossEntropyLoss,
+    CTCLoss,
+    GaussianNLLLoss,
     HingeEmbeddingLoss,
     KLDivLoss,
     L1Loss,
     MarginRankingLoss,
     MSELoss,
+    MultiLabelMarginLoss,
+    MultiLabelSoftMarginLoss,
+    MultiMarginLoss,
     NLLLoss,
+    PoissonNLLLoss,
+    RNNTLoss,
     SmoothL1Loss,
     SoftMarginLoss,
     TripletMarginLoss,
+    TripletMarginWithDistanceLoss,
 )
 from proa.nn._norm import (
     BatchNorm,
@@ -81,7 +101,26 @@ from proa.nn._norm import (
     LayerNorm,
     LocalResponseNorm,
 )
-from proa.nn._padding import Pad1D, Pad2D, Pad3D, ZeroPad1D, ZeroPad2D, ZeroPad3D
+from proa.nn._padding import (
+    CircularPad1D,
+    CircularPad2D,
+    CircularPad3D,
+    ConstantPad1D,
+    ConstantPad2D,
+    ConstantPad3D,
+    Pad1D,
+    Pad2D,
+    Pad3D,
+    ReflectionPad1D,
+    ReflectionPad2D,
+    ReflectionPad3D,
+    ReplicationPad1D,
+    ReplicationPad2D,
+    ReplicationPad3D,
+    ZeroPad1D,
+    ZeroPad2D,
+    ZeroPad3D,
+)
 from proa.nn._parameter import Parameter
 from proa.nn._pooling import (
     AdaptiveAvgPool1D,
@@ -93,12 +132,20 @@ from proa.nn._pooling import (
     AvgPool1D,
     AvgPool2D,
     AvgPool3D,
+    FractionalMaxPool2D,
+    FractionalMaxPool3D,
+    LPPool1D,
+    LPPool2D,
     MaxPool1D,
     MaxPool2D,
     MaxPool3D,
+    MaxUnPool1D,
+    MaxUnPool2D,
+    MaxUnPool3D,
 )
 from proa.nn._rnn import GRU, LSTM, RNN, BiRNN, SimpleRNN
 from proa.nn._rnn_cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
+from proa.nn._spectral import SpectralNorm
 from proa.nn._transformer import (
     Transformer,
     TransformerDecoder,
@@ -106,9 +153,10 @@ from proa.nn._transformer import (
     TransformerEncoder,
     TransformerEncoderLayer,
 )
+from proa.nn.utils import spectral_norm
 
 __all__ = [
-    "functional", "initializer", "utils",
+    "functional", "init", "initializer", "utils",
     "Layer",
     "Parameter",
     "Sequential", "LayerList", "ParameterList", "LayerDict", "ParameterDict",
@@ -130,4 +178,37 @@ __all__ = [
     "MultiHeadAttention", "TransformerEncoderLayer", "TransformerEncoder", "TransformerDecoderLayer",
     "TransformerDecoder", "Transformer",
     "ClipGradByValue", "ClipGradByNorm", "ClipGradByGlobalNorm",
-]  # fmt: skip
+    "Softmax2D", "Fold", "Unfold", "Unflatten", "UpsamplingBilinear2D", "UpsamplingNearest2D", "BeamSearchDecoder",
+    "dynamic_decode", "AdaptiveLogSoftmaxWithLoss", "HSigmoidLoss", "CTCLoss", "RNNTLoss", "PoissonNLLLoss",
+    "GaussianNLLLoss", "MultiMarginLoss", "MultiLabelMarginLoss", "MultiLabelSoftMarginLoss",
+    "TripletMarginWithDistanceLoss", "ConstantPad1D", "ConstantPad2D", "ConstantPad3D", "ReflectionPad1D",
+    "ReflectionPad2D", "ReflectionPad3D", "ReplicationPad1D", "ReplicationPad2D", "ReplicationPad3D", "CircularPad1D",
+    "CircularPad2D", "CircularPad3D", "LPPool1D", "LPPool2D", "FractionalMaxPool2D", "FractionalMaxPool3D",
+    "MaxUnPool1D", "MaxUnPool2D", "MaxUnPool3D", "SpectralNorm", "spectral_norm",]  # fmt: skip
+
+# PyTorch's spellings, which Paddle 3.3 has too.
+_LOWER_CASE = "AdaptiveAvgPool AdaptiveMaxPool CircularPad ConstantPad Conv LPPool ReflectionPad ReplicationPad Upsampling ZeroPad"
+_ALIASES = {
+    "Module": "Layer", "ModuleList": "LayerList", "ModuleDict": "LayerDict", "SiLU": "Silu", "HuberLoss": "SmoothL1Loss",
+    **{f"MaxUnpool{rank}d": f"MaxUnPool{rank}D" for rank in (1, 2, 3)},
+    **{f"{name[:-1]}d": name for name in __all__ if name.endswith("D") and name.startswith(tuple(_LOWER_CASE.split()))},
+}  # fmt: skip
+globals().update({alias: globals()[name] for alias, name in _ALIASES.items()})
+__all__ += _ALIASES
+
+
+def __getattr__(name: str) -> Any:
+    if name == "SyncBatchNorm":  # It is built on the collectives, which stand above this package.
+        return importlib.import_module("proa.distributed._sync_norm").SyncBatchNorm
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
+
+
+_FILES = "activation common container conv distance layers loss norm pooling rnn transformer vision"
+provide(__name__, {
+    " ".join(["layer modules", *(f"layer.{name}" for name in _FILES.split())]): (
+        "proa.nn proa.nn._norm proa.nn._conv proa.nn._attention proa.nn._transformer proa.nn._members"
+    ),
+    "loss parameter modules.module": "proa.nn",
+    "clip": "proa.nn._clip",
+    "decode": "proa.nn._decoding",
+})  # fmt: skip

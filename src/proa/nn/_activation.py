@@ -9,6 +9,7 @@ from proa._core.tensor import Tensor
 from proa.nn import functional as F
 from proa.nn._layer import Layer
 from proa.nn._stateless import Stateless
+from proa.nn.functional._support import check_rank
 from proa.nn.initializer import Constant
 
 
@@ -19,14 +20,14 @@ class ReLU(Stateless, function=F.relu):
         return elementwise.relu(x)
 
 
-class Sigmoid(Stateless, function=F.sigmoid):
+class Sigmoid(Stateless, function=F.sigmoid, options="name"):
     """`functional.sigmoid` as a layer."""
 
     def forward(self, x: Tensor) -> Tensor:
         return elementwise.sigmoid(x)
 
 
-class Tanh(Stateless, function=F.tanh):
+class Tanh(Stateless, function=F.tanh, options="name"):
     """`functional.tanh` as a layer."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -37,27 +38,27 @@ class ReLU6(Stateless, function=F.relu6):
     """`functional.relu6` as a layer."""
 
 
-class LeakyReLU(Stateless, function=F.leaky_relu):
+class LeakyReLU(Stateless, function=F.leaky_relu, private=True):
     """`functional.leaky_relu` as a layer."""
 
 
-class ELU(Stateless, function=F.elu):
+class ELU(Stateless, function=F.elu, private=True):
     """`functional.elu` as a layer."""
 
 
-class CELU(Stateless, function=F.celu):
+class CELU(Stateless, function=F.celu, private=True):
     """`functional.celu` as a layer."""
 
 
-class SELU(Stateless, function=F.selu):
+class SELU(Stateless, function=F.selu, private=True):
     """`functional.selu` as a layer."""
 
 
-class GELU(Stateless, function=F.gelu):
+class GELU(Stateless, function=F.gelu, private=True):
     """`functional.gelu` as a layer."""
 
 
-class Silu(Stateless, function=F.silu):
+class Silu(Stateless, function=F.silu, private=True):
     """`functional.silu` as a layer."""
 
 
@@ -69,7 +70,7 @@ class Mish(Stateless, function=F.mish):
     """`functional.mish` as a layer."""
 
 
-class Softplus(Stateless, function=F.softplus):
+class Softplus(Stateless, function=F.softplus, private=True):
     """`functional.softplus` as a layer."""
 
 
@@ -85,7 +86,7 @@ class Tanhshrink(Stateless, function=F.tanhshrink):
     """`functional.tanhshrink` as a layer."""
 
 
-class Hardtanh(Stateless, function=F.hardtanh):
+class Hardtanh(Stateless, function=F.hardtanh, private=True):
     """`functional.hardtanh` as a layer."""
 
 
@@ -93,23 +94,23 @@ class Hardswish(Stateless, function=F.hardswish):
     """`functional.hardswish` as a layer."""
 
 
-class Hardshrink(Stateless, function=F.hardshrink):
+class Hardshrink(Stateless, function=F.hardshrink, private=True):
     """`functional.hardshrink` as a layer."""
 
 
-class Softshrink(Stateless, function=F.softshrink):
+class Softshrink(Stateless, function=F.softshrink, private=True):
     """`functional.softshrink` as a layer."""
 
 
-class ThresholdedReLU(Stateless, function=F.thresholded_relu):
+class ThresholdedReLU(Stateless, function=F.thresholded_relu, private=True):
     """`functional.thresholded_relu` as a layer."""
 
 
-class GLU(Stateless, function=F.glu):
+class GLU(Stateless, function=F.glu, private=True):
     """`functional.glu` as a layer."""
 
 
-class Maxout(Stateless, function=F.maxout):
+class Maxout(Stateless, function=F.maxout, private=True):
     """`functional.maxout` as a layer."""
 
 
@@ -117,15 +118,26 @@ class Hardsigmoid(Stateless, function=F.hardsigmoid, options="name"):
     """`functional.hardsigmoid` as a layer."""
 
 
-class Softmax(Stateless, function=F.softmax, options="axis name"):
+class Softmax(Stateless, function=F.softmax, options="axis name", private=True):
     """`functional.softmax` as a layer."""
 
 
-class LogSoftmax(Stateless, function=F.log_softmax, options="axis name"):
+class LogSoftmax(Stateless, function=F.log_softmax, options="axis name", private=True):
     """`functional.log_softmax` as a layer."""
 
 
-class RReLU(Stateless, function=F.rrelu, options="lower upper name"):
+class Softmax2D(Layer):
+    """The softmax over the channels of [N, C, H, W] or [C, H, W]."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_rank("Softmax2D", x, 3, 4)
+        return F.softmax(x, -3)
+
+
+class RReLU(Stateless, function=F.rrelu, options="lower upper name", private=True):
     """`functional.rrelu` as a layer."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -144,7 +156,12 @@ class PReLU(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self._data_format = data_format
+        self._num_parameters, self._init, self._weight_attr, self._data_format = (
+            num_parameters,
+            init,
+            weight_attr,
+            data_format,
+        )
         self._weight = self.create_parameter([num_parameters], weight_attr, default_initializer=Constant(init))
 
     def forward(self, x: Tensor) -> Tensor:

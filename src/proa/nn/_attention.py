@@ -15,6 +15,7 @@ from proa._ir.spec import Spec
 from proa.nn._common import Linear
 from proa.nn._layer import Layer
 from proa.nn.functional._attention import attend
+from proa.tensor import cast
 
 
 @composite
@@ -26,6 +27,13 @@ def _penalties(mask: Tensor, *, dtype: DType) -> Tensor:
 def additive(mask: Tensor | None, like: Tensor) -> Tensor | None:
     """A mask to add to the scores. A bool or integer one has 1 where attention is allowed, and 0 elsewhere."""
     return mask if mask is None or mask.dtype.is_float else _penalties(mask, dtype=dtypes.accumulator(like.dtype))
+
+
+def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Tensor | None:
+    """`additive` in `dtype`, under the name that copies of Paddle's Transformer import."""
+    if attn_mask is None:
+        return None
+    return cast(attn_mask, dtype) if attn_mask.dtype.is_float else (cast(attn_mask, dtype) - 1) * 1e9
 
 
 @composite

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from proa import tensor
 from proa._core import views
 from proa._core.checks import check_axis
 from proa._core.primitives.movement import put_slice
@@ -12,8 +13,10 @@ from proa._core.tensor import Tensor, scalar, spec_of, wrap
 from proa._ir.errors import AxisError, ShapeError
 from proa.nn import functional as F
 from proa.nn._layer import Layer
+from proa.nn._spellings import same_as
 from proa.nn._stateless import Stateless
 from proa.nn.functional._common import _linear, padding_row
+from proa.nn.initializer import Assign
 
 
 class Identity(Layer):
@@ -40,7 +43,7 @@ class Linear(Layer):
         super().__init__()
         self.weight = self.create_parameter([in_features, out_features], weight_attr)
         self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
-        self.name = name
+        self.name, self._weight_attr, self._bias_attr = name, weight_attr, bias_attr
 
     def forward(self, input: Tensor) -> Tensor:
         bias = self.bias
@@ -63,6 +66,7 @@ class Bilinear(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
+        self._in1_features, self._in2_features, self._out_features = in1_features, in2_features, out_features
         self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
         self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
 
@@ -80,16 +84,21 @@ def _zero_row(table: Tensor, row: int) -> None:
 class Embedding(Layer):
     """`functional.embedding` with a learnt table, whose row `padding_idx` starts as zeros."""
 
+    padding_idx = same_as("_padding_idx")
+
     def __init__(
         self,
         num_embeddings: int,
         embedding_dim: int,
         padding_idx: int | None = None,
         max_norm: float | None = None,
-        norm_type: float = 2.0,
+        norm_type: Any = 2.0,
         *,
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: Any = None,
         dtype: Any = None,
         weight_attr: Any = None,
         name: str | None = None,
@@ -97,14 +106,20 @@ class Embedding(Layer):
         super().__init__(dtype=dtype)
         if min(num_embeddings, embedding_dim) < 1:
             raise ShapeError(f"Embedding: both sizes must be positive, got {num_embeddings} and {embedding_dim}.")
-        if isinstance(max_norm, bool):  # Paddle 2 had `sparse` in this position.
-            max_norm, sparse = None, max_norm
+        if isinstance(max_norm, bool):  # Paddle 2 had `sparse` and `weight_attr` in these positions.
+            max_norm, sparse, weight_attr = None, max_norm, weight_attr if norm_type == 2.0 else norm_type
         self._num_embeddings, self._embedding_dim, self._padding_idx = num_embeddings, embedding_dim, padding_idx
         self._max_norm, self._norm_type = max_norm, norm_type
         self._sparse, self._scale_grad_by_freq = sparse, scale_grad_by_freq
         row = padding_row(padding_idx, num_embeddings)
-        self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
-        if row is not None:
+        self._size, self._weight_attr = [num_embeddings, embedding_dim], weight_attr
+        if _weight is not None and _weight.shape != self._size:
+            raise ShapeError(f"Embedding: _weight must have the shape {self._size}, got {_weight.shape}.")
+        attr = weight_attr if _weight is None else Assign(_weight)
+        self.weight = self.create_parameter(self._size, attr, None if _weight is None else _weight.dtype, device=device)
+        if _freeze:
+            self.weight.stop_gradient = True
+        if row is not None and _weight is None:
             _zero_row(self.weight, row)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -141,15 +156,15 @@ class Dropout(Layer):
     def __init__(
         self,
         p: float = 0.5,
-        inplace: bool = False,
+        inplace: Any = False,
         axis: Any = None,
         mode: str = "upscale_in_train",
         name: str | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(inplace, bool):  # Paddle 2 had the axis in this position.
-            raise TypeError(f"Dropout: inplace must be a bool, got {inplace!r}. Pass axis and mode by name.")
-        self.p, self.inplace, self.axis, self.mode = p, inplace, axis, mode
+        if not isinstance(inplace, bool):  # Paddle 2 had the axis and the mode in these positions.
+            inplace, axis, mode = False, inplace, mode if axis is None else axis
+        self.p, self.inplace, self.axis, self.mode, self.name = p, inplace, axis, mode, name
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
@@ -179,25 +194,75 @@ class FeatureAlphaDropout(_InTraining, function=F.feature_alpha_dropout, options
     """`functional.feature_alpha_dropout`, which follows the layer's training mode."""
 
 
-class CosineSimilarity(Stateless, function=F.cosine_similarity, inputs=2):
+class CosineSimilarity(Stateless, function=F.cosine_similarity, inputs=2, private=True):
     """`functional.cosine_similarity` as a layer."""
 
 
 class PairwiseDistance(Stateless, function=F.pairwise_distance, inputs=2):
     """`functional.pairwise_distance` as a layer."""
 
+    norm = same_as("p")
 
-class Upsample(Stateless, function=F.interpolate):
+
+class Upsample(
+    Stateless,
+    function=F.interpolate,
+    options="size scale_factor mode align_corners align_mode data_format recompute_scale_factor name",
+):
     """`functional.interpolate` as a layer."""
 
 
-class PixelShuffle(Stateless, function=F.pixel_shuffle):
+class PixelShuffle(Stateless, function=F.pixel_shuffle, private=True):
     """`functional.pixel_shuffle` as a layer."""
 
 
-class PixelUnshuffle(Stateless, function=F.pixel_unshuffle):
+class PixelUnshuffle(Stateless, function=F.pixel_unshuffle, private=True):
     """`functional.pixel_unshuffle` as a layer."""
 
 
-class ChannelShuffle(Stateless, function=F.channel_shuffle):
+class ChannelShuffle(Stateless, function=F.channel_shuffle, private=True):
     """`functional.channel_shuffle` as a layer."""
+
+
+class Unfold(Stateless, function=F.unfold, options="kernel_sizes dilations paddings strides name"):
+    """`functional.unfold` as a layer."""
+
+
+class Fold(Stateless, function=F.fold, options="output_sizes kernel_sizes dilations paddings strides name"):
+    """`functional.fold` as a layer."""
+
+
+class Unflatten(Layer):
+    """Splits `axis` into several, of the sizes `shape`."""
+
+    def __init__(self, axis: int, shape: Any, name: str | None = None) -> None:
+        super().__init__()
+        self.axis, self.shape, self.name = axis, shape, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return tensor.unflatten(input, self.axis, self.shape)
+
+
+class _Upsampling(Layer):
+    _mode: str
+
+    def __init__(
+        self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.size, self.scale_factor, self.data_format, self.name = size, scale_factor, data_format, name
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.interpolate(x, self.size, self.scale_factor, self._mode, self._mode == "bilinear", 0, self.data_format)
+
+
+class UpsamplingNearest2D(_Upsampling):
+    """`Upsample` of images to the nearest pixel."""
+
+    _mode = "nearest"
+
+
+class UpsamplingBilinear2D(_Upsampling):
+    """`Upsample` of images, bilinear and with the corners aligned."""
+
+    _mode = "bilinear"

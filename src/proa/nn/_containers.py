@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from proa.nn._layer import Layer
 from proa.nn._members import Members
+from proa.nn._spellings import also
 
 
 class _Container(Layer):
@@ -56,6 +57,7 @@ class _List(_Container):
         gone = list(self._members)[index] if isinstance(index, slice) else [self._key(index)]
         self._renumber([(name, member) for name, member in self._members.items() if name not in gone])
 
+    @also(sublayer="member", module="member", parameter="member")
     def append(self, member: Any) -> Self:
         """Add one member at the end."""
         number = len(self)
@@ -64,12 +66,14 @@ class _List(_Container):
         self._register(self._table, str(number), member)
         return self
 
+    @also(sublayers="members", modules="members", parameters="members", sequential="members")
     def extend(self, members: Iterable[Any]) -> Self:
         """Add several members at the end."""
         for member in list(members):
             self.append(member)
         return self
 
+    @also(sublayer="member", module="member", parameter="member")
     def insert(self, index: int, member: Any) -> Self:
         """Add a member before position `index`."""
         if not -len(self) <= index <= len(self):
@@ -78,6 +82,12 @@ class _List(_Container):
         members.insert(index, new)
         self._renumber(members)
         return self
+
+    def pop(self, key: Any) -> Any:
+        """Remove the member at an index, or those of a slice, and return that."""
+        member = self[key]
+        del self[key]
+        return member
 
     __iadd__ = extend
 
@@ -109,6 +119,7 @@ class Sequential(_List):
 class LayerList(_List):
     """A list whose layers are registered."""
 
+    @also(modules="sublayers")
     def __init__(self, sublayers: Iterable[Layer | None] | None = None) -> None:
         super().__init__()
         self.extend(() if sublayers is None else sublayers)
@@ -166,6 +177,7 @@ class _Dict(_Container):
         """Remove every member."""
         self._members.clear()
 
+    @also(sublayers="members", modules="members", parameters="members", sequential="members")
     def update(self, members: Any) -> None:
         """Add or replace members, from a mapping or (name, member) pairs."""
         for key, member in dict(members).items():
@@ -175,6 +187,7 @@ class _Dict(_Container):
 class LayerDict(_Dict):
     """A dict whose layers are registered."""
 
+    @also(modules="sublayers")
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
         self.update(sublayers or ())

@@ -10,14 +10,16 @@ from proa._ir.errors import ShapeError
 from proa._ir.spec import filter_order
 from proa.nn._layer import Layer
 from proa.nn._parameter import make_parameter
+from proa.nn._spellings import in_layout
 from proa.nn.functional._conv import convolve
-from proa.nn.functional._support import check_choice, is_channels_last, per_axis
+from proa.nn.functional._support import check_choice, frozen, is_channels_last, per_axis, window_padding
 from proa.nn.initializer import Normal
 
 
-class _ConvBase(Layer):
+class _ConvNd(Layer):
     _rank: int
-    _is_transposed = False
+    _is_transposed, _use_cudnn, _padding_mode = False, False, "zeros"
+    output_padding: Any = 0
 
     def __init__(
         self,
@@ -25,7 +27,7 @@ class _ConvBase(Layer):
         window: tuple[Any, Any, Any, Any],
         groups: int,
         attrs: tuple[Any, Any],
-        data_format: str | None,
+        data_format: str,
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype=dtype)
@@ -37,8 +39,9 @@ class _ConvBase(Layer):
         self._kernel_size = list(per_axis(name, "kernel_size", kernel_size, rank))
         self._stride = list(per_axis(name, "stride", stride, rank))
         self._dilation = list(per_axis(name, "dilation", dilation, rank))
-        self._data_format = data_format or ("NCL", "NCHW", "NCDHW")[rank - 1]
-        is_channels_last(name, self._data_format)
+        self._data_format = data_format
+        self._channel_dim = rank + 1 if is_channels_last(name, data_format) else 1
+        self._param_attr, self._bias_attr = attrs
         if self._is_transposed:
             shape, initializer = [inputs, outputs // groups, *self._kernel_size], None
         else:
@@ -50,6 +53,18 @@ class _ConvBase(Layer):
         self.weight = make_parameter(self._full_name, shape, self._dtype, attrs[0], False, initializer, order)
         self.bias = self.create_parameter([outputs], attrs[1], is_bias=True)
 
+    @property
+    def _updated_padding(self) -> list[int]:
+        """One width for each axis if both sides have it, and otherwise two; zeros for a named padding."""
+        padding, ones = 0 if isinstance(self._padding, str) else frozen(self._padding), (1,) * self._rank
+        pairs = window_padding(type(self).__name__, padding, ones, ones, ones, self._data_format)
+        is_even = all(before == after for before, after in pairs)
+        return [width for pair in pairs for width in pair[: 1 if is_even else 2]]
+
+    @property
+    def _padding_algorithm(self) -> str:
+        return self._padding.upper() if isinstance(self._padding, str) else "EXPLICIT"
+
     def extra_repr(self) -> str:
         ones = [1] * self._rank
         defaults = {"kernel_size": None, "stride": ones, "padding": 0, "dilation": ones, "groups": 1, "data_format": 0}
@@ -57,7 +72,7 @@ class _ConvBase(Layer):
         return ", ".join([str(self._in_channels), str(self._out_channels), *shown])
 
 
-class _Conv(_ConvBase):
+class _Conv(_ConvNd):
     def __init__(
         self,
         in_channels: int,
@@ -70,22 +85,24 @@ class _Conv(_ConvBase):
         padding_mode: str = "zeros",
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str | None = None,
+        data_format: str = "NCHW",
         *,
         bias: bool = True,
+        device: Any = None,
         dtype: Any = None,
     ) -> None:
         check_choice(type(self).__name__, "padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
         window, attrs = (kernel_size, stride, padding, dilation), (weight_attr, bias_attr if bias else False)
         super().__init__((in_channels, out_channels), window, groups, attrs, data_format, dtype)
         self._padding_mode = padding_mode
+        self._place(device)
 
     def forward(self, x: Tensor) -> Tensor:
         window = self._stride, self._padding, self._dilation, self._groups
         return convolve(self._rank, x, self.weight, self.bias, *window, self._data_format, self._padding_mode)
 
 
-class _ConvTranspose(_ConvBase):
+class _ConvTranspose(_ConvNd):
     _is_transposed = True
 
     def __init__(
@@ -100,7 +117,7 @@ class _ConvTranspose(_ConvBase):
         groups: int = 1,
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str | None = None,
+        data_format: str = "NCHW",
     ) -> None:
         window = kernel_size, stride, padding, dilation
         super().__init__((in_channels, out_channels), window, groups, (weight_attr, bias_attr), data_format)
@@ -112,6 +129,7 @@ class _ConvTranspose(_ConvBase):
         return convolve(self._rank, x, self.weight, self.bias, *window, self._data_format, transposed=output)
 
 
+@in_layout("NCL")
 class Conv1D(_Conv):
     """`functional.conv1d` with learnt filters [out, in / groups, k] and bias."""
 
@@ -124,6 +142,7 @@ class Conv2D(_Conv):
     _rank = 2
 
 
+@in_layout("NCDHW")
 class Conv3D(_Conv):
     """`functional.conv3d` with learnt filters [out, in / groups, kd, kh, kw] and bias."""
 
@@ -160,6 +179,7 @@ class Conv2DTranspose(_ConvTranspose):
     _rank = 2
 
 
+@in_layout("NCDHW")
 class Conv3DTranspose(_ConvTranspose):
     """`functional.conv3d_transpose` with learnt filters [in, out / groups, kd, kh, kw] and bias."""
 

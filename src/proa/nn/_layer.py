@@ -15,8 +15,10 @@ from proa._ir import dtypes
 from proa._ir.errors import DTypeError
 from proa.device._places import is_device, resolve
 from proa.nn import _state
+from proa.nn._conveniences import Conveniences
 from proa.nn._members import TABLES, Hook, HookRemoveHelper, Members
 from proa.nn._parameter import Parameter, make_parameter, unique_name
+from proa.nn._spellings import also
 from proa.nn.initializer import Initializer
 
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
@@ -26,7 +28,7 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Layer:
+class Layer(Conveniences):
     """A function with state. Subclasses define `forward`; parameters, tensors and layers register on assignment."""
 
     _parameters: Members
@@ -145,6 +147,7 @@ class Layer:
         self._register("_parameters", name, parameter)
         return parameter
 
+    @also(persistent="persistable")
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
         """Keep a tensor that is not trained. Only a `persistable` one is in `state_dict`."""
         self._register("_buffers", name, tensor)
@@ -158,9 +161,15 @@ class Layer:
         dtype: Any = None,
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
+        device: Any = None,
     ) -> Any:
         """A parameter named after this layer, or None if `attr` is False. Assigning it registers it."""
+        self._place(device)
         return make_parameter(self._full_name, shape, dtype or self._dtype, attr, is_bias, default_initializer)
+
+    def _place(self, device: Any) -> None:
+        if device is not None:
+            resolve(type(self).__name__, device)
 
     def full_name(self) -> str:
         """The generated name, such as `linear_0`."""
@@ -217,22 +226,26 @@ class Layer:
                     seen.add(id(tensor))
                     yield _joined(path, name), tensor
 
+    @also(recurse="include_sublayers")
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Parameters with their paths."""
         return self._named_tensors("_parameters", prefix, include_sublayers, remove_duplicate)
 
+    @also(recurse="include_sublayers")
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
         """Each parameter once, frozen ones and running statistics included."""
         return [parameter for _, parameter in self.named_parameters(include_sublayers=include_sublayers)]
 
+    @also(recurse="include_sublayers")
     def named_buffers(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """Buffers with their paths."""
         return self._named_tensors("_buffers", prefix, include_sublayers, remove_duplicate)
 
+    @also(recurse="include_sublayers")
     def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
         """Each buffer once."""
         return [buffer for _, buffer in self.named_buffers(include_sublayers=include_sublayers)]
@@ -279,6 +292,7 @@ class Layer:
         """Call `hook(state)` on what `state_dict` has gathered. What it returns, unless None, replaces that."""
         return HookRemoveHelper(self._state_dict_hooks, Hook(hook))
 
+    @also(prefix="structured_name_prefix")
     def state_dict(
         self,
         destination: dict[str, Any] | None = None,
@@ -313,9 +327,15 @@ class Layer:
         """
         return _state.load(Layer.state_dict(self, use_hook=False), state_dict, by_path=use_structured_name)
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> tuple[list[str], list[str]]:
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> _state.Mismatch:
         """`set_state_dict` that, if `strict`, changes nothing and raises unless keys and shapes match exactly."""
-        return _state.load(Layer.state_dict(self, use_hook=False), state_dict, by_path=True, strict=strict)
+        if assign:
+            raise NotImplementedError("load_state_dict: assign=True is not supported; values are always copied.")
+        return _state.Mismatch(
+            *_state.load(Layer.state_dict(self, use_hook=False), state_dict, by_path=True, strict=strict)
+        )
 
     def astype(self, dtype: Any = None) -> Self:
         """Convert the floating-point parameters, their gradients and buffers in place."""

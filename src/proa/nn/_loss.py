@@ -13,7 +13,7 @@ class CrossEntropyLoss(Stateless, function=F.cross_entropy, inputs=2):
         return F.cross_entropy(input, label, self.weight, *options)
 
 
-class NLLLoss(Stateless, function=F.nll_loss, inputs=2):
+class NLLLoss(Stateless, function=F.nll_loss, inputs=2, private=True):
     """`functional.nll_loss` as a layer."""
 
 
@@ -59,3 +59,45 @@ class SoftMarginLoss(Stateless, function=F.soft_margin_loss, inputs=2):
 
 class TripletMarginLoss(Stateless, function=F.triplet_margin_loss, inputs=3):
     """`functional.triplet_margin_loss` as a layer."""
+
+
+class PoissonNLLLoss(Stateless, function=F.poisson_nll_loss, inputs=2, private=True):
+    """`functional.poisson_nll_loss` as a layer."""
+
+
+class GaussianNLLLoss(Stateless, function=F.gaussian_nll_loss, inputs=3):
+    """`functional.gaussian_nll_loss` as a layer."""
+
+
+class MultiMarginLoss(Stateless, function=F.multi_margin_loss, inputs=2):
+    """`functional.multi_margin_loss` as a layer."""
+
+
+class MultiLabelMarginLoss(Stateless, function=F.multi_label_margin_loss, inputs=2):
+    """`functional.multi_label_margin_loss` as a layer."""
+
+
+class MultiLabelSoftMarginLoss(Stateless, function=F.multi_label_soft_margin_loss, inputs=2):
+    """`functional.multi_label_soft_margin_loss` as a layer."""
+
+
+class TripletMarginWithDistanceLoss(Stateless, function=F.triplet_margin_with_distance_loss, inputs=3):
+    """`functional.triplet_margin_with_distance_loss` as a layer."""
+
+
+class RNNTLoss(Stateless, function=F.rnnt_loss, inputs=4):
+    """`functional.rnnt_loss` as a layer."""
+
+
+class CTCLoss(Stateless, function=F.ctc_loss, options="blank reduction zero_infinity"):
+    """`functional.ctc_loss` as a layer."""
+
+    def forward(
+        self,
+        log_probs: Tensor,
+        labels: Tensor,
+        input_lengths: Tensor,
+        label_lengths: Tensor,
+        norm_by_times: bool = False,
+    ) -> Tensor:
+        return super().forward(log_probs, labels, input_lengths, label_lengths, norm_by_times=norm_by_times)

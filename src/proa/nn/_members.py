@@ -8,6 +8,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from proa.nn._conveniences import Conveniences
+
 TABLES = ("_parameters", "_buffers", "_sub_layers")
 
 
@@ -25,9 +27,9 @@ class Members(OrderedDict[str, Any]):
     def _mirror(self, name: Any) -> dict[str, Any]:
         owner = self.owner()
         # A member called "train" or "training" must not hide the layer's own.
-        if owner is None or not isinstance(name, str) or name == "training" or callable(getattr(type(owner), name, 0)):
+        if owner is None or not isinstance(name, str) or name == "training":
             return {}
-        return vars(owner)
+        return {} if callable(getattr(type(owner), name, 0)) and name not in vars(Conveniences) else vars(owner)
 
     def __setitem__(self, name: str, member: Any) -> None:
         super().__setitem__(name, member)

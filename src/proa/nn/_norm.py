@@ -6,12 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from proa import _release
 from proa._core.tensor import Tensor
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.nn import functional as F
 from proa.nn._layer import Layer
 from proa.nn._parameter import ParamAttr
+from proa.nn._spellings import also, in_layout, same_as
 from proa.nn._stateless import Stateless
 from proa.nn.functional._support import check_choice, check_rank, is_channels_last
 from proa.nn.initializer import Constant
@@ -23,7 +25,14 @@ _ACTIVATIONS = (
 
 
 class _Norm(Layer):
+    _omits_since = (0, 0)  # the release before which an attribute of False gave a frozen parameter
+
     def _affine(self, size: int, weight_attr: Any, bias_attr: Any) -> tuple[Any, Any]:
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
+        if _release.of("paddle") < self._omits_since:
+            weight_attr, bias_attr = (
+                ParamAttr(trainable=False) if attr is False else attr for attr in (weight_attr, bias_attr)
+            )
         weight = self.create_parameter([size], weight_attr, default_initializer=Constant(1))
         return weight, self.create_parameter([size], bias_attr, is_bias=True)
 
@@ -31,6 +40,7 @@ class _Norm(Layer):
 class LayerNorm(_Norm):
     """`functional.layer_norm` with a learnt weight and bias, which are stored flat."""
 
+    @also(eps="epsilon")
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -41,9 +51,11 @@ class LayerNorm(_Norm):
         *,
         elementwise_affine: bool = True,
         bias: bool = True,
+        device: Any = None,
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype=dtype)
+        self._place(device)
         shape = list(normalized_shape) if isinstance(normalized_shape, Sequence) else [normalized_shape]
         self._normalized_shape, self._epsilon = shape, epsilon
         attrs = (weight_attr, bias_attr if bias else False) if elementwise_affine else (False, False)
@@ -59,6 +71,9 @@ class LayerNorm(_Norm):
 class GroupNorm(_Norm):
     """`functional.group_norm` with a learnt weight and bias."""
 
+    _omits_since = (3, 0)
+
+    @also(eps="epsilon")
     def __init__(
         self,
         num_groups: int,
@@ -70,9 +85,11 @@ class GroupNorm(_Norm):
         name: str | None = None,
         *,
         affine: bool = True,
+        device: Any = None,
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype=dtype)
+        self._place(device)
         if num_groups < 1 or num_channels % num_groups:
             raise ShapeError(f"GroupNorm: {num_channels} channels do not divide into {num_groups} groups.")
         self._num_groups, self._num_channels = num_groups, num_channels
@@ -86,7 +103,7 @@ class GroupNorm(_Norm):
         return f"num_groups={self._num_groups}, num_channels={self._num_channels}, epsilon={self._epsilon}"
 
 
-class _InstanceNorm(_Norm):
+class _InstanceNormBase(_Norm):
     _ranks: tuple[int, ...]
 
     def __init__(
@@ -101,6 +118,7 @@ class _InstanceNorm(_Norm):
     ) -> None:
         super().__init__()
         self._num_features, self._epsilon, self._data_format = num_features, epsilon, data_format
+        self._momentum, self._name = momentum, name
         self.scale, self.bias = self._affine(num_features, weight_attr, bias_attr)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -113,19 +131,21 @@ class _InstanceNorm(_Norm):
         return f"num_features={self._num_features}, epsilon={self._epsilon}"
 
 
-class InstanceNorm1D(_InstanceNorm):
+@in_layout("NCL")
+class InstanceNorm1D(_InstanceNormBase):
     """`functional.instance_norm` of [N, C, L], with a learnt `scale` and `bias`."""
 
     _ranks = (2, 3)
 
 
-class InstanceNorm2D(_InstanceNorm):
+class InstanceNorm2D(_InstanceNormBase):
     """`functional.instance_norm` of [N, C, H, W], with a learnt `scale` and `bias`."""
 
     _ranks = (4,)
 
 
-class InstanceNorm3D(_InstanceNorm):
+@in_layout("NCDHW")
+class InstanceNorm3D(_InstanceNormBase):
     """`functional.instance_norm` of [N, C, D, H, W], with a learnt `scale` and `bias`."""
 
     _ranks = (5,)
@@ -133,6 +153,7 @@ class InstanceNorm3D(_InstanceNorm):
 
 class _BatchNormBase(_Norm):
     _ranks: tuple[int, ...] = (2, 3, 4, 5)
+    _needs_precision, _omits_since = True, (2, 5)
 
     def __init__(
         self,
@@ -151,7 +172,7 @@ class _BatchNormBase(_Norm):
         super().__init__(dtype=dtypes.accumulator(dtypes.as_dtype(dtype or dtypes.default_float())))
         is_channels_last(type(self).__name__, data_format)
         self._num_features, self._momentum, self._epsilon = num_features, momentum, epsilon
-        self._data_format, self._use_global_stats = data_format, use_global_stats
+        self._data_format, self._use_global_stats, self._name = data_format, use_global_stats, name
         self.weight, self.bias = self._affine(num_features, weight_attr, bias_attr)
         self._mean, self._variance = (
             self.create_parameter(
@@ -172,6 +193,7 @@ class _BatchNormBase(_Norm):
         return f"num_features={self._num_features}, momentum={self._momentum}, epsilon={self._epsilon}"
 
 
+@in_layout("NCL")
 class BatchNorm1D(_BatchNormBase):
     """`functional.batch_norm` of [N, C] or [N, C, L]. The running statistics are `_mean` and `_variance`."""
 
@@ -184,6 +206,7 @@ class BatchNorm2D(_BatchNormBase):
     _ranks = (4,)
 
 
+@in_layout("NCDHW")
 class BatchNorm3D(_BatchNormBase):
     """`functional.batch_norm` of [N, C, D, H, W]. The running statistics are `_mean` and `_variance`."""
 
@@ -195,6 +218,8 @@ class BatchNorm(_BatchNormBase):
 
     `is_test` keeps it in evaluation mode, and `trainable_statistics` uses the batch's statistics even there.
     """
+
+    _param_attr, _data_layout = same_as("_weight_attr"), same_as("_data_format")
 
     def __init__(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,11 @@ from proa._core.primitives.elementwise import astype, conform
 from proa._core.tensor import Tensor, from_array, spec_of, wrap
 from proa._ir.dtypes import DType
 from proa._ir.errors import DTypeError
+
+
+class Mismatch(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
 def load(

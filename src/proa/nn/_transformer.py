@@ -35,6 +35,11 @@ def _spread(what: str, attr: Any, count: int) -> list[Any]:
     return parts
 
 
+def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
+    """`_spread`, under the name that copies of Paddle's Transformer import."""
+    return [ParamAttr._to_attr(attr) for attr in _spread("param_attr", param_attr, n)]
+
+
 class _Block(Layer):
     """Attention and then a feed-forward network, each with dropout, a residual connection and a norm."""
 

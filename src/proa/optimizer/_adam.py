@@ -79,6 +79,8 @@ class AdamW(Adam):
         grad_clip: Clip = None, lazy_mode: bool = False, multi_precision: bool = False, amsgrad: bool = False,
         name: str | None = None,
     ) -> None:  # fmt: skip
+        if use_lowprecision_moment not in (False, True):  # Paddle 2 had `lr_ratio` in this position.
+            raise TypeError("AdamW: use_lowprecision_moment must be a bool. Pass lr_ratio and what follows by name.")
         if not hasattr(weight_decay, "__float__"):
             raise TypeError(f"AdamW: weight_decay must be a number, got {weight_decay!r}.")
         super().__init__(

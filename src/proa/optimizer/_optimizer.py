@@ -20,6 +20,7 @@ from proa._ir.spec import Spec
 from proa.nn._clip import Pairs
 from proa.optimizer import _state
 from proa.optimizer._groups import NO_ATTRIBUTES, Clip, Decay, Group, Grouped, Parameters, own_rate
+from proa.optimizer._inspection import Inspectable
 from proa.optimizer._prepared import MASTER, Method, Prepared, Slot
 from proa.optimizer.lr import LRScheduler
 
@@ -28,7 +29,7 @@ Rate = float | LRScheduler
 _SHARED = ("regularization", "_grad_clip", "_multi_precision")
 
 
-class Optimizer(Grouped):
+class Optimizer(Grouped, Inspectable):
     """Updates `parameters` from their gradients: first clipping, then weight decay, then the rule.
 
     `parameters` holds tensors, or groups: dicts with "params" and the settings that differ for them. A group's

@@ -17,6 +17,7 @@ from proa._core.primitives.reduction import max_, min_
 from proa._core.tensor import Tensor, scalar, spec_of, wrap
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
+from proa.nn._spellings import also
 from proa.nn.functional._support import channels_first, formula, in_format, number, per_channel
 
 
@@ -34,19 +35,24 @@ def smooth_relu(x: Tensor) -> Tensor:
     return e.masked(x > 0, x) + e.log1p(e.exp(e.where(x > 0, -x, x)))
 
 
+def into(name: str, out: Tensor | None, result: Tensor) -> Tensor:
+    """`result`, written to `out` if that is given."""
+    return result if out is None else views.update(name, out, result)
+
+
 def relu(x: Tensor, name: str | None = None) -> Tensor:
     """max(x, 0)."""
     return e.relu(x)
 
 
-def sigmoid(x: Tensor, name: str | None = None) -> Tensor:
+def sigmoid(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """1 / (1 + exp(-x))."""
-    return e.sigmoid(x)
+    return into("sigmoid", out, e.sigmoid(x))
 
 
-def tanh(x: Tensor, name: str | None = None) -> Tensor:
+def tanh(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic tangent."""
-    return e.tanh(x)
+    return into("tanh", out, e.tanh(x))
 
 
 @formula
@@ -140,9 +146,10 @@ def _silu(x: Tensor) -> Tensor:
     return x * e.sigmoid(x)
 
 
+@also(input="x")
 def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
     """x * sigmoid(x)."""
-    return views.update("silu", x, _silu(x)) if inplace else _silu(x)
+    return views.update("silu", x, _silu(x)) if inplace is True else _silu(x)
 
 
 def swish(x: Tensor, name: str | None = None) -> Tensor:
@@ -175,6 +182,7 @@ def _log_sigmoid(x: Tensor) -> Tensor:
     return -smooth_relu(-x)
 
 
+@also(input="x")
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """log(sigmoid(x)), accurate for very negative `x`."""
     return _log_sigmoid(x)
@@ -235,6 +243,7 @@ def _hardshrink(x: Tensor, threshold: Tensor) -> Tensor:
     return select(e.abs_(x) < threshold, 0, x)
 
 
+@also(input="x", lambd="threshold")
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """`x` where |x| is at least `threshold`, and 0 elsewhere."""
     return _hardshrink(x, number(threshold, x))
@@ -245,6 +254,7 @@ def _softshrink(x: Tensor, threshold: Tensor) -> Tensor:
     return select(e.abs_(x) <= threshold, 0, e.where(x > 0, x - threshold, x + threshold))
 
 
+@also(input="x", lambd="threshold")
 def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """`x` moved towards 0 by `threshold`, and no further than 0."""
     if threshold < 0:
@@ -271,9 +281,24 @@ def _glu(x: Tensor, *, axis: int) -> Tensor:
     return value * e.sigmoid(gate)
 
 
+@also(input="x", dim="axis")
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The first half of `x` along `axis`, times the sigmoid of the second."""
     return _glu(x, axis=axis)
+
+
+@formula
+def _swiglu(x: Tensor, y: Tensor | None = None) -> Tensor:
+    if y is None:
+        if not x.ndim or x.shape[-1] % 2:
+            raise ShapeError(f"swiglu: the last axis of {x.shape} must have an even size.")
+        x, y = split.many(x, axis=x.ndim - 1, sizes=(x.shape[-1] // 2,) * 2)
+    return x * e.sigmoid(x) * y
+
+
+def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
+    """silu(x) * y. Without `y`, the two are the halves of the last axis of `x`."""
+    return _swiglu(x) if y is None else _swiglu(x, y)
 
 
 @formula
@@ -297,11 +322,15 @@ def _along(primitive: Primitive, x: Tensor, axis: int, dtype: Any) -> Tensor:
     return primitive(x, axis=axis) if x.ndim else reshaped(primitive(reshaped(x, [1]), axis=0), ())
 
 
-def softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
+@also(input="x", dim="axis")
+def softmax(
+    x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
     """exp(x) / sum(exp(x)) along `axis`, after converting to `dtype` if that is given."""
-    return _along(normalization.softmax, x, axis, dtype)
+    return into("softmax", out, _along(normalization.softmax, x, axis, dtype))
 
 
+@also(input="x", dim="axis")
 def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
     """log(softmax(x)), accurate for small probabilities."""
     return _along(normalization.log_softmax, x, axis, dtype)
@@ -340,6 +369,7 @@ def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return changing
 
 
+logsigmoid = log_sigmoid
 relu_ = _in_place(relu)
 tanh_ = _in_place(tanh)
 elu_ = _in_place(elu)

@@ -113,7 +113,7 @@ def attend(
 
 
 @composite
-def _by_head(x: Tensor, *, heads: int) -> Tensor:
+def by_head(x: Tensor, *, heads: int) -> Tensor:
     """[batch, length, own heads, width], or without the batch, as [batch, heads, length, width]."""
     batch, length, own, width = [1, *x.shape][-4:]
     if own != heads:
@@ -138,12 +138,11 @@ def scaled_dot_product_attention(
 
     `attn_mask` broadcasts to [batch, heads, query length, key length]; a bool one is True where attention is
     allowed. With `is_causal`, query i sees the keys up to i. With `enable_gqa`, several query heads may share
-    each key head. `scale` is 1 / sqrt(width) by default.
+    each key head. Every `backend` gives the same result.
+    `scale` is 1 / sqrt(width) by default.
     """
     op = "scaled_dot_product_attention"
     shapes = f"query {query.shape}, key {key.shape} and value {value.shape}"
-    if backend is not None:
-        raise NotImplementedError(f"{op}: backend={backend!r} is not supported.")
     if query.ndim not in (3, 4) or not query.ndim == key.ndim == value.ndim:
         raise ShapeError(f"{op}: expected [batch, length, heads, width] or [length, heads, width], got {shapes}.")
     heads, own = query.shape[-2], key.shape[-2]
@@ -153,7 +152,7 @@ def scaled_dot_product_attention(
         raise DTypeError(f"{op}: attn_mask must be bool or floating-point, got {spec_of(attn_mask)}.")
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"{op}: dropout_p must be in [0, 1], got {dropout_p}.")
-    q, k, v = (_by_head(x, heads=heads) for x in (query, key, value))
+    q, k, v = (by_head(x, heads=heads) for x in (query, key, value))
     out, _ = attend(q, k, v, attn_mask, scale=scale, is_causal=is_causal, dropout_p=dropout_p if training else 0.0)
     out = moveaxis(out, 1, 2)
     return out if query.ndim == 4 else reshaped(out, out.shape[1:])

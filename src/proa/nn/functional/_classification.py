@@ -15,7 +15,7 @@ from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor, explain_in_caller, spec_of
 from proa._ir.errors import DTypeError, ShapeError
 from proa.nn.functional._activation import select, softmax
-from proa.nn.functional._loss import reduced, total
+from proa.nn.functional._loss import loss_function, reduced, total
 from proa.nn.functional._support import number
 
 
@@ -106,6 +106,7 @@ def _soft_labels(
     return astype(reduced(name, loss, reduction), x.dtype)
 
 
+@loss_function
 def cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -170,6 +171,7 @@ def softmax_with_cross_entropy(
     return (loss, softmax(logits, axis)) if return_softmax else loss
 
 
+@loss_function
 def nll_loss(
     input: Tensor,
     label: Tensor,

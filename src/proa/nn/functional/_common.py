@@ -18,7 +18,8 @@ from proa._ir import dtypes
 from proa._ir.dtypes import DType
 from proa._ir.errors import RangeError, ShapeError
 from proa._ir.spec import Spec
-from proa.nn.functional._activation import select
+from proa.nn._spellings import also
+from proa.nn.functional._activation import into, select
 from proa.nn.functional._support import formula, frozen, number
 from proa.tensor._norms import vector_norm
 
@@ -78,12 +79,20 @@ def _renormed(weight: Tensor, ids: Tensor, limit: Tensor, *, p: float) -> Tensor
     return e.commit(weight, scatter(weight, ids, shrunk, axis=0, add=False))
 
 
+def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
+    """Shrink the rows of `weight` with the ids `x` to a norm of at most `max_norm`, in place."""
+    ids = checked("embedding: id", x, weight.shape[0])
+    views.write(weight, _renormed(wrap(weight._value), ids, number(max_norm, weight), p=norm_type)._value)
+    return weight
+
+
 @as_one_op("embedding")
 def _looked_up(rows: Tensor) -> Tensor:
     # Mixed precision casts the rows and not the whole table, so the gradient stays row-sparse.
     return rows
 
 
+@also(input="x")
 def embedding(
     x: Tensor,
     weight: Tensor,
@@ -103,8 +112,10 @@ def embedding(
     if spec.ndim != 2:
         raise ShapeError(f"embedding: weight must be [rows, size], got {weight.shape}.")
     ids = checked("embedding: id", x, spec.shape[0])
-    if max_norm is not None:
-        views.write(weight, _renormed(wrap(weight._value), ids, number(max_norm, weight), p=norm_type)._value)
+    if isinstance(max_norm, bool):  # Paddle 2 had `sparse` in this position.
+        sparse = max_norm
+    elif max_norm is not None:
+        embedding_renorm_(x, weight, max_norm, norm_type)
     if padding_idx is not None:
         ids = _without_padding(ids, row=padding_row(padding_idx, spec.shape[0]))
     weight._has_lazy_rows = bool(sparse)  # type: ignore[attr-defined]
@@ -121,6 +132,7 @@ def _one_hot(ids: Tensor, *, classes: int) -> Tensor:
     return e.astype(reshaped(ids, [*ids.shape, 1]) == iota(size=classes, dtype=dtypes.int64), dtypes.float32)
 
 
+@also(input="x")
 def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) -> Tensor:
     """float32 rows with a 1 at each index of `x`, on a new last axis. By default the largest index ends the row."""
     classes = frozen(num_classes)
@@ -174,9 +186,13 @@ def _normalize(x: Tensor, *, p: float, axis: int, epsilon: float) -> Tensor:
     return x / select(norm < epsilon, epsilon, norm)
 
 
-def normalize(x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12, name: str | None = None) -> Tensor:
+@also(input="x", dim="axis", eps="epsilon")
+def normalize(
+    x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12, out: Tensor | None = None, name: str | None = None
+) -> Tensor:
     """`x` divided by its p-norm along `axis`, or by `epsilon` where that is larger."""
-    return _normalize(x, p=p, axis=axis, epsilon=epsilon)
+    out = None if isinstance(out, str) else out  # Paddle 2 had the name in this position.
+    return into("normalize", out, _normalize(x, p=p, axis=axis, epsilon=epsilon))
 
 
 @formula
@@ -189,6 +205,7 @@ def _cosine_similarity(x1: Tensor, x2: Tensor, *, axis: int, eps: float) -> Tens
     return _without_axis(cosine, axes[0]) if axes else cosine
 
 
+@also(dim="axis")
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """The dot product along `axis`, divided by the product of the lengths or by `eps` where that is larger."""
     return _cosine_similarity(x1, x2, axis=axis, eps=eps)
@@ -199,6 +216,7 @@ def _pairwise_distance(x: Tensor, y: Tensor, *, p: float, epsilon: float, keepdi
     return vector_norm(x - y + epsilon, p, -1, keepdim)
 
 
+@also(x1="x", x2="y", eps="epsilon")
 def pairwise_distance(
     x: Tensor, y: Tensor, p: float = 2.0, epsilon: float = 1e-6, keepdim: bool = False, name: str | None = None
 ) -> Tensor:

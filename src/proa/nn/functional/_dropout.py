@@ -10,6 +10,7 @@ from proa._core.primitive import composite
 from proa._core.primitives.elementwise import astype, masked, sqrt, where, widened
 from proa._core.tensor import Tensor, spec_of
 from proa._ir import dtypes
+from proa.nn._spellings import also
 from proa.nn.functional._activation import select
 from proa.nn.functional._support import check_choice, check_rank, frozen, is_channels_last, number
 
@@ -46,6 +47,7 @@ def _drops(name: str, p: float | Tensor) -> bool:
     return p > 0
 
 
+@also(input="x")
 def dropout(
     x: Tensor,
     p: float | Tensor = 0.5,
@@ -59,6 +61,8 @@ def dropout(
 
     "upscale_in_train" divides the rest by 1 - p, and "downscale_in_infer" multiplies by 1 - p outside training.
     """
+    if isinstance(inplace, str):  # Paddle 2 had the mode in this position.
+        inplace, mode = False, inplace
     upscale = mode == "upscale_in_train"
     if not upscale and mode != "downgrade_in_infer":
         check_choice("dropout", "mode", mode, ("upscale_in_train", "downscale_in_infer"))

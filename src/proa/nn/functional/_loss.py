@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
+from proa import _release
 from proa._core.checks import broadcast_shapes
 from proa._core.primitive import Composite, composite
 from proa._core.primitives import elementwise as e
@@ -13,9 +15,29 @@ from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor, spec_of
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
+from proa.nn._spellings import Function, respell
 from proa.nn.functional._activation import select, smooth_relu
 from proa.nn.functional._common import pairwise_distance
 from proa.nn.functional._support import check_choice, check_rank, formula, number
+
+
+def _at_least_1d(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(_at_least_1d, result))
+    return result if result.ndim else reshaped(result, [1])
+
+
+def loss_function(function: Function) -> Function:
+    """Decorate a loss that can be one number, which had the shape [1] before Paddle 2.5. `target` means `label`."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        if keywords:
+            respell(function.__name__, keywords, {"target": "label"})
+        result = function(*args, **keywords)
+        return _at_least_1d(result) if _release.of("paddle") < (2, 5) else result
+
+    return call  # type: ignore[return-value]
 
 
 def total(x: Tensor) -> Tensor:
@@ -29,12 +51,12 @@ def reduced(name: str, loss: Tensor, reduction: str) -> Tensor:
     return total(loss) if reduction == "sum" else total(loss) / loss.size
 
 
-def _check_same_shape(name: str, x: Tensor, label: Tensor) -> None:
+def check_same_shape(name: str, x: Tensor, label: Tensor) -> None:
     if x.shape != label.shape:
         raise ShapeError(f"{name}: input {x.shape} and label {label.shape} must have the same shape.")
 
 
-def _or_one(factor: Tensor | None, beside: Tensor) -> Tensor:
+def or_one(factor: Tensor | None, beside: Tensor) -> Tensor:
     return number(1, beside) if factor is None else factor
 
 
@@ -45,6 +67,7 @@ def _distance_loss(x: Tensor, label: Tensor, *, name: str, reduction: str) -> Te
     return reduced(name, e.abs_(error) if name == "l1_loss" else error * error, reduction)
 
 
+@loss_function
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """(input - label) ** 2. The two broadcast, so [N, 1] against [N] compares every pair."""
     return _distance_loss(input, label, name="mse_loss", reduction=reduction)
@@ -55,6 +78,7 @@ def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
     return _distance_loss(input, label, name="square_error_cost", reduction="none")
 
 
+@loss_function
 def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """|input - label|."""
     return _distance_loss(input, label, name="l1_loss", reduction=reduction)
@@ -62,12 +86,13 @@ def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | N
 
 @formula
 def _smooth_l1_loss(x: Tensor, label: Tensor, delta: Tensor, *, is_huber: bool, reduction: str) -> Tensor:
-    _check_same_shape("smooth_l1_loss", x, label)
+    check_same_shape("smooth_l1_loss", x, label)
     error = x - label
     loss = e.where(e.abs_(error) <= delta, error * error * 0.5, delta * (e.abs_(error) - delta * 0.5))
     return reduced("smooth_l1_loss", loss if is_huber else loss / delta, reduction)
 
 
+@loss_function
 def smooth_l1_loss(
     input: Tensor,
     label: Tensor,
@@ -77,6 +102,7 @@ def smooth_l1_loss(
     name: str | None = None,
 ) -> Tensor:
     """Huber's loss: half the squared error up to `delta` and linear beyond. Without `is_huber`, that over `delta`."""
+    is_huber = bool(is_huber) or is_huber is None  # Paddle 2 had the name in this position.
     if delta < 0 or (delta == 0 and not is_huber):
         raise ValueError(f"smooth_l1_loss: delta must be positive, got {delta}.")
     return _smooth_l1_loss(input, label, number(delta, input), is_huber=is_huber, reduction=reduction)
@@ -110,20 +136,21 @@ def _rounded_outwards(x: Tensor) -> Tensor:
 
 @formula
 def _binary_cross_entropy(x: Tensor, label: Tensor, weight: Tensor, *, reduction: str) -> Tensor:
-    _check_same_shape("binary_cross_entropy", x, label)
+    check_same_shape("binary_cross_entropy", x, label)
     return reduced("binary_cross_entropy", _bernoulli(x, label) * weight, reduction)
 
 
+@loss_function
 def binary_cross_entropy(
     input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
     """-weight * (label * log(input) + (1 - label) * log(1 - input)), with each logarithm at least -100."""
     what = "binary_cross_entropy: an input is not a probability in [0, 1]; rounded away from zero,"
     checked(what, _rounded_outwards(input), 2)
-    return _binary_cross_entropy(input, label, _or_one(weight, input), reduction=reduction)
+    return _binary_cross_entropy(input, label, or_one(weight, input), reduction=reduction)
 
 
-def _logistic_loss(x: Tensor, label: Tensor, positive: Tensor | float = 1) -> Tensor:
+def logistic_loss(x: Tensor, label: Tensor, positive: Tensor | float = 1) -> Tensor:
     return label * positive * smooth_relu(-x) + (1 - label) * smooth_relu(x)
 
 
@@ -132,10 +159,11 @@ def _binary_cross_entropy_with_logits(
     x: Tensor, label: Tensor, weight: Tensor, positive: Tensor, *, reduction: str
 ) -> Tensor:
     name = "binary_cross_entropy_with_logits"
-    _check_same_shape(name, x, label)
-    return reduced(name, e.masked(label != -100, _logistic_loss(x, label, positive)) * weight, reduction)
+    check_same_shape(name, x, label)
+    return reduced(name, e.masked(label != -100, logistic_loss(x, label, positive)) * weight, reduction)
 
 
+@loss_function
 def binary_cross_entropy_with_logits(
     logit: Tensor,
     label: Tensor,
@@ -145,7 +173,7 @@ def binary_cross_entropy_with_logits(
     name: str | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of sigmoid(logit). `pos_weight` scales the positive term; a label of -100 costs 0."""
-    factors = _or_one(weight, logit), _or_one(pos_weight, logit)
+    factors = or_one(weight, logit), or_one(pos_weight, logit)
     return _binary_cross_entropy_with_logits(logit, label, *factors, reduction=reduction)
 
 
@@ -153,12 +181,13 @@ def binary_cross_entropy_with_logits(
 def _sigmoid_focal_loss(
     x: Tensor, label: Tensor, normalizer: Tensor, alpha: Tensor, *, gamma: float, reduction: str
 ) -> Tensor:
-    _check_same_shape("sigmoid_focal_loss", x, label)
+    check_same_shape("sigmoid_focal_loss", x, label)
     miss = e.sigmoid(-x) * label + e.sigmoid(x) * (1 - label)
     balance = alpha * label + (1 - alpha) * (1 - label)
-    return reduced("sigmoid_focal_loss", balance * miss**gamma * _logistic_loss(x, label) / normalizer, reduction)
+    return reduced("sigmoid_focal_loss", balance * miss**gamma * logistic_loss(x, label) / normalizer, reduction)
 
 
+@loss_function
 def sigmoid_focal_loss(
     logit: Tensor,
     label: Tensor,
@@ -169,13 +198,13 @@ def sigmoid_focal_loss(
     name: str | None = None,
 ) -> Tensor:
     """The logistic loss, scaled down where the prediction is already good (Lin et al., 2017), over `normalizer`."""
-    numbers = number(_or_one(normalizer, logit), logit), number(alpha, logit)
+    numbers = number(or_one(normalizer, logit), logit), number(alpha, logit)
     return _sigmoid_focal_loss(logit, label, *numbers, gamma=gamma, reduction=reduction)
 
 
 @formula
 def _log_loss(x: Tensor, label: Tensor, *, epsilon: float) -> Tensor:
-    _check_same_shape("log_loss", x, label)
+    check_same_shape("log_loss", x, label)
     return (label - 1) * e.log(1 - x + epsilon) - label * e.log(x + epsilon)
 
 
@@ -187,7 +216,7 @@ def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | No
 @formula
 def _kl_div(x: Tensor, label: Tensor, *, reduction: str, log_target: bool) -> Tensor:
     check_choice("kl_div", "reduction", reduction, ("mean", "batchmean", "sum", "none"))
-    _check_same_shape("kl_div", x, label)
+    check_same_shape("kl_div", x, label)
     if log_target:
         loss = e.exp(label) * (label - x)
     else:
@@ -195,11 +224,12 @@ def _kl_div(x: Tensor, label: Tensor, *, reduction: str, log_target: bool) -> Te
     return total(loss) / (x.shape or [1])[0] if reduction == "batchmean" else reduced("kl_div", loss, reduction)
 
 
+@loss_function
 def kl_div(
     input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
 ) -> Tensor:
     """label * (log(label) - input), for log-probabilities `input`. "batchmean" divides the sum by the batch size."""
-    return _kl_div(input, label, reduction=reduction, log_target=log_target)
+    return _kl_div(input, label, reduction=reduction, log_target=not isinstance(log_target, str) and bool(log_target))
 
 
 @formula
@@ -207,6 +237,7 @@ def _margin_ranking_loss(x: Tensor, other: Tensor, label: Tensor, margin: Tensor
     return reduced("margin_ranking_loss", e.relu((other - x) * label + margin), reduction)
 
 
+@loss_function
 def margin_ranking_loss(
     input: Tensor, other: Tensor, label: Tensor, margin: float = 0.0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -220,6 +251,7 @@ def _hinge_embedding_loss(x: Tensor, label: Tensor, margin: Tensor, *, reduction
     return reduced("hinge_embedding_loss", loss, reduction)
 
 
+@loss_function
 def hinge_embedding_loss(
     input: Tensor, label: Tensor, margin: float = 1.0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -229,10 +261,11 @@ def hinge_embedding_loss(
 
 @formula
 def _soft_margin_loss(x: Tensor, label: Tensor, *, reduction: str) -> Tensor:
-    _check_same_shape("soft_margin_loss", x, label)
+    check_same_shape("soft_margin_loss", x, label)
     return reduced("soft_margin_loss", smooth_relu(-x * label), reduction)
 
 
+@loss_function
 def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """log(1 + exp(-label * input)), for labels 1 and -1."""
     return _soft_margin_loss(input, label, reduction=reduction)
@@ -250,6 +283,7 @@ def _cosine_embedding_loss(x1: Tensor, x2: Tensor, label: Tensor, margin: Tensor
     return reduced(name, e.masked(label == 1, 1 - cosine) + e.masked(label == -1, e.relu(cosine - margin)), reduction)
 
 
+@loss_function
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, label: Tensor, margin: float = 0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -267,6 +301,7 @@ def _triplet_margin_loss(
     return reduced("triplet_margin_loss", e.relu(pairwise_distance(x, positive, **metric) - far + margin), reduction)
 
 
+@loss_function
 def triplet_margin_loss(
     input: Tensor,
     positive: Tensor,

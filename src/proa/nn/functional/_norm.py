@@ -12,10 +12,11 @@ from proa._core.primitive import composite, composite_many
 from proa._core.primitives.elementwise import astype, commit, conform, sqrt, widened
 from proa._core.primitives.movement import pad, reshaped, take_slice
 from proa._core.primitives.normalization import normalize
-from proa._core.primitives.reduction import count
+from proa._core.primitives.reduction import count, mean
 from proa._core.tensor import Tensor, spec_of, wrap
 from proa._ir.errors import ShapeError
 from proa._ir.spec import Shape
+from proa.nn._spellings import also
 from proa.nn.functional._support import channels_first, formula, frozen, in_format, number, per_channel
 
 
@@ -108,6 +109,7 @@ def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, shape: Any, epsilon:
     return normalize.many(x, *affine, axes=axes, epsilon=epsilon)[0]
 
 
+@also(input="x", eps="epsilon")
 def layer_norm(
     x: Tensor,
     normalized_shape: int | Sequence[int],
@@ -118,6 +120,26 @@ def layer_norm(
 ) -> Tensor:
     """Normalise over the last axes, which have `normalized_shape`; then scale and shift each element."""
     return _layer_norm(x, *_affine(x, weight, bias), shape=frozen(normalized_shape), epsilon=epsilon)
+
+
+@composite_many
+def _rms_norm(x: Tensor, weight: Tensor, *, shape: Any, epsilon: float) -> list[Tensor]:
+    axes, (weight,) = _trailing("rms_norm", x, shape, weight=weight)
+    wide = widened(x)
+    factor = 1 / sqrt(mean(wide * wide, axes) + epsilon)
+    return [astype(wide * factor * weight, x.dtype), reshaped(factor, x.shape[: axes[0]])]
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float = 1e-5,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Divide by the root mean square over the last axes, and scale. Returns that, and one over each divisor."""
+    y, factor = _rms_norm.many(input, _affine(input, weight, None)[0], shape=frozen(normalized_shape), epsilon=eps)
+    return y, factor
 
 
 @composite
@@ -163,9 +185,9 @@ def instance_norm(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Normalise each channel of each sample. There are no running statistics, so `momentum` has nothing to move."""
-    if running_mean is not None or running_var is not None or not use_input_stats:
-        raise NotImplementedError("instance_norm: running_mean, running_var and use_input_stats=False are unsupported.")
+    """Normalise each channel of each sample. As in Paddle, running statistics are neither read nor moved."""
+    if not use_input_stats:
+        raise NotImplementedError("instance_norm: use_input_stats=False is not supported; use batch_norm.")
     affine = _affine(x, weight, bias)
     return _group_norm(x, *affine, name="instance_norm", groups=None, epsilon=eps, data_format=data_format)
 

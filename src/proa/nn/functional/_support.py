@@ -11,8 +11,9 @@ import numpy as np
 
 from proa._core.checks import check_float
 from proa._core.primitive import Composite
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.movement import moveaxis, reshaped
+from proa._core.primitives.elementwise import astype, where
+from proa._core.primitives.movement import moveaxis, positions, reshaped
+from proa._core.primitives.reduction import min_
 from proa._core.tensor import Tensor, read, scalar, spec_of
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
@@ -130,3 +131,9 @@ def window_padding(name: str, padding: Any, size: Shape, kernel: Shape, stride: 
         flat = per_axis(name, "padding", padding, 2 * rank, least=0)
         return tuple(zip(flat[::2], flat[1::2]))
     return tuple((width, width) for width in per_axis(name, "padding", padding, rank, least=0))
+
+
+def before_first(flags: Tensor) -> Tensor:
+    """Where no flag of its row of [N, L] has been true yet."""
+    index = positions(flags.shape, 1)
+    return index < min_(where(flags, index, scalar(flags.shape[1], index.dtype)), axes=(1,))

@@ -14,6 +14,7 @@ from proa._core.tensor import Tensor
 from proa._ir import taps
 from proa._ir.errors import ShapeError
 from proa._ir.taps import Taps
+from proa.nn._spellings import also
 from proa.nn.functional._support import channels_first, check_choice, check_rank, frozen, in_format, per_axis
 
 _RANKS = {"nearest": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
@@ -31,8 +32,8 @@ def _resizing(size: int, outputs: int, scale: float | None, mode: str, align_cor
         return taps.adaptive(size, outputs)
     output = np.arange(outputs)[:, None]
     step = (size - 1) / max(outputs - 1, 1) if align_corners else 1 / scale if scale else size / outputs
-    if outputs == 1:
-        step = 0  # Paddle's choice: a lone output reads the first input.
+    if outputs == 1 and mode not in ("linear", "trilinear"):
+        step = 0  # Paddle's choice: in these modes a lone output reads the first input.
     if mode == "nearest":
         # In float32 as in Paddle, since rounding decides which pixel is read.
         index = (output.astype(np.float32) * np.float32(step)).astype(int)
@@ -46,14 +47,29 @@ def _resizing(size: int, outputs: int, scale: float | None, mode: str, align_cor
     return Taps(size, np.where(weight == 0, -1, np.clip(index, 0, size - 1)), weight)
 
 
+@functools.lru_cache(512)
+def _smoothing(size: int, outputs: int, scale: float | None, mode: str, align_corners: bool, align_mode: int) -> Taps:
+    """The filter of `mode`, widened when it shrinks, and renormalised where it meets an edge."""
+    step = (size - 1) / max(outputs - 1, 1) if align_corners else 1 / scale if scale else size / outputs
+    stretch, centre = max(step, 1), (np.arange(outputs)[:, None] + 0.5) * step
+    reach = stretch * (2 if mode == "bicubic" else 1)
+    index = np.floor(centre - reach + 0.5).astype(int) + np.arange(int(2 * reach) + 2)
+    distance = abs(index + 0.5 - centre) / stretch
+    inside = (index >= 0) & (index < size) & (distance * stretch < reach)
+    weight = np.where(inside, _cubic(distance, -0.5) if mode == "bicubic" else 1 - distance, 0)
+    return Taps(size, np.where(inside, index, -1), weight / weight.sum(1, keepdims=True))
+
+
 @composite
 def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
-    size, factor, mode, align_corners, align_mode, data_format, recompute = options
+    size, factor, mode, align_corners, align_mode, data_format, recompute, antialias = options
     check_choice("interpolate", "mode", mode, _RANKS)
     check_choice("interpolate", "align_mode", align_mode, (0, 1))
     check_rank(f"interpolate in {mode} mode", x, *_RANKS[mode])
-    if align_corners and mode in ("nearest", "area"):
+    if align_corners and mode == "nearest":
         raise ValueError(f"interpolate: align_corners has no meaning in {mode} mode.")
+    if antialias:
+        check_choice("interpolate", "the mode with antialias", mode, ("bilinear", "bicubic"))
     x = channels_first("interpolate", x, data_format)
     old = x.shape[2:]
     scales: Any = [None] * len(old)
@@ -68,10 +84,11 @@ def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
     if 0 in old:
         raise ShapeError(f"interpolate: x {x.shape} has no pixels.")
     axes = zip(old, per_axis("interpolate", "the output's size", size, len(old)), scales)
-    windows = tuple(_resizing(*axis, mode, align_corners, align_mode) for axis in axes)
+    windows = tuple((_smoothing if antialias else _resizing)(*axis, mode, align_corners, align_mode) for axis in axes)
     return in_format(resample(x, windows=windows), data_format)
 
 
+@also(input="x")
 def interpolate(
     x: Tensor,
     size: Any = None,
@@ -81,15 +98,16 @@ def interpolate(
     align_mode: int = 0,
     data_format: str | None = None,
     recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
     """Resize to `size` or by `scale_factor`: "nearest", "linear", "bilinear", "trilinear", "bicubic" or "area".
 
     `align_corners` maps the corner pixels onto each other. Otherwise `align_mode` 0 scales about the pixels'
-    centres, and 1 about their first corners.
+    centres, and 1 about their first corners. `antialias` also averages over the pixels that shrinking would skip.
     """
     method = mode.lower(), align_corners, align_mode, (data_format or "NCHW").upper(), recompute_scale_factor
-    return _interpolate(x, options=(frozen(size), frozen(scale_factor), *method))
+    return _interpolate(x, options=(frozen(size), frozen(scale_factor), *method, antialias))
 
 
 def upsample(

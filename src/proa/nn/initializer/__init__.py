@@ -1,5 +1,6 @@
 """Rules that give parameters their first values."""
 
+from proa._paths import provide
 from proa.nn.initializer._base import Initializer, set_global_initializer
 from proa.nn.initializer._fixed import Assign, Bilinear, Constant, Dirac
 from proa.nn.initializer._random import (
@@ -20,3 +21,5 @@ __all__ = [
     "Normal", "TruncatedNormal", "Uniform", "Orthogonal",
     "XavierNormal", "XavierUniform", "KaimingNormal", "KaimingUniform",
 ]  # fmt: skip
+
+provide(__name__, {"assign bilinear constant dirac initializer kaiming normal orthogonal uniform xavier": __name__})

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from proa import _release
 from proa._core import random
 from proa._core.checks import check_float
 from proa._core.primitive import Composite, composite
@@ -14,6 +15,7 @@ from proa._core.tensor import Tensor, from_array, read, scalar
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa._ir.spec import Spec
+from proa.nn._spellings import also
 from proa.nn.initializer._base import Initializer
 
 _CONVOLUTIONS = [f"conv{rank}d{suffix}" for rank in (1, 2, 3) for suffix in ("", "_transpose")]
@@ -77,6 +79,7 @@ class Uniform(Initializer):
 class Normal(Initializer):
     """Gaussian with this mean and standard deviation."""
 
+    @also(loc="mean", scale="std")
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         if not std >= 0:
             raise ValueError(f"Normal: std must not be negative, got {std}.")
@@ -87,11 +90,17 @@ class Normal(Initializer):
 
 
 class TruncatedNormal(Initializer):
-    """Gaussian, limited to the values between `a` and `b`. The limits are absolute, not multiples of `std`."""
+    """Gaussian, limited to the values between `a` and `b`. The limits are absolute, not multiples of `std`.
 
+    Before Paddle 3 there were no such arguments, and the limits lay two deviations from the mean.
+    """
+
+    @also(loc="mean", scale="std")
     def __init__(
         self, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, name: str | None = None
     ) -> None:
+        if (a, b) == (-2, 2) and _release.of("paddle") < (3, 0):
+            a, b = mean - 2 * std, mean + 2 * std
         if not (std > 0 and a < b and max(a - mean, mean - b) < 7 * std):
             raise ValueError(f"TruncatedNormal: [{a}, {b}] holds almost none of a Gaussian of mean {mean}, std {std}.")
         self._numbers = mean, std, a, b
