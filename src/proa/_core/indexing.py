@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa._core import views
+from proa._core import old_shapes, views
 from proa._core.checks import broadcast_shapes
 from proa._core.operands import as_tensor
 from proa._core.primitives.elementwise import astype, where
@@ -96,6 +96,8 @@ def _parse(shape: Shape, index: Any) -> tuple[_Basic, dict[int, Tensor]]:
     items = [_item(item) for item in index] if isinstance(index, tuple) else [_item(index)]
     used = sum(0 if item is None or item is ... else item.ndim if _is_mask(item) else 1 for item in items)
     if used > len(shape):
+        if not shape and type(index) is int and index in (0, -1):  # `loss[0]`, from when a loss had the shape [1]
+            return _Basic({}, ()), {}
         raise IndexError(f"index: {used} indices are too many for a tensor of shape {list(shape)}.")
     ranges, tensors = {}, {}
     result: list[int] = []
@@ -180,8 +182,18 @@ def _fitted(value: Tensor, shape: Shape) -> Tensor:
     return reshaped(value, own)
 
 
+def _as_integers(index: Any) -> Any:
+    """`index` as it was read before there were 0-d tensors: an integer tensor of the shape [1] drops its axis."""
+    if isinstance(index, tuple):
+        return tuple(map(_as_integers, index))
+    return reshaped(index, ()) if isinstance(index, Tensor) and index.shape == [1] and index.dtype.is_integer else index
+
+
 def getitem(x: Tensor, index: Any) -> Tensor:
     basic, tensors = _parse(x._value.spec.shape, index)
+    if (tensors or not basic.shape) and old_shapes.applies():
+        result = getitem(x, _as_integers(index))
+        return result if result.ndim else views.reshaped_view(result, (1,))
     if not tensors:
         return views.view(x, basic.derive, basic.put_back, basic.restride)
     lookup = _advanced(basic.shape, tensors)

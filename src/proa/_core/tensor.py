@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from proa._core.old_shapes import indexable
 from proa._core.recorder import peek
-from proa._core.value import Value, entry_frame
+from proa._core.sizes import Size, count_of
+from proa._core.value import _PACKAGE, Value, entry_frame
 from proa._ir import dtypes
 from proa._ir.buffer import Buffer, check_fits
 from proa._ir.dtypes import DType
@@ -37,7 +40,8 @@ class Tensor:
 
     @property
     def shape(self) -> list[int]:
-        return list(self._value.spec.shape)
+        """The sizes of the axes."""
+        return Size(self._value.spec.shape)
 
     @property
     def dtype(self) -> DType:
@@ -49,12 +53,14 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        return self._value.spec.size
+        """The number of elements. A program may also call it: `x.size()` is the shape, and `x.size(0)` one size."""
+        spec = self._value.spec
+        return spec.size if sys._getframe(1).f_code.co_filename.startswith(_PACKAGE) else count_of(spec.shape)
 
     def numpy(self) -> np.ndarray:
         """A copy of the elements. As in Paddle, bfloat16 comes back as its bits in uint16."""
         array = read(self)
-        return array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array
+        return indexable(array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array)
 
     if TYPE_CHECKING:
         # Operators are attached by `operators`, and methods by the API layer.

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from proa._core.autograd import leaves
 from proa._core.autograd.backward import backward as _cached_backward
-from proa._core.autograd.tape import grad_mode
+from proa._core.autograd.tape import TapeNode, grad_mode
 from proa._core.methods import attach
 from proa._core.primitives.elementwise import conform
 from proa._core.tensor import Tensor, wrap
@@ -105,6 +105,22 @@ def _is_leaf(self: Tensor) -> bool:
     return self._node is None or self.stop_gradient
 
 
+class Step(NamedTuple):
+    """What `grad_fn` gives."""
+
+    name: str
+
+
+def _grad_fn(self: Tensor) -> Step | None:
+    """The op that made this tensor, or None for a leaf."""
+    node: Any = None if self.stop_gradient else self._node
+    if node is None:
+        return None
+    while isinstance(node.op, int | None) and isinstance(node.parents[0], TapeNode):
+        node = node.parents[0]
+    return Step(getattr(node.op, "name", "assign"))
+
+
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Set `stop_gradient` to the opposite of `requires_grad`."""
     self.stop_gradient = not requires_grad
@@ -116,6 +132,9 @@ attach(
     {
         "clear_gradient": clear_grad,
         "grad": property(leaves.get_grad, _set_grad, _set_grad, "The sum of the backward passes so far, or None."),
+        "_grad_ivar": lambda x: x.grad,
+        "_set_grad_ivar": _set_grad,
+        "grad_fn": property(_grad_fn),
         "is_leaf": property(_is_leaf),
         "requires_grad": property(lambda x: not x.stop_gradient, requires_grad_, doc="Not `stop_gradient`."),  # type: ignore[arg-type]
         "requires_grad_": requires_grad_,

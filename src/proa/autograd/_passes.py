@@ -22,13 +22,13 @@ Tensors = Tensor | Sequence[Tensor]
 Seeds = Tensor | Sequence[Tensor | None] | None
 
 
-def as_gradient(name: str, gradient: Any, spec: Spec) -> Tensor:
+def as_gradient(name: str, gradient: Any, spec: Spec, what: str = "gradient") -> Tensor:
     """A gradient that the user supplied for a tensor of `spec`, checked and in that tensor's dtype."""
     if not isinstance(gradient, Tensor):
-        raise TypeError(f"{name}: a gradient must be a Tensor, got {type(gradient).__name__}.")
+        raise TypeError(f"{name}: a {what} must be a Tensor, got {type(gradient).__name__}.")
     # Programs from before 0-d tensors give [1] for [].
     if tuple(gradient.shape) != spec.shape and not gradient.size == spec.size == 1:
-        raise ShapeError(f"{name}: got a gradient of shape {gradient.shape} for a tensor of shape {list(spec.shape)}.")
+        raise ShapeError(f"{name}: got a {what} of shape {gradient.shape} for a tensor of shape {list(spec.shape)}.")
     return astype(reshaped(gradient, spec.shape), spec.dtype)
 
 

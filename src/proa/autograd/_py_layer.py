@@ -13,6 +13,7 @@ from proa._core.tensor import Tensor, filled, wrap
 from proa._core.value import Value
 from proa._ir.spec import Spec
 from proa.autograd._passes import as_gradient
+from proa.autograd._saving import packed
 
 
 class PyLayerContext:
@@ -31,6 +32,11 @@ class PyLayerContext:
         """What `save_for_backward` was given."""
         return self._saved
 
+    saved_tensors = property(saved_tensor)
+
+    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
+        """Has no effect: each gradient always arrives in the dtype of its output."""
+
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
         """Declare outputs that no gradient flows through."""
         self._constant = tensors
@@ -45,7 +51,7 @@ class PyLayerContext:
 
 
 class _Saved(NamedTuple):
-    value: Value
+    unpacked: Callable[[], Value]
     source: Any  # where its gradient goes: an edge, None, or the index of one of the step's own outputs
 
 
@@ -75,7 +81,7 @@ class _Step(Custom):
         self.saved: Any = ()
 
     def restored(self, saved: _Saved) -> Tensor:
-        value, source = saved
+        value, source = saved.unpacked(), saved.source
         if isinstance(source, Tensor):
             return source if source._value is value else wrap(value, TapeNode(None, (source,), ()))
         if isinstance(source, int):
@@ -139,7 +145,7 @@ class PyLayer:
 
         def saved(tensor: Tensor) -> _Saved:
             is_result = tensor in tracked and (tensor.stop_gradient or tensor in changed)
-            return _Saved(tensor._value, tracked[tensor] if is_result else edge(tensor))
+            return _Saved(packed(tensor._value), tracked[tensor] if is_result else edge(tensor))
 
         groups = [group for group in (results if type(results) in (list, tuple) else [results]) if _tensors(group)]
         step.outputs = _mapped(

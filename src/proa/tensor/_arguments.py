@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import views
+from proa._core import old_shapes, views
 from proa._core.checks import check_axes
 from proa._core.tensor import Tensor
 from proa._ir import dtypes
@@ -24,13 +24,41 @@ Axes = Ints | None
 
 # Other spellings of a parameter. The first that a function has is the one meant.
 _SPELLINGS = {
-    "input": ("x", "arr"), "tensors": ("x",), "x": ("input",), "other": ("y",), "exponent": ("y",), "mat2": ("y",),
-    "dim": ("axis",), "dims": ("axis", "perm", "repeat_times"), "axis": ("dim",), "size": ("shape",),
-    "keepdims": ("keepdim",), "keep_dim": ("keepdim",), "start_dim": ("start_axis",), "end_dim": ("stop_axis",),
-    "device": ("place",), "steps": ("num",), "end": ("stop",),
+    "input": ("x", "arr", "values"), "tensors": ("x", "inputs"), "x": ("input",), "other": ("y",), "exponent": ("y",),
+    "mat2": ("y",), "vec2": ("y",), "A": ("x",), "B": ("y",), "obj": ("x",), "elements": ("x",),
+    "dim": ("axis",), "dims": ("axis", "perm", "repeat_times"), "dimension": ("axis",), "axis": ("dim",),
+    "dim0": ("axis0", "perm"), "dim1": ("axis1",), "perm": ("axis0",), "start_dim": ("start_axis",),
+    "end_dim": ("stop_axis",), "keepdims": ("keepdim",), "keep_dim": ("keepdim",),
+    "size": ("shape", "shape_or_dtype"), "sizes": ("shape",), "repeats": ("repeat_times",), "n": ("num_rows",),
+    "m": ("num_columns",), "shape": ("shape_or_dtype",), "dtype": ("shape_or_dtype",), "device": ("place",),
+    "steps": ("num",), "end": ("stop",), "ord": ("p",), "source": ("value",), "test_elements": ("test_x",),
+    "boundaries": ("sorted_sequence",), "from": ("min", "from_"), "to": ("max",), "lambd": ("lam",),
+}  # fmt: skip
+# PyTorch's arguments, where they have another order. `dim` selects them, by name or as an integer in second place.
+_TORCH_ORDER = {
+    "gather": ("dim", "index"), "index_select": ("dim", "index"), "index_add": ("dim", "index", "source"),
+    "index_fill": ("dim", "index", "value"), "scatter": ("dim", "index", "src", "value"),
 }  # fmt: skip
 # With `dim`, PyTorch's functions of these names mean something else, so a port must not pass unnoticed.
-_WITHOUT_DIM = {"max", "min", "median", "sort", "split", "gather", "scatter"}
+_WITHOUT_DIM = {"max", "min", "sort", "split", "gather", "scatter"}
+# These can give a 0-d result from arguments that are not 0-d, and so gave the shape [1] before Paddle 2.5.
+_ONCE_VECTORS = """
+    to_tensor sum nansum mean nanmean prod max min any all count_nonzero logsumexp var std argmax argmin median
+    nanmedian quantile nanquantile kthvalue mode norm vector_norm matrix_norm dist dot matmul inner trace tensordot
+    einsum det cond matrix_rank allclose equal_all numel rank is_empty squeeze
+""".split()  # noqa: SIM905
+
+
+def _in_torch_order(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    first = args[:1] or (kwargs.pop("input" if "input" in kwargs else "x", None),)
+    kwargs.pop("sparse_grad", None)
+    return (*first, *args[1:], *[kwargs.pop(key) for key in _TORCH_ORDER[name][len(args[1:]) :] if key in kwargs])
+
+
+def _with_an_axis(result: Any) -> Any:
+    if isinstance(result, tuple) and hasattr(result, "_make"):
+        return result._make(map(_with_an_axis, result))
+    return views.reshaped_view(result, (1,)) if isinstance(result, Tensor) and not result.ndim else result
 
 
 def public(function: Function, *, spread: bool = False, creates: bool = False) -> Function:
@@ -44,12 +72,20 @@ def public(function: Function, *, spread: bool = False, creates: bool = False) -
     count = 1 << 30 if code.co_flags & inspect.CO_VARARGS else code.co_argcount
     sizes_at = 0 if creates else 1
     most = sizes_at + 1 if spread else count
+    usual = own - {"index"} if name in _TORCH_ORDER else own
+    was_vector = name in _ONCE_VECTORS
 
     def translated(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if spread and len(args) > most and all(isinstance(a, int | np.integer | Tensor) for a in args[sizes_at:]):
             args = (*args[:sizes_at], args[sizes_at:])
-        elif len(args) == count + 1 and isinstance(args[-1], str | None):
+        while len(args) > count and isinstance(args[-1], str | None):
             args = args[:-1]
+        if len(args) == count + 1 and name.startswith(("logical_", "bitwise_")):  # These once took `out` by position.
+            args, kwargs["out"] = args[:-1], args[-1]
+        if name in _TORCH_ORDER and (type(args[1]) is int if args[1:] else "dim" in kwargs):
+            args = _in_torch_order(name, args, kwargs)
+        elif name in ("median", "nanmedian") and "dim" in kwargs:
+            kwargs.setdefault("mode", "min")
         for key in kwargs.keys() - own:
             meant = next((known for known in _SPELLINGS.get(key, ()) if known in own and known not in kwargs), None)
             if meant and not (key == "dim" and name in _WITHOUT_DIM):
@@ -73,9 +109,11 @@ def public(function: Function, *, spread: bool = False, creates: bool = False) -
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            if len(args) > most or (kwargs and not own.issuperset(kwargs)):
-                return translated(args, kwargs)
-            return function(*args, **kwargs)
+            if len(args) > most or (kwargs and not usual.issuperset(kwargs)):
+                result = translated(args, kwargs)
+            else:
+                result = function(*args, **kwargs)
+            return _with_an_axis(result) if was_vector and old_shapes.applies() else result
         except AttributeError as error:
             # Checking each argument beforehand would tax every correct call.
             if isinstance(error.obj, np.ndarray | np.generic | list | tuple | int | float | str | None):

@@ -23,8 +23,8 @@ from proa.tensor._elementwise import Formula, angle, with_sign_of
 __all__ = [
     "multiply", "floor_divide", "remainder", "pow", "maximum", "minimum", "fmax", "fmin", "atan2", "hypot", "logaddexp",
     "copysign", "equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal", "logical_and",
-    "logical_or", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift",
-    "bitwise_right_shift", "mod", "floor_mod", "mul", "less", "greater", "add", "subtract", "divide", "sub", "div",
+    "logical_or", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor",
+    "mod", "floor_mod", "mul", "less", "greater", "add", "subtract", "divide", "sub", "div",
     "add_n", "lerp", "isclose", "allclose", "equal_all",
 ]  # fmt: skip
 
@@ -94,8 +94,6 @@ logical_xor = _logical("logical_xor", "Where exactly one is nonzero.", e.bitwise
 bitwise_and = _binary("bitwise_and", "x & y.", ARITHMETIC["and"])
 bitwise_or = _binary("bitwise_or", "x | y.", ARITHMETIC["or"])
 bitwise_xor = _binary("bitwise_xor", "x ^ y.", ARITHMETIC["xor"])
-bitwise_left_shift = _binary("bitwise_left_shift", "x << y.", ARITHMETIC["lshift"])
-bitwise_right_shift = _binary("bitwise_right_shift", "x >> y, keeping the sign.", ARITHMETIC["rshift"])
 mod = remainder
 floor_mod = remainder
 mul = multiply

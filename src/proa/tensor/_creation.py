@@ -9,6 +9,7 @@ import numpy as np
 
 from proa._core import views
 from proa._core.indexing import expanded
+from proa._core.operands import complex_scalar
 from proa._core.primitive import composite
 from proa._core.primitives.elementwise import astype, masked, where
 from proa._core.primitives.movement import iota, positions, reshaped
@@ -47,8 +48,10 @@ def converted(data: Any, dtype: DType | None) -> Tensor:
             raise ShapeError(f"to_tensor: the nested lists differ in length: {data!r:.80}.") from error
         if dtype is None and (array.dtype.kind == "f" or array.dtype == np.int32) and not _starts_with_tensor(data):
             dtype = dtypes.default_float() if array.dtype.kind == "f" else dtypes.int64
-    if array.dtype.kind not in "biuf" and array.dtype != dtypes.bfloat16.numpy:
-        raise DTypeError(f"to_tensor: expected real numbers, got {array.dtype} from {data!r:.80}.")
+        elif dtype is None and array.dtype.kind == "c" and not _starts_with_tensor(data):
+            dtype = dtypes.complex_of(dtypes.default_float())
+    if array.dtype.kind not in "biufc" and array.dtype != dtypes.bfloat16.numpy:
+        raise DTypeError(f"to_tensor: expected numbers, got {array.dtype} from {data!r:.80}.")
     if dtype is not None and not (dtype is dtypes.bfloat16 and array.dtype == np.uint16):
         array = array.astype(dtype.numpy, copy=False)
     return from_array(array)
@@ -67,7 +70,10 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
 def full_of(name: str, spec: Spec, value: Any) -> Tensor:
     """A constant of `spec` that holds a number, or a tensor's one element, everywhere."""
     if not isinstance(value, Tensor):
-        return filled(spec, number(value))
+        value = number(value)
+        if not isinstance(value, complex):
+            return filled(spec, float(value) if isinstance(value, str) else value)
+        value = complex_scalar(value, dtypes.complex128)
     if value.size != 1:
         raise ShapeError(f"{name}: the value must have one element, got shape {value.shape}.")
     return expanded(reshaped(converted(value, spec.dtype), ()), spec.shape)
@@ -77,6 +83,8 @@ def full_of(name: str, spec: Spec, value: Any) -> Tensor:
 def full(shape: Ints, fill_value: Any, dtype: Any = None) -> Tensor:
     """`fill_value` in every element. Even an integer gives the default floating dtype; a bool gives bool."""
     default = dtypes.bool_ if isinstance(fill_value, bool | np.bool_) else None
+    if isinstance(fill_value, complex):
+        default = dtypes.complex128
     return full_of("full", Spec(ints("full", shape), dtype_or(dtype, default)), fill_value)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,7 +23,7 @@ __all__ = [
     "abs", "neg", "sign", "square", "floor", "ceil", "trunc", "frac", "sqrt", "rsqrt", "reciprocal", "exp", "expm1",
     "log", "log1p", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh",
     "acosh", "atanh", "sigmoid", "erf", "deg2rad", "rad2deg", "isnan", "isinf", "isfinite", "logical_not",
-    "bitwise_not", "negative", "round", "clip", "scale", "logit", "nan_to_num",
+    "bitwise_not", "negative", "round", "clip", "scale", "logit", "nan_to_num", "stanh",
 ]  # fmt: skip
 
 
@@ -197,7 +198,12 @@ def _scale(x: Tensor, factor: Tensor, bias: Tensor, *, bias_after: bool) -> Tens
     return astype(wide * factor + bias if bias_after else (wide + bias) * factor, x.dtype)
 
 
-_ACTIVATIONS: dict[str, Function] = {"relu": e.relu, "tanh": tanh, "sigmoid": sigmoid}
+def _activation(name: str) -> Function:
+    # By name, since `nn` is built on this package.
+    for module in map(importlib.import_module, ("proa.nn.functional", "proa.tensor")):
+        if name in module.__all__:
+            return getattr(module, name)
+    raise ValueError(f"scale: act={name!r} is not a function of nn.functional.")
 
 
 @public
@@ -205,15 +211,21 @@ def scale(
     x: Tensor, scale: Any = 1.0, bias: float = 0.0, bias_after_scale: bool = True, act: str | None = None
 ) -> Tensor:
     """x * scale + bias, or (x + bias) * scale, in the dtype of `x`; then the activation `act`."""
-    if act is not None and act not in _ACTIVATIONS:
-        raise ValueError(f"scale: act={act!r} is not supported; choose from {', '.join(_ACTIVATIONS)}.")
+    activation = _activation(act) if act is not None else lambda result: result
     wide = dtypes.accumulator(x._value.spec.dtype)
     if not wide.is_float:
         is_whole = not isinstance(scale, Tensor) and scale % 1 == bias % 1 == 0
         wide = dtypes.int64 if is_whole else dtypes.float64
     factor = scale if isinstance(scale, Tensor) else scalar(scale, wide)
     result = _scale(x, factor, scalar(bias, wide), bias_after=bias_after_scale)
-    return result if act is None else _ACTIVATIONS[act](result)
+    return activation(result)
+
+
+@public
+def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159) -> Tensor:
+    """scale_b * tanh(scale_a * x)."""
+    x = floating(x)
+    return astype(e.tanh(widened(x) * scale_a) * scale_b, x.dtype)
 
 
 @public

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from typing import Any
 
@@ -13,6 +14,7 @@ from proa._core.autograd.tape import grad_mode
 from proa._core.indexing import expanded
 from proa._core.operands import as_tensor
 from proa._core.primitives.elementwise import astype, log1p, where
+from proa._core.primitives.lookup import require
 from proa._core.primitives.movement import positions
 from proa._core.recorder import state
 from proa._core.tensor import Tensor, from_array, wrap
@@ -21,10 +23,11 @@ from proa._ir.errors import DTypeError, ShapeError
 from proa.tensor import _random
 from proa.tensor._arguments import Function, named, public
 from proa.tensor._creation import converted, full_of
+from proa.tensor._types import finfo, iinfo
 
 __all__ = [
     "assign", "set_value", "copy_", "fill_", "zero_", "fill_diagonal_", "where_", "uniform_", "normal_", "bernoulli_",
-    "exponential_", "increment",
+    "exponential_", "increment", "cauchy_", "geometric_", "log_normal_", "random_",
 ]  # fmt: skip
 
 # The functions that have a variant `name_`, which stores the result in its first argument.
@@ -35,6 +38,8 @@ KEEP_SHAPE = """
     equal not_equal less_than less_equal greater_than greater_equal logical_and logical_or logical_xor logical_not
     bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift cumsum cumprod addmm
     tril triu masked_fill scatter index_add index_fill index_put put_along_axis
+    lgamma gammaln digamma polygamma multigammaln gammainc gammaincc erfinv i0 sinc gcd lcm ldexp less clamp
+    bitwise_invert masked_scatter scatter_add fill_diagonal_tensor baddbmm renorm
 """.split()  # noqa: SIM905
 CHANGE_SPEC = ["reshape", "flatten", "squeeze", "unsqueeze", "transpose", "t", "cast"]
 
@@ -143,12 +148,14 @@ def zero_(x: Tensor) -> Tensor:
 
 @public
 def fill_diagonal_(x: Tensor, value: float, offset: int = 0, wrap: bool = False) -> Tensor:
-    """Set a diagonal of a matrix to `value`. With `wrap`, a tall matrix starts it again after skipping a row."""
-    if x.ndim != 2:
-        raise ShapeError(f"fill_diagonal_: expected a matrix, got shape {x.shape}.")
+    """Set a diagonal to `value`. With `wrap`, a tall matrix starts it again after skipping a row."""
+    if x.ndim < 2 or (x.ndim > 2 and (len(set(x.shape)) > 1 or offset)):
+        raise ShapeError(f"fill_diagonal_: expected a matrix, or equal sizes and no offset, got shape {x.shape}.")
     rows, columns = positions(x.shape, 0), positions(x.shape, 1)
     rows = rows % (x.shape[1] + 1) if wrap else rows
     chosen = (columns - rows == offset) & (rows < x.shape[1])
+    for axis in range(2, x.ndim):
+        chosen = chosen & (positions(x.shape, axis) == rows)
     return views.update("fill_diagonal_", x, where(chosen, full_of("fill_diagonal_", x._value.spec, value), x))
 
 
@@ -183,3 +190,37 @@ def exponential_(x: Tensor, lam: float = 1.0) -> Tensor:
         raise ValueError(f"exponential_: lam must be positive, got {lam}.")
     noise = _random.rand(x.shape, dtypes.accumulator(x.dtype))
     return overwrite("exponential_", x, astype(log1p(-noise) / -lam, x.dtype))
+
+
+def _noise(x: Tensor) -> Tensor:
+    """Uniform in (0, 1), in float64."""
+    return _random.rand(x.shape, dtypes.float64).clip(min=2.0**-54)
+
+
+@public
+def cauchy_(x: Tensor, loc: Any = 0, scale: Any = 1) -> Tensor:
+    """Fill with Cauchy numbers."""
+    return overwrite("cauchy_", x, converted(((_noise(x) - 0.5) * math.pi).tan() * scale + loc, x.dtype))
+
+
+@public
+def geometric_(x: Tensor, probs: Any) -> Tensor:
+    """Fill with log(u) / log(1 - probs) for uniform u. As in Paddle, these waiting times are not rounded up."""
+    chance = converted(probs, dtypes.float64)
+    require("geometric_: the count of probabilities outside (0, 1],", (chance > 0) & (chance <= 1))
+    return overwrite("geometric_", x, astype(_noise(x).log() / log1p(-chance), x.dtype))
+
+
+@public
+def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0) -> Tensor:
+    """Fill with numbers whose logarithms are normal."""
+    return overwrite("log_normal_", x, _random.gaussian("log_normal_", x.shape, mean, std, x.dtype).exp())
+
+
+@public
+def random_(x: Tensor, from_: int = 0, to: int | None = None, *, generator: _random.Generator | None = None) -> Tensor:
+    """Fill with whole numbers in [from_, to), in [0, from_) without `to`, or else up to the last exact one."""
+    if to is None and not from_:
+        limit = 2 / finfo(x.dtype).eps if x.dtype.is_float else iinfo(x.dtype).max if x.dtype.is_integer else 1
+        to = min(int(limit) + 1, 2**63 - 1)
+    return overwrite("random_", x, _random.randint(from_, to, x.shape, x.dtype, generator=generator))

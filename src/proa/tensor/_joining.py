@@ -131,10 +131,14 @@ def tile(x: Tensor, repeat_times: Ints) -> Tensor:
 
 
 @public
-def repeat_interleave(x: Tensor, repeats: int | Tensor, axis: int | None = None) -> Tensor:
+def repeat_interleave(
+    x: Tensor, repeats: int | Tensor, axis: int | None = None, *, output_size: int | None = None
+) -> Tensor:
     """Each entry along `axis`, or of the flattened tensor, repeated in place: all equally, or each by its own count."""
     index = 0 if axis is None else check_axis("repeat_interleave", axis, x.ndim)
     x, counts = reshaped(x, [x.size]) if axis is None or not x.ndim else x, ints("repeat_interleave", repeats)
+    if output_size not in (None, -1, total := counts[0] * x.shape[index] if len(counts) == 1 else sum(counts)):
+        raise ShapeError(f"repeat_interleave: the counts add up to {total}, not to output_size={output_size}.")
     if len(counts) == 1:
         return _repeated("repeat_interleave", x, [counts[0] if a == index else 1 for a in range(x.ndim)], whole=False)
     if len(counts) != x.shape[index] or min(counts, default=0) < 0:
@@ -142,7 +146,7 @@ def repeat_interleave(x: Tensor, repeats: int | Tensor, axis: int | None = None)
     return take(x, from_array(np.repeat(np.arange(len(counts), dtype=np.int64), counts)), axis=index)
 
 
-@public
+@spreading
 def flip(x: Tensor, axis: Ints) -> Tensor:
     """`x` with the given axes reversed."""
     axes = check_axes("flip", ints("flip", axis), x.ndim)

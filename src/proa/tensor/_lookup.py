@@ -16,7 +16,7 @@ from proa._core.operands import as_tensor, promoted
 from proa._core.primitives import elementwise as e
 from proa._core.primitives import lookup
 from proa._core.primitives.elementwise import astype
-from proa._core.primitives.lookup import checked, flat_positions, take_along
+from proa._core.primitives.lookup import checked, take_along
 from proa._core.primitives.movement import reshaped, take_slice
 from proa._core.recorder import peek
 from proa._core.tensor import Tensor, filled, from_array, scalar, zeros_like
@@ -28,17 +28,19 @@ from proa.tensor._arguments import Ints, ints, number, public
 
 __all__ = [
     "gather", "index_select", "take", "gather_nd", "scatter_nd_add", "scatter_nd", "scatter", "index_add", "index_fill",
-    "index_put", "take_along_axis", "index_sample", "put_along_axis", "nonzero", "where", "masked_fill",
+    "index_put", "take_along_axis", "index_sample", "nonzero", "where", "masked_fill",
     "masked_select", "bincount",
 ]  # fmt: skip
 
 
-def _in_dtype_of(x: Tensor, value: Any) -> Tensor:
+def in_dtype_of(x: Tensor, value: Any) -> Tensor:
     return scalar(value, x.dtype) if isinstance(value, int | float) else astype(as_tensor(value), x.dtype)
 
 
-def _entries(name: str, x: Tensor, index: Tensor, axis: Any) -> tuple[Tensor, int]:
+def _entries(name: str, x: Tensor, index: Any, axis: Any) -> tuple[Tensor, int]:
     """A checked 0-d or 1-D index into one axis of `x`, and that axis. A column counts as a vector."""
+    if type(index) is int and isinstance(axis, Tensor):  # PyTorch's order
+        index, axis = axis, index
     axis = check_axis(name, axis, x.ndim)
     if not x.ndim or index.shape[1:] not in ([], [1]):
         raise ShapeError(f"{name}: expected a 1-D index into at least 1 dimension, got {index.shape} into {x.shape}.")
@@ -46,8 +48,13 @@ def _entries(name: str, x: Tensor, index: Tensor, axis: Any) -> tuple[Tensor, in
 
 
 @public
-def gather(x: Tensor, index: Tensor, axis: Any = None) -> Tensor:
-    """The entries of `x` at a 1-D `index` along `axis`, by default the first. A 0-d index drops the axis."""
+def gather(x: Tensor, index: Any, axis: Any = None) -> Tensor:
+    """The entries of `x` at a 1-D `index` along `axis`, by default the first. A 0-d index drops the axis.
+
+    `gather(input, dim, index)` is `take_along_axis` without broadcasting, as in PyTorch.
+    """
+    if type(index) is int and isinstance(axis, Tensor):
+        return take_along(*aligned("gather", x, axis, index, False))
     index, axis = _entries("gather", x, index, 0 if axis is None else axis)
     return lookup.take(x, index, axis=axis)
 
@@ -98,8 +105,15 @@ def scatter_nd(index: Tensor, updates: Tensor, shape: Ints) -> Tensor:
 
 
 @public
-def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True) -> Tensor:
-    """`x` with the rows at `index` replaced. A repeated index gets its last update; without `overwrite` their sum."""
+def scatter(x: Tensor, index: Any, updates: Tensor, overwrite: Any = True, *, reduce: str | None = None) -> Tensor:
+    """`x` with the rows at `index` replaced. A repeated index gets its last update; without `overwrite` their sum.
+
+    `scatter(input, dim, index, src, reduce=None)` is `put_along_axis` without broadcasting, as in PyTorch.
+    """
+    if type(index) is int:
+        return x.put_along_axis(updates, overwrite, index, reduce or "assign", broadcast=False)
+    if reduce is not None:
+        raise TypeError("scatter: reduce goes with the arguments (input, dim, index, src).")
     return _scatter_rows(x, index, updates, overwrite)
 
 
@@ -124,7 +138,7 @@ def index_add(x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float =
 def index_fill(x: Tensor, index: Tensor, axis: int, value: Any) -> Tensor:
     """`x` with `value` in the entries at `index` along `axis`."""
     index, axis = _entries("index_fill", x, index, axis)
-    parts = expanded(_in_dtype_of(x, value), (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))
+    parts = expanded(in_dtype_of(x, value), (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))
     return lookup.scatter(x, index, parts, axis=axis, add=False)
 
 
@@ -134,7 +148,7 @@ def index_put(x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: b
     return alias(indexing.assigned(x, tuple(indices), value, add=accumulate))
 
 
-def _aligned(name: str, x: Tensor, index: Tensor, axis: int, broadcast: bool) -> tuple[Tensor, Tensor, int]:
+def aligned(name: str, x: Tensor, index: Tensor, axis: int, broadcast: bool) -> tuple[Tensor, Tensor, int]:
     """`x` and a checked `index` that is no larger than it on any axis but `axis`."""
     axis = check_axis(name, axis, x.ndim)
     if x.ndim != index.ndim or not x.ndim:
@@ -152,7 +166,7 @@ def _aligned(name: str, x: Tensor, index: Tensor, axis: int, broadcast: bool) ->
 @public
 def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
     """One element for each of `indices`, which gives its position along `axis`."""
-    return take_along(*_aligned("take_along_axis", arr, indices, axis, broadcast))
+    return take_along(*aligned("take_along_axis", arr, indices, axis, broadcast))
 
 
 @public
@@ -160,41 +174,7 @@ def index_sample(x: Tensor, index: Tensor) -> Tensor:
     """From each row of the matrix `x`, the elements that the same row of `index` names."""
     if x.ndim != 2 or index.shape[:1] != x.shape[:1]:
         raise ShapeError(f"index_sample: expected matrices with equally many rows, got {x.shape} and {index.shape}.")
-    return take_along(*_aligned("index_sample", x, index, 1, False))
-
-
-@public
-def put_along_axis(
-    arr: Tensor,
-    indices: Tensor,
-    values: Any,
-    axis: int,
-    reduce: str = "assign",
-    include_self: bool = True,
-    broadcast: bool = True,
-) -> Tensor:
-    """`arr` with `values` where `take_along_axis` would read them: put there, or combined by "add" or "mean"."""
-    if reduce not in ("assign", "add", "mean"):
-        raise NotImplementedError(f"put_along_axis: reduce={reduce!r} is not supported; choose assign, add or mean.")
-    x, index, axis = _aligned("put_along_axis", arr, indices, axis, broadcast)
-    if x.shape != arr.shape:
-        raise ShapeError(f"put_along_axis: indices of shape {indices.shape} do not broadcast into {arr.shape}.")
-    values = _in_dtype_of(x, values)
-    if not broadcast and values.ndim == index.ndim and values.size != 1:
-        values = values[tuple(map(slice, index.shape))]
-    places = flat_positions(x.shape, index, axis)
-
-    def combined(old: Tensor, new: Tensor) -> Tensor:
-        flat, new = reshaped(old, [x.size]), expanded(new, tuple(index.shape))
-        if reduce != "assign" and not include_self:
-            flat = lookup.scatter(flat, places, zeros_like(new), axis=0, add=False)
-        return reshaped(lookup.scatter(flat, places, new, axis=0, add=reduce != "assign"), x.shape)
-
-    result = combined(x, values)
-    if reduce != "mean":
-        return result
-    counts = combined(filled(Spec(x.shape, dtypes.int64), 1), scalar(1, dtypes.int64))
-    return astype(result / counts if x.dtype.is_float else result // counts, x.dtype)
+    return take_along(*aligned("index_sample", x, index, 1, False))
 
 
 @public
@@ -217,7 +197,7 @@ def where(condition: Tensor, x: Any = None, y: Any = None) -> Any:
 @public
 def masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
     """`x` with `value` where `mask` holds."""
-    return e.where(astype(mask, dtypes.bool_), _in_dtype_of(x, value), x)
+    return e.where(astype(mask, dtypes.bool_), in_dtype_of(x, value), x)
 
 
 @public

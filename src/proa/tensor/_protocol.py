@@ -102,23 +102,6 @@ class Storage:
         return self._tensor.__array__(dtype, copy)
 
 
-def _converter(dtype: dtypes.DType) -> Callable[[Tensor], Tensor]:
-    def convert(self: Tensor) -> Tensor:
-        return astype(self, dtype)
-
-    convert.__doc__ = f"`astype('{dtype.name}')`."
-    return convert
-
-
-CONVERTERS = {
-    name: _converter(as_dtype(dtype))
-    for name, dtype in {
-        "bool": "bool", "byte": "uint8", "char": "int8", "short": "int16", "int": "int32", "long": "int64",
-        "half": "float16", "bfloat16": "bfloat16", "float": "float32", "double": "float64",
-    }.items()
-}  # fmt: skip
-
-
 class Members:
     """A namespace for what is attached to `Tensor`."""
 
@@ -267,6 +250,9 @@ class Members:
 
     def __float__(self: Any) -> float:
         return float(_item(self))
+
+    def __complex__(self: Any) -> complex:
+        return complex(_item(self))
 
     def __int__(self: Any) -> int:
         return int(_item(self))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from proa._core.primitive import composite
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.elementwise import astype
 from proa._core.primitives.iterative import sample
-from proa._core.primitives.lookup import argsort, checked
+from proa._core.primitives.lookup import argsort, require
 from proa._core.tensor import Tensor, scalar, wrap
 from proa._ir import dtypes
 from proa._ir.dtypes import DType
@@ -69,7 +70,7 @@ def seed(seed: int) -> Generator:
     return _default.manual_seed(int(seed))
 
 
-manual_seed = seed
+manual_seed = functools.partial(seed)  # not `seed` itself, which static mode would then record under this name
 
 
 def get_cuda_rng_state() -> list[State]:
@@ -223,18 +224,13 @@ def randperm(n: int, dtype: Any = "int64", *, generator: Generator | None = None
     return astype(argsort(noise, axis=0), dtype_or(dtype, dtypes.int64))
 
 
-def _require(what: str, holds: Tensor) -> None:
-    """Check values without reading them."""
-    checked(what, (~holds).sum(), 1)
-
-
 @public
 def bernoulli(x: Tensor, p: Any = None, *, generator: Generator | None = None) -> Tensor:
     """Ones with the probabilities in `x`, or with probability `p`, and zeros otherwise."""
     check_float("bernoulli", x._value.spec)
     (chance,) = _parameters(x.dtype, x if p is None else p)
     if p is None or isinstance(p, Tensor):
-        _require("bernoulli: the count of probabilities outside [0, 1],", (chance >= 0) & (chance <= 1))
+        require("bernoulli: the count of probabilities outside [0, 1],", (chance >= 0) & (chance <= 1))
     elif not 0 <= p <= 1:
         raise ValueError(f"bernoulli: p must be in [0, 1], got {p}.")
     return astype(rand(x.shape, chance.dtype, generator=generator) < chance, x.dtype)
@@ -249,9 +245,9 @@ def multinomial(
     if x.ndim not in (1, 2) or num_samples < 1 or x.shape[-1] < (1 if replacement else num_samples):
         raise ShapeError(f"multinomial: cannot draw {num_samples} samples from weights of shape {x.shape}.")
     weights = astype(wrap(x._value), dtypes.float64)
-    _require("multinomial: the count of negative or non-finite weights,", (weights >= 0) & weights.isfinite())
+    require("multinomial: the count of negative or non-finite weights,", (weights >= 0) & weights.isfinite())
     enough = weights.count_nonzero(-1) >= (1 if replacement else num_samples)
-    _require("multinomial: the count of rows with too few positive weights,", enough)
+    require("multinomial: the count of rows with too few positive weights,", enough)
     if replacement:
         # Rounding can leave a step in the running sum at a weight of zero, which the maximum takes out.
         totals = e.masked(weights > 0, weights.cumsum(-1)).cummax(-1)[0]
@@ -271,7 +267,7 @@ def log_normal(mean: Any = 1.0, std: Any = 2.0, shape: Ints | None = None) -> Te
 def _sizes(what: str, x: Tensor) -> Tensor:
     """A law's parameter, off the tape and checked to be finite and at least 0."""
     wide = astype(wrap(x._value), dtypes.float64)
-    _require(f"{what} that are negative or not finite,", (wide >= 0) & wide.isfinite())
+    require(f"{what} that are negative or not finite,", (wide >= 0) & wide.isfinite())
     return wide
 
 
@@ -295,6 +291,6 @@ def standard_gamma(x: Tensor, *, generator: Generator | None = None) -> Tensor:
 def binomial(count: Tensor, prob: Tensor, *, generator: Generator | None = None) -> Tensor:
     """How many of `count` trials succeed, each with probability `prob`, as int64."""
     trials, chance = e.floor(_sizes("binomial: the count of counts", count)), astype(wrap(prob._value), dtypes.float64)
-    _require("binomial: the count of probabilities outside [0, 1],", (chance >= 0) & (chance <= 1))
+    require("binomial: the count of probabilities outside [0, 1],", (chance >= 0) & (chance <= 1))
     rarer = sample(*_draw(generator), trials, e.minimum(chance, 1 - chance), law="binomial")
     return astype(e.where(chance > 0.5, trials - rarer, rarer), dtypes.int64)

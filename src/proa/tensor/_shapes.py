@@ -26,7 +26,7 @@ from proa.tensor._arguments import Axes, Ints, ints, public, spreading
 from proa.tensor._creation import bits_as
 
 __all__ = [
-    "shape", "numel", "rank", "reshape", "view", "view_as", "flatten", "unflatten", "squeeze", "unsqueeze", "permute",
+    "shape", "numel", "rank", "is_empty", "reshape", "view", "view_as", "flatten", "unflatten", "squeeze", "unsqueeze", "permute",
     "transpose", "swapaxes", "t", "moveaxis", "expand", "broadcast_to", "expand_as", "broadcast_shape",
     "broadcast_tensors", "strided_slice", "slice", "unbind", "diagonal", "diag_embed", "diag", "diagflat",
 ]  # fmt: skip
@@ -42,6 +42,12 @@ def shape(input: Tensor) -> Tensor:
 def numel(x: Tensor) -> Tensor:
     """The number of elements, as a 0-d int64 tensor."""
     return scalar(x._value.spec.size, dtypes.int64)
+
+
+@public
+def is_empty(x: Tensor) -> Tensor:
+    """Whether `x` has no elements, as a 0-d bool tensor."""
+    return scalar(not x._value.spec.size, dtypes.bool_)
 
 
 @public
@@ -149,8 +155,10 @@ def transpose(x: Tensor, perm: Ints, dim1: int | str | None = None) -> Tensor:
 
 
 @public
-def swapaxes(x: Tensor, axis0: int, axis1: int) -> Tensor:
-    """A view with two axes swapped."""
+def swapaxes(x: Tensor, axis0: Any, axis1: int | None = None) -> Tensor:
+    """A view with two axes swapped. With one list instead, it is `transpose`."""
+    if axis1 is None:
+        return permute(x, axis0)
     a, b = check_axis("transpose", axis0, x.ndim), check_axis("transpose", axis1, x.ndim)
     return _permuted_view(x, [b if axis == a else a if axis == b else axis for axis in range(x.ndim)])
 
@@ -205,17 +213,22 @@ def broadcast_tensors(input: Sequence[Tensor]) -> list[Tensor]:
     return [m.broadcast(x, shape=common) for x in input]
 
 
+def slices(name: str, x: Tensor, *bounds: Ints) -> tuple[builtins.slice, ...]:
+    """The index that lists of axes, starts, ends and strides stand for."""
+    lists = [ints(name, values) for values in bounds]
+    if len(set(map(len, lists))) > 1:
+        raise ValueError(f"{name}: axes, starts, ends and strides must be equally long, got {lists}.")
+    index = [builtins.slice(None)] * x.ndim
+    check_axes(name, lists[0], x.ndim)
+    for axis, *span in zip(*lists):
+        index[axis] = builtins.slice(*span)
+    return tuple(index)
+
+
 @public
 def strided_slice(x: Tensor, axes: Ints, starts: Ints, ends: Ints, strides: Ints) -> Tensor:
     """The view x[start:end:stride] on each of `axes`."""
-    lists = [ints("slice", values) for values in (axes, starts, ends, strides)]
-    if len(set(map(len, lists))) > 1:
-        raise ValueError(f"slice: axes, starts, ends and strides must be equally long, got {lists}.")
-    index = [builtins.slice(None)] * x.ndim
-    check_axes("slice", lists[0], x.ndim)
-    for axis, *bounds in zip(*lists):
-        index[axis] = builtins.slice(*bounds)
-    return getitem(x, tuple(index))
+    return getitem(x, slices("slice", x, axes, starts, ends, strides))
 
 
 @public

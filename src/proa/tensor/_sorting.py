@@ -117,11 +117,24 @@ def _searchsorted(edges: Tensor, values: Tensor, *, right: bool) -> Tensor:
 
 
 @public
-def searchsorted(sorted_sequence: Tensor, values: Tensor, out_int32: bool = False, right: bool = False) -> Tensor:
-    """Where each of `values` would be inserted to keep the last axis sorted: before its equals, or after them."""
-    return astype(
-        _searchsorted(*promoted(sorted_sequence, values), right=right), dtypes.int32 if out_int32 else dtypes.int64
-    )
+def searchsorted(
+    sorted_sequence: Tensor,
+    values: Tensor,
+    out_int32: bool = False,
+    right: bool = False,
+    *,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Where each of `values` would be inserted to keep the last axis sorted: before its equals, or after them.
+
+    `side="right"` means `right=True`. `sorter` holds the indices that sort a sequence which is not in order.
+    """
+    if side not in (None, "left", "right") or (side == "left" and right):
+        raise ValueError(f"searchsorted: side must be 'left' or 'right' and agree with right={right}, got {side!r}.")
+    edges = sorted_sequence if sorter is None else sorted_sequence.take_along_axis(sorter, -1)
+    places = _searchsorted(*promoted(edges, values), right=bool(right) or side == "right")
+    return astype(places, dtypes.int32 if out_int32 else dtypes.int64)
 
 
 @public

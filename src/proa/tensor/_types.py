@@ -31,7 +31,7 @@ class finfo:
     """The limits of a floating dtype."""
 
     def __init__(self, dtype: Any) -> None:
-        dtype = dtypes.as_dtype(dtype)
+        dtype = dtypes.real_of(dtypes.as_dtype(dtype))
         if not dtype.is_float:
             raise DTypeError(f"finfo: expected a floating dtype, got {dtype.name}. Use iinfo for integers.")
         import ml_dtypes  # slow to load
@@ -66,8 +66,8 @@ def is_tensor(x: Any) -> bool:
 
 @public
 def is_floating_point(x: Tensor) -> bool:
-    """Whether `x` holds floats."""
-    return x._value.spec.dtype.is_float
+    """Whether `x` holds real floats."""
+    return x.dtype.is_float and not x.dtype.is_complex
 
 
 @public
@@ -78,5 +78,5 @@ def is_integer(x: Tensor) -> bool:
 
 @public
 def is_complex(x: Tensor) -> bool:
-    """Whether `x` holds complex numbers, which no dtype of proa does."""
-    return x._value.spec.dtype.numpy.kind == "c"
+    """Whether `x` holds complex numbers."""
+    return x._value.spec.dtype.is_complex

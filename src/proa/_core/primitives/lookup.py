@@ -11,6 +11,7 @@ from proa._core.checks import check_integer, check_same_dtype
 from proa._core.primitive import Primitive
 from proa._core.primitives.elementwise import astype, masked, where, widened
 from proa._core.primitives.movement import iota, positions, reshaped
+from proa._core.primitives.reduction import sum_
 from proa._core.recorder import peek
 from proa._core.tensor import Tensor, explain_in_caller, filled, spec_of, zeros_like
 from proa._ir import dtypes
@@ -170,6 +171,11 @@ def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, igno
     else:
         index = check_range(index, what=what, low=low, high=size, ignore=ignore)
     return where(index < 0, index + size, index) if from_end else index
+
+
+def require(what: str, holds: Tensor) -> None:
+    """Check values without reading them. `what` is like "bernoulli: the count of probabilities outside [0, 1],"."""
+    checked(what, sum_(astype(~holds, dtypes.int64), axes=tuple(range(holds.ndim))), 1)
 
 
 def checked_divisor(name: str, y: Tensor) -> Tensor:

@@ -1,0 +1,54 @@
+"""Before Paddle 2.5 there were no 0-d tensors: what has no axes now had the shape [1].
+
+Only programs see that. proa's own code keeps its 0-d results, so no traced graph depends on the release.
+"""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from proa import _release
+
+# These call the API on a program's behalf.
+_PROXIES = ("proa.compat.fluid", "proa.static._mode", "proa.static._probe", "proa.static._replay")
+
+
+def is_followed() -> bool:
+    return _release.of("paddle") < (2, 5)
+
+
+def _is_program(frame: FrameType | None) -> bool:
+    while frame is not None and frame.f_code.co_filename.endswith(":template"):  # static mode's stand-in for a function
+        frame = frame.f_back
+    module = "" if frame is None else frame.f_globals.get("__name__") or ""
+    return not module.startswith("proa.") or module.startswith(_PROXIES)
+
+
+def applies() -> bool:
+    """Whether the function that asks was called by a program written for such a release."""
+    return is_followed() and _is_program(sys._getframe(1).f_back)
+
+
+class _Single(np.ndarray):
+    """A 0-d array that also answers to `[0]`. All that is made from it, a pickle too, is an ordinary array."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[() if type(index) is int and index in (0, -1) and not self.ndim else index]
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def indexable(array: np.ndarray) -> np.ndarray:
+    """`array` for the program that called the function that asks, which may write `loss.numpy()[0]`."""
+    return array.view(_Single) if not array.ndim and _is_program(sys._getframe(1).f_back) else array

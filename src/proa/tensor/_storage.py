@@ -1,0 +1,109 @@
+"""The members of `Tensor` that describe its storage, and those that make new tensors like it."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from proa._core import views
+from proa._core.checks import check_axis
+from proa._core.primitives.elementwise import astype
+from proa._core.tensor import Tensor
+from proa._ir.dtypes import as_dtype
+from proa.tensor import _creation
+from proa.tensor._arguments import Function, Ints, dtype_or, named, public, spreading
+
+# Methods that convert, each under the name of a dtype or of its C type.
+_TYPES = {
+    "byte": "uint8", "char": "int8", "short": "int16", "int": "int32", "long": "int64", "half": "float16",
+    "float": "float32", "double": "float64", "cfloat": "complex64", "cdouble": "complex128",
+}  # fmt: skip
+_TYPES |= {name: name for name in (*_TYPES.values(), "bool", "bfloat16")}
+# Every tensor is dense, whole and allocated.
+_ANSWERS = {
+    "is_dense": True, "_is_initialized": True, "is_sparse": False, "is_sparse_coo": False, "is_sparse_csr": False,
+    "is_selected_rows": False, "is_dist": False,
+}  # fmt: skip
+
+
+def _converter(name: str, dtype: str) -> Function:
+    return named(name, f"`astype('{dtype}')`.", lambda self: astype(self, as_dtype(dtype)))
+
+
+def _answer(name: str, answer: bool) -> Function:
+    return named(name, f"{answer}, as for every tensor of proa.", lambda self: answer)
+
+
+def _filled_with(name: str, value: int) -> Function:
+    def new(self: Tensor, size: Ints, *, dtype: Any = None, **options: Any) -> Tensor:
+        return Members.new_full(self, size, value, dtype=dtype, **options)
+
+    return spreading(named(name, f"`new_full` of {value}.", new))
+
+
+class Members:
+    """A namespace for what is attached to `Tensor`."""
+
+    device = "cpu"
+    is_cuda = False
+    layout = "NCHW"
+    new_zeros, new_ones, new_empty = map(_filled_with, ("new_zeros", "new_ones", "new_empty"), (0, 1, 0))
+
+    def new_full(self: Any, size: Ints, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+        """`full`, by default in this tensor's dtype."""
+        return _creation.full(size, fill_value, dtype_or(dtype, self.dtype), **options)
+
+    @property
+    def itemsize(self: Any) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def strides(self: Any) -> list[int]:
+        """How many elements apart neighbours would lie, were all tensors but views row-major."""
+        return list(views.strides_of(self))
+
+    def stride(self: Any, dim: int | None = None) -> Any:
+        """`strides`, or that of one axis."""
+        return self.strides if dim is None else self.strides[check_axis("stride", dim, self.ndim)]
+
+    def get_strides(self: Any) -> list[int]:
+        """`strides`."""
+        return self.strides
+
+    def get_device(self) -> int:
+        """-1, which stands for the host."""
+        return -1
+
+    def pin_memory(self: Any, blocking: bool = True) -> Tensor:
+        """This tensor; no device reads its memory."""
+        return self
+
+    def is_same_shape(self: Any, y: Tensor) -> bool:
+        """Whether `y` has this tensor's shape."""
+        return self.shape == y.shape
+
+    def values(self) -> NoReturn:
+        """An error, since only sparse tensors have `values`."""
+        raise NotImplementedError("Tensor.values: only sparse tensors have it, and proa has none.")
+
+    @public
+    def apply_(self: Any, func: Callable[[Tensor], Tensor]) -> Tensor:
+        """Store `func` of this tensor in it."""
+        return views.update("apply_", self, func(views.alias(self)))
+
+    def _numel(self: Any) -> int:
+        return self._value.spec.size
+
+    @staticmethod
+    def create_parameter(*args: Any, **kwargs: Any) -> Any:
+        """`paddle.create_parameter`."""
+        return importlib.import_module("proa").create_parameter(*args, **kwargs)
+
+
+MEMBERS = {
+    **vars(Members),
+    **{name: _converter(name, dtype) for name, dtype in _TYPES.items()},
+    **{name: _answer(name, answer) for name, answer in _ANSWERS.items()},
+}
