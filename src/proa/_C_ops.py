@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from proa import tensor as functions
 from proa._core import views
 from proa._core.checks import check_float
 from proa._core.primitive import composite_many
@@ -11,7 +14,7 @@ from proa._core.tensor import Tensor, spec_of, wrap
 from proa._ir.errors import ShapeError
 from proa.optimizer._rules import averaged_step
 
-__all__ = ["asgd_"]
+__all__ = ["asgd_", "argsort"]
 
 
 @composite_many
@@ -44,3 +47,11 @@ def asgd_(
     for tensor, result in zip((param, d, y, *master), results):
         views.write(tensor, result._value)
     return param, d, y, master_param
+
+
+def argsort(x: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
+    """The sorted values and their indices. The settings are (axis, descending, stable), or names and values in turn."""
+    names = ("axis", "descending", "stable")
+    is_named = bool(settings) and isinstance(settings[0], str)
+    given = dict(zip(settings[::2], settings[1::2], strict=True) if is_named else zip(names, settings))
+    return functions.sort(x, **given), functions.argsort(x, **given)

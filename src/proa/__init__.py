@@ -18,13 +18,17 @@ from proa.device import (
     CUDAPlace,
     CustomPlace,
     IPUPlace,
+    NPUPlace,
     XPUPlace,
+    get_cudnn_version,
     get_device,
     is_compiled_with_cinn,
     is_compiled_with_cuda,
     is_compiled_with_custom_device,
     is_compiled_with_distribute,
     is_compiled_with_ipu,
+    is_compiled_with_mlu,
+    is_compiled_with_npu,
     is_compiled_with_rocm,
     is_compiled_with_xpu,
     set_device,
@@ -37,8 +41,8 @@ newaxis = None
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
     "amp", "autograd", "base", "callbacks", "compat", "device", "distributed", "distribution", "fft", "framework",
-    "hapi", "io", "jit", "linalg", "metric", "nn", "onnx", "optimizer", "pir_utils", "regularizer", "signal", "static",
-    "utils", "version", "vision",
+    "hapi", "hub", "incubate", "inference", "io", "jit", "linalg", "metric", "nn", "onnx", "optimizer", "pir_utils",
+    "profiler", "regularizer", "signal", "static", "sysconfig", "utils", "version", "vision",
 )  # fmt: skip
 _LATE_NAMES = {
     "enable_static": "static._mode",
@@ -55,6 +59,11 @@ _LATE_NAMES = {
     "create_parameter": "nn._parameter",
     "from_dlpack": "utils.dlpack",
     "to_dlpack": "utils.dlpack",
+    "core": "base",
+    "LazyGuard": "framework._startup",
+    "disable_signal_handler": "framework._startup",
+    **dict.fromkeys(("is_autocast_enabled", "get_autocast_dtype"), "amp"),
+    **dict.fromkeys(("conv1d", "conv2d", "conv3d", "group_norm", "layer_norm", "adaptive_avg_pool1d"), "nn.functional"),
 }
 
 __all__ = [
@@ -63,7 +72,8 @@ __all__ = [
     "grad", "no_grad", "enable_grad", "set_grad_enabled", "is_grad_enabled",
     "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "IPUPlace", "XPUPlace", "get_device", "set_device",
     "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_distribute",
-    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu",
+    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_compiled_with_mlu",
+    "is_compiled_with_npu", "NPUPlace", "get_cudnn_version",
 ]  # fmt: skip
 __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 
@@ -71,6 +81,8 @@ __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 def __getattr__(name: str) -> _Any:
     if name in _SUBPACKAGES or name == "_C_ops":
         return _importlib.import_module(f"proa.{name}")
+    if name == "_legacy_C_ops":
+        return _importlib.import_module("proa._C_ops")
     if name == "__version__":  # that of the release which proa follows, once it stands in for Paddle
         if _sys.modules.get("paddle") is _sys.modules[__name__]:
             return _importlib.import_module("proa.version").full_version

@@ -1,4 +1,4 @@
-"""Which release of each framework a program was written for, where releases disagree and the name called cannot tell."""
+"""The release of each framework that a program expects, where releases disagree and the name called cannot tell."""
 
 import os
 import re
@@ -17,7 +17,9 @@ def parse(text: str) -> dict[str, Release]:
     """The releases in a text such as "paddle==2.4,mindspore==2.0.0"."""
     releases = {}
     for item in filter(None, map(str.strip, text.split(","))):
-        match = re.fullmatch(r"(paddle|mindspore)(?:(?<=paddle)paddle)?\s*==\s*(\d+)\.(\d+)(?:\.(\d+))?", item, re.ASCII)
+        match = re.fullmatch(
+            r"(paddle|mindspore)(?:(?<=paddle)paddle)?\s*==\s*(\d+)\.(\d+)(?:\.(\d+))?", item, re.ASCII
+        )
         if match is None:
             raise ValueError(f"{item!r} is not a release; write it like paddle==2.4 or mindspore==2.0.")
         name, release = match[1], (int(match[2]), int(match[3]), int(match[4] or 0))

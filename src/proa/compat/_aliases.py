@@ -37,10 +37,9 @@ class AliasLoader:
         # Returning the real module would have its `__spec__` overwritten, so a placeholder is made instead.
         # The slow import happens here, before other threads can see that placeholder.
         module = importlib.import_module(self.real.name)
-        if spec.name == "paddle" and importlib.import_module("proa._release").of("paddle") < (2,):
-            if "proa.compat.fluid" not in sys.modules:  # which has set the mode already
-                importlib.import_module("proa.compat.fluid")
-                module.enable_static()
+        is_start = spec.name == "paddle" and "proa.compat.fluid" not in sys.modules  # which sets the mode itself
+        if is_start and importlib.import_module("proa._release").of("paddle") < (2,):
+            module.enable_static()
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = sys.modules[self.real.name]

@@ -5,15 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from proa.device import cuda
-from proa.device._places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, Place, XPUPlace
+from proa.device._memory import max_memory_allocated, memory_allocated, reset_max_memory_allocated
+from proa.device._places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, NPUPlace, Place, XPUPlace
 from proa.device._places import resolve as _resolve
-from proa.device.cuda import synchronize
+from proa.device._streams import Event, Stream, current_stream, set_stream, stream_guard
+from proa.device.cuda import device_count, empty_cache, synchronize
 
 __all__ = [
     "Place", "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "IPUPlace", "XPUPlace", "cuda", "synchronize",
     "set_device", "get_device", "get_available_device", "get_all_device_type", "get_all_custom_device_type",
     "is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_compiled_with_ipu",
     "is_compiled_with_cinn", "is_compiled_with_distribute", "is_compiled_with_custom_device",
+    "is_compiled_with_npu", "is_compiled_with_mlu", "NPUPlace", "get_available_custom_device", "get_cudnn_version",
+    "device_count", "empty_cache", "Stream", "Event", "current_stream", "set_stream", "stream_guard",
+    "memory_allocated", "memory_reserved", "max_memory_allocated", "max_memory_reserved",
+    "reset_max_memory_allocated", "reset_max_memory_reserved",
 ]  # fmt: skip
 
 
@@ -47,6 +53,15 @@ def is_compiled_with_cuda() -> bool:
     return False
 
 
+def get_cudnn_version() -> None:
+    """None, since proa does not use cuDNN."""
+
+
+memory_reserved, max_memory_reserved = memory_allocated, max_memory_allocated
+reset_max_memory_reserved = reset_max_memory_allocated
+get_available_custom_device = get_all_custom_device_type
 get_all_device_type = get_available_device
 is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_ipu = is_compiled_with_cuda
-is_compiled_with_cinn = is_compiled_with_distribute = is_compiled_with_cuda
+is_compiled_with_cinn = is_compiled_with_distribute = is_compiled_with_npu = is_compiled_with_mlu = (
+    is_compiled_with_cuda
+)

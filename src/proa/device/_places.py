@@ -73,6 +73,13 @@ class XPUPlace(CustomPlace):
         super().__init__("xpu", device_id)
 
 
+class NPUPlace(CustomPlace):
+    """NPU number `device_id`."""
+
+    def __init__(self, device_id: int = 0) -> None:
+        super().__init__("npu", device_id)
+
+
 class IPUPlace(Place):
     """The IPUs of the machine."""
 

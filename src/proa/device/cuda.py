@@ -5,10 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from proa._core import recorder
+from proa._unsupported import unsupported
+from proa.device._streams import Event, Stream, current_stream, stream_guard
 
 __all__ = [
     "device_count", "empty_cache", "synchronize",
     "memory_allocated", "memory_reserved", "max_memory_allocated", "max_memory_reserved",
+    "reset_max_memory_allocated", "reset_max_memory_reserved", "Stream", "Event", "current_stream", "stream_guard",
+    "get_device_name", "get_device_properties", "get_device_capability",
 ]  # fmt: skip
 
 
@@ -31,4 +35,13 @@ def memory_allocated(device: Any = None) -> int:
     return 0
 
 
+def reset_max_memory_allocated(device: Any = None) -> None:
+    """Count the peak of GPU memory from now. It stays 0."""
+
+
+reset_max_memory_reserved = reset_max_memory_allocated
 memory_reserved = max_memory_allocated = max_memory_reserved = memory_allocated
+get_device_name, get_device_properties, get_device_capability = (
+    unsupported(f"paddle.device.cuda.get_device_{what}", "it uses no GPU.")
+    for what in ("name", "properties", "capability")
+)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from proa import nn
@@ -11,6 +11,9 @@ from proa._core.tensor import Tensor, filled
 from proa._ir import dtypes
 from proa._ir.spec import Spec
 from proa.hapi._probe import examples, print_table, probe, shapes
+from proa.tensor import to_tensor
+
+__all__ = ["flops", "register_hooks", "count_parameters", "count_io_info", "Table"]
 
 
 def _convolution(layer: Any, x: Tensor, y: Tensor) -> int:
@@ -31,6 +34,46 @@ _RULES: list[tuple[Callable[[Any, Tensor, Tensor], int], tuple[type, ...]]] = [
     (lambda layer, x, y: 0, (nn.ReLU, nn.ReLU6, nn.Dropout)),
 ]
 _RULE_OF = {kind: rule for rule, kinds in _RULES for kind in kinds}
+
+
+def _hook(rule: Callable[[Any, Tensor, Tensor], int]) -> Callable[..., None]:
+    def count(layer: Any, inputs: Any, output: Tensor) -> None:
+        layer.total_ops += rule(layer, inputs[0], output)
+
+    return count
+
+
+# The rules as forward hooks, for programs that walk a network themselves, or add to them.
+register_hooks = {kind: _hook(rule) for kind, rule in _RULE_OF.items()}
+_OWN_HOOKS = dict(register_hooks)
+
+
+def count_parameters(m: Any, x: Any, y: Any) -> None:
+    """A forward hook that puts the layer's number of parameters in its buffer `total_params`."""
+    m.total_params[0] = _size(m)
+
+
+def count_io_info(m: nn.Layer, x: Any, y: Any) -> None:
+    """A forward hook that keeps the shapes of the first input and output as `input_shape` and `output_shape`."""
+    m.register_buffer("input_shape", to_tensor(x[0].shape))
+    m.register_buffer("output_shape", to_tensor((y[0] if isinstance(y, list | tuple) else y).shape))
+
+
+class Table:
+    """Rows to print under `table_heads`."""
+
+    def __init__(self, table_heads: Sequence[str]) -> None:
+        self.table_heads, self.data = table_heads, list[Sequence[Any]]()
+
+    def add_row(self, row_str: Sequence[Any]) -> None:
+        """Add a row, with a cell for each head."""
+        if len(row_str) != len(self.table_heads):
+            raise ValueError(f"Table.add_row: expected {len(self.table_heads)} cells, got {len(row_str)}.")
+        self.data.append(row_str)
+
+    def print_table(self) -> None:
+        """Print the heads and the rows."""
+        print_table(self.table_heads, self.data)
 
 
 def _counted_by_user(count: Callable[..., Any], layer: nn.Layer, inputs: Any, output: Any) -> int:
@@ -55,11 +98,13 @@ def flops(
     """
     calls: list[tuple[nn.Layer, Any, Any, int]] = []
     unknown: set[str] = set()
+    added = {kind: hook for kind, hook in register_hooks.items() if hook is not _OWN_HOOKS.get(kind)}
+    custom = {**added, **(custom_ops or {})}
 
     def observe(layer: nn.Layer, inputs: Any, output: Any) -> None:
         kind, count = type(layer), 0
-        if custom_ops and kind in custom_ops:
-            count = _counted_by_user(custom_ops[kind], layer, inputs, output)
+        if kind in custom:
+            count = _counted_by_user(custom[kind], layer, inputs, output)
         elif kind in _RULE_OF and inputs:
             count = _RULE_OF[kind](layer, inputs[0], output)
         elif {called for called, *_ in calls}.isdisjoint(layer.sublayers()):

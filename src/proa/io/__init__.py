@@ -1,5 +1,6 @@
 """Datasets, samplers and the loader that turns them into batches of tensors."""
 
+from proa import _paths
 from proa.io import dataloader
 from proa.io._datasets import (
     ChainDataset,
@@ -30,3 +31,11 @@ __all__ = [
     "DistributedBatchSampler",
     "DataLoader", "get_worker_info", "dataloader",
 ]  # fmt: skip
+
+_paths.provide(
+    __name__,
+    {
+        "reader dataloader.dataset dataloader.sampler dataloader.batch_sampler": "proa.io",
+        "dataloader.worker": "proa.io._worker",
+    },
+)

@@ -110,7 +110,9 @@ class TranslatedLayer(Layer):
         tensors = [to_tensor(item) if isinstance(item, np.ndarray) else item for item in given]
         tables = self._parameters, self._buffers
         values = {number: tables[key not in tables[0]][key] for number, key in self._saved_keys.items()}
-        return method.run(values, tensors, self.training)
+        result = method.run(values, tensors, self.training)
+        is_single = type(result) in (list, tuple) and len(result) == 1 and isinstance(result[0], Tensor)
+        return result[0] if is_single else result  # as Paddle gives it
 
 
 def load(path: Any, **configs: Any) -> TranslatedLayer:

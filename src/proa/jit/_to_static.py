@@ -148,6 +148,14 @@ def ignore_module(modules: Sequence[ModuleType]) -> None:
     """Accepted without effect, like `not_to_static`."""
 
 
+def set_code_level(level: int = 100, also_to_stdout: bool = False) -> None:
+    """Accepted without effect: there is no rewritten code to print."""
+
+
+def set_verbosity(level: int = 0, also_to_stdout: bool = False) -> None:
+    """Accepted without effect, like `set_code_level`."""
+
+
 def enable_to_static(enable_to_static_bool: bool) -> None:
     """Turn `to_static` on or off in the whole process, for functions that are already converted too."""
     global _enabled

@@ -96,7 +96,7 @@ class Auc(_Named):
         # The chance that a positive outscores a negative, where sharing a bucket counts a half.
         beaten = np.cumsum(self._stat_neg) - self._stat_neg / 2
         pairs = self._stat_pos.sum() * self._stat_neg.sum()
-        return float((self._stat_pos * beaten).sum() / pairs) if pairs else 0.0
+        return (self._stat_pos * beaten).sum() / pairs if pairs else 0.0  # NumPy's float, as in Paddle
 
     def reset(self) -> None:
         # Programs read these two to merge the counts of several processes.

@@ -1,20 +1,31 @@
 """Helpers that are not about arithmetic."""
 
-from __future__ import annotations
+import importlib as _importlib
+from typing import Any as _Any
 
-import importlib
-from types import ModuleType
-
+from proa import _paths
 from proa.utils import dlpack, unique_name
+from proa.utils._nests import assert_same_structure, flatten, is_sequence, map_structure, pack_sequence_as
+from proa.utils._requirements import deprecated, require_version, run_check, try_import
 
-__all__ = ["dlpack", "try_import", "unique_name"]
+_LATE = ("download", "cpp_extension")
+
+__all__ = [
+    "dlpack", "unique_name", "download", "cpp_extension", "try_import", "require_version", "deprecated", "run_check",
+    "flatten", "pack_sequence_as", "map_structure", "is_sequence", "assert_same_structure",
+]  # fmt: skip
+
+_paths.provide(
+    __name__,
+    {
+        "layers_utils": "proa.utils._nests",
+        "lazy_import install_check": "proa.utils._requirements",
+        "profiler": "proa.profiler._switches",
+    },
+)
 
 
-def try_import(module_name: str, err_msg: str | None = None) -> ModuleType:
-    """Import an optional module, or raise an ImportError that says `err_msg`."""
-    try:
-        return importlib.import_module(module_name)
-    except ImportError as error:
-        raise ImportError(
-            err_msg or f"This needs the module {module_name!r}, which failed to import: {error}"
-        ) from error
+def __getattr__(name: str) -> _Any:
+    if name not in _LATE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
+    return _importlib.import_module(f"{__name__}.{name}")

@@ -42,7 +42,8 @@ def main(paths: Sequence[str]) -> int:
     names, lacking = {use.name for use in uses}, {what for _, what, _ in problems}
     unread = f" {_counted(len(failures), 'file or cell', 'files or cells')} could not be read." if failures else ""
     verdict = f"{len(lacking)}, in {_counted(len(problems), 'place', 'places')}" if problems else "none"
-    print(f"Found {_counted(len(names), 'name', 'names')} in {_counted(count, 'file', 'files')}; proa lacks {verdict}.{unread}")
+    scope = f"{_counted(len(names), 'name', 'names')} in {_counted(count, 'file', 'files')}"
+    print(f"Found {scope}; proa lacks {verdict}.{unread}")
     return 1 if problems else 0
 
 

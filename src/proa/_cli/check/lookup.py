@@ -11,6 +11,11 @@ from typing import Any, NamedTuple
 
 from proa.compat._aliases import real_name_of
 from proa.device._mode import disable_static
+from proa.tensor import _arguments
+
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+# The modules whose decorators take no keywords of their own. Any other might.
+_PASS_KEYWORDS_ON = {"contextlib", "proa._core.autocast", "proa.autograd._modes", "proa.tensor._inplace"}
 
 
 class Found(NamedTuple):
@@ -54,20 +59,33 @@ def exports(module: str) -> list[str]:
     return list(getattr(found.value, "__all__", None) or [name for name in vars(found.value) if name[0] != "_"])
 
 
-def signature(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature | None:
+def signature(function: Any) -> inspect.Signature | None:
     disable_static()  # Importing fluid turns static mode on, in which the functions are diverted.
     try:
-        return inspect.signature(function, follow_wrapped=follow_wrapped)
+        return inspect.signature(function)
     except (TypeError, ValueError):
         return None
 
 
 def refused(function: Any, keywords: Iterable[str]) -> list[str]:
     """Those of `keywords` that `function` certainly does not take."""
-    if (found := signature(function)) is None:
+    found = signature(function)
+    if found is None or any(each.kind is each.VAR_KEYWORD for each in found.parameters.values()):
         return []
-    parameters = found.parameters.values()
-    if any(each.kind is each.VAR_KEYWORD for each in parameters):
-        return []
-    known = {each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
+    known = {name for name, each in found.parameters.items() if each.kind in _BY_NAME}
+    wrapper = function.__init__ if isinstance(function, type) else function  # type: ignore[misc]
+    while hasattr(wrapper, "__wrapped__") and not hasattr(wrapper, "__signature__"):
+        home = getattr(wrapper, "__globals__", {}).get("__name__")
+        if home == _arguments.__name__:
+            known |= _other_spellings(wrapper.__name__, known)
+        elif home not in _PASS_KEYWORDS_ON:
+            return []
+        wrapper = wrapper.__wrapped__
     return [keyword for keyword in keywords if keyword not in known]
+
+
+def _other_spellings(name: str, own: set[str]) -> set[str]:
+    """What `_arguments.public` lets a tensor function take beside its `own` parameters."""
+    spellings = {other for other, meant in _arguments._SPELLINGS.items() if not own.isdisjoint(meant)}
+    spellings -= {"dim"} if name in _arguments._WITHOUT_DIM else set()
+    return spellings | {"name", "out", "device", "place", "pin_memory", "requires_grad"}
