@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from proa._ir.graph import Graph, Node, Op, Site, Var, prune
+from proa._ir.graph import EFFECTS, Graph, Node, Op, Site, Var, prune
 
 
 class _Rewriter:
@@ -28,13 +28,15 @@ class _Rewriter:
         op = node.op
         if op.name == "commit":
             return [inputs[0 if self.undo_commits else 1]]
+        if op.kind == "collective" and self.undo_commits:
+            op.attrs["peers"].abandon()  # The other ranks can neither undo the step nor take part in it again.
         if op.kind != "call" and origin is None:
             origin = Node(op, ())
         if not self.keeps(op) and (expansion := op.expansion()) is not None:
             return self.inline(expansion, inputs, site, origin)
         # Widening a 16-bit value again in each op costs less than keeping the wide copy from one to the next.
         key = (op.key, origin if op.name == "cast" and op.inputs[0].dtype.is_half else None, *inputs)
-        if op.kind == "check" or (made := self.seen.get(key)) is None:
+        if op.kind in EFFECTS or (made := self.seen.get(key)) is None:
             made = self.seen[key] = Node(op, inputs, site, origin)
             self.nodes.append(made)
         return made.outputs

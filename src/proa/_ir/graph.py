@@ -11,6 +11,9 @@ from proa._ir.spec import Spec
 
 Number = int | float
 
+# Ops of these kinds run exactly once and in the order of the graph, whether or not their results are used.
+EFFECTS = ("check", "collective")
+
 
 class Site(NamedTuple):
     """A line of the user's program."""
@@ -26,7 +29,7 @@ class Definition(Protocol):
     """What passes and back ends may know of a primitive."""
 
     name: str
-    kind: str  # "elementwise", "reduction", "view", "check", "call" or "other"
+    kind: str  # "elementwise", "reduction", "view", "check", "collective", "call" or "other"
 
     def reference(self, *args: Any, **attrs: Any) -> Any: ...
 
@@ -86,10 +89,10 @@ class Graph:
 
 
 def prune(nodes: Sequence[Node], outputs: Iterable[Var]) -> list[Node]:
-    """The nodes that `outputs` depend on, and every check."""
+    """The nodes that `outputs` depend on, and every one with an effect."""
     needed, kept = set(outputs), []
     for node in reversed(nodes):
-        if node.op.kind == "check" or not needed.isdisjoint(node.outputs):
+        if node.op.kind in EFFECTS or not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
             kept.append(node)
     return kept[::-1]

@@ -1,3 +1,72 @@
-"""Training in several processes."""
+"""Data-parallel training over several processes. With one process everything here works, and MPI is not loaded."""
 
-__all__: list[str] = []
+import importlib as _importlib
+from typing import Any as _Any
+
+from proa._paths import provide as _provide
+from proa._unsupported import unsupported as _unsupported
+from proa.distributed._collectives import (
+    P2POp,
+    ReduceOp,
+    all_gather,
+    all_reduce,
+    alltoall,
+    alltoall_single,
+    barrier,
+    batch_isend_irecv,
+    broadcast,
+    gather,
+    irecv,
+    isend,
+    recv,
+    reduce,
+    reduce_scatter,
+    scatter,
+    send,
+    wait,
+)
+from proa.distributed._data_parallel import DataParallel
+from proa.distributed._groups import (
+    Group,
+    ParallelEnv,
+    destroy_process_group,
+    get_backend,
+    get_group,
+    get_rank,
+    get_world_size,
+    init_parallel_env,
+    is_available,
+    is_initialized,
+    new_group,
+)
+from proa.distributed._objects import (
+    all_gather_object,
+    broadcast_object_list,
+    recv_object_list,
+    scatter_object_list,
+    send_object_list,
+)
+from proa.distributed._spawn import spawn
+
+_FEEDS_SERVERS = "it feeds parameter-server training. Use io.DataLoader."
+QueueDataset = _unsupported("paddle.distributed.QueueDataset", _FEEDS_SERVERS)
+InMemoryDataset = _unsupported("paddle.distributed.InMemoryDataset", _FEEDS_SERVERS)
+
+_is_parallel_ctx_initialized = is_initialized  # Programs reach for it through `parallel.parallel_helper`.
+
+__all__ = [
+    "init_parallel_env", "is_initialized", "is_available", "get_rank", "get_world_size", "get_backend", "ParallelEnv",
+    "Group", "new_group", "get_group", "destroy_process_group", "DataParallel", "spawn", "launch", "fleet",
+    "ReduceOp", "all_reduce", "reduce", "broadcast", "all_gather", "gather", "scatter", "reduce_scatter", "alltoall",
+    "alltoall_single", "barrier", "wait", "send", "recv", "isend", "irecv", "P2POp", "batch_isend_irecv",
+    "all_gather_object", "broadcast_object_list", "scatter_object_list", "send_object_list", "recv_object_list",
+    "QueueDataset", "InMemoryDataset",
+]  # fmt: skip
+
+_provide(__name__, {"parallel parallel.parallel_helper collective communication communication.group": __name__})
+
+
+def __getattr__(name: str) -> _Any:
+    if name in ("fleet", "launch"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)

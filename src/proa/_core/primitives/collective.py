@@ -1,0 +1,72 @@
+"""Exchanges between processes, which run from inside a plan.
+
+No pass drops, merges or moves one, so every rank makes the same exchanges wherever it cuts its graph. The first
+operand numbers the exchange, and the ranks compare it: one that is lost or repeated all the same is an error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from proa._core.checks import check_same_dtype
+from proa._core.primitive import Primitive
+from proa._core.tensor import Tensor, zeros_like
+from proa._ir.spec import Spec
+
+
+class Peers(Protocol):
+    """The processes that take part."""
+
+    @property
+    def size(self) -> int: ...
+
+    def ticket(self) -> Tensor:
+        """The number of the exchange that is about to be recorded."""
+
+    def combine_arrays(self, arrays: Sequence[np.ndarray], how: str | int, label: str, ticket: int) -> list[np.ndarray]:
+        """Each array's "sum", "mean", "prod", "max" or "min" over the ranks, or with a rank its value there."""
+
+    def stack_array(self, array: np.ndarray, label: str, ticket: int) -> np.ndarray:
+        """The array of every rank, along a new first axis."""
+
+    def abandon(self) -> None:
+        """A graph with exchanges in it has failed on this rank, which is out of step from now on."""
+
+
+class AllReduce(Primitive):
+    kind = "collective"
+    has_many_outputs = True
+
+    def infer(self, ticket: Spec, *parts: Spec, peers: Peers, how: str | int, label: str) -> Sequence[Spec]:
+        check_same_dtype(label, *parts)
+        return parts
+
+    def reference(
+        self, ticket: np.ndarray, *parts: np.ndarray, peers: Peers, how: str | int, label: str
+    ) -> tuple[np.ndarray, ...]:
+        return tuple(peers.combine_arrays(parts, how, label, int(ticket)))
+
+    def gradient(
+        self, grads: list[Tensor | None], outs: list[Tensor], *inputs: Tensor, peers: Peers, how: str | int, label: str
+    ) -> list[Tensor | None]:
+        if how not in ("sum", "mean"):
+            raise NotImplementedError(f"{label} has no gradient.")
+        parts = [zeros_like(out) if grad is None else grad for grad, out in zip(grads, outs)]
+        return [None, *self.many(peers.ticket(), *parts, peers=peers, how=how, label=f"the gradient of {label}")]
+
+
+class AllGather(Primitive):
+    kind = "collective"
+
+    def infer(self, ticket: Spec, x: Spec, *, peers: Peers, label: str) -> Spec:
+        return Spec((peers.size, *x.shape), x.dtype)
+
+    def reference(self, ticket: np.ndarray, x: np.ndarray, *, peers: Peers, label: str) -> np.ndarray:
+        return peers.stack_array(x, label, int(ticket))
+
+
+all_reduce = AllReduce("all_reduce")
+all_gather = AllGather("all_gather")

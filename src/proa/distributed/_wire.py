@@ -1,0 +1,192 @@
+"""Messages between ranks, and the beginning and end of a job. Only this module speaks to MPI.
+
+It uses point-to-point messages alone, so that every wait has a time limit and knows whom it waits for.
+"""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from proa._core import recorder
+from proa.distributed import _ranks
+
+# Tags. A note says what its sender is doing, and the data follows it.
+NOTE, DATA, LETTER_NOTE, LETTER = range(4)
+GOODBYE = "the end of its program"
+INSTALL = "Several ranks need MPI: pip install 'proa[mpi]'"
+INTERRUPTED = 130  # the exit status after Ctrl-C
+
+_NOTE_BYTES = 256
+_LARGEST_MESSAGE = 1 << 30  # Older libraries count in 32 bits.
+
+Pending = list[tuple[int, Any]]  # requests, each after its peer
+
+
+class DistributedError(RuntimeError):
+    """The ranks disagree, or one is gone. The job cannot go on."""
+
+
+def note_of(text: str) -> np.ndarray:
+    return np.frombuffer(bytearray(text.encode()[:_NOTE_BYTES].ljust(_NOTE_BYTES)), np.uint8)
+
+
+def text_of(note: np.ndarray) -> str:
+    return note.tobytes().decode(errors="replace").rstrip()
+
+
+class Wire:
+    """This process's connection to the others."""
+
+    def __init__(self, mpi: Any) -> None:
+        self.mpi, self.world = mpi, mpi.COMM_WORLD.Dup()
+        self.rank: int = self.world.rank
+        self.size: int = self.world.size
+        self.pid = os.getpid()
+        self.failure: str | None = None  # why this rank can no longer take part
+        self.sent_bytes = 0
+        self.unfinished: Pending = []  # letters that no one waits for
+
+    def check(self, what: str) -> None:
+        if os.getpid() != self.pid:
+            raise DistributedError(f"{what} cannot run in a child of a rank, such as a loader's worker.")
+        if self.failure is not None:
+            raise DistributedError(f"{what}: rank {self.rank} is out of step with the others, since {self.failure}.")
+
+    def post(self, tag: int, sends: Mapping[int, np.ndarray], receives: Mapping[int, np.ndarray]) -> Pending:
+        """Begin to send and receive these dense arrays, each keyed by its peer."""
+        self.sent_bytes += sum(array.nbytes for array in sends.values())
+        pending = []
+        for begin, arrays in (self.world.Irecv, receives), (self.world.Isend, sends):
+            for peer, array in arrays.items():
+                raw = array.reshape(-1).view(np.uint8)
+                for start in range(0, raw.size, _LARGEST_MESSAGE):
+                    pending.append((peer, begin(raw[start : start + _LARGEST_MESSAGE], peer, tag)))
+        return pending
+
+    def wait(self, pending: Pending, what: str, timeout: float, *, spin: float = 0.005) -> None:
+        """Data moves only while both ends poll, so poll for `spin` seconds before beginning to sleep."""
+        start = time.monotonic()
+        try:
+            while pending := [entry for entry in pending if not entry[1].Test()]:
+                waited = time.monotonic() - start
+                if waited > timeout:
+                    self.unfinished += pending  # MPI may still write to their arrays.
+                    silent = ", ".join(map(str, sorted({peer for peer, _ in pending})))
+                    raise DistributedError(
+                        f"{what}: rank {self.rank} has had no answer from rank {silent} for {timeout:g} s. "
+                        f"If it is only slow, raise {_ranks.TIMEOUT}."
+                    )
+                if waited > spin:
+                    time.sleep(min(waited / 100, 0.01))
+                elif hasattr(os, "sched_yield"):
+                    os.sched_yield()
+        except self.mpi.Exception as error:
+            raise DistributedError(f"{what}: rank {self.rank} has lost its connection: {error}") from None
+
+    def swap_notes(self, text: str, peers: Sequence[int], what: str, timeout: float) -> dict[int, str]:
+        notes = {peer: note_of("") for peer in peers}
+        self.wait(self.post(NOTE, dict.fromkeys(peers, note_of(text)), notes), what, timeout)
+        return {peer: text_of(note) for peer, note in notes.items()}
+
+    def abort(self, status: int) -> NoReturn:
+        """End every rank now."""
+        for stream in sys.stdout, sys.stderr:
+            stream.flush()
+        on_end(status)
+        time.sleep(0.2)  # for the launcher to pass on what was printed
+        self.world.Abort(status)
+        os._exit(status)
+
+    def close(self) -> None:
+        """Make the exchanges that others still wait for, and leave with them."""
+        if os.getpid() != self.pid or self.mpi.Is_finalized():
+            return
+        try:
+            self.check("exit")
+            recorder.synchronize("exit")
+            others = [peer for peer in range(self.size) if peer != self.rank]
+            self.unfinished += self.post(LETTER_NOTE, dict.fromkeys(others, note_of(GOODBYE)), {})
+            for peer, text in self.swap_notes(GOODBYE, others, "exit", float("inf")).items():
+                if text != GOODBYE:
+                    raise DistributedError(f"Rank {self.rank} has ended, but rank {peer} is at {text}.")
+            self.wait(self.unfinished, "A send that was never received", _ranks.timeout())
+        except BaseException as error:
+            sys.excepthook(type(error), error, error.__traceback__)
+            self.abort(1)
+        on_end(0)
+        self.mpi.Finalize()
+
+
+current: Wire | None = None
+on_end: Callable[[int], Any] = lambda status: None  # noqa: E731 (proa's launcher listens here)
+
+
+def connect() -> Wire:
+    """The connection, made on first use by all ranks together."""
+    global current
+    if current is None:
+        place, wire = _ranks.place(), Wire(_started_mpi())
+        if (wire.size, wire.rank) != place[:2]:
+            raise DistributedError(
+                f"The environment says that this is rank {place.rank} of {place.size}, but MPI says {wire.rank} of "
+                f"{wire.size}. Start the job with `proa launch`, the mpiexec of mpi4py's MPI, or srun --mpi=pmi2."
+            )
+        os.environ.update(zip(_ranks.LAUNCHERS[0], map(str, place)))
+        _divide_cores(wire)
+        _abort_on_error(wire)
+        atexit.register(wire.close)
+        current = wire
+    return current
+
+
+def _started_mpi() -> Any:
+    try:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=False)
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ImportError(INSTALL) from error
+    if not MPI.Is_initialized():
+        # It waits for every rank and holds the GIL, so only this watchdog can end it.
+        faulthandler.dump_traceback_later(max(_ranks.timeout(), 60), exit=True, file=2)
+        MPI.Init_thread(MPI.THREAD_SERIALIZED)
+        faulthandler.cancel_dump_traceback_later()
+    return MPI
+
+
+def _divide_cores(wire: Wire) -> None:
+    from proa._backends.cpu import host
+
+    machine, cores = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+    sharing = sum(name == machine and bool(cores & theirs) for name, theirs in wire.world.allgather((machine, cores)))
+    if not (os.environ.get("PROA_THREADS") or os.environ.get("OMP_NUM_THREADS")):
+        os.environ["PROA_THREADS"] = str(max(host.thread_count() // sharing, 1))
+        host.thread_count.cache_clear()
+
+
+def _abort_on_error(wire: Wire) -> None:
+    previous = sys.excepthook
+
+    def report(*error: Any) -> None:
+        if os.getpid() != wire.pid:
+            return previous(*error)
+        try:
+            if error[0] is KeyboardInterrupt:  # It may come from mpiexec, and a traceback would hide the real cause.
+                print(f"Rank {wire.rank} of {wire.size} was interrupted.", file=sys.stderr)
+            else:
+                print(f"Rank {wire.rank} of {wire.size} has failed:", file=sys.stderr)
+                previous(*error)
+        finally:
+            wire.abort(INTERRUPTED if error[0] is KeyboardInterrupt else 1)
+
+    sys.excepthook = report

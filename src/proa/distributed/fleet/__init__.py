@@ -1,0 +1,45 @@
+"""Paddle's fleet interface to collective training."""
+
+from proa._paths import provide as _provide
+from proa._unsupported import unsupported as _unsupported
+from proa.distributed.fleet import data_generator, utils
+from proa.distributed.fleet._fleet import Fleet
+from proa.distributed.fleet._roles import NO_SERVERS as _NO_SERVERS
+from proa.distributed.fleet._roles import (
+    HybridCommunicateGroup,
+    PaddleCloudRoleMaker,
+    Role,
+    UserDefinedRoleMaker,
+    UtilBase,
+)
+from proa.distributed.fleet._strategy import DistributedStrategy
+from proa.distributed.fleet.data_generator import MultiSlotDataGenerator, MultiSlotStringDataGenerator
+
+fleet = Fleet()
+util = fleet.util
+
+_METHODS = (
+    "init", "distributed_model", "distributed_optimizer", "distributed_scaler", "get_hybrid_communicate_group",
+    "worker_index", "worker_num", "local_rank", "is_first_worker", "is_worker", "is_server", "server_num",
+    "server_endpoints", "worker_endpoints", "barrier_worker", "init_worker", "stop_worker", "save_inference_model",
+    "save_persistables", "init_server", "run_server", "load_model",
+)  # fmt: skip
+globals().update({name: getattr(fleet, name) for name in _METHODS})
+rank = fleet.worker_index
+nranks = world_size = fleet.worker_num
+TreeIndex = _unsupported("paddle.distributed.fleet.dataset.TreeIndex", f"it serves a server's tables; {_NO_SERVERS}")
+
+__all__ = [
+    "Fleet", "DistributedStrategy", "PaddleCloudRoleMaker", "UserDefinedRoleMaker", "Role", "UtilBase", "util", "utils",
+    "HybridCommunicateGroup", "MultiSlotDataGenerator", "MultiSlotStringDataGenerator", "data_generator", "rank",
+    "nranks", "world_size", *_METHODS,
+]  # fmt: skip
+
+_provide(
+    __name__,
+    {
+        "base base.role_maker base.distributed_strategy base.topology base.util_factory": __name__,
+        "dataset": f"{__name__} proa.distributed",
+        "recompute": f"{__name__}.utils",
+    },
+)

@@ -1,0 +1,172 @@
+import io
+import sys
+import weakref
+
+import numpy as np
+import pytest
+import support
+from distributed import collectives, jobs
+
+import proa as paddle
+import proa.distributed as dist
+from proa import nn
+from proa._compiler.simplify import simplify
+from proa._core.recorder import state
+from proa._core.tracing import trace
+from proa.distributed import _launcher, _ranks, fleet
+from proa.distributed._communicator import Communicator
+from proa.distributed._sync_norm import SyncBatchNorm
+from proa.distributed.fleet.utils import recompute, recompute_sequential
+
+
+@pytest.fixture(autouse=True)
+def _uncompiled():
+    with support.backend("reference"):
+        yield
+
+
+@pytest.mark.parametrize("check", collectives.CHECKS)
+def test_collectives_of_one_rank(check):
+    check(0, 1)
+
+
+def test_a_program_for_many_ranks_runs_alone_without_mpi():
+    code = """
+import sys, proa.compat
+proa.compat.install()
+import paddle, paddle.distributed.fleet.base.role_maker as roles
+from paddle.distributed import fleet, ParallelEnv
+from paddle.distributed.fleet.dataset import TreeIndex
+from distributed import jobs
+assert fleet.init(roles.PaddleCloudRoleMaker()) and paddle.distributed.init_parallel_env() is None
+paddle.distributed.spawn(jobs.through_fleet)
+print(ParallelEnv().nranks, fleet.worker_index(), fleet.is_worker(), fleet.is_server(), "mpi4py" in sys.modules,
+      paddle.distributed.parallel.parallel_helper._is_parallel_ctx_initialized())
+"""
+    assert support.output_of(jobs.start("-c", code)) == "1 0 True False False False\n"
+
+
+@pytest.mark.parametrize("names", _ranks.LAUNCHERS, ids=lambda names: names[0])
+def test_the_rank_is_read_from_each_launcher(monkeypatch, names):
+    for name, value in zip(names, "851"):
+        monkeypatch.setenv(name, value)
+    assert (dist.get_world_size(), dist.get_rank(), dist.ParallelEnv().dev_id) == (8, 5, 1)
+    assert fleet.util.get_file_shard(list(range(11))) == [8]
+    monkeypatch.setenv(names[1], "8")
+    with pytest.raises(Exception, match=f"{names[1]}='8' is not a rank"):
+        dist.get_rank()
+
+
+def test_the_compiler_neither_drops_nor_merges_collectives():
+    def function(x):
+        for label in "aab":
+            Communicator((0, 1), 0).combine([x], "sum", label)
+        return x
+
+    graph = simplify(trace(function, [paddle.ones([2])._value.spec]), lambda op: False)
+    assert [node.op.attrs["label"][0] for node in graph.nodes] == list("aab")
+
+
+def set_option(name, value):
+    return lambda: setattr(fleet.DistributedStrategy(), name, value)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "says"),
+    [
+        (set_option("sharding", True), NotImplementedError, "sharding"),
+        (set_option("gradient_merge", True), NotImplementedError, "gradient_merge"),
+        (set_option("hybrid_configs", {"mp_degree": 2}), NotImplementedError, "mp_degree"),
+        (set_option("amp_configs", {"use_optimizer_fp16": True}), NotImplementedError, "use_optimizer_fp16"),
+        (set_option("ampp", True), AttributeError, "ampp"),
+        (fleet.run_server, NotImplementedError, "run_server.*parameter servers"),
+        (dist.QueueDataset, NotImplementedError, "QueueDataset"),
+        (lambda: fleet.UserDefinedRoleMaker(worker_num=2), ValueError, "worker_num"),
+        (lambda: dist.broadcast(paddle.ones([1]), 1), ValueError, "rank 1 is not among"),
+        (lambda: dist.all_reduce(paddle.ones([1], "int32"), dist.ReduceOp.AVG), Exception, "AVG"),
+        (lambda: dist.send(paddle.ones([1]), 0), ValueError, "itself"),
+        (lambda: dist.new_group([0, 1]), ValueError, "distinct ranks"),
+        (lambda: dist.spawn(print, ips="a,b"), NotImplementedError, "ips"),
+        (lambda: _launcher.main(["-n", "0", "train.py"]), SystemExit, "2"),
+    ],
+)
+def test_refusals_name_their_cause(call, error, says):
+    with pytest.raises(error, match=says):
+        call()
+
+
+def test_data_parallel_has_the_state_of_its_layer():
+    inner, other = nn.Linear(2, 2), nn.Linear(2, 2)
+    model = paddle.DataParallel(inner)
+    assert list(model.state_dict()) == ["weight", "bias"]
+    model.set_state_dict(other.state_dict())
+    assert inner.weight.tolist() == other.weight.tolist()
+
+
+def test_conversion_keeps_parameters_and_settings():
+    net = nn.Sequential(nn.BatchNorm(3, act="relu"), nn.Sequential(nn.BatchNorm1D(3, use_global_stats=True)))
+    x, params = paddle.randn([4, 3]), net.parameters()
+    expected = net(x).numpy()
+    assert SyncBatchNorm.convert_sync_batchnorm(net) is net
+    assert type(net[0]) is type(net[1][0]) is SyncBatchNorm
+    assert list(map(id, net.parameters())) == list(map(id, params))
+    support.assert_same_bits(net(x).numpy(), expected)
+
+
+@pytest.mark.parametrize("through", [recompute, lambda net, x: recompute_sequential({"segments": 2}, net, x)])
+@pytest.mark.parametrize("tracks_input", [False, True])
+def test_recompute_gives_the_same_gradients_and_random_numbers(through, tracks_input):
+    def run(apply):
+        paddle.seed(1)
+        net, x = nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Tanh(), nn.Linear(8, 2)), paddle.randn([5, 4])
+        x.stop_gradient, calls = not tracks_input, []
+        net[0].register_forward_pre_hook(lambda *_: calls.append(1))
+        net[0].weight.register_hook(lambda grad: grad * 2)
+        (apply(net, x) * paddle.rand([2])).sum().backward()
+        return len(calls), [*(p.grad for p in net.parameters() + [x] * tracks_input), paddle.rand([3])]
+
+    (once, expected), (twice, actual) = run(lambda net, x: net(x)), run(through)
+    assert (once, twice) == (1, 2)
+    for a, b in zip(actual, expected, strict=True):
+        support.assert_same_bits(a.numpy(), b.numpy())
+
+
+def test_recompute_reaches_what_a_closure_holds_and_has_second_derivatives():
+    x = paddle.to_tensor(0.5, "float64", stop_gradient=False)
+    outer = x * x
+    (slope,) = paddle.grad(recompute(lambda y: y.sin() * outer, x), x, create_graph=True)
+    assert float(slope) == pytest.approx(0.25 * np.cos(0.5) + np.sin(0.5))
+    assert float(paddle.grad(slope, x)[0]) == pytest.approx(1.75 * np.sin(0.5) + 2 * np.cos(0.5))
+
+
+def test_recompute_keeps_nothing_and_is_not_merged_with_the_first_run():
+    class Marker:
+        pass
+
+    markers = []
+
+    def function(x):
+        hidden = x.sin()
+        markers.append(weakref.ref(marker := Marker()))
+        hidden._node.site = marker  # It lives as long as this part of the tape.
+        return hidden.tanh()
+
+    x = paddle.to_tensor([0.5, 1.0], stop_gradient=False)
+    y = recompute(function, x)
+    assert markers[0]() is None
+    y.sum().backward()
+    step = state.recorder.step
+    graph = simplify(step.graph((True,) * step.slots)[0], lambda op: False)
+    assert [node.op.name for node in graph.nodes].count("sin") == 2
+
+
+def test_slot_lines(monkeypatch, capsys):
+    class Words(fleet.MultiSlotDataGenerator):
+        def generate_sample(self, line):
+            return lambda: iter([[("words", [int(word) for word in line.split()]), ("label", [0.5])], None])
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO("4 5 6\n7\n"))
+    Words().run_from_stdin()
+    assert capsys.readouterr().out == "3 4 5 6 1 0.5\n1 7 1 0.5\n"
+    with pytest.raises(ValueError, match="'words' needs"):
+        Words()._gen_str([("words", [])])
