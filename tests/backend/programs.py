@@ -2,6 +2,7 @@
 
 import numpy as np
 from backend.source import SIZES
+from backend.sparse_programs import blends
 from support import leaf_gradients, tensor
 
 from proa._core.primitives import elementwise as e
@@ -346,5 +347,5 @@ def graphs(s, types=(float32, float64), shapes=_GRAPH_SHAPES, most=12):
 FAMILIES = {
     elementwise: 14, copies: 10, reductions: 16, large_reductions: 10, norms: 8, products: 16, large_products: 10,
     deep_columns: 2, shared_products: 4, convolutions: 12, depthwise_convolutions: 5, deep_convolutions: 8,
-    three_by_three_convolutions: 4, pools: 6, lookups: 8, noise: 4, scans: 5, graphs: 12,
+    three_by_three_convolutions: 4, pools: 6, lookups: 8, noise: 4, scans: 5, graphs: 12, blends: 6,
 }  # fmt: skip

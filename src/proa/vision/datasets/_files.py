@@ -23,6 +23,7 @@ _TIMEOUT_SECONDS = 20
 class Remote(NamedTuple):
     path: str  # below the host
     md5: str
+    host: str = _HOST
 
     @property
     def name(self) -> str:
@@ -30,7 +31,7 @@ class Remote(NamedTuple):
 
     @property
     def url(self) -> str:
-        return f"{(os.environ.get('PROA_DATA_MIRROR') or _HOST).rstrip('/')}/{self.path}"
+        return f"{(os.environ.get('PROA_DATA_MIRROR') or self.host).rstrip('/')}/{self.path}"
 
 
 def _folders(name: str) -> list[Path]:

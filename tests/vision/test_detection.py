@@ -1,0 +1,172 @@
+"""Sampling and detection, against numbers from Paddle 3.3.1, closed forms and finite differences."""
+
+import operator
+
+import numpy as np
+import pytest
+import support
+from PIL import Image
+from vision.detection_cases import CASES, flat, summary
+
+import proa
+from proa import static
+from proa.nn import functional as F
+from proa.vision import ops
+
+PADDLE = {
+    "grid bilinear zeros 2-D": [180, -3.57721, 2.11236, 37.5739],
+    "grid bilinear zeros 3-D": [360, -11.2273, -0.330184, 29.2482],
+    "grid bilinear border 2-D": [180, -3.49268, 17.1596, 15.8117],
+    "grid bilinear border 3-D": [360, -19.4613, 0.927699, -52.1494],
+    "grid bilinear reflection 2-D": [180, 10.9197, -2.72766, -49.1526],
+    "grid bilinear reflection 3-D": [360, 1.74412, -4.6208, 116.469],
+    "grid nearest zeros 2-D": [180, 4.04834, 3.08338, 0.0],
+    "grid nearest zeros 3-D": [360, 1.40913, -6.74682, 0.0],
+    "grid nearest border 2-D": [180, -0.239361, -2.85244, 0.0],
+    "grid nearest border 3-D": [360, -20.8725, -32.9023, 0.0],
+    "grid nearest reflection 2-D": [180, 11.1848, 6.65146, 0.0],
+    "grid nearest reflection 3-D": [360, 7.11055, 9.95029, 0.0],
+    "affine 2-D": [80, -12.8491, 18.7669],
+    "affine 3-D": [360, 31.8312, -16.6989],
+    "align adaptive": [504, 4.32183, 2.07891],
+    "align fixed": [504, 1.54376, 6.62329],
+    "roi_pool": [504, 33.8411, -31.5371],
+    "psroi_pool": [84, -0.627569, -0.749471],
+    "deform at rest": [360, 11.4951, -54.879, 59.1631, -6.57787, 17.9924],
+    "deform grouped": [256, -41.3991, -22.3813, 4.75159, 2.79978, 3.25431],
+    "yolo_box": [560, 509.571],
+    "yolo_box aware": [448, 355.875],
+    "yolo_loss": [2, 77.9579, 17.8067],
+    "yolo_loss mixed": [2, 71.4685, 16.9684],
+    "priors": [1152, 30.7001],
+    "priors ordered": [288, 8.23415],
+    "encode": [60, 45.2261],
+    "decode": [60, 5.9406],
+    "decode by row": [60, 18.3909],
+    "nms": [26, 36.6586],
+    "nms by category": [12, -67.1326],
+    "matrix_nms": [182, 35.4086],
+    "matrix_nms gaussian": [212, -9.69351],
+    "proposals": [122, 143.646],
+    "no proposals": [12, -0.598033],
+    "levels": [47, 1136.86],
+}
+
+
+@pytest.fixture(autouse=True)
+def _without_compiling():
+    with support.backend("reference"):
+        yield
+
+
+def tensor(values, dtype="float32"):
+    return proa.to_tensor(np.asarray(values, dtype))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_results_and_gradients_are_paddles(name):
+    np.testing.assert_allclose(summary(proa, name), PADDLE[name], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["grid bilinear zeros 2-D", "align adaptive", "deform grouped"])
+def test_generated_kernels_give_paddles_numbers(name):
+    with support.backend("cpu"):
+        np.testing.assert_allclose(summary(proa, name), PADDLE[name], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["align adaptive", "deform grouped", "yolo_loss", "nms by category", "levels"])
+def test_a_static_program_gives_the_same_bits(name):
+    path, arguments, options, _ = CASES[name]
+    function = operator.attrgetter(path)(proa)
+    feed = {f"x{at}": each for at, each in enumerate(arguments) if isinstance(each, np.ndarray)}
+
+    def results(make):
+        given = [make(f"x{at}") if f"x{at}" in feed else each for at, each in enumerate(arguments)]
+        return flat(function(*given, **options))
+
+    expected = [each.numpy() for each in results(lambda key: proa.to_tensor(feed[key]))]
+    proa.enable_static()
+    try:
+        with static.program_guard(static.Program(), static.Program()):
+            fetches = results(lambda key: static.data(key, [None, *feed[key].shape[1:]], feed[key].dtype.name))
+            found = static.Executor().run(feed=feed, fetch_list=fetches)
+    finally:
+        proa.disable_static()
+    for actual, wanted in zip(found, expected, strict=True):
+        support.assert_same_bits(actual, wanted)
+
+
+def test_the_identity_map_reproduces_an_image():
+    image = tensor(np.arange(24).reshape(1, 2, 3, 4))
+    for aligned in (True, False):
+        grid = F.affine_grid(tensor([np.eye(2, 3)]), image.shape, aligned)
+        np.testing.assert_allclose(F.grid_sample(image, grid, align_corners=aligned).numpy(), image.numpy(), atol=1e-5)
+
+
+def test_positions_far_outside_read_zeros():
+    grid = tensor([[[[1e30, 0], [0, -1e30], [np.inf, np.inf], [0, 0]]]])
+    assert F.grid_sample(proa.ones([1, 1, 3, 3]), grid).numpy().ravel().tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("function", [ops.roi_align, ops.roi_pool, ops.psroi_pool])
+def test_no_boxes_give_no_regions_and_a_gradient_of_zeros(function):
+    x = proa.ones([1, 4, 5, 5])
+    x.stop_gradient = False
+    y = function(x, proa.zeros([0, 4]), tensor([0], "int32"), 2)
+    y.sum().backward()
+    assert y.shape == [0, 1 if function is ops.psroi_pool else 4, 2, 2]
+    assert not x.grad.numpy().any()
+
+
+def test_a_deformable_layer_at_rest_is_a_convolution():
+    layer, x = ops.DeformConv2D(4, 6, 3, 2, 1, groups=2), proa.randn([2, 4, 7, 7])
+    expected = F.conv2d(x, layer.weight, layer.bias, 2, 1, groups=2)
+    np.testing.assert_allclose(layer(x, proa.zeros([2, 18, 4, 4])).numpy(), expected.numpy(), atol=1e-5)
+
+
+def test_true_boxes_in_one_cell_both_add_to_the_gradient():
+    truth, labels = tensor([[[0.3, 0.3, 0.4, 0.5], [0.32, 0.4, 0.5, 0.4]]], "float64"), tensor([[0, 1]], "int32")
+    x, direction = (tensor(np.random.default_rng(seed).normal(size=(1, 7, 2, 2)), "float64") for seed in (0, 1))
+
+    def loss(x):
+        return ops.yolo_loss(x, truth, labels, [8, 8], [0], 2, 0.7, 8)
+
+    slope = (loss(x + direction * 1e-6) - loss(x - direction * 1e-6)) / 2e-6
+    x.stop_gradient = False
+    loss(x).backward()
+    assert float((x.grad * direction).sum()) == pytest.approx(float(slope), rel=1e-6)
+
+
+def test_top_k_limits_nms_without_categories():
+    apart = tensor([[n, 0, n + 1, 1] for n in range(4)])
+    assert ops.nms(apart, scores=tensor([1, 4, 2, 3]), top_k=2).tolist() == [1, 3]
+
+
+def test_a_jpeg_file_decodes(tmp_path):
+    Image.new("RGB", (6, 4), (200, 100, 50)).save(path := tmp_path / "flat.jpg", quality=100)
+    data = ops.read_file(str(path))
+    assert data.numpy().tobytes() == path.read_bytes()
+    np.testing.assert_allclose(ops.decode_jpeg(data).numpy().T, np.full((6, 4, 3), (200, 100, 50)), atol=2)
+    assert ops.decode_jpeg(data, "gray").shape == [1, 4, 6]
+
+
+def _aligned(box, count):
+    return ops.roi_align(proa.ones([1, 1, 4, 4]), tensor([box] * 2), tensor([count], "int32"), 2).numpy()
+
+
+@pytest.mark.parametrize(
+    ("misuse", "says"),
+    [
+        (lambda: _aligned([0, 0, 2, 2], 1), "sum of boxes_num"),
+        (lambda: _aligned([0, 0, 2, 2], 3), "count in boxes_num"),
+        (lambda: _aligned([0, 0, np.nan, 2], 2), "box 0 has bins"),
+        (lambda: F.grid_sample(proa.ones([1, 1, 2, 2]), proa.ones([2, 2, 2, 2])), "needs a grid"),
+        (lambda: F.grid_sample(proa.ones([1, 1, 2, 2]), proa.ones([1, 2, 2, 2]), "bicubic"), "mode must be"),
+        (lambda: ops.DeformConv2D(1, 1, 3)(proa.ones([1, 1, 4, 4]), proa.ones([1, 18, 4, 4])), "offset must have"),
+        (lambda: ops.nms(proa.ones([2, 4]), 0.3, proa.ones([2]), proa.ones([2])), "needs categories"),
+        (lambda: ops.decode_jpeg(tensor([1, 2], "uint8")), "not a whole JPEG"),
+    ],
+)
+def test_bad_input_is_named(misuse, says):
+    with pytest.raises((ValueError, IndexError), match=says):
+        misuse()
