@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from proa.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
 import proa as paddle
 import proa.distributed as dist
 from proa import nn
 from proa.distributed import fleet
 from proa.distributed._sync_norm import SyncBatchNorm
-from proa.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
 HERE = Path(__file__).parent
 

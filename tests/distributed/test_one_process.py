@@ -64,7 +64,7 @@ def test_the_compiler_neither_drops_nor_merges_collectives():
         return x
 
     graph = simplify(trace(function, [paddle.ones([2])._value.spec]), lambda op: False)
-    assert [node.op.attrs["label"][0] for node in graph.nodes] == list("aab")
+    assert [node.op.attrs["what"][0] for node in graph.nodes] == list("aab")
 
 
 def set_option(name, value):

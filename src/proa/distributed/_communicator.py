@@ -76,14 +76,14 @@ class Communicator:
         if self.size == 1 or not tensors:
             return list(tensors)
         label = f"{label} of {spec_of(tensors[0])}" if len(tensors) == 1 else label
-        return all_reduce.many(self.ticket(), *tensors, peers=self, how=how, label=label)
+        return all_reduce.many(self.ticket(), *tensors, peers=self, how=how, what=label)
 
     def stack(self, tensor: Tensor, label: str) -> Tensor:
         """The tensor of every rank along a new first axis, outside autograd."""
         tensor = wrap(tensor._value)
         if self.size == 1:
             return reshaped(tensor, (1, *tensor.shape))
-        return all_gather(self.ticket(), tensor, peers=self, label=f"{label} of {spec_of(tensor)}")
+        return all_gather(self.ticket(), tensor, peers=self, what=f"{label} of {spec_of(tensor)}")
 
     def deal(self, items: Sequence[Any], label: str) -> list[Any]:
         """Send each rank its item, pickled, and return what each has sent here."""
@@ -132,14 +132,14 @@ class Communicator:
         wire = _wire.connect()
         wire.failure = wire.failure or "a step that had a collective in it failed"
 
-    def combine_arrays(self, arrays: Sequence[np.ndarray], how: str | int, label: str, ticket: int) -> list[np.ndarray]:
+    def combine_arrays(self, arrays: Sequence[np.ndarray], how: str | int, what: str, ticket: int) -> list[np.ndarray]:
         _ledger.waiting -= ticket > 0
         flat = np.empty(sum(array.size for array in arrays), arrays[0].dtype)
         parts = np.split(flat, np.cumsum([array.size for array in arrays[:-1]], dtype=int))
         results = [part.reshape(array.shape) for part, array in zip(parts, arrays)]
         for result, array in zip(results, arrays):
             result[...] = array
-        what = f"{label} ({how if isinstance(how, str) else f'from rank {self.ranks[how]}'})"
+        what = f"{what} ({how if isinstance(how, str) else f'from rank {self.ranks[how]}'})"
         with self._meeting(what, ticket, (flat.dtype.name, [array.shape for array in arrays])) as wire:
             if isinstance(how, int):
                 self._spread(wire, what, flat, how)
@@ -147,12 +147,12 @@ class Communicator:
                 self._fold(wire, what, flat, how)
         return results
 
-    def stack_array(self, array: np.ndarray, label: str, ticket: int) -> np.ndarray:
+    def stack_array(self, array: np.ndarray, what: str, ticket: int) -> np.ndarray:
         _ledger.waiting -= ticket > 0
         rows = np.empty((self.size, array.size), array.dtype)
         rows[self.rank] = array.reshape(-1)
-        with self._meeting(label, ticket, (array.dtype.name, array.shape)) as wire:
-            self._move(wire, label, [rows[self.rank]] * self.size, list(rows))
+        with self._meeting(what, ticket, (array.dtype.name, array.shape)) as wire:
+            self._move(wire, what, [rows[self.rank]] * self.size, list(rows))
         return rows.reshape(self.size, *array.shape)
 
     def _next_number(self) -> int:

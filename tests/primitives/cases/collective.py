@@ -14,14 +14,14 @@ class Twins:
     def ticket(self):
         return scalar(0, dtypes.int64)
 
-    def combine_arrays(self, arrays, how, label, ticket):
+    def combine_arrays(self, arrays, how, what, ticket):
         return [array + array if how == "sum" else array.copy() for array in arrays]
 
-    def stack_array(self, array, label, ticket):
+    def stack_array(self, array, what, ticket):
         return np.stack([array, array])
 
 
-TICKET, SHARED = indices(1), {"peers": Twins(), "label": "a test"}
+TICKET, SHARED = indices(1), {"peers": Twins(), "what": "a test"}
 
 CASES = [
     Case(all_reduce, "sum", [TICKET, normal(3, 5), normal()], expect=lambda _, x, y: [2 * x, np.asarray(2 * y)],

@@ -26,10 +26,10 @@ class Peers(Protocol):
     def ticket(self) -> Tensor:
         """The number of the exchange that is about to be recorded."""
 
-    def combine_arrays(self, arrays: Sequence[np.ndarray], how: str | int, label: str, ticket: int) -> list[np.ndarray]:
+    def combine_arrays(self, arrays: Sequence[np.ndarray], how: str | int, what: str, ticket: int) -> list[np.ndarray]:
         """Each array's "sum", "mean", "prod", "max" or "min" over the ranks, or with a rank its value there."""
 
-    def stack_array(self, array: np.ndarray, label: str, ticket: int) -> np.ndarray:
+    def stack_array(self, array: np.ndarray, what: str, ticket: int) -> np.ndarray:
         """The array of every rank, along a new first axis."""
 
     def abandon(self) -> None:
@@ -40,32 +40,32 @@ class AllReduce(Primitive):
     kind = "collective"
     has_many_outputs = True
 
-    def infer(self, ticket: Spec, *parts: Spec, peers: Peers, how: str | int, label: str) -> Sequence[Spec]:
-        check_same_dtype(label, *parts)
+    def infer(self, ticket: Spec, *parts: Spec, peers: Peers, how: str | int, what: str) -> Sequence[Spec]:
+        check_same_dtype(what, *parts)
         return parts
 
     def reference(
-        self, ticket: np.ndarray, *parts: np.ndarray, peers: Peers, how: str | int, label: str
+        self, ticket: np.ndarray, *parts: np.ndarray, peers: Peers, how: str | int, what: str
     ) -> tuple[np.ndarray, ...]:
-        return tuple(peers.combine_arrays(parts, how, label, int(ticket)))
+        return tuple(peers.combine_arrays(parts, how, what, int(ticket)))
 
     def gradient(
-        self, grads: list[Tensor | None], outs: list[Tensor], *inputs: Tensor, peers: Peers, how: str | int, label: str
+        self, grads: list[Tensor | None], outs: list[Tensor], *inputs: Tensor, peers: Peers, how: str | int, what: str
     ) -> list[Tensor | None]:
         if how not in ("sum", "mean"):
-            raise NotImplementedError(f"{label} has no gradient.")
+            raise NotImplementedError(f"{what} has no gradient.")
         parts = [zeros_like(out) if grad is None else grad for grad, out in zip(grads, outs)]
-        return [None, *self.many(peers.ticket(), *parts, peers=peers, how=how, label=f"the gradient of {label}")]
+        return [None, *self.many(peers.ticket(), *parts, peers=peers, how=how, what=f"the gradient of {what}")]
 
 
 class AllGather(Primitive):
     kind = "collective"
 
-    def infer(self, ticket: Spec, x: Spec, *, peers: Peers, label: str) -> Spec:
+    def infer(self, ticket: Spec, x: Spec, *, peers: Peers, what: str) -> Spec:
         return Spec((peers.size, *x.shape), x.dtype)
 
-    def reference(self, ticket: np.ndarray, x: np.ndarray, *, peers: Peers, label: str) -> np.ndarray:
-        return peers.stack_array(x, label, int(ticket))
+    def reference(self, ticket: np.ndarray, x: np.ndarray, *, peers: Peers, what: str) -> np.ndarray:
+        return peers.stack_array(x, what, int(ticket))
 
 
 all_reduce = AllReduce("all_reduce")
