@@ -22,17 +22,17 @@ from proa._ir.errors import DTypeError
 from proa._ir.graph import Op
 from proa._ir.spec import Spec
 
-# Their gradient rules hold as they are: they move, add or compare elements.
+# Their gradient rules hold as they are: they move, add, round or compare elements.
 _LINEAR = """
-    add subtract neg sum where copy reshape transpose broadcast slice update_slice concat split take scatter equal
-    not_equal
+    add subtract neg rint sum where copy reshape transpose broadcast slice update_slice concat split take scatter
+    equal not_equal
 """.split()  # noqa: SIM905
 # Their gradient rules multiply by a derivative, which has to be conjugated.
 _HOLOMORPHIC = "multiply divide matmul prod sqrt exp expm1 log log1p sin cos tanh".split()  # noqa: SIM905
 # Composites whose steps mean the same for complex numbers.
 _COMPOSITES = """
-    matmul dot einsum sum prod mean cumsum cumprod scale triangle tan rsqrt reciprocal atanh norm vander
-    householder_product
+    matmul linear dot einsum sum prod mean accumulate add_n any all count_nonzero isclose scale round stack tile pad put
+    triangle on_diagonal tan rsqrt reciprocal atanh norm vander householder_product
 """.split()  # noqa: SIM905
 # Functions whose real forms are made of comparisons: their values, and their derivatives from (x, result).
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[[Tensor, Tensor], Tensor]]] = {
