@@ -1,0 +1,352 @@
+"""MindSpore's tensor, a shell around one of the core's, and the way across that boundary.
+
+`inner` takes arguments to the core, `outer` brings results back, and `translated` does both around a function.
+Where speed matters they are spelled out: `shell(op(x._tensor))`.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from proa import _release
+from proa._core import indexing, operators, views
+from proa._core.primitives.elementwise import astype
+from proa._core.primitives.movement import concat, reshaped
+from proa._core.recorder import peek
+from proa._core.tensor import Tensor as Core
+from proa._core.tensor import from_array, read, scalar, wrap
+from proa._ir import dtypes
+from proa._ir.dtypes import DType
+from proa.compat.mindspore import context
+from proa.compat.mindspore.dtype import _OF_CORE, Type, pytype_to_dtype
+from proa.tensor import divide, matmul
+
+Function = Callable[..., Any]
+
+_new = object.__new__
+_WIDENED = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+
+
+def core_dtype(dtype: Any) -> DType:
+    """The core's dtype for one of MindSpore's, NumPy's or Python's, or for a name."""
+    if type(dtype) is DType:
+        return dtype
+    return dtypes.float32 if dtype is float else pytype_to_dtype(dtype)._core
+
+
+def as_core(data: Any, dtype: Any = None) -> Core:
+    """A core tensor of anything that `Tensor` accepts. A tensor keeps its place on the tape."""
+    target = None if dtype is None else core_dtype(dtype)
+    if isinstance(data, Tensor):
+        data = data._tensor
+    if isinstance(data, Core):
+        return data if target is None else astype(data, target)
+    if type(data) in (bool, int, float):
+        own = dtypes.float32 if type(data) is float else dtypes.int64 if type(data) is int else dtypes.bool_
+        return scalar(data, target or own)
+    if isinstance(data, list | tuple) and data and all(isinstance(item, Tensor | Core) for item in data):
+        parts = [as_core(item) for item in data]
+        common = target or functools.reduce(dtypes.promote, [part.dtype for part in parts])
+        return concat(*[reshaped(astype(part, common), [1, *part.shape]) for part in parts], axis=0)
+    array = np.asarray(data)
+    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
+        raise TypeError(f"Tensor: expected numbers, an array or a tensor, got {type(data).__name__}: {data!r:.80}.")
+    if target is not None:
+        array = array.astype(target.numpy, copy=False)
+    elif array.dtype == np.float64 and not isinstance(data, np.ndarray | np.generic):
+        array = array.astype(np.float32)
+    elif array.dtype.kind == "u" and array.itemsize > 1:
+        if array.itemsize == 8 and array.max(initial=0) >> np.uint64(63):
+            raise OverflowError("Tensor: proa holds uint64 as int64, and a value does not fit.")
+        array = array.astype(_WIDENED[array.dtype.name])
+    return from_array(array)
+
+
+class Tensor:
+    """An n-dimensional array, copied from `input_data` or filled by the initializer `init`."""
+
+    _tensor: Core
+    has_init = False
+    init = None
+    __array_priority__ = 100
+    __hash__ = object.__hash__
+
+    def __init__(
+        self, input_data: Any = None, dtype: Any = None, shape: Any = None, init: Any = None, const_arg: bool = False,
+        device: str | None = None,
+    ) -> None:  # fmt: skip
+        if (input_data is None) == (init is None):
+            if init is None and shape is not None and dtype is not None:  # only describes an input, see `set_inputs`
+                init, shape = "zeros", [1 if size in (None, -1) else size for size in shape]
+            else:
+                raise ValueError("Tensor: give either input_data, or init with a shape.")
+        if init is not None:
+            from proa.compat.mindspore.common.initializer import initializer  # which makes tensors
+
+            input_data = initializer(init, shape, dtype or "float32")
+        self._tensor = views.alias(as_core(input_data, dtype))
+        if shape is not None and self.shape != ((shape,) if isinstance(shape, int) else tuple(shape)):
+            raise ValueError(f"Tensor: input_data has the shape {self.shape}, but shape is {shape}.")
+
+    @staticmethod
+    def from_numpy(array: np.ndarray) -> Tensor:
+        """A copy of `array`."""
+        return shell(as_core(array))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The sizes of the axes."""
+        return self._tensor._value.spec.shape
+
+    @property
+    def dtype(self) -> Type:
+        """The type of the elements."""
+        return _OF_CORE[self._tensor._value.spec.dtype]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._tensor._value.spec.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._tensor._value.spec.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self._tensor.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all elements."""
+        return self.size * self.itemsize
+
+    def asnumpy(self) -> np.ndarray:
+        """A copy of the elements."""
+        return read(self._tensor)
+
+    numpy = asnumpy
+
+    def item(self, index: Any = None) -> Any:
+        """The only element, or the one at `index`, as a Python number."""
+        return self._tensor.item() if index is None else self._tensor.item(index)
+
+    def tolist(self) -> Any:
+        """The elements as nested lists."""
+        return self._tensor.tolist()
+
+    def init_data(self, *layout: Any, **options: Any) -> Tensor:
+        """This tensor, whose initializer has run already."""
+        return self
+
+    to_tensor = init_data
+
+    def assign_value(self, value: Any) -> Tensor:
+        """Take the elements, shape and dtype of `value`."""
+        self._write(as_core(value))
+        return self
+
+    def _stored(self) -> Core:
+        """The elements in the precision that they are kept in."""
+        return self._tensor
+
+    def _write(self, new: Core) -> None:
+        """Take new contents. Views share the write only where they do in the original."""
+        if context._state.mode == context.PYNATIVE_MODE and _release.of("mindspore") >= (2, 2):
+            views.update("assignment", self._tensor, views.alias(new))
+        else:
+            self._tensor = views.alias(new)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return shell(indexing.getitem(self._tensor, _index(index)))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        x = self._stored()
+        self._write(indexing.assigned(x, _index(index), as_core(value, x.dtype)))
+
+    def __len__(self) -> int:
+        return len(self._tensor)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(shell, self._tensor)
+
+    def __contains__(self, element: Any) -> bool:
+        return as_core(element) in self._tensor
+
+    def __bool__(self) -> bool:
+        return bool(self._tensor)
+
+    def __int__(self) -> int:
+        return int(self._tensor)
+
+    def __float__(self) -> float:
+        return float(self._tensor)
+
+    def __index__(self) -> int:
+        return operator.index(self._tensor)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype, copy=False)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        return str(peek(self._tensor._value))
+
+    def __repr__(self) -> str:
+        array = self.asnumpy()
+        if self._tensor.dtype.is_float:
+            array = array.astype(np.float64)
+        if not self.ndim:
+            body = f" {array.item():g}" if array.dtype.kind == "f" else f" {array.item()}"
+        else:
+            digits = 4 if self._tensor.dtype.is_half else 8
+            forms: Any = {"float_kind": f"{{: .{digits}e}}".format, "bool": lambda flag: f"{flag!s:>5}"}
+            limit = 1000 if self.ndim == 1 else 36
+            body = "\n" if self.ndim > 1 else " "
+            body += np.array2string(array, 220, separator=", ", formatter=forms, threshold=limit)
+        return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={body})"
+
+    def __copy__(self) -> Tensor:
+        return shell(views.alias(self._tensor))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return shell(wrap(self._tensor._value))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.asnumpy(),)
+
+    if TYPE_CHECKING:
+        # Operators are attached below, and methods by `ops`.
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def shell(core: Core) -> Tensor:
+    """MindSpore's face for a core tensor."""
+    tensor = _new(Tensor)
+    tensor._tensor = core
+    return tensor
+
+
+def inner(value: Any) -> Any:
+    """`value` as the core takes it: tensors and dtypes are converted, inside tuples and lists too."""
+    if isinstance(value, Tensor):
+        return value._tensor
+    kind = type(value)
+    if kind is int or value is None:
+        return value
+    if isinstance(value, tuple):
+        return tuple([inner(item) for item in value])
+    if kind is list:
+        return [inner(item) for item in value]
+    return value._core if isinstance(value, Type) else as_core(value) if kind is np.ndarray and value.ndim else value
+
+
+def outer(value: Any) -> Any:
+    """A result of the core as MindSpore gives it: tensors and dtypes are converted, and lists become tuples."""
+    if isinstance(value, Core):
+        return shell(value)
+    if isinstance(value, tuple | list):
+        return tuple([outer(item) for item in value])
+    return _OF_CORE[value] if type(value) is DType else value
+
+
+def translated(function: Function) -> Function:
+    """A function of core tensors as one of MindSpore's."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            kwargs = {key: inner(value) for key, value in kwargs.items()}
+        return outer(function(*map(inner, args), **kwargs))
+
+    return call
+
+
+def mapped(function: Callable[[Tensor], Any], tree: Any) -> Any:
+    """`tree` with `function` applied to each tensor in its tuples, lists and dicts."""
+    if isinstance(tree, Tensor):
+        return function(tree)
+    if isinstance(tree, tuple | list):
+        items = [mapped(function, item) for item in tree]
+        return type(tree)(*items) if hasattr(tree, "_fields") else items if isinstance(tree, list) else tuple(items)
+    return {key: mapped(function, item) for key, item in tree.items()} if isinstance(tree, dict) else tree
+
+
+def flattened(tree: Any) -> list[Tensor]:
+    """The tensors in `tree`, in the order that `mapped` meets them."""
+    found: list[Tensor] = []
+    mapped(found.append, tree)
+    return found
+
+
+def attach(members: Mapping[str, Any]) -> None:
+    """Give `Tensor` methods and properties. A key may hold several names."""
+    for names, member in members.items():
+        for name in names.split():
+            setattr(Tensor, name, member)
+
+
+def _index(index: Any) -> Any:
+    if type(index) is not tuple:
+        return inner(index)
+    items = [inner(item) for item in index]
+    if any(isinstance(item, list | tuple) or (isinstance(item, Core) and item.ndim) for item in items):
+        # As in NumPy, integers then count as index tensors, which decides the order of the result's axes.
+        return tuple(scalar(item, dtypes.int64) if type(item) is int else item for item in items)
+    return tuple(items)
+
+
+def promoting(function: Function) -> Function:
+    """A core function of two operands, which first meet in MindSpore's common dtype: a 0-d tensor widens too."""
+
+    def call(input: Any, other: Any) -> Any:
+        if type(input) is Core and type(other) is Core:
+            a, b = input._value.spec.dtype, other._value.spec.dtype
+            if a is not b:
+                common = dtypes.promote(a, b)
+                return function(astype(input, common), astype(other, common))
+        return function(input, other)
+
+    call.__doc__ = function.__doc__
+    return call
+
+
+def _divide(x: Any, y: Any) -> Core:
+    are_whole = all(type(z) is int or (isinstance(z, Core) and z.dtype.is_integer) for z in (x, y))
+    if are_whole and _release.of("mindspore") < (2, 3):
+        return divide(x, y, rounding_mode="trunc")
+    return operators.divide(x, y)
+
+
+_CORE_OPERATORS = operators.ARITHMETIC | operators.COMPARISONS | {"truediv": _divide, "matmul": matmul}
+BINARY = {name: promoting(function) for name, function in _CORE_OPERATORS.items()}
+
+
+def _operator(function: Function, *, is_reflected: bool = False) -> Function:
+    def call(self: Tensor, other: Any) -> Any:
+        if isinstance(other, Tensor):
+            other = other._tensor
+        elif isinstance(other, np.ndarray | list | tuple):
+            other = as_core(other)
+        elif not isinstance(other, int | float | np.generic):
+            return NotImplemented
+        return shell(function(other, self._tensor) if is_reflected else function(self._tensor, other))
+
+    return call
+
+
+attach({f"__{name}__": _operator(function) for name, function in BINARY.items()})
+attach({f"__r{name}__": _operator(BINARY[name], is_reflected=True) for name in [*operators.ARITHMETIC, "matmul"]})
+attach({f"__{name}__": translated(getattr(operator, name)) for name in ("neg", "pos", "abs", "invert")})

@@ -1,0 +1,104 @@
+"""Process-wide settings. Both modes run on the one engine, and every device target on the machine at hand."""
+
+from __future__ import annotations
+
+import warnings
+from types import SimpleNamespace
+from typing import Any
+
+from proa._core.value import user_site
+
+__all__ = [
+    "GRAPH_MODE", "PYNATIVE_MODE", "STRICT", "COMPATIBLE", "LAX", "ParallelMode", "set_context", "get_context",
+    "set_device", "set_auto_parallel_context", "get_auto_parallel_context", "reset_auto_parallel_context",
+]  # fmt: skip
+
+GRAPH_MODE, PYNATIVE_MODE = 0, 1
+STRICT, COMPATIBLE, LAX = 0, 1, 2
+
+_TARGETS = ("CPU", "GPU", "Ascend", "Davinci")
+# These tune the original's compiler, memory and logs. They are stored, and cannot change a result here.
+_WITHOUT_EFFECT = """
+    save_graphs save_graphs_path enable_graph_kernel graph_kernel_flags max_call_depth max_device_memory
+    variable_memory_max_size mempool_block_size reserve_class_name_in_scope enable_reduce_precision enable_dump
+    save_dump_path enable_profiling profiling_options enable_auto_mixed_precision enable_sparse print_file_path
+    check_bprop precompile_only env_config_path auto_tune_mode grad_for_scalar enable_compile_cache compile_cache_path
+    pynative_synchronize runtime_num_threads inter_op_parallel_num disable_format_transform support_binary
+    memory_optimize_level memory_offload deterministic op_timeout ascend_config gpu_config jit_config jit_syntax_level
+    aoe_tune_mode aoe_config debug_level exec_order enable_task_sink enable_loop_sink enable_mem_reuse enable_hccl
+    save_ms_model save_ms_model_path load_compile_cache save_compile_cache
+"""
+_state = SimpleNamespace(mode=PYNATIVE_MODE, device_target="CPU", device_id=0, **dict.fromkeys(_WITHOUT_EFFECT.split()))
+_noticed: set[str] = set()
+
+
+def set_context(**kwargs: Any) -> None:
+    """Change settings by name."""
+    for key, value in kwargs.items():
+        if key not in vars(_state):
+            raise ValueError(f"set_context: there is no setting {key!r}.")
+        if key == "mode" and value not in (GRAPH_MODE, PYNATIVE_MODE):
+            raise ValueError(f"set_context: mode must be GRAPH_MODE or PYNATIVE_MODE, got {value!r}.")
+        if key == "device_target" and value not in _TARGETS:
+            raise ValueError(f"set_context: device_target must be 'CPU', 'GPU' or 'Ascend', got {value!r}.")
+    if (target := kwargs.get("device_target", "CPU")) != "CPU" and not _noticed:
+        _noticed.add(target)
+        notice = f"This program asks for the device {target}; proa runs it on the CPU."
+        warnings.warn_explicit(notice, UserWarning, *(user_site() or ("proa", 0)))
+    vars(_state).update(kwargs)
+
+
+def get_context(attr_key: str) -> Any:
+    """A setting, as the program made it."""
+    if attr_key not in vars(_state):
+        raise ValueError(f"get_context: there is no setting {attr_key!r}.")
+    return getattr(_state, attr_key)
+
+
+def set_device(device_target: str, device_id: int | None = None) -> None:
+    """`set_context` for the device."""
+    set_context(device_target=device_target, device_id=device_id or 0)
+
+
+class ParallelMode:
+    """The names of the ways to spread training over devices."""
+
+    STAND_ALONE = "stand_alone"
+    DATA_PARALLEL = "data_parallel"
+    HYBRID_PARALLEL = "hybrid_parallel"
+    SEMI_AUTO_PARALLEL = "semi_auto_parallel"
+    AUTO_PARALLEL = "auto_parallel"
+    MODE_LIST = (STAND_ALONE, DATA_PARALLEL, HYBRID_PARALLEL, SEMI_AUTO_PARALLEL, AUTO_PARALLEL)
+
+
+_PARALLEL_DEFAULTS: dict[str, Any] = {
+    "parallel_mode": ParallelMode.STAND_ALONE, "device_num": 1, "global_rank": 0, "gradients_mean": False,
+    "mirror_mean": False, "gradient_fp32_sync": True, "parameter_broadcast": False, "all_reduce_fusion_config": [],
+    "full_batch": False, "enable_parallel_optimizer": False, "pipeline_stages": 1, "grad_accumulation_step": 1,
+    "search_mode": "recursive_programming", "auto_parallel_search_mode": "recursive_programming", "comm_fusion": None,
+    "loss_repeated_mean": True, "dataset_strategy": "data_parallel", "strategy_ckpt_load_file": "",
+    "strategy_ckpt_save_file": "", "enable_alltoall": False, "parallel_optimizer_config": None,
+}  # fmt: skip
+_parallel = dict(_PARALLEL_DEFAULTS)
+
+
+def set_auto_parallel_context(**kwargs: Any) -> None:
+    """Change the settings of parallel training. There is one device, so they must not ask for more."""
+    for key, value in kwargs.items():
+        if key not in _parallel:
+            raise ValueError(f"set_auto_parallel_context: there is no setting {key!r}.")
+        if key in ("device_num", "pipeline_stages", "grad_accumulation_step") and value != 1:
+            raise NotImplementedError(f"set_auto_parallel_context: {key}={value} is not supported; it must be 1.")
+    _parallel.update(kwargs)
+
+
+def get_auto_parallel_context(attr_key: str) -> Any:
+    """A setting of parallel training."""
+    if attr_key not in _parallel:
+        raise ValueError(f"get_auto_parallel_context: there is no setting {attr_key!r}.")
+    return _parallel[attr_key]
+
+
+def reset_auto_parallel_context() -> None:
+    """Return to training on one device."""
+    _parallel.update(_PARALLEL_DEFAULTS)

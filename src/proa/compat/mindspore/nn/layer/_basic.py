@@ -1,0 +1,118 @@
+"""Dense layers, dropout and reshaping."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from proa import _release
+from proa._core.primitive import composite
+from proa._core.primitives.movement import moveaxis
+from proa._core.tensor import Tensor as Core
+from proa._ir.errors import ShapeError
+from proa._ir.spec import Shape
+from proa.compat.mindspore import dtype as mstype
+from proa.compat.mindspore._parameter import Parameter
+from proa.compat.mindspore._tensor import Tensor, shell
+from proa.compat.mindspore.common.initializer import Uniform, initializer
+from proa.compat.mindspore.nn._cell import Cell
+from proa.compat.mindspore.nn.layer._activation import get_activation
+from proa.nn import functional
+from proa.tensor import flatten
+
+__all__ = ["Dense", "Dropout", "Flatten", "Identity"]
+
+
+def positive(cell: Cell, **sizes: Any) -> None:
+    """Check that each of `sizes` is a positive integer, and make it an attribute of `cell`."""
+    for name, size in sizes.items():
+        if isinstance(size, bool) or not hasattr(size, "__index__"):
+            raise TypeError(f"{cell.cls_name}: {name} must be an integer, got {size!r}.")
+        if size < 1:
+            raise ValueError(f"{cell.cls_name}: {name} must be positive, got {size}.")
+        setattr(cell, name, int(size))
+
+
+def weight_and_bias(
+    cell: Cell, shape: Shape, order: Shape | None, outputs: int | None, inits: tuple[Any, Any], dtype: Any
+) -> None:
+    """Give `cell` a weight, and a bias for so many `outputs`. What has no initializer gets the release's default."""
+    is_recent = _release.of("mindspore") >= (2, 1)
+    defaults = (Uniform(math.prod(shape[1:]) ** -0.5),) * 2 if is_recent else ("normal", "zeros")
+    weight_init, bias_init = (default if init is None else init for init, default in zip(inits, defaults))
+    cell.weight = Parameter(initializer(weight_init, shape, dtype), "weight")._laid_out(order)
+    cell.bias = None if outputs is None else Parameter(initializer(bias_init, outputs, dtype), "bias")
+
+
+@composite
+def _dense(x: Core, weight: Core, bias: Core | None = None) -> Core:
+    if x.shape[-1:] != weight.shape[1:]:
+        raise ShapeError(f"Dense: x {x.shape} does not fit weight {weight.shape}, which is [out, in].")
+    return functional.linear(x, moveaxis(weight, 0, 1), bias)
+
+
+class Dense(Cell):
+    """activation(x @ weight.T + bias), with weight [out, in]."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, weight_init: Any = None, bias_init: Any = None,
+        has_bias: bool = True, activation: Any = None, dtype: Any = mstype.float32,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        positive(self, in_channels=in_channels, out_channels=out_channels)
+        self.has_bias, shape = has_bias, (self.out_channels, self.in_channels)
+        # The weight lies in memory as [in, out], which the product reads fastest.
+        weight_and_bias(self, shape, (1, 0), out_channels if has_bias else None, (weight_init, bias_init), dtype)
+        self.activation = get_activation(activation) if isinstance(activation, str) else activation
+        self.activation_flag = self.activation is not None
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.has_bias:
+            y = shell(_dense(x._tensor, self.weight._tensor, self.bias._tensor))
+        else:
+            y = shell(_dense(x._tensor, self.weight._tensor))
+        return y if self.activation is None else self.activation(y)
+
+    def extend_repr(self) -> str:
+        text = f"input_channels={self.in_channels}, output_channels={self.out_channels}"
+        return f"{text}, has_bias=True" if self.has_bias else text
+
+
+class Dropout(Cell):
+    """In training, keeps each element with the probability `keep_prob`, or drops it with `p`, and rescales."""
+
+    def __init__(self, keep_prob: float = 0.5, p: float | None = None, dtype: Any = mstype.float32) -> None:
+        super().__init__()
+        if not (0 < keep_prob <= 1 if p is None else 0 <= p < 1):
+            raise ValueError(f"Dropout: keep_prob must be in (0, 1] and p in [0, 1), got {keep_prob} and {p}.")
+        self.keep_prob, self.p = keep_prob, p
+
+    def construct(self, x: Tensor) -> Tensor:
+        return (
+            shell(functional.dropout(x._tensor, 1 - self.keep_prob if self.p is None else self.p))
+            if self.training
+            else x
+        )
+
+    def extend_repr(self) -> str:
+        return f"keep_prob={self.keep_prob}" if self.p is None else f"p={self.p}"
+
+
+class Flatten(Cell):
+    """Merges the axes from `start_dim` to `end_dim`."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def construct(self, x: Tensor) -> Tensor:
+        if x.ndim == 1 and self.start_dim == 1:
+            return x.reshape(-1, 1)
+        return shell(flatten(x._tensor, self.start_dim, self.end_dim))
+
+
+class Identity(Cell):
+    """Returns its input."""
+
+    def construct(self, x: Any) -> Any:
+        return x

@@ -1,0 +1,124 @@
+"""Batch and layer normalisation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from proa import _release
+from proa._core.primitive import composite, composite_many
+from proa._core.primitives.elementwise import commit, widened
+from proa._core.primitives.movement import reshaped
+from proa._core.primitives.normalization import normalize
+from proa._core.primitives.reduction import count
+from proa._core.tensor import Tensor as Core
+from proa._core.tensor import wrap
+from proa._ir.errors import ShapeError
+from proa.compat.mindspore import dtype as mstype
+from proa.compat.mindspore._parameter import Parameter
+from proa.compat.mindspore._tensor import Tensor, shell
+from proa.compat.mindspore.common.initializer import initializer
+from proa.compat.mindspore.nn._cell import Cell
+from proa.compat.mindspore.nn.layer._basic import positive
+from proa.nn.functional._norm import _batch_norm, _by_channel
+from proa.nn.functional._support import channels_first, check_rank, in_format, number
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "LayerNorm"]
+
+
+@composite_many
+def _batch_statistics(x: Core, gamma: Core, beta: Core, *moving: Core, options: tuple[Any, ...]) -> list[Core]:
+    (old_mean, old_variance, keep), (epsilon, data_format, is_unbiased) = moving, options
+    y, axes = channels_first("BatchNorm", x, data_format), (0, *range(2, x.ndim))
+    size, affine = count(y, axes), _by_channel("BatchNorm", y, gamma=gamma, beta=beta)
+    y, mean, variance = normalize.many(y, *affine, axes=axes, epsilon=epsilon)
+    if is_unbiased and size > 1:
+        variance = variance * (size / (size - 1))
+    pairs = (old_mean, mean), (old_variance, variance)
+    moved = [commit(old, widened(old) * keep + reshaped(new, old.shape) * (1 - keep)) for old, new in pairs]
+    return [in_format(y, data_format), *moved]
+
+
+class _BatchNorm(Cell):
+    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float = 0.9, affine: bool = True,
+        gamma_init: Any = "ones", beta_init: Any = "zeros", moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones", use_batch_statistics: bool | None = None, data_format: str = "NCHW",
+        dtype: Any = mstype.float32,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        positive(self, num_features=num_features)
+        if not 0 <= momentum <= 1:
+            raise ValueError(f"{self.cls_name}: momentum must be in [0, 1], got {momentum}.")
+        self.eps, self.use_batch_statistics, self.format = eps, use_batch_statistics, data_format
+        self.momentum = 1.0 - momentum  # The attribute is the batch's share, as in the original.
+        inits = {"moving_mean": moving_mean_init, "moving_variance": moving_var_init, "gamma": gamma_init}
+        for name, init in (inits | {"beta": beta_init}).items():
+            trains = bool(affine) and name in ("gamma", "beta")
+            setattr(self, name, Parameter(initializer(init, num_features, dtype), name, trains))
+
+    def construct(self, x: Tensor) -> Tensor:
+        core, mean, variance = x._tensor, self.moving_mean, self.moving_variance
+        check_rank(type(self).__name__, core, *self._ranks)
+        inputs = core, self.gamma._leaf, self.beta._leaf, wrap(mean._leaf._value), wrap(variance._leaf._value)
+        if not (self.training if self.use_batch_statistics is None else self.use_batch_statistics):
+            return shell(_batch_norm(*inputs, epsilon=self.eps, data_format=self.format))
+        options = self.eps, self.format, _release.of("mindspore") >= (2, 1)
+        y, new_mean, new_variance = _batch_statistics.many(*inputs, number(1 - self.momentum, core), options=options)
+        mean._write(new_mean)
+        variance._write(new_variance)
+        return shell(y)
+
+    def extend_repr(self) -> str:
+        members = ", ".join(
+            f"{name}={getattr(self, name)}" for name in ("gamma", "beta", "moving_mean", "moving_variance")
+        )
+        return f"num_features={self.num_features}, eps={self.eps}, momentum={1 - self.momentum}, {members}"
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalises each channel of [N, C] or [N, C, L]: by the batch in training, and else by moving statistics."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """`BatchNorm1d` for images."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """`BatchNorm1d` for volumes."""
+
+    _ranks = (5,)
+
+
+@composite
+def layer_norm(x: Core, gamma: Core, beta: Core, *, options: tuple[Any, ...]) -> Core:
+    """Normalise from one axis on, and then scale and shift from another."""
+    norm_axis, params_axis, epsilon = options
+    if not gamma.shape == beta.shape == x.shape[params_axis:]:
+        raise ShapeError(f"LayerNorm: gamma {gamma.shape} does not fit x {x.shape} from the axis {params_axis} on.")
+    return normalize.many(x, widened(gamma), widened(beta), axes=tuple(range(x.ndim))[norm_axis:], epsilon=epsilon)[0]
+
+
+class LayerNorm(Cell):
+    """Normalises over the axes from `begin_norm_axis` on; gamma and beta span those from `begin_params_axis` on."""
+
+    def __init__(
+        self, normalized_shape: Any, begin_norm_axis: int = -1, begin_params_axis: int = -1, gamma_init: Any = "ones",
+        beta_init: Any = "zeros", epsilon: float = 1e-7, dtype: Any = mstype.float32,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        if not isinstance(normalized_shape, tuple | list):
+            raise TypeError(f"LayerNorm: normalized_shape must be a tuple or a list, got {normalized_shape!r}.")
+        self.normalized_shape, self.epsilon = normalized_shape, epsilon
+        self.begin_norm_axis, self.begin_params_axis = begin_norm_axis, begin_params_axis
+        self.gamma = Parameter(initializer(gamma_init, normalized_shape, dtype), "gamma")
+        self.beta = Parameter(initializer(beta_init, normalized_shape, dtype), "beta")
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        options = self.begin_norm_axis, self.begin_params_axis, self.epsilon
+        return shell(layer_norm(input_x._tensor, self.gamma._tensor, self.beta._tensor, options=options))

@@ -1,0 +1,118 @@
+"""Cells that join a network with its loss, its gradient and its optimizer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from proa._ir import dtypes
+from proa.compat.mindspore._autograd import Run
+from proa.compat.mindspore._gradients import GradOperation
+from proa.compat.mindspore._parameter import Parameter, ParameterTuple
+from proa.compat.mindspore._tensor import Tensor, shell
+from proa.compat.mindspore.nn._cell import Cell, cast_floats
+from proa.compat.mindspore.nn.layer._basic import Identity
+from proa.compat.mindspore.nn.optim._fused import apply_gradients
+from proa.compat.mindspore.ops._composite import HyperMap
+from proa.compat.mindspore.ops._state import assign
+
+__all__ = ["WithLossCell", "WithEvalCell", "WithGradCell", "ForwardValueAndGrad", "TrainOneStepCell", "ParameterUpdate"]
+
+
+class WithLossCell(Cell):
+    """loss_fn(backbone(data), label)."""
+
+    def __init__(self, backbone: Any, loss_fn: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self._backbone, self._loss_fn = backbone, loss_fn
+
+    @property
+    def backbone_network(self) -> Any:
+        """The network without its loss."""
+        return self._backbone
+
+    def construct(self, data: Any, label: Any) -> Any:
+        return self._loss_fn(self._backbone(data), label)
+
+
+class WithEvalCell(Cell):
+    """Gives the loss, the network's output and the label, the last two in float32 with `add_cast_fp32`."""
+
+    def __init__(self, network: Any, loss_fn: Any, add_cast_fp32: bool = False) -> None:
+        super().__init__(auto_prefix=False)
+        self._network, self._loss_fn, self.add_cast_fp32 = network, loss_fn, add_cast_fp32
+
+    def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
+        outputs = self._network(data)
+        if self.add_cast_fp32:
+            outputs, label = cast_floats((outputs, label), dtypes.float32)
+        return self._loss_fn(outputs, label), outputs, label
+
+
+class ForwardValueAndGrad(Cell):
+    """Gives the output of `network` and the gradients that `GradOperation` would, from one forward pass."""
+
+    def __init__(
+        self, network: Any, weights: Any = None, get_all: bool = False, get_by_list: bool = False,
+        sens_param: bool = False,
+    ) -> None:  # fmt: skip
+        super().__init__(auto_prefix=False)
+        if get_by_list and weights is None:
+            raise TypeError("ForwardValueAndGrad: get_by_list needs weights.")
+        self.network, self.weights, self.grad = network, weights, GradOperation(get_all, get_by_list, sens_param)
+
+    def construct(self, *inputs: Any) -> tuple[Any, Any]:
+        run, grads = self.grad._value_and_grad(self.network, self.weights, inputs, {})
+        return run.value(), grads
+
+
+class WithGradCell(Cell):
+    """Gives the gradients of `network`, or of `loss_fn` after it, for its trainable parameters."""
+
+    def __init__(self, network: Cell, loss_fn: Any = None, sens: Any = None) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.sens = network, sens
+        self.network_with_loss = (network if loss_fn is None else WithLossCell(network, loss_fn)).set_train()
+        self.weights = ParameterTuple(network.trainable_params())
+        self.grad = GradOperation(get_by_list=True, sens_param=True)
+
+    def construct(self, *inputs: Any) -> Any:
+        return self.grad(self.network_with_loss, self.weights)(*inputs, self.sens)
+
+
+class TrainOneStepCell(Cell):
+    """One step: the loss that `network` gives, its gradients times `sens`, and `optimizer`. It returns the loss."""
+
+    def __init__(self, network: Cell, optimizer: Any, sens: Any = None, return_grad: bool = False) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.optimizer, self.weights = network.set_grad(), optimizer, optimizer.parameters
+        self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
+        # The rest is what subclasses with a `construct` of their own expect.
+        self.grad = GradOperation(get_by_list=True, sens_param=True)
+        self.grad_no_sens, self.hyper_map = GradOperation(get_by_list=True), HyperMap()
+        self.grad_reducer, self.reducer_flag, self.parallel_mode = Identity(), False, "stand_alone"
+
+    def _gradients(self, run: Run, sens: Any) -> list[Any]:
+        grads = run.gradients(run.output, sens, run.weights)[1]
+        if type(self.grad_reducer) is Identity:
+            return grads
+        return [grad._tensor for grad in self.grad_reducer(tuple(map(shell, grads)))]
+
+    def construct(self, *inputs: Any) -> Any:
+        run = Run(self.network, inputs, {}, (), self.weights)
+        grads = self._gradients(run, self.sens)
+        apply_gradients(self.optimizer, grads)
+        if self.return_grad:
+            return run.value(), {weight.name: shell(grad) for weight, grad in zip(self.weights, grads)}
+        return run.value()
+
+
+class ParameterUpdate(Cell):
+    """Assigns its input to `param`."""
+
+    def __init__(self, param: Parameter) -> None:
+        super().__init__(auto_prefix=False)
+        self._param = param
+
+    def construct(self, x: Tensor) -> Tensor:
+        assign(self._param, x)
+        return x
