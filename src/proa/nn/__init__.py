@@ -187,14 +187,15 @@ __all__ = [
     "MaxUnPool1D", "MaxUnPool2D", "MaxUnPool3D", "SpectralNorm", "spectral_norm",]  # fmt: skip
 
 # PyTorch's spellings, which Paddle 3.3 has too.
-_LOWER_CASE = "AdaptiveAvgPool AdaptiveMaxPool CircularPad ConstantPad Conv LPPool ReflectionPad ReplicationPad Upsampling ZeroPad"
+_LOWER_CASE = ("Adaptive", "Circular", "Con", "LPPool", "Reflection", "Replication", "Upsampling", "ZeroPad")
 _ALIASES = {
-    "Module": "Layer", "ModuleList": "LayerList", "ModuleDict": "LayerDict", "SiLU": "Silu", "HuberLoss": "SmoothL1Loss",
+    "Module": "Layer", "ModuleList": "LayerList", "ModuleDict": "LayerDict", "SiLU": "Silu",
+    "HuberLoss": "SmoothL1Loss",
     **{f"MaxUnpool{rank}d": f"MaxUnPool{rank}D" for rank in (1, 2, 3)},
-    **{f"{name[:-1]}d": name for name in __all__ if name.endswith("D") and name.startswith(tuple(_LOWER_CASE.split()))},
+    **{f"{name[:-1]}d": name for name in __all__ if name.endswith("D") and name.startswith(_LOWER_CASE)},
 }  # fmt: skip
 globals().update({alias: globals()[name] for alias, name in _ALIASES.items()})
-__all__ += _ALIASES
+__all__ += [*_ALIASES, "SyncBatchNorm"]
 
 
 def __getattr__(name: str) -> Any:

@@ -13,11 +13,15 @@ from proa.nn.functional._support import check_rank
 from proa.nn.initializer import Constant
 
 
-class ReLU(Stateless, function=F.relu):
-    """`functional.relu` as a layer."""
+class ReLU(Layer):
+    """`functional.relu` as a layer, or with `inplace` `functional.relu_`."""
+
+    def __init__(self, name: str | None = None, *, inplace: bool = False) -> None:
+        super().__init__()
+        self._name, self._inplace = name, inplace
 
     def forward(self, x: Tensor) -> Tensor:
-        return elementwise.relu(x)
+        return F.relu_(x) if self._inplace else elementwise.relu(x)
 
 
 class Sigmoid(Stateless, function=F.sigmoid, options="name"):

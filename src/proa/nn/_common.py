@@ -13,7 +13,7 @@ from proa._core.tensor import Tensor, scalar, spec_of, wrap
 from proa._ir.errors import AxisError, ShapeError
 from proa.nn import functional as F
 from proa.nn._layer import Layer
-from proa.nn._spellings import same_as
+from proa.nn._spellings import also, same_as
 from proa.nn._stateless import Stateless
 from proa.nn.functional._common import _linear, padding_row
 from proa.nn.initializer import Assign
@@ -32,6 +32,7 @@ class Identity(Layer):
 class Linear(Layer):
     """x @ weight + bias, with weight [in_features, out_features]. `bias_attr=False` leaves out the bias."""
 
+    @also(param_attr="weight_attr")
     def __init__(
         self,
         in_features: int,

@@ -108,10 +108,8 @@ def _checked(name: str, sizes: tuple[int, int, int], blank: int, labels: Tensor,
 
 
 @composite
-def _ctc_loss(
-    x: Tensor, labels: Tensor, frames: Tensor, lengths: Tensor, *, options: tuple[int, str, bool, bool]
-) -> Tensor:
-    blank, reduction, by_times, zero_infinity = options
+def _ctc_loss(x: Tensor, labels: Tensor, frames: Tensor, lengths: Tensor, *, options: tuple[int, str, bool]) -> Tensor:
+    blank, reduction, by_times = options
     check_float("ctc_loss", spec_of(x))
     (steps, batch, _), states = x.shape, 2 * labels.shape[1] + 1
     state, last = positions([batch, states], 1), reshaped(lengths, [batch, 1]) * 2
@@ -138,12 +136,12 @@ def ctc_loss(
     """Connectionist temporal classification (Graves et al., 2006) of logits [T, B, classes] and labels [B, length].
 
     "mean" first divides each loss by its number of labels. `norm_by_times` divides only the gradient, by the
-    number of frames.
+    number of frames. As in Paddle, labels that cannot fit their frames cost 0, whatever `zero_infinity` says.
     """
     check_rank("ctc_loss", log_probs, 3)
     frames, batch, classes = log_probs.shape
     indices = _checked("ctc_loss", (batch, frames, classes), blank, labels, input_lengths, label_lengths)
-    return _ctc_loss(log_probs, *indices, options=(blank, reduction, norm_by_times, zero_infinity))
+    return _ctc_loss(log_probs, *indices, options=(blank, reduction, norm_by_times))
 
 
 @composite

@@ -66,7 +66,7 @@ def flash_attn_unpadded(
     max_seqlen_k: int, scale: float, dropout: float = 0.0, causal: bool = False, return_softmax: bool = False,
     **options: Any,
 ) -> tuple[Tensor, None]:  # fmt: skip
-    """`flash_attention` within each sequence of [tokens, heads, width]; `cu_seqlens_*` hold where they start and end."""
+    """`flash_attention` within each sequence of [tokens, heads, width]; `cu_seqlens_*` hold their bounds."""
     if return_softmax:
         raise NotImplementedError("flash_attn_unpadded: return_softmax is not supported.")
     if cu_seqlens_q.shape != cu_seqlens_k.shape:

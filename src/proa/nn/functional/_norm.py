@@ -127,7 +127,7 @@ def _rms_norm(x: Tensor, weight: Tensor, *, shape: Any, epsilon: float) -> list[
     axes, (weight,) = _trailing("rms_norm", x, shape, weight=weight)
     wide = widened(x)
     factor = 1 / sqrt(mean(wide * wide, axes) + epsilon)
-    return [astype(wide * factor * weight, x.dtype), reshaped(factor, x.shape[: axes[0]])]
+    return [astype(wide * factor * weight, x.dtype), reshaped(factor, [factor.size])]
 
 
 def rms_norm(

@@ -147,5 +147,5 @@ def _temporal_shift(x: Tensor, *, frames: int, ratio: float, data_format: str) -
 def temporal_shift(
     x: Tensor, seg_num: int, shift_ratio: float = 0.25, name: str | None = None, data_format: str = "NCHW"
 ) -> Tensor:
-    """In clips of `seg_num` frames, take `shift_ratio` of the channels from the frame before, and as many from the next."""
+    """In clips of `seg_num` frames, move `shift_ratio` of the channels a frame later, and as many a frame earlier."""
     return _temporal_shift(x, frames=seg_num, ratio=shift_ratio, data_format=data_format)
