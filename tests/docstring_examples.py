@@ -1,7 +1,7 @@
 """Runs the `>>>` examples of one dialect, each in an empty folder: `python docstring_examples.py DIALECT`.
 
-They are found in the source, so those in tables count too. Each starts with the names of its dialect's prelude, and with
-the public names of its own module.
+They are found in the source, so those in tables count too. Each starts with the names of its dialect's prelude, and
+with the public names of its own module.
 """
 
 import ast

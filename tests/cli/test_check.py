@@ -67,7 +67,8 @@ def test_files_that_cannot_be_read_do_not_stop_it(check):
     use = "import paddle\npaddle.nn.Absent  # 模型\n"
     files = {
         "old.py": "x = 1\nprint 'x'", "latin.py": b"x = '\xe9'", "wide.py": use.encode("utf-16"), "bad.ipynb": "{",
-        "sub/bom.py": use.replace("\n", "\r\n").encode("utf-8-sig"), "sub/gbk.py": f"# coding: gbk\n{use}".encode("gbk"),
+        "sub/bom.py": use.replace("\n", "\r\n").encode("utf-8-sig"),
+        "sub/gbk.py": f"# coding: gbk\n{use}".encode("gbk"),
         ".git/a.py": use, "env/pyvenv.cfg": "", "env/a.py": use, "notes.txt": use,
     }  # fmt: skip
     status, lines = check(files)

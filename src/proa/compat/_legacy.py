@@ -33,7 +33,8 @@ def _former_numpy(np: "Any") -> "dict[str, Any]":
     def in1d(ar1: "Any", ar2: "Any", assume_unique: bool = False, invert: bool = False) -> "Any":
         return np.isin(ar1, ar2, assume_unique, invert).ravel()
 
-    names = {kind.__name__: kind for kind in (int, float, bool, complex, object, str, asscalar, asfarray, in1d)}
+    kinds = int, float, bool, complex, object, str, asscalar, asfarray, in1d
+    names: dict[str, Any] = {kind.__name__: kind for kind in kinds}
     names |= {"long": int, "unicode": str, "NINF": -np.inf, "PZERO": 0.0, "NZERO": -0.0}
     names |= {"math": importlib.import_module("math")}
     names |= {old: vars(np)[new] for old, new in _RENAMED.items() if new in vars(np)}

@@ -44,7 +44,7 @@ class Config:
 
     def set_model(self, model_dir: Any, params_file: Any = "") -> None:
         """Name the model, as the constructor does."""
-        first, second = os.fspath(model_dir), os.fspath(params_file)
+        first, second = os.fsdecode(model_dir), os.fsdecode(params_file)
         if second and os.path.isdir(first):
             first, second = (os.path.join(first, second) + suffix for suffix in (".json", ".pdiparams"))
         self._folder, self._graph, self._params = ("", first, second) if second else (first, "", "")

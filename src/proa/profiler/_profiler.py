@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from proa._core import recorder
+from proa._core.trie import trie
 from proa._ir import profile
 from proa.profiler import _report
 
@@ -75,7 +76,8 @@ class Profiler:
         self.timer_only, self.step_num = timer_only, 0
         self._recorded: profile.Profile | None = None
         self._outer: profile.Profile | None = None
-        self._is_recording, self._origin, self._elapsed = False, 0, 0
+        self._is_on = self._is_recording = False
+        self._origin = self._elapsed = 0
         self._last_step = time.perf_counter()
         self._steps, self._seconds, self._samples = 0, 0.0, 0
 
@@ -87,8 +89,11 @@ class Profiler:
         self.stop()
 
     def start(self) -> None:
-        """Begin the first step."""
+        """Begin the first step. Graphs are planned again from here, with timers, so skip the first few steps."""
         recorder.synchronize()
+        if not self.timer_only and not self._is_on:
+            self._is_on, self._outer = True, profile.active
+            trie.clear()
         self._begin_step()
 
     def step(self, num_samples: int | None = None) -> None:
@@ -97,28 +102,34 @@ class Profiler:
         self._steps, self._samples = self._steps + 1, self._samples + (num_samples or 0)
         self._seconds += time.perf_counter() - self._last_step
         if ProfilerState.RECORD is not self.scheduler(self.step_num) or not self._records(self.step_num + 1):
-            self.stop()
+            self._end_recording()
         self.step_num += 1
         self._begin_step()
 
     def stop(self) -> None:
         """End the recording, if one is under way, and call `on_trace_ready`."""
-        if self._is_recording:
-            try:
-                recorder.synchronize()
-            finally:
-                self._is_recording, profile.active = False, self._outer
-                self._elapsed = time.monotonic_ns() - self._origin
-            self.on_trace_ready(self)
+        try:
+            recorder.synchronize()
+        finally:
+            if self._is_on:
+                self._is_on, profile.active = False, self._outer
+                trie.clear()
+        self._end_recording()
 
     def _records(self, step: int) -> bool:
-        return not self.timer_only and self.scheduler(step) in (ProfilerState.RECORD, ProfilerState.RECORD_AND_RETURN)
+        return self.scheduler(step) in (ProfilerState.RECORD, ProfilerState.RECORD_AND_RETURN)
 
     def _begin_step(self) -> None:
-        if not self._is_recording and self._records(self.step_num):
-            self._is_recording, self._outer, self._origin = True, profile.active, time.monotonic_ns()
-            self._recorded = profile.active = profile.Profile()
+        if self._is_on and not self._is_recording:
+            profile.active = profile.Profile()  # also for a step that is not kept, whose plans may be used later
+            if self._records(self.step_num):
+                self._is_recording, self._recorded, self._origin = True, profile.active, time.monotonic_ns()
         self._last_step = time.perf_counter()
+
+    def _end_recording(self) -> None:
+        if self._is_recording:
+            self._is_recording, self._elapsed = False, time.monotonic_ns() - self._origin
+            self.on_trace_ready(self)
 
     def step_info(self, unit: str | None = None) -> str:
         """The mean time and the rate of the steps since this was last called."""

@@ -43,10 +43,13 @@ def find(name: str, is_import: bool = False) -> Found:
     owner = find(parent, is_import) if parent else Found("")
     if owner.lack:
         return owner
-    if parent and not is_import and hasattr(owner.value, last):
-        value = getattr(owner.value, last)
-    elif (value := _module(name) if not parent or isinstance(owner.value, ModuleType) else None) is None:
-        return Found(name, lack="is not a module" if parent and hasattr(owner.value, last) else "is missing")
+    try:
+        if parent and not is_import and hasattr(owner.value, last):
+            value = getattr(owner.value, last)
+        elif (value := _module(name) if not parent or isinstance(owner.value, ModuleType) else None) is None:
+            return Found(name, lack="is not a module" if parent and hasattr(owner.value, last) else "is missing")
+    except ImportError as error:  # such as that of an optional dependency
+        return Found(name, lack=f"cannot be imported: {error}")
     reason = getattr(value, "unsupported", None) if callable(value) else None
     return Found(name, value, f"is not available: {reason}" if isinstance(reason, str) else None)
 
@@ -88,4 +91,5 @@ def _other_spellings(name: str, own: set[str]) -> set[str]:
     """What `_arguments.public` lets a tensor function take beside its `own` parameters."""
     spellings = {other for other, meant in _arguments._SPELLINGS.items() if not own.isdisjoint(meant)}
     spellings -= {"dim"} if name in _arguments._WITHOUT_DIM else set()
+    spellings |= set(_arguments._TORCH_ORDER.get(name, ()))
     return spellings | {"name", "out", "device", "place", "pin_memory", "requires_grad"}

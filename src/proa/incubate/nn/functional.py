@@ -80,8 +80,9 @@ def fused_feedforward(
         raise NotImplementedError("fused_feedforward: ring_id, which is for tensor parallelism, is not supported.")
     y = functional.layer_norm(x, x.shape[-1:], ln1_scale, ln1_bias, ln1_epsilon) if pre_layer_norm else x
     y = _activated("fused_feedforward", functional.linear(y, linear1_weight, linear1_bias), activation)
-    y = functional.linear(functional.dropout(y, dropout1_rate, None, training, mode), linear2_weight, linear2_bias)
-    y = functional.dropout(y, dropout2_rate, None, training, mode)
+    y = functional.dropout(y, dropout1_rate, training=training, mode=mode)
+    y = functional.linear(y, linear2_weight, linear2_bias)
+    y = functional.dropout(y, dropout2_rate, training=training, mode=mode)
     y = x + y if add_residual else y
     return y if pre_layer_norm else functional.layer_norm(y, y.shape[-1:], ln2_scale, ln2_bias, ln2_epsilon)
 
