@@ -96,8 +96,13 @@ class Trie:
         self.root = Step(None, None, (), None)
         self.nbytes = 0
 
+    def forget(self) -> Step:
+        """Start afresh, and give the old root."""
+        root, self.root, self.nbytes = self.root, Step(None, None, (), None), 0
+        return root
+
     def clear(self) -> None:
-        stack, self.root, self.nbytes = [self.root], Step(None, None, (), None), 0
+        stack = [self.forget()]
         while stack:  # Cutting the cycles frees the memory now, not at some later collection.
             step = stack.pop()
             stack += step.children.values()

@@ -19,7 +19,8 @@ from proa._ir.spec import Shape
 
 _AS_IN_NUMPY = """
     abs sign floor ceil trunc rint sqrt exp expm1 log log1p sin cos tanh add subtract multiply divide maximum minimum
-    bitwise_not bitwise_and bitwise_or bitwise_xor equal not_equal less_equal where
+    bitwise_not bitwise_and bitwise_or bitwise_xor equal not_equal less_equal where remainder conj gcd
+    sinh cosh asin acos atan asinh acosh log2 log10
 """
 RULES |= {name: getattr(jnp, name) for name in _AS_IN_NUMPY.split()}
 RULES |= {"neg": jnp.negative, "less_than": jnp.less, "sigmoid": jax.nn.sigmoid, "erf": lax.erf}
@@ -45,9 +46,14 @@ def _floor_divide(x: Array, y: Array) -> Array:
     return jnp.where(y == 0, x / y if _is_float(x) else 0, jnp.floor_divide(x, y))
 
 
-@lowers("remainder")
-def _remainder(x: Array, y: Array) -> Array:
-    return jnp.remainder(x, y)
+@lowers("as_real")
+def _as_real(x: Array) -> Array:
+    return jnp.stack([x.real, x.imag], -1)
+
+
+@lowers("as_complex")
+def _as_complex(x: Array) -> Array:
+    return lax.complex(x[..., 0], x[..., 1])
 
 
 @lowers("pow")

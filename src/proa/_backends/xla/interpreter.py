@@ -17,13 +17,17 @@ from proa._ir.graph import Graph, Node, Op, Var
 from proa._ir.spec import Spec
 
 
+def _rule_name(op: Op) -> str:
+    return op.name.removeprefix("complex ")
+
+
 def has_rule(op: Op) -> bool:
-    return op.name in RULES or op.name == "scan" or op.kind == "check"
+    return _rule_name(op) in RULES or op.name == "scan" or op.kind == "check"
 
 
 def in_rules(graph: Graph) -> Graph:
     """`graph` in ops that have a rule, and in those with no expansion either, which run on the host."""
-    return simplify(graph, has_rule)
+    return simplify(graph, lambda op: op.kind == "reduction" or op.name == "scan")
 
 
 class Interpreter:
@@ -58,14 +62,14 @@ class Interpreter:
     def _apply(self, node: Node, arrays: list[Array]) -> list[Array]:
         op, attrs = node.op, node.op.attrs
         are_narrow = [var.spec.dtype.is_half or var in self._narrow for var in node.inputs]
-        if op.name in products.NAMES:
+        if _rule_name(op) in products.NAMES:
             # A GPU's default, TF32, holds a 16-bit value exactly. It would round a float32.
             attrs = attrs | {"precision": lax.Precision.DEFAULT if all(are_narrow) else lax.Precision.HIGHEST}
         elif (op.kind == "view" or op.name in ("cast", "copy")) and any(are_narrow[:1]):
             self._narrow.update(node.outputs)
         if op.kind != "view":  # 16-bit values are computed in float32 and rounded once.
             arrays = [x.astype(np.float32) if spec.dtype.is_half else x for x, spec in zip(arrays, op.inputs)]
-        results = RULES[op.name](*arrays, **attrs)
+        results = RULES[_rule_name(op)](*arrays, **attrs)
         return results if isinstance(results, list) else [results]
 
 
