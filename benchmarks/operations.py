@@ -65,6 +65,11 @@ def cases():
         axes = np.meshgrid(*[np.linspace(-1, 1, size) for size in sizes], indexing="ij")
         return np.stack(axes[::-1], -1) + rng.normal(0, 0.02, (batch, *sizes, len(sizes)))
 
+    def normalized(name, *groups):
+        return Case(
+            [image, (64,), (64,)], lambda f, x, w, b: getattr(f.nn.functional, name)(x, *groups, weight=w, bias=b)
+        )
+
     def resized(shape, mode, scale):
         return functional("interpolate", shape, mode=mode, scale_factor=scale)
 
@@ -123,8 +128,8 @@ def cases():
                 ((2, 64, 8, 14, 14), (64, 32, 2, 2, 2), {"stride": 2}),
             ]
         },
-        "group_norm": Case([image, (64,), (64,)], lambda f, x, w, b: f.nn.functional.group_norm(x, 8, weight=w, bias=b)),
-        "instance_norm": Case([image, (64,), (64,)], lambda f, x, w, b: f.nn.functional.instance_norm(x, weight=w, bias=b)),
+        "group_norm": normalized("group_norm", 8),
+        "instance_norm": normalized("instance_norm"),
         "grid_sample": functional("grid_sample", image, warp(4, 56, 56), align_corners=True),
         "grid_sample 3 channels": functional("grid_sample", (4, 3, 192, 192), warp(4, 192, 192), align_corners=True),
         "grid_sample 3-D": functional("grid_sample", (1, 1, 48, 48, 48), warp(1, 48, 48, 48), align_corners=True),

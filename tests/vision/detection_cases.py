@@ -58,7 +58,7 @@ CASES = {
         2, uniform(2, 24, 4, 4), trained=4,
     ),
     "yolo_box": call("yolo_box", normal(2, 16, 4, 5), _SIZES, [10, 13, 16, 30], 3, 0.4, 8),
-    "yolo_box aware": call("yolo_box", normal(2, 18, 4, 4), _SIZES, [9, 7, 6, 8], 3, 0.4, 8, False, None, 1.2, True, 0.3),
+    "yolo aware": call("yolo_box", normal(2, 18, 4, 4), _SIZES, [9, 7, 6, 8], 3, 0.4, 8, False, None, 1.2, True, 0.3),
     "yolo_loss": call("yolo_loss", *_YOLO, trained=1),
     "yolo_loss mixed": call("yolo_loss", *_YOLO, uniform(2, 2), False, scale_x_y=1.2, trained=1),
     "priors": call("prior_box", *_MAPS, [2.0, 4.0], [5.0, 9.0], [2.0, 1.0, 3.0], flip=True, clip=True),

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.checks import check_same_dtype
 from proa._core.primitive import composite
-from proa._core.primitives.elementwise import astype, widened
+from proa._core.primitives.elementwise import astype
 from proa._core.primitives.matmul import matmul
 from proa._core.primitives.movement import moveaxis, positions, reshaped, transpose
-from proa._core.tensor import Tensor, spec_of
+from proa._core.tensor import Tensor
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa._ir.spec import Shape
@@ -54,17 +53,18 @@ def _deform_conv2d(x: Tensor, offset: Tensor, weight: Tensor, *rest: Tensor, opt
     check_shape(_NAME, "offset", offset, batch, 2 * parts * taps, *size)
     if has_mask:
         check_shape(_NAME, "mask", rest[-1], batch, parts * taps, *size)
-    check_same_dtype(_NAME, spec_of(x), spec_of(weight))
-    wide, pixels = widened(x), batch * size[0] * size[1]
+    dtype = dtypes.promote(x.dtype, weight.dtype)  # Under mixed precision, 16-bit images meet float32 weights.
+    wide, pixels = astype(x, dtypes.accumulator(dtype)), batch * size[0] * size[1]
     columns = _columns(
         wide, astype(offset, wide.dtype), astype(rest[-1], wide.dtype) if has_mask else None, axes, parts
     )
     columns = moveaxis(reshaped(columns, [pixels, taps, groups, inputs]), 2, 0)
-    filters = transpose(reshaped(widened(weight), [groups, outputs // groups, inputs, taps]), perm=(0, 3, 2, 1))
+    filters = reshaped(astype(weight, wide.dtype), [groups, outputs // groups, inputs, taps])
+    filters = transpose(filters, perm=(0, 3, 2, 1))
     lead, depth = [groups] * (groups > 1), taps * inputs
     y = matmul(reshaped(columns, [*lead, pixels, depth]), reshaped(filters, [*lead, depth, outputs // groups]))
     y = moveaxis(reshaped(moveaxis(y, 0, 1) if lead else y, [batch, *size, outputs]), -1, 1)
-    return astype(y + per_channel(_NAME, "bias", astype(rest[0], y.dtype), y) if has_bias else y, x.dtype)
+    return astype(y + per_channel(_NAME, "bias", astype(rest[0], y.dtype), y) if has_bias else y, dtype)
 
 
 def deform_conv2d(

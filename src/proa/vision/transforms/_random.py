@@ -170,8 +170,9 @@ class RandomAffine(BaseTransform):
 
     def _apply_image(self, image: Any) -> Any:
         sizes = size_of("RandomAffine", image)[::-1]
-        angle, scale = random.uniform(*self.degrees), random.uniform(*self.scale)
-        shift = [round(random.uniform(-share, share) * size) for share, size in zip(self.translate, sizes)]
+        angle = random.uniform(*self.degrees)
+        shift = [int(random.uniform(-share, share) * size) for share, size in zip(self.translate, sizes)]
+        scale = random.uniform(*self.scale)
         shear = random.uniform(*self.shear[:2]), random.uniform(*self.shear[2:])
         return F.affine(image, angle, shift, scale, shear, self.interpolation, self.fill, self.center)
 
