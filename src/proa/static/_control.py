@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from proa._core.tensor import Tensor
-from proa._core.views import alias
 from proa._ir.errors import DTypeError, ShapeError
 from proa.device._mode import in_dynamic_mode
 from proa.static._program import Block, Operator, default_main_program
 from proa.static._record import record
+from proa.static._structured import carried as handle
 from proa.static._tree import leaves, mapped
 from proa.static._variable import Variable
+from proa.static._writes import variable_like
 from proa.tensor import to_tensor
 
 Branch = Callable[[], Any] | None
@@ -24,7 +25,7 @@ def _branch(pred: Tensor, if_true: Callable[[], list[Tensor]], if_false: Callabl
 
 
 def _loop(goes_on: Callable[..., list[Tensor]], body: Callable[..., list[Tensor]], first: list[Tensor]) -> list[Tensor]:
-    carried = list(map(alias, first))
+    carried = list(map(handle, first))
     while goes_on(*carried)[0]:
         carried = body(*carried)
     return carried
@@ -57,8 +58,7 @@ def _block(function: Callable[..., Any], like: Sequence[Any] = ()) -> tuple[Bloc
     program._current = block
     try:
         for source in leaves(like, Variable):
-            name = program._name("carried")
-            block.arguments.append(Variable(block, name, source.shape, source.dtype, source.stop_gradient))
+            block.arguments.append(variable_like(source, program._name("carried")))
         result = mapped(_variable, function(*_filled(like, block.arguments)))
     finally:
         program._current = block.parent or block
@@ -75,12 +75,14 @@ def _append(name: str, function: Any, args: tuple[Any, ...], one: Any, other: An
     blocks: list[Block] = leaves(args, Block)
     is_constant = all(variable.stop_gradient for inner in blocks for variable in inner.results)
     for index, (a, b) in enumerate(zip(leaves(one, Variable), leaves(other, Variable))):
+        a = b if b._is_array else a  # whose entries are described once one is written
         if a.dtype is not b.dtype or a.ndim != b.ndim:
             error = DTypeError if a.dtype is not b.dtype else ShapeError
             raise error(f"{name}: result {index} must have one dtype and rank, got {a._text()} and {b._text()}.")
         shape = [size if size == another else -1 for size, another in zip(a.shape, b.shape)]
         stops = (is_constant and a.stop_gradient) or not a.dtype.is_float
         made.append(Variable(block, f"{stem}.tmp_{index}", shape, a.dtype, stops))
+        made[-1].lod_level, made[-1]._is_array = b.lod_level, b._is_array
     inner_ops = [op for inner in blocks for op in inner.ops]
     own = set().union(*(inner._own() for inner in blocks))
     writes = tuple(dict.fromkeys(variable for op in inner_ops for variable in op.writes if variable not in own))

@@ -14,15 +14,17 @@ from proa._core.recorder import state
 from proa._core.tensor import Tensor, from_array, wrap
 from proa._core.value import Value
 from proa._ir.buffer import Buffer
-from proa._ir.dtypes import bfloat16
+from proa._ir.dtypes import DType, bfloat16
 from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.spec import Spec
 from proa.device._mode import eagerly, thread
 from proa.device._places import resolve
 from proa.static._compiled import CompiledProgram
 from proa.static._program import Operator, Program, default_main_program
+from proa.static._ragged import LoD, Ragged
 from proa.static._replay import Replay
 from proa.static._scope import Scope, global_scope
+from proa.static._structured import Structured, carried
 from proa.static._tree import leaves, listed
 from proa.static._variable import Variable
 from proa.tensor._creation import converted
@@ -44,16 +46,35 @@ class Feed:
                 return wrap(Value(spec, Buffer.holding(given, spec)))
         elif type(given) is Tensor and given._value.spec in self._accepted:
             return wrap(given._value)
+        elif isinstance(given, Structured):
+            return carried(given)
+        elif hasattr(given, "recursive_sequence_lengths"):  # a LoDTensor
+            return self._sequences(np.asarray(given), given.lod())
         tensor = self._converted(given)
-        spec, (shape, dtype), name = tensor._value.spec, self.variable._declared, self.variable.name
-        if len(shape) != spec.ndim or any(size not in (-1, got) for size, got in zip(shape, spec.shape)):
-            raise ShapeError(f"Executor.run: {name!r} takes the shape {list(shape)}, but was fed {list(spec.shape)}.")
-        if spec.dtype is not dtype:
-            raise DTypeError(f"Executor.run: {name!r} takes {dtype.name}, but was fed {spec.dtype.name}. Use astype.")
+        spec, dtype = tensor._value.spec, self.variable._declared[1]
+        self._check(spec.shape, spec.dtype)
         if len(self._accepted) > _MAX_SHAPES:
             self._accepted.clear()
         self._accepted[spec] = self._accepted[spec.shape, dtype.numpy] = spec
         return tensor
+
+    def _check(self, got: Sequence[int], kind: DType) -> None:
+        (shape, dtype), name = self.variable._declared, self.variable.name
+        fits = len(shape) == len(got) and all(size in (-1, other) for size, other in zip(shape, got))
+        if self.variable._checks_shape and not fits:
+            raise ShapeError(f"Executor.run: {name!r} takes the shape {list(shape)}, but was fed {list(got)}.")
+        if kind is not dtype:
+            raise DTypeError(f"Executor.run: {name!r} takes {dtype.name}, but was fed {kind.name}. Use astype.")
+
+    def _sequences(self, rows: np.ndarray, offsets: Any) -> Tensor:
+        if not offsets:
+            return self.tensor(rows)
+        lod = LoD(offsets)
+        if not rows.ndim or not lod.is_valid(len(rows)):
+            raise ValueError(f"Executor.run: the LoD {offsets} fed to {self.variable.name!r} does not fit {rows.shape}.")
+        padded = from_array(lod.filled_up(rows))
+        self._check(rows.shape, padded.dtype)
+        return Ragged(lod, padded=padded)
 
     def _converted(self, given: Any) -> Tensor:
         shape, dtype = self.variable._declared
@@ -126,7 +147,13 @@ def _own_stream(program: Program, scope: Scope) -> Iterator[None]:
         default_stream.seed, default_stream.draws = outer
 
 
-def _array(value: Value) -> np.ndarray:
+def _tensor(value: Any) -> Tensor:
+    return wrap(value) if type(value) is Value else value
+
+
+def _array(value: Any) -> np.ndarray:
+    if type(value) is not Value:
+        return value.numpy()
     if type(value.data) is Buffer and value.spec.dtype is not bfloat16:
         return value.data.array(value.spec).copy()
     return wrap(value).numpy()
@@ -166,9 +193,9 @@ class Executor:
                 results: list[Any] = program._run_in_parts(self, feed, fetch_list, scope)
                 return [tensor.numpy() for tensor in results] if return_numpy else results
         values = self._run(program, feed, fetch_list, scope or global_scope(), use_prune)
-        return list(map(_array if return_numpy else wrap, values))
+        return list(map(_array if return_numpy else _tensor, values))
 
-    def _run(self, program: Program, feed: Any, fetch_list: list[Any], scope: Scope, use_prune: bool) -> list[Value]:
+    def _run(self, program: Program, feed: Any, fetch_list: list[Any], scope: Scope, use_prune: bool, cuts: bool = True) -> list[Any]:
         key = (program, scope, use_prune, len(feed), *feed, *fetch_list)
         try:
             prepared = self._prepared.get(key)
@@ -194,7 +221,8 @@ class Executor:
             else:
                 results = replay.run(*tensors)
             del tensors
-            recorder.run("program run")
+            if cuts:
+                recorder.run("program run")
         except BaseException as error:
             replay.explain(error)
             raise

@@ -19,6 +19,7 @@ from proa.static import _backward, _optimize, _parameters, _spelled_out
 from proa.static._intercept import Diversion, Handler
 from proa.static._layer_call import LayerCall, state_of
 from proa.static._program import default_main_program
+from proa.static._ragged import keeping_lod
 from proa.static._record import record
 from proa.static._tree import leaves
 from proa.static._variable import Variable
@@ -29,6 +30,7 @@ _MODULES = ("tensor", "nn.functional", "linalg", "fft", "signal", "vision.ops")
 _MORE = ("metric:accuracy", "autograd:PyLayer.apply")
 # These do not compute tensors, or must read a value, which a variable refuses.
 _LEFT_ALONE = """
+    manual_seed get_cuda_rng_state set_cuda_rng_state
     seed get_rng_state set_rng_state get_default_dtype set_default_dtype set_printoptions is_tensor broadcast_shape
     numpy item tolist gradient dim ndimension element_size is_contiguous contiguous cpu value get_tensor apply
     clear_grad clear_gradient requires_grad_ __init__ __len__ __iter__ __contains__ __bool__ __float__ __int__
@@ -60,6 +62,8 @@ def _recording(name: str) -> Handler:
             if default_stream.draws == draws or name.endswith("_"):
                 return result
             default_stream.draws = draws  # Random numbers must be new at each run.
+        if any(variable.lod_level for variable in leaves(args, Variable)):
+            function = keeping_lod(name, function)
         return record(name, function, args, kwargs)
 
     return handler

@@ -107,7 +107,9 @@ class Update:
         is_fixed = has_gradients and not asks and all(param._tensor is None for param in self.slots)
         return dataclasses.replace(self, has_gradients=has_gradients, twin=twin, is_fixed=is_fixed)
 
-    def __call__(self, params: list[Tensor], grads: list[Tensor], *more: Any) -> None:
+    def __call__(self, params: list[Tensor], grads: list[Tensor], *more: Any, rate: Tensor | None = None) -> None:
+        if rate is not None:  # for an optimizer whose rate is a variable
+            self.twin._rate_tensor = rate
         if not self.has_gradients:
             for param, grad in zip(params, grads):
                 param.grad = grad  # type: ignore[attr-defined]
@@ -170,8 +172,10 @@ def update_op(optimizer: Optimizer, params_grads: Iterable[tuple[Any, Any]]) -> 
     kept = [program._adopted(slot) for own in slots.values() for slot in own.values()]
     if isinstance(optimizer._learning_rate, LRScheduler):
         program.lr_scheduler = optimizer._learning_rate
+    rate = optimizer._rate_variable(program) if hasattr(optimizer, "_rate_variable") else None
     return Operator(
-        type(optimizer).__name__.lower(), Update(optimizer, slots), (params, grads), writes=(*params, *kept),
+        type(optimizer).__name__.lower(), Update(optimizer, slots), (params, grads),
+        {} if rate is None else {"rate": program._adopted(rate)}, writes=(*params, *kept),
         role="optimize", policy=None,
     )  # fmt: skip
 

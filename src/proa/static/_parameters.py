@@ -99,10 +99,10 @@ def create_global_var(
     return variable
 
 
-def duplicate(source: Variable) -> Variable:
-    """A new persistable variable that starts with the value of `source`."""
-    block, name = default_main_program().global_block(), unique_name(f"{source.name}_deepcopy")
-    twin = type(source)(block, name, source.shape, source.dtype, source.stop_gradient)
+def duplicate(source: Variable, name: str | None = None) -> Variable:
+    """A new persistable variable that starts with the value of `source`. With a `name` it is never a parameter."""
+    block, kind = default_main_program().global_block(), Variable if name else type(source)
+    twin = kind(block, name or unique_name(f"{source.name}_deepcopy"), source.shape, source.dtype, source.stop_gradient)
     twin.persistable = True
     if isinstance(twin, StaticParameter):
         twin._train_like(source)

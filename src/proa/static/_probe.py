@@ -26,6 +26,7 @@ from proa._ir.errors import ShapeError
 from proa._ir.graph import Op
 from proa._ir.spec import Shape, Spec
 from proa.device._mode import eagerly
+from proa.static import _ragged
 from proa.static._tree import leaves, mapped
 from proa.static._variable import Variable
 from proa.tensor._random import Generator
@@ -48,6 +49,7 @@ class Found(NamedTuple):
     dtype: DType
     passes_gradient: bool
     known: list[int | None] | None
+    lod_level: int
 
 
 class Outcome(NamedTuple):
@@ -154,7 +156,8 @@ class Probe:
                     array = None
                 tensor = filled(spec, given[0]) if array is None else from_array(array.astype(spec.dtype.numpy))
                 value = Value(spec, tensor._value.data)
-            tensors[variable] = wrap(value, TapeNode(None, (None,), ()) if spec.dtype.is_float else None)
+            tensor = wrap(value, TapeNode(None, (None,), ()) if spec.dtype.is_float else None)
+            tensors[variable] = _ragged.stand_in(tensor, variable.lod_level)
         return tensors
 
     def _try(self, numbers: Numbers) -> _Trial:
@@ -261,7 +264,7 @@ class Probe:
             known = None
             if first.elements[index] is not None and -1 not in shape:
                 known = list(map(_common, zip(*(trial.elements[index] for trial in trials))))
-            found.append(Found(shape, tensor.dtype, not tensor.stop_gradient, known))
+            found.append(Found(shape, tensor.dtype, not tensor.stop_gradient, known, getattr(tensor, "lod_level", 0)))
         changed = {id(first.inputs[variable]): variable for variable in first.writes}
         given, rest = set(first.inputs.values()), iter(found)
 

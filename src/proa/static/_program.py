@@ -15,6 +15,7 @@ import numpy as np
 from proa._core.autocast import Policy, current_policy
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import user_site
+from proa._ir import dtypes
 from proa._ir.graph import Site
 from proa.nn._parameter import Parameter
 from proa.static._layer_call import LayerCall
@@ -35,9 +36,10 @@ class Operator:
     result: Any = None  # the new variables, nested as the function returns them; None in place of all else
     writes: tuple[Variable, ...] = ()  # the variables that it changes in place
     flows: frozenset[Variable] = frozenset()  # the outputs and writes that pass a gradient back
-    role: str = "forward"  # or "backward" or "optimize", which a clone for testing drops
+    role: str = "forward"  # or "backward", "optimize" or "schedule", which a clone for testing drops
     has_effect: bool = False  # other than on variables
     no_grad: bool = False
+    overwrites: bool = False  # it does not read what it writes to, which may have no value yet
     shares: bool = False  # a result is an argument, or a view of one
     draws: int = 0  # from the default generator
     policy: Policy | None = dataclasses.field(default_factory=current_policy)  # of mixed precision
@@ -110,6 +112,20 @@ class Block:
             raise ValueError(f"The program has no variable named {name!r}.")
         return found
 
+    def create_var(
+        self, name: str | None = None, shape: Any = None, dtype: Any = None, lod_level: int | None = None,
+        persistable: bool | None = None, stop_gradient: bool = False, is_data: bool = False, type: Any = None,
+    ) -> Variable:  # fmt: skip
+        """A variable with no value yet, or the one that already has this name."""
+        if name is not None and name in (known := self.vars):
+            return known[name]
+        sizes = [-1 if size is None else int(size) for size in (() if shape is None else shape)]
+        dtype = dtypes.as_dtype("float32" if dtype is None else dtype)
+        variable = Variable(self, name or self.program._name("_generated_var"), sizes, dtype)
+        variable.persistable, variable.stop_gradient, variable.is_data = bool(persistable), stop_gradient, is_data
+        variable.lod_level, variable._checks_shape = lod_level or 0, False
+        return variable
+
     def all_parameters(self) -> list[StaticParameter]:
         """The program's parameters."""
         return self.program.all_parameters()
@@ -152,14 +168,19 @@ class Program:
     """
 
     lr_scheduler: Any  # set by `minimize`, if a scheduler drives the rate
+    _first_seed = 0
 
     def __init__(self) -> None:
-        self.random_seed = 0
+        self.random_seed = Program._first_seed
         self._root = self._current = Block(self)
         self._variables: dict[Variable, None] = {}
         self._captured: dict[Tensor, Variable] = {}
         self._counts: Counter[str] = Counter()
         self._version = 0
+
+    def global_seed(self, seed: int = 0) -> None:
+        """Set `random_seed` of this program, and of all that are made from now on."""
+        self.random_seed = Program._first_seed = seed
 
     def global_block(self) -> Block:
         """The outermost block."""

@@ -12,6 +12,7 @@ from proa.device._mode import in_dynamic_mode
 from proa.static._input_spec import InputSpec
 from proa.static._probe import Box, Probe
 from proa.static._program import Operator, default_main_program
+from proa.static._ragged import Ragged
 from proa.static._tree import leaves, mapped
 from proa.static._variable import Variable
 
@@ -22,27 +23,41 @@ def check_static(name: str) -> None:
 
 
 def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Variable:
-    """An input of the current program, which `Executor.run` is fed under `name`. A size of None or -1 may vary."""
+    """An input of the current program, which `Executor.run` is fed under `name`. A size of None or -1 may vary.
+
+    With a `lod_level`, its rows are those of several sequences.
+    """
     check_static("static.data")
     if not isinstance(name, str):
         raise TypeError(f"static.data: name must be a string, got {name!r}.")
-    if lod_level:
-        raise NotImplementedError(f"static.data: lod_level={lod_level} is not supported; pad the sequences.")
     dtype = dtypes.default_float() if dtype is None else dtypes.as_dtype(dtype)
     variable = Variable(default_main_program().global_block(), name, InputSpec(shape).shape, dtype)
-    variable.is_data = True
+    variable.is_data, variable.lod_level = True, lod_level or 0
     variable.block.program._version += 1
     return variable
 
 
-def Print(input: Variable, first_n: int = -1, message: str | None = None) -> Variable:
-    """Have each run, or the `first_n`, print `message` and the value of `input`, which is returned."""
+def Print(
+    input: Variable, first_n: int = -1, message: str | None = None, summarize: int = 20, print_tensor_name: bool = True,
+    print_tensor_type: bool = True, print_tensor_shape: bool = True, print_tensor_layout: bool = True,
+    print_tensor_lod: bool = True, print_phase: str = "both",
+) -> Variable:  # fmt: skip
+    """Have each run, or the `first_n`, print `message` and `summarize` elements of `input`, which is returned."""
     check_static("static.Print")
+    if print_phase.lower() not in ("forward", "both"):
+        raise NotImplementedError(f"Print: print_phase={print_phase!r} is not supported; print static.gradients.")
     program, runs = default_main_program(), itertools.count()
 
     def show(tensor: Any) -> None:
         if first_n < 0 or next(runs) < first_n:
-            print(f"{message or input.name}: {tensor!r}")
+            array = tensor.numpy()
+            facts = [
+                print_tensor_name and message and input.name, print_tensor_type and tensor.dtype.name,
+                print_tensor_shape and f"shape={tensor.shape}",
+                print_tensor_lod and isinstance(tensor, Ragged) and f"lod={tensor.lod.tolist()}",
+                str(array if not 0 <= summarize < array.size else array.ravel()[:summarize]),
+            ]  # fmt: skip
+            print(f"{message or input.name}: {' '.join(filter(None, facts))}")
 
     program.current_block()._append(Operator("print", show, (program._adopted(input),), has_effect=True))
     return input
@@ -65,11 +80,11 @@ def record(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs:
     def variable_for(leaf: Any) -> Any:
         if not isinstance(leaf, Box):
             return leaf
-        shape, dtype, passes_gradient, known = leaf.found
+        shape, dtype, passes_gradient, known, lod_level = leaf.found
         variable = Variable(
             block, f"{stem}.tmp_{len(made)}", shape, dtype, no_grad or is_constant or not passes_gradient
         )
-        variable._known = known
+        variable._known, variable.lod_level = known, lod_level
         made.append(variable)
         if passes_gradient:
             flows.add(variable)

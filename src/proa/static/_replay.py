@@ -10,12 +10,13 @@ from typing import Any, ClassVar
 
 from proa._core.random import default_stream
 from proa._core.recorder import state
-from proa._core.tensor import Tensor
-from proa._core.views import alias
+from proa._core.tensor import Tensor, filled
+from proa._ir.spec import Spec
 from proa.static._backward import Differentiate
 from proa.static._optimize import Update, describe_to
 from proa.static._program import Block, Operator, Program
 from proa.static._scope import Scope
+from proa.static._structured import carried, kept
 from proa.static._text import Source
 from proa.static._tree import leaves, mapped
 from proa.static._variable import Variable
@@ -47,7 +48,7 @@ class Replay:
     ) -> None:
         self._scope, self._fed = scope, {variable._key for variable in feeds}
         self._globals: dict[str, Any] = {
-            "alias": alias, "state": state, "stream": default_stream, "store": scope._store,
+            "alias": carried, "kept": kept, "Tensor": Tensor, "state": state, "stream": default_stream, "store": scope._store,
         }  # fmt: skip
         self._locals: dict[object, str] = {}
         self._stored: dict[Variable, Tensor] = {}
@@ -77,7 +78,8 @@ class Replay:
         for variable in made:
             if variable.persistable:
                 self._emit(1, f"store({variable.name!r}, {self._local(variable)})")
-        results = [f"{self._local(fetch)}._value" for fetch in fetches if isinstance(fetch, Variable)]
+        names = [self._local(fetch) for fetch in fetches if isinstance(fetch, Variable)]
+        results = [f"{name}._value if type({name}) is Tensor else kept({name})" for name in names]
         self._emit(1, f"return [{', '.join(results)}]")
         exec(compile("\n".join(line for line, _ in self._lines), _FILE, "exec"), self._globals)
         self.run: Callable[..., list[Any]] = self._globals.pop("run")
@@ -88,12 +90,16 @@ class Replay:
         """Find what the run reads before it has made it."""
         have = set(self._fed)
         missing: dict[Variable, None] = {}
-        for reads, made in [*((op.inputs, op.outputs) for op in self._ops), (leaves(fetches, Variable), [])]:
+        steps = [(op.inputs, op.outputs, op.writes if op.overwrites else ()) for op in self._ops]
+        for reads, made, overwritten in [*steps, (leaves(fetches, Variable), [], ())]:
             for variable in reads:
                 if variable._key in have:
                     continue
                 have.add(variable._key)
                 if variable.persistable:
+                    is_new = variable._tensor is None and not self._scope._has(variable.name)
+                    if is_new and any(variable is other for other in overwritten):
+                        self._scope._store(variable.name, filled(Spec((0,), variable.dtype), 0))
                     self._stored[variable] = variable._stored(self._scope)
                 else:
                     missing[variable] = None

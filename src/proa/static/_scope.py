@@ -89,6 +89,9 @@ class Scope:
         inner._parent = self
         return inner
 
+    def _has(self, name: str) -> bool:
+        return (entry := self.find_var(name)) is not None and entry._is_initialized()
+
     def _read(self, name: str) -> Tensor:
         return (self.find_var(name) or Entry(name))._read()
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
+from proa import _release
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import user_site
 from proa._ir.dtypes import DType
@@ -29,6 +30,9 @@ class Variable(Tensor):
 
     persistable = False
     is_data = False
+    lod_level = 0  # how many levels of sequences its rows form
+    _is_array = False  # a list of tensors, of which `shape` describes one
+    _checks_shape = True  # of what is fed
     op: Operator | None = None  # the call that makes it
     _is_stopped = False  # by the user, and not merely because nothing before it needs a gradient
     _known: list[int | None] | None = None  # of a few integers, those that are the same in every run
@@ -64,6 +68,8 @@ class Variable(Tensor):
     def shape(self) -> list[int]:
         if Variable._size_of is not None and -1 in self._shape and _is_asked_by_user():
             return [Variable._size_of(self, axis) if size < 0 else size for axis, size in enumerate(self._shape)]
+        if _release.of("paddle")[0] < 3 and _is_asked_by_user():
+            return self._shape  # type: ignore[return-value]
         return list(self._shape)
 
     @property

@@ -8,16 +8,24 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from proa import nn
+from proa import _paths, nn, tensor
 from proa._core.tensor import Tensor
 from proa._ir.errors import ShapeError
 from proa.nn import functional
-from proa.nn._parameter import make_parameter, unique_name
+from proa.nn._parameter import create_parameter, make_parameter, unique_name
 from proa.nn.functional._support import is_channels_last
 from proa.static._control import case, cond, switch_case, while_loop
+from proa.static._op import op
+from proa.static._py_func import py_func
+from proa.static._sequence import sequence_first_step, sequence_last_step, sequence_pool
 from proa.static._tree import listed
 
 __all__ = ["fc", "embedding", "conv2d", "batch_norm", "cond", "while_loop", "case", "switch_case"]
+__all__ += [
+    "conv3d", "conv2d_transpose", "conv3d_transpose", "layer_norm", "group_norm", "instance_norm", "prelu",
+    "bilinear_tensor_product", "sparse_embedding", "continuous_value_model", "py_func", "create_parameter",
+    "sequence_pool", "sequence_first_step", "sequence_last_step",
+]  # fmt: skip
 
 
 def _activated(name: str, x: Tensor, activation: str | None) -> Tensor:
@@ -96,3 +104,136 @@ def batch_norm(
         use_global_stats,
     )  # fmt: skip
     return _activated("batch_norm", layer(input), act)
+
+
+def conv3d(
+    input: Tensor, num_filters: int, filter_size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1,
+    groups: int | None = None, param_attr: Any = None, bias_attr: Any = None, use_cudnn: bool = True,
+    act: str | None = None, name: str | None = None, data_format: str = "NCDHW",
+) -> Tensor:  # fmt: skip
+    """A new `nn.Conv3D`, then the activation named `act`."""
+    sizes = _channels("conv3d", input, data_format), num_filters, filter_size
+    layer = nn.Conv3D(*sizes, stride, padding, dilation, groups or 1, "zeros", param_attr, bias_attr, data_format)
+    return _activated("conv3d", layer(input), act)
+
+
+def _transposed_filter(input: Tensor, data_format: str, output_size: Any, *geometry: Any) -> list[int]:
+    """The size of the filters that give `output_size` with this stride, padding and dilation."""
+    if output_size is None:
+        raise ValueError("A transposed convolution needs output_size or filter_size.")
+    sizes = input.shape[1:-1] if is_channels_last("conv_transpose", data_format) else input.shape[2:]
+    outputs, strides, pads, gaps = (
+        list(item) if isinstance(item, list | tuple) else [0 if isinstance(item, str) else item] * len(sizes)
+        for item in (output_size, *geometry)
+    )
+    totals = [2 * pad for pad in pads] if len(pads) == len(sizes) else map(operator.add, pads[::2], pads[1::2])
+    axes = zip(outputs, sizes, strides, totals, gaps)
+    return [(output - (size - 1) * stride + pad - 1) // gap + 1 for output, size, stride, pad, gap in axes]
+
+
+def _transposed(rank: int, usual_format: str) -> Any:
+    label, kind = f"conv{rank}d_transpose", getattr(nn, f"Conv{rank}DTranspose")
+
+    def convolve(
+        input: Tensor, num_filters: int, output_size: Any = None, filter_size: Any = None, padding: Any = 0,
+        stride: Any = 1, dilation: Any = 1, groups: int | None = None, param_attr: Any = None, bias_attr: Any = None,
+        use_cudnn: bool = True, act: str | None = None, name: str | None = None, data_format: str = usual_format,
+    ) -> Tensor:  # fmt: skip
+        """A new transposed convolution. Without `filter_size`, the filters are as large as `output_size` needs."""
+        size = filter_size or _transposed_filter(input, data_format, output_size, stride, padding, dilation)
+        layer = kind(
+            _channels(label, input, data_format), num_filters, size, stride, padding, dilation=dilation,
+            groups=groups or 1, weight_attr=param_attr, bias_attr=bias_attr, data_format=data_format,
+        )  # fmt: skip
+        return _activated(label, layer(input, output_size), act)
+
+    convolve.__name__ = convolve.__qualname__ = label
+    return convolve
+
+
+conv2d_transpose, conv3d_transpose = _transposed(2, "NCHW"), _transposed(3, "NCDHW")
+
+
+def _affine(kind: str, x: Tensor, size: int, weight_attr: Any, bias_attr: Any) -> tuple[Any, Any]:
+    owner = unique_name(kind)
+    weight = make_parameter(owner, [size], x.dtype, weight_attr, False, nn.initializer.Constant(1.0))
+    return weight, make_parameter(owner, [size], x.dtype, bias_attr, True, None)
+
+
+def layer_norm(
+    input: Tensor, scale: bool = True, shift: bool = True, begin_norm_axis: int = 1, epsilon: float = 1e-5,
+    param_attr: Any = None, bias_attr: Any = None, act: str | None = None, name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """Normalise over the axes from `begin_norm_axis` on, with a new weight and bias for each element."""
+    shape = input.shape[begin_norm_axis:]
+    affine = _affine("layer_norm", input, math.prod(shape), scale and param_attr, shift and bias_attr)
+    return _activated("layer_norm", functional.layer_norm(input, shape, *affine, epsilon), act)
+
+
+def group_norm(
+    input: Tensor, groups: int, epsilon: float = 1e-5, param_attr: Any = None, bias_attr: Any = None,
+    act: str | None = None, data_layout: str = "NCHW", name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """Normalise each group of channels of each sample, with a new weight and bias for each channel."""
+    affine = _affine("group_norm", input, _channels("group_norm", input, data_layout), param_attr, bias_attr)
+    return _activated("group_norm", functional.group_norm(input, groups, epsilon, *affine, data_layout), act)
+
+
+def instance_norm(
+    input: Tensor, epsilon: float = 1e-5, param_attr: Any = None, bias_attr: Any = None, name: str | None = None
+) -> Tensor:
+    """Normalise each channel of each sample, with a new weight and bias for each channel."""
+    weight, bias = _affine("instance_norm", input, _channels("instance_norm", input, "NCHW"), param_attr, bias_attr)
+    return functional.instance_norm(input, weight=weight, bias=bias, eps=epsilon)
+
+
+def prelu(x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """A leaky ReLU with a new slope for "all", for each "channel" or for each "element"."""
+    if mode not in ("all", "channel", "element"):
+        raise ValueError(f"prelu: mode must be 'all', 'channel' or 'element', got {mode!r}.")
+    shape = [1, *x.shape[1:]] if mode == "element" else [1 if mode == "all" else _channels("prelu", x, data_format)]
+    first = nn.initializer.Constant(0.25)
+    slope = make_parameter(name or unique_name("prelu"), shape, x.dtype, param_attr, False, first)
+    return tensor.where(x > 0, x, x * slope) if mode == "element" else functional.prelu(x, slope, data_format)
+
+
+def bilinear_tensor_product(
+    x: Tensor, y: Tensor, size: int, act: str | None = None, name: str | None = None, param_attr: Any = None,
+    bias_attr: Any = None,
+) -> Tensor:  # fmt: skip
+    """x W y for each of `size` new matrices W, and a bias."""
+    owner = name or unique_name("bilinear_tensor_product")
+    weight = make_parameter(owner, [size, x.shape[1], y.shape[1]], x.dtype, param_attr, False, None)
+    bias = make_parameter(owner, [1, size], x.dtype, bias_attr, True, None)
+    return _activated("bilinear_tensor_product", functional.bilinear(x, y, weight, bias), act)
+
+
+def sparse_embedding(
+    input: Tensor, size: Sequence[int], padding_idx: int | None = None, is_test: bool = False, entry: Any = None,
+    table_class: str = "MemorySparseTable", param_attr: Any = None, dtype: Any = "float32", slot: int | None = None,
+) -> Tensor:  # fmt: skip
+    """`embedding` in a local table, in place of a parameter server's. A last axis of size 1 of `input` is dropped."""
+    if entry is not None:
+        raise NotImplementedError("sparse_embedding: entry needs a parameter server, which is not supported.")
+    return embedding(_ids(input), size, True, False, padding_idx, param_attr, dtype)
+
+
+@op(rows=1)
+def _ids(column: Tensor) -> Tensor:
+    return column.squeeze(-1) if column.ndim > 1 else column
+
+
+@op(rows=1)
+def continuous_value_model(input: Tensor, cvm: Tensor, use_cvm: bool = True) -> Tensor:
+    """Rows that begin with counts of shows and clicks: those as log(shows + 1) and a log ratio, or else dropped.
+
+    The two columns get no gradient, where Paddle hands them `cvm` for its parameter server to count.
+    """
+    if not use_cvm:
+        return input[:, 2:]
+    counts = tensor.log(input[:, :2].detach() + 1)
+    return tensor.concat([counts[:, :1], counts[:, 1:] - counts[:, :1], input[:, 2:]], 1)
+
+
+_paths.provide(__name__, {"common control_flow sequence_lod": __name__})
+__path__: list[str] = []  # so that those can be imported

@@ -1,0 +1,53 @@
+"""Gradient clipping. `need_clip(parameter)` says which parameters a clip covers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from proa._unsupported import unsupported
+from proa.nn import _clip
+from proa.static._program import Program, default_main_program
+
+__all__ = [
+    "set_gradient_clip", "GradientClipByValue", "GradientClipByNorm", "GradientClipByGlobalNorm", "ErrorClipByValue",
+]  # fmt: skip
+
+Choice = Callable[[Any], bool] | None
+
+ErrorClipByValue = unsupported("paddle.fluid.clip.ErrorClipByValue", "clip the gradients of the parameters instead.")
+
+
+class GradientClipByValue(_clip.ClipGradByValue):
+    """Limits each element to [min, max]; `min` is -max by default."""
+
+    def __init__(self, max: float, min: float | None = None, need_clip: Choice = None) -> None:
+        super().__init__(max, min)
+        self._need_clip_func = need_clip
+
+
+class GradientClipByNorm(_clip.ClipGradByNorm):
+    """Limits the L2 norm of each gradient."""
+
+    def __init__(self, clip_norm: float, need_clip: Choice = None) -> None:
+        super().__init__(clip_norm)
+        self._need_clip_func = need_clip
+
+
+class GradientClipByGlobalNorm(_clip.ClipGradByGlobalNorm):
+    """Limits the joint L2 norm of the gradients of `group_name`."""
+
+    _rewrites_grad = False
+
+    def __init__(self, clip_norm: float, group_name: str = "default_group", need_clip: Choice = None) -> None:
+        super().__init__(clip_norm, group_name)
+        self._need_clip_func = need_clip
+
+
+def set_gradient_clip(clip: Any, param_list: Sequence[Any] | None = None, program: Program | None = None) -> None:
+    """Have a later `minimize` clip these parameters or names, or all that `program` has so far."""
+    if not isinstance(clip, _clip.ClipGradBase):
+        raise TypeError(f"set_gradient_clip: expected a clip such as GradientClipByNorm, got {clip!r}.")
+    block = (program or default_main_program()).global_block()
+    for param in block.all_parameters() if param_list is None else param_list:
+        vars(block.var(param) if isinstance(param, str) else param)["gradient_clip_attr"] = clip

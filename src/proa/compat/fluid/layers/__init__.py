@@ -1,0 +1,32 @@
+"""Fluid's functions. In static mode they add calls to the program, and in dygraph they compute.
+
+The names are those in the `__all__` of every module of this package.
+"""
+
+import importlib as _importlib
+import pkgutil as _pkgutil
+from typing import TYPE_CHECKING, Any
+
+from proa import _paths
+
+__all__: list[str] = []
+
+for _found in _pkgutil.iter_modules(__path__):
+    _module = _importlib.import_module(f"{__name__}.{_found.name}")
+    for _name in getattr(_module, "__all__", ()):
+        assert _name not in __all__, f"layers.{_name} is defined twice"
+        globals()[_name] = getattr(_module, _name)
+        __all__.append(_name)  # noqa: PYI056
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...
+
+
+_paths.provide(
+    __name__,
+    {
+        "nn tensor ops io loss control_flow metric_op sequence_lod detection": __name__,
+        "learning_rate_scheduler": f"{__name__} {__name__}._schedules",
+    },
+)

@@ -1,0 +1,163 @@
+"""Learning rates that the program computes from a count of its runs. In dygraph they are objects that count steps."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from proa import static, tensor
+from proa._core.primitives.elementwise import astype, where
+from proa._core.tensor import Tensor, scalar
+from proa._ir import dtypes
+from proa.compat.fluid.layers._creation import fill_constant, increment
+from proa.device._mode import in_dynamic_mode
+from proa.static._record import record
+from proa.static._writes import training_only
+
+__all__ = [
+    "autoincreased_step_counter", "exponential_decay", "natural_exp_decay", "inverse_time_decay", "polynomial_decay",
+    "piecewise_decay", "noam_decay", "cosine_decay", "linear_lr_warmup",
+]  # fmt: skip
+
+Formula = Callable[..., Tensor]  # of the step, a float32 of shape [1]
+
+
+def autoincreased_step_counter(counter_name: str | None = None, begin: int = 1, step: int = 1) -> Tensor:
+    """An int64 variable that each run raises by `step`. With a step of 1, the first run sees `begin`."""
+    name, block = counter_name or "@STEP_COUNTER@", static.default_main_program().global_block()
+    if block.has_var(name):
+        return block.var(name)
+    return increment(static.create_global_var([1], begin - 1, "int64", name=name), step)
+
+
+def _decay_step_counter(begin: int = 0) -> Tensor:
+    with training_only():
+        counter = autoincreased_step_counter("@LR_DECAY_COUNTER@", begin)
+    return tensor.cast(counter, "float32")
+
+
+class LearningRateDecay:
+    """A rate for dygraph. Each call gives `step()` and then counts; an optimizer calls it once in `minimize`."""
+
+    def __init__(self, begin: int = 0, step: int = 1, dtype: Any = "float32") -> None:
+        self.step_num, self.step_size, self.dtype = begin, step, dtype
+
+    def step(self) -> Any:
+        """The rate at `step_num`, as a number or a tensor."""
+        raise NotImplementedError(f"{type(self).__name__} must define step.")
+
+    def create_lr_var(self, lr: float) -> Tensor:
+        """`lr` as a tensor of shape [1]."""
+        return fill_constant([1], self.dtype, lr)
+
+    def __call__(self) -> Tensor:
+        rate = self.step()
+        self.step_num += self.step_size
+        return rate if isinstance(rate, Tensor) else self.create_lr_var(rate)
+
+
+class FormulaDecay(LearningRateDecay):
+    """`formula(step, *settings)`, where a setting may itself be a decay."""
+
+    def __init__(self, formula: Formula, settings: Sequence[Any], begin: int = 0, step: int = 1) -> None:
+        super().__init__(begin, step)
+        self._formula, self._settings = formula, settings
+
+    def step(self) -> Tensor:
+        settings = [item() if isinstance(item, LearningRateDecay) else item for item in self._settings]
+        return self._formula(self.create_lr_var(self.step_num), *settings)
+
+
+def _schedule(formula: Formula, *settings: Any, begin: int = 0) -> Any:
+    if in_dynamic_mode():
+        return FormulaDecay(formula, settings, begin)
+    with training_only():
+        return record(formula.__name__.lstrip("_"), formula, (_decay_step_counter(begin), *settings), {})
+
+
+def _periods(step: Tensor, length: float, staircase: bool) -> Tensor:
+    return tensor.floor(step / length) if staircase else step / length
+
+
+def _exponential(step: Tensor, rate: Any, length: float, factor: float, staircase: bool) -> Tensor:
+    return factor ** _periods(step, length, staircase) * rate
+
+
+def _natural_exp(step: Tensor, rate: Any, length: float, factor: float, staircase: bool) -> Tensor:
+    return tensor.exp(_periods(step, length, staircase) * -factor) * rate
+
+
+def _inverse_time(step: Tensor, rate: Any, length: float, factor: float, staircase: bool) -> Tensor:
+    return rate / (_periods(step, length, staircase) * factor + 1)
+
+
+def _by_periods(formula: Formula, doc: str) -> Any:
+    def decay(learning_rate: Any, decay_steps: float, decay_rate: float, staircase: bool = False) -> Any:
+        return _schedule(formula, learning_rate, decay_steps, decay_rate, staircase)
+
+    decay.__name__ = decay.__qualname__ = f"{formula.__name__[1:]}_decay"
+    decay.__doc__ = f"{doc}, where n is the step over `decay_steps`, rounded down with `staircase`."
+    return decay
+
+
+exponential_decay = _by_periods(_exponential, "learning_rate * decay_rate ** n")
+natural_exp_decay = _by_periods(_natural_exp, "learning_rate * exp(-decay_rate * n)")
+inverse_time_decay = _by_periods(_inverse_time, "learning_rate / (1 + decay_rate * n)")
+
+
+def _polynomial(step: Tensor, rate: Any, length: float, end: float, power: float, cycle: bool) -> Tensor:
+    if cycle:
+        share = step / (tensor.clip(tensor.ceil(step / length), 1) * length)
+    else:
+        share = tensor.clip(step, max=length) / length
+    return (1 - share) ** power * (rate - end) + end
+
+
+def polynomial_decay(
+    learning_rate: Any, decay_steps: float, end_learning_rate: float = 0.0001, power: float = 1.0, cycle: bool = False
+) -> Any:
+    """From `learning_rate` to `end_learning_rate` in `decay_steps`, or with `cycle` at each multiple of them."""
+    return _schedule(_polynomial, learning_rate, decay_steps, end_learning_rate, power, cycle)
+
+
+def _piecewise(step: Tensor, boundaries: Sequence[float], values: Sequence[float]) -> Tensor:
+    rates = [fill_constant([1], step.dtype, value) for value in values]
+    earlier = reversed(list(zip(boundaries, rates)))
+    return functools.reduce(lambda later, pair: where(step < float(pair[0]), pair[1], later), earlier, rates[-1])
+
+
+def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any:
+    """values[i] up to the step boundaries[i], and then the last."""
+    if len(values) != len(boundaries) + 1:
+        raise ValueError(f"piecewise_decay: {len(boundaries)} boundaries need one more value, got {len(values)}.")
+    return _schedule(_piecewise, list(boundaries), list(values))
+
+
+def _noam(step: Tensor, d_model: Any, warmup_steps: Any, rate: Any) -> Tensor:
+    return tensor.minimum(step**-0.5, step * warmup_steps**-1.5) * (rate * d_model**-0.5)
+
+
+def noam_decay(d_model: Any, warmup_steps: Any, learning_rate: Any = 1.0) -> Any:
+    """A linear rise for `warmup_steps`, then a fall with the root of the step, all over the root of `d_model`."""
+    return _schedule(_noam, d_model, warmup_steps, learning_rate, begin=1)
+
+
+def _cosine(step: Tensor, rate: Any, length: float, epochs: float) -> Tensor:
+    return (tensor.cos(_periods(step, length, True) * (math.pi / epochs)) + 1) * 0.5 * rate
+
+
+def cosine_decay(learning_rate: Any, step_each_epoch: float, epochs: float) -> Any:
+    """Half a cosine from `learning_rate` to 0, which moves once an epoch."""
+    return _schedule(_cosine, learning_rate, step_each_epoch, epochs)
+
+
+def _warmup(step: Tensor, rate: Any, length: float, start: float, end: float) -> Tensor:
+    later = astype(rate, dtypes.float32) if isinstance(rate, Tensor) else scalar(rate, dtypes.float32)
+    return where(step < length, step / length * (end - start) + start, later)
+
+
+def linear_lr_warmup(learning_rate: Any, warmup_steps: float, start_lr: float, end_lr: float) -> Any:
+    """From `start_lr` towards `end_lr` for `warmup_steps`, and then `learning_rate`, which may be a decay."""
+    return _schedule(_warmup, learning_rate, warmup_steps, start_lr, end_lr, begin=int(in_dynamic_mode()))

@@ -1,0 +1,167 @@
+"""Fluid's arguments, rates and clipping on the optimizer of the core."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from proa import optimizer, static
+from proa._core.primitives.elementwise import astype
+from proa._core.primitives.movement import reshaped
+from proa._core.recorder import state
+from proa._core.tensor import Tensor, wrap
+from proa._core.value import Value
+from proa.compat.fluid.layers._schedules import LearningRateDecay
+from proa.device._mode import in_dynamic_mode
+from proa.optimizer._groups import Group
+from proa.optimizer._prepared import Prepared
+from proa.static import _optimize
+from proa.static._backward import program_of
+from proa.static._program import Program
+from proa.utils import unique_name
+
+
+class _Rated(Prepared):
+    """A step whose rate may be a tensor, which is never read."""
+
+    def __init__(self, prepared: Prepared, owner: Optimizer) -> None:
+        vars(self).update(vars(prepared))
+        self._owner = owner
+
+    def run(self, values: list[Value], rate: float, skip: Tensor | None) -> None:
+        if (given := self._owner._rate_tensor) is not None:
+            given = reshaped(wrap(given._value), ())
+            for place, factor in self.rates:
+                own = astype(given, self.numbers[place].spec.dtype)
+                self.numbers[place] = (own if factor == 1 else own * factor)._value
+            self.rate = rate
+        super().run(values, rate, skip)
+
+
+class Optimizer(optimizer.Optimizer):
+    """Clips the gradients, adds the regularization, and applies a rule.
+
+    The rate is a number or a variable, and in dygraph also a `LearningRateDecay`. In a program a number becomes the
+    persistable variable `learning_rate_0`.
+    """
+
+    _rate_tensor: Tensor | None = None  # for the step that is being taken
+
+    def __init__(
+        self, learning_rate: Any, parameter_list: Iterable[Tensor] | None = None, regularization: Any = None,
+        grad_clip: Any = None, name: str | None = None,
+    ) -> None:  # fmt: skip
+        kind = type(self).__name__
+        if not isinstance(learning_rate, numbers.Real | Tensor | LearningRateDecay):
+            raise TypeError(f"{kind}: learning_rate must be a number, a variable or a decay, got {learning_rate!r:.80}.")
+        if parameter_list is None and in_dynamic_mode():
+            raise AttributeError(f"{kind}: dygraph needs parameter_list=model.parameters().")
+        is_number = isinstance(learning_rate, numbers.Real)
+        super().__init__(learning_rate if is_number else 1.0, parameter_list, regularization, grad_clip, name)
+        self._rate_source = None if is_number else learning_rate
+        self._rate_variables: dict[Program, Tensor] = {}
+
+    def _prepare(self, *args: Any, **options: Any) -> Prepared:
+        return _Rated(super()._prepare(*args, **options), self)
+
+    def _impose_rates(self, groups: list[Any]) -> bool:
+        return False  # Groups here only differ in their clip, and leave each parameter's own rate alone.
+
+    def _regrouped(self, params: Iterable[Tensor]) -> list[Group]:
+        groups: dict[Any, Group] = {}
+        for param in params:
+            clip = self._grad_clip or getattr(param, "gradient_clip_attr", None)
+            if (covers := getattr(clip, "_need_clip_func", None)) is not None and not covers(param):
+                clip = None
+            group = groups.setdefault(getattr(clip, "group_name", clip), {"params": [], "grad_clip": clip})
+            if clip is not None and clip._bounds() != group["grad_clip"]._bounds():
+                raise ValueError(f"The clips of the group {clip.group_name!r} must have one clip_norm.")
+            group["params"].append(param)
+        return list(groups.values())
+
+    def _global_learning_rate(self, program: Program | None = None) -> Any:
+        """The variable that holds the rate in `program`."""
+        if in_dynamic_mode():
+            return self._rate_tensor
+        return self._rate_variables.get(program or static.default_main_program(), self._rate_source)
+
+    def _rate_variable(self, program: Program) -> Tensor:
+        rate = self._rate_source
+        if isinstance(rate, LearningRateDecay):
+            raise TypeError("A LearningRateDecay is for dygraph. In a program, use a decay of fluid.layers.")
+        if program not in self._rate_variables:
+            if rate is None:
+                rate = static.create_global_var([1], self.get_lr(), "float32", name=unique_name.generate("learning_rate"))
+            self._rate_variables[program] = rate
+        return self._rate_variables[program]
+
+    def current_step_lr(self) -> float:
+        """The rate of the last step in dygraph, or before any that of the first."""
+        if (source := self._rate_source) is None:
+            return self.get_lr()
+        if isinstance(source, LearningRateDecay):
+            source = source.step() if self._rate_tensor is None else self._rate_tensor
+        return float(source)
+
+    def set_lr(self, value: Any) -> None:
+        """Change a rate that no decay drives."""
+        if isinstance(self._rate_source, LearningRateDecay):
+            raise RuntimeError("set_lr: a LearningRateDecay drives this optimizer's rate.")
+        self._learning_rate, self._rate_source, self._rate_tensor = float(value), None, None
+        self._prepared.rate = None
+        for variable in self._rate_variables.values():
+            variable.set_value([float(value)])
+
+    def _next_rate(self) -> None:
+        if (source := self._rate_source) is not None:
+            armed, state.recorder.armed = state.recorder.armed, False
+            self._rate_tensor = source() if isinstance(source, LearningRateDecay) else source
+            state.recorder.armed = armed
+
+    def backward(  # type: ignore[override]
+        self, loss: Tensor, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None,
+        callbacks: None = None,
+    ) -> Any:  # fmt: skip
+        """Add the backward pass and return (parameter, gradient) pairs; in dygraph, those that `loss.backward()` left."""
+        return super().backward(loss, None, parameter_list, no_grad_set, callbacks)
+
+    def apply_gradients(self, params_grads: Any) -> Any:
+        """Update the parameters from these (parameter, gradient) pairs."""
+        pairs = list(params_grads)
+        if in_dynamic_mode():
+            self._next_rate()
+        return super().apply_gradients(pairs) or []  # type: ignore[func-returns-value]
+
+    def apply_optimize(self, loss: Tensor, startup_program: Any, params_grads: Any) -> Any:
+        """`apply_gradients`, in the program of `loss`."""
+        if in_dynamic_mode():
+            return self.apply_gradients(params_grads)
+        with static.program_guard(program_of("apply_optimize", loss), startup_program):
+            return self.apply_gradients(params_grads)
+
+    def minimize(  # type: ignore[override]
+        self, loss: Any, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None
+    ) -> Any:
+        """`backward`, then `apply_gradients`. In dygraph, call `loss.backward()` first."""
+        if not in_dynamic_mode():
+            return _optimize.minimize(self, loss, startup_program, parameter_list, no_grad_set)
+        self._next_rate()
+        return super().minimize(loss, None, parameter_list or self._parameters(), no_grad_set)
+
+    def _is_predicable(self) -> bool:
+        return type(self).step is optimizer.Optimizer.step and not self._has_own_update
+
+    def state_dict(self) -> dict[str, Any]:
+        """The slots by name, and how far a decay has come."""
+        result = super().state_dict()
+        if isinstance(self._rate_source, LearningRateDecay):
+            result["LR_Scheduler"] = {"step_num": self._rate_source.step_num}
+        return result
+
+    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Load what `state_dict` gave."""
+        self.set_state_dict({key: value for key, value in state_dict.items() if key not in ("LR_Scheduler", "global_step")})
+        if isinstance(self._rate_source, LearningRateDecay):
+            saved = state_dict.get("LR_Scheduler")
+            self._rate_source.step_num = saved["step_num"] if saved else int(state_dict["global_step"][0])

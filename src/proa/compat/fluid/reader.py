@@ -1,0 +1,132 @@
+"""Loaders that take their data from Python generators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from proa import io
+from proa._core.tensor import from_array
+from proa._unsupported import unsupported
+from proa.compat.fluid._lod_tensor import LoDTensor, holding
+from proa.compat.fluid.core import EOFException
+from proa.compat.fluid.data_feeder import DataFeeder
+from proa.device._mode import in_dynamic_mode
+from proa.io._readers import batch, chunks
+from proa.static._program import default_main_program
+from proa.static._tree import listed
+
+__all__ = ["PyReader", "DataLoader"]
+
+Reader = Callable[[], Any]
+
+
+class GeneratorLoader:
+    """Batches for the variables `feed_list`, or in dygraph as lists of tensors.
+
+    An `iterable` one yields what `Executor.run` is fed. Any other feeds the program by itself between `start` and
+    `reset`, and a run raises `EOFException` at the end.
+    """
+
+    def __init__(
+        self, feed_list: Sequence[Any] | None = None, capacity: int | None = None, use_double_buffer: bool = True,
+        iterable: bool = True, return_list: bool = False, use_multiprocess: bool = False, drop_last: bool = True,
+    ) -> None:  # fmt: skip
+        self._is_eager = in_dynamic_mode()
+        if not feed_list and not self._is_eager:
+            raise ValueError("A loader of a static program needs feed_list.")
+        self._variables = [] if self._is_eager else list(feed_list or ())
+        self.iterable, self._return_list, self._drop_last = iterable or self._is_eager, return_list, drop_last
+        self._source: Reader | None = None
+        self._places: list[Any] = []
+        self._started: Iterator[list[Any]] | None = None
+        if not self.iterable:
+            program = default_main_program()
+            vars(program)["_readers"] = (*getattr(program, "_readers", ()), self)
+
+    def set_batch_generator(self, reader: Reader, places: Any = None) -> GeneratorLoader:
+        """Read from `reader()`, which yields an array or `LoDTensor` for each field."""
+        self._source, self._places = reader, listed(places)
+        return self
+
+    def set_sample_list_generator(self, reader: Reader, places: Any = None) -> GeneratorLoader:
+        """Read from `reader()`, which yields lists of samples."""
+        feeder = DataFeeder(self._variables, None)
+
+        def fields(samples: Any) -> list[Any]:
+            return list(map(np.array, zip(*samples)) if self._is_eager else feeder.feed(samples).values())
+
+        return self.set_batch_generator(lambda: map(fields, reader()), places)
+
+    def set_sample_generator(
+        self, reader: Reader, batch_size: int, drop_last: bool = True, places: Any = None
+    ) -> GeneratorLoader:
+        """Read from `reader()`, which yields samples."""
+        return self.set_sample_list_generator(batch(reader, batch_size, drop_last), places)
+
+    def _batches(self) -> Iterator[list[Any]]:
+        if self._source is None:
+            raise RuntimeError("The loader has no data. Call set_batch_generator or one of its like first.")
+        return map(self._fields, self._source())
+
+    def _fields(self, given: Any) -> list[Any]:
+        if self._is_eager:
+            return [from_array(np.atleast_1d(field)) for field in given]
+        fields = [field if isinstance(field, LoDTensor) else holding(np.array(field)) for field in given]
+        if len(fields) != len(self._variables):
+            raise ValueError(f"The reader gave {len(fields)} fields for {len(self._variables)} variables.")
+        return fields
+
+    def _feed(self, fields: list[Any]) -> dict[str, Any]:
+        return {variable.name: field for variable, field in zip(self._variables, fields)}
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.iterable:
+            raise RuntimeError("This loader was made with iterable=False. Use start() and reset().")
+        if self._is_eager:
+            return self._batches()
+        batches = self._batches() if self._return_list else map(self._feed, self._batches())
+        return chunks(batches, len(self._places) or 1, self._drop_last)
+
+    def __call__(self) -> Iterator[Any]:
+        return iter(self)
+
+    def start(self) -> None:
+        """Begin a pass over the data."""
+        if self.iterable:
+            raise RuntimeError("start() is for a loader made with iterable=False. Iterate over this one.")
+        self._started = self._batches()
+
+    def reset(self) -> None:
+        """End the pass."""
+        self._started = None
+
+    def _next_feeds(self, count: int) -> list[dict[str, Any]]:
+        """A feed for each of `count` places."""
+        if self._started is None:
+            raise RuntimeError("Executor.run: the program reads from a loader that is not started. Call its start().")
+        if (batches := next(chunks(self._started, count, self._drop_last), None)) is None:
+            raise EOFException("There is no next data.")
+        return list(map(self._feed, batches))
+
+
+class PyReader(GeneratorLoader):
+    """`DataLoader.from_generator` under its earlier names."""
+
+    decorate_batch_generator = decorate_tensor_provider = GeneratorLoader.set_batch_generator
+    decorate_sample_list_generator = decorate_paddle_reader = GeneratorLoader.set_sample_list_generator
+
+    def decorate_sample_generator(
+        self, sample_generator: Reader, batch_size: int, drop_last: bool = True, places: Any = None
+    ) -> None:
+        """Read from `sample_generator()`, which yields samples."""
+        self.set_sample_generator(sample_generator, batch_size, drop_last, places)
+
+
+class DataLoader(io.DataLoader):
+    """Loads a `Dataset`. `from_generator` makes a loader that reads from a generator."""
+
+    from_generator = GeneratorLoader
+    from_dataset = unsupported("paddle.fluid.io.DataLoader.from_dataset", "use from_generator.")

@@ -1,0 +1,66 @@
+"""Makes a function of tensors one call of a program, as the functions of the API are."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from proa._core import views
+from proa._core.tensor import Tensor
+from proa.device._mode import in_dynamic_mode
+from proa.static._program import default_main_program
+from proa.static._ragged import row_wise
+from proa.static._record import record
+from proa.static._structured import carried
+from proa.static._variable import Variable
+from proa.static._writes import write
+
+OPS: dict[str, Callable[..., Any]] = {}  # what programs record, by module and name
+
+
+def put(target: Any, source: Tensor) -> Any:
+    """`source`, or if there is a `target` that, overwritten with it. It works in either mode."""
+    if target is None:
+        return source
+    if isinstance(source, Variable):
+        return write(default_main_program()._adopted(target), source)
+    if target.stop_gradient or target._node is not None:
+        return views.update("assign", target, source)
+    views.write(target, source._value)  # a parameter
+    return target
+
+
+def op(function: Callable[..., Any] | None = None, /, *, rows: int = 0, out: str | None = None) -> Any:
+    """Decorate an eager function. It may read shapes, which are real when it runs; those of its results are probed.
+
+    With `rows`, row i of the results depends only on row i of that many first arguments, and they keep a LoD.
+    `out` names an argument that, if given, is overwritten with the result. An argument `training` is set to False in
+    a clone for testing.
+    """
+    if function is None:
+        return functools.partial(op, rows=rows, out=out)
+    signature, label = inspect.signature(function), function.__name__.lstrip("_")
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        result = row_wise(function, rows, *args, **kwargs) if rows else function(*args, **kwargs)
+        return carried(result) if args and result is args[0] else result
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_eager = in_dynamic_mode()
+        if is_eager and out is None and len(args) >= max(rows, 1):
+            return run(*args, **kwargs)
+        try:
+            given = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{label}: {error}.") from None
+        target = given.arguments.pop(out, None) if out else None
+        if is_eager:
+            return put(target, run(*given.args, **given.kwargs))
+        return put(target, record(label, run, given.args, given.kwargs))
+
+    OPS[f"{function.__module__}.{function.__name__}"] = run
+    return call

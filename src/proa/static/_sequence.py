@@ -1,0 +1,60 @@
+"""Ops on batches of sequences. They read the LoD in Python, and give the plan index tensors of padded sizes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from proa import tensor
+from proa._core.primitives.elementwise import astype, where
+from proa._core.primitives.lookup import scatter, take, take_along
+from proa._core.primitives.movement import reshaped
+from proa._core.tensor import Tensor, filled, from_array, scalar, wrap
+from proa._ir.spec import Spec
+from proa.nn.functional._support import check_choice
+from proa.static._ragged import Ragged, sequences, with_lod
+from proa.static._op import op
+
+
+def by_row(values: np.ndarray, ndim: int) -> Tensor:
+    """`values` as a tensor that broadcasts over the later axes of one with `ndim`."""
+    return from_array(values.reshape(values.shape + (1,) * (ndim - values.ndim)))
+
+
+def _largest(x: Ragged) -> Tensor:
+    """The gradient goes to the first of equal elements."""
+    steps, rows = x.lod.steps(), x.padded
+    spread = take(wrap(rows._value), from_array(np.where(steps < 0, steps[:, :1], steps)), axis=0)
+    starts = np.minimum(x.lod.offsets[:-1], max(x.lod.rows - 1, 0))
+    return take_along(rows, tensor.argmax(spread, 1) + by_row(starts, x.ndim), 0)
+
+
+@op
+def sequence_pool(input: Tensor, pool_type: str, is_test: bool = False, pad_value: float = 0.0) -> Tensor:
+    """One row for each sequence: its "sum", "average", "sqrt" (sum over the root of the length), "max", "first" or "last".
+
+    An empty sequence gives `pad_value`.
+    """
+    x, kind = sequences("sequence_pool", input), pool_type.lower()
+    check_choice("sequence_pool", "pool_type", kind, ("sum", "average", "sqrt", "max", "first", "last"))
+    lod = x.lod
+    if kind == "max":
+        result = _largest(x)
+    elif kind in ("first", "last"):
+        result = take(x.padded, from_array(lod.offsets[:-1] if kind == "first" else lod.offsets[1:] - 1), axis=0)
+    else:
+        result = scatter(filled(Spec((lod.count, *x.shape[1:]), x.dtype), 0), lod.owners, x.padded, axis=0, add=True)
+        if kind != "sum":
+            divisors = np.maximum(lod.lengths, 1) ** (0.5 if kind == "sqrt" else 1.0)
+            result = result / astype(by_row(divisors, x.ndim), x.dtype)
+    result = where(by_row(lod.lengths > 0, x.ndim), result, scalar(pad_value, x.dtype))
+    return with_lod(reshaped(result, [lod.count, *x.shape[1:]]), lod.outer())
+
+
+def sequence_first_step(input: Tensor) -> Tensor:
+    """The first row of each sequence."""
+    return sequence_pool(input, "first")
+
+
+def sequence_last_step(input: Tensor) -> Tensor:
+    """The last row of each sequence."""
+    return sequence_pool(input, "last")
