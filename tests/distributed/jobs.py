@@ -69,6 +69,8 @@ def batch_norm(bucket=25):
 def images():
     begin()
     model = paddle.DataParallel(nn.Sequential(nn.Conv2D(2, 3, 3), SyncBatchNorm(3), nn.Sigmoid()))
+    if dist.get_rank() == 0:
+        model.parameters()[0].register_hook(lambda grad: None)  # So only this rank walks the tape.
     return train(model, ((model(x) ** 2).mean() for x in batches(2, 6, 2, 5, 4)))
 
 

@@ -121,8 +121,8 @@ class Communicator:
 
     # What follows is called by the primitives.
 
-    def ticket(self) -> Tensor:
-        if type(recorder.state.recorder) is not recorder.Recorder:
+    def ticket(self, counted: bool = True) -> Tensor:
+        if not counted or type(recorder.state.recorder) is not recorder.Recorder:
             _ledger.has_traced = True
             return scalar(0, dtypes.int64)
         _ledger.waiting += 1

@@ -66,7 +66,7 @@ class Job:
             threads = os.environ.get("PROA_THREADS") or str(max(thread_count() // count, 1))
             environment = _ONE_MACHINE | {"OMP_NUM_THREADS": threads} | environment | {FOLDER: str(self.folder)}
         self.process = subprocess.Popen(
-            [*command, sys.executable, "-u", "-m", "proa.distributed._rank", *arguments],
+            [*command, sys.executable, "-m", "proa.distributed._rank", *arguments],
             env=environment, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=end_with_parent,
         )  # fmt: skip
 

@@ -12,7 +12,7 @@ import numpy as np
 from proa._core import recorder
 from proa.distributed import _wire
 from proa.distributed._communicator import Communicator
-from proa.distributed._wire import LETTER, LETTER_NOTE, DistributedError
+from proa.distributed._wire import DistributedError
 
 # By the sender's rank in the job: who is to get its next letters, in order.
 _expected: defaultdict[int, deque[Callable[[Any], None]]] = defaultdict(deque)
@@ -30,9 +30,7 @@ def send(peers: Communicator, item: Any, rank: int) -> None:
     with recorder.lock:
         wire = _wire.connect()
         wire.check("send")
-        wire.unfinished = [entry for entry in wire.unfinished if not entry[1].Test()]
-        wire.unfinished += wire.post(LETTER_NOTE, {peer: _wire.note_of(str(data.size))}, {})
-        wire.unfinished += wire.post(LETTER, {peer: data}, {})
+        wire.send_letter(peer, data)
 
 
 def expect(peers: Communicator, rank: int, deliver: Callable[[Any], None]) -> Callable[[], None]:
@@ -52,13 +50,10 @@ def expect(peers: Communicator, rank: int, deliver: Callable[[Any], None]) -> Ca
 def _receive(peers: Communicator, peer: int) -> Any:
     peers.flush()
     with recorder.lock:
-        wire, note = _wire.connect(), _wire.note_of("")
+        wire = _wire.connect()
         wire.check("recv")
         wire.failure = "recv did not finish"
-        wire.wait(wire.post(LETTER_NOTE, {}, {peer: note}), "recv", peers.seconds())
-        if _wire.text_of(note) == _wire.GOODBYE:
+        if (data := wire.next_letter(peer, peers.seconds())) is None:
             raise DistributedError(f"recv: rank {wire.rank} waits for rank {peer}, which has ended.")
-        data = np.empty(int(_wire.text_of(note)), np.uint8)
-        wire.wait(wire.post(LETTER, {}, {peer: data}), "recv", peers.seconds(), spin=2)
         wire.failure = None
     return pickle.loads(data.data)

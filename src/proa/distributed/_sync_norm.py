@@ -64,14 +64,16 @@ class SyncBatchNorm(_BatchNormBase):
     ) -> None:  # fmt: skip
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
 
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor) -> Tensor:
         own = vars(self)  # A converted `BatchNorm` has more settings.
         training = (self.training and not own.get("_is_test")) or own.get("_trainable_statistics", False)
         uses_batch = training if self._use_global_stats is None else not self._use_global_stats
         if uses_batch and (peers := world()).size > 1:
             check_rank("SyncBatchNorm", x, *self._ranks)
-            settings = {"momentum": self._momentum, "epsilon": self._epsilon, "data_format": self._data_format}
-            function = functools.partial(sync_batch_norm, peers=peers, **settings)
+            function = functools.partial(
+                sync_batch_norm, peers=peers, momentum=self._momentum, epsilon=self._epsilon,
+                data_format=self._data_format,
+            )  # fmt: skip
             y = in_either_mode("sync_batch_norm", function, x, self._mean, self._variance, self.weight, self.bias)
         else:
             y = self._normalized(x, training)

@@ -97,6 +97,20 @@ class Wire:
         self.wait(self.post(NOTE, dict.fromkeys(peers, note_of(text)), notes), what, timeout)
         return {peer: text_of(note) for peer, note in notes.items()}
 
+    def send_letter(self, peer: int, data: np.ndarray) -> None:
+        self.unfinished = [entry for entry in self.unfinished if not entry[1].Test()]
+        self.unfinished += self.post(LETTER_NOTE, {peer: note_of(str(data.size))}, {})
+        self.unfinished += self.post(LETTER, {peer: data}, {})
+
+    def next_letter(self, peer: int, timeout: float) -> np.ndarray | None:
+        """The next bytes that `peer` sends, or None if it has ended."""
+        self.wait(self.post(LETTER_NOTE, {}, {peer: (note := note_of(""))}), "recv", timeout)
+        if text_of(note) == GOODBYE:
+            return None
+        data = np.empty(int(text_of(note)), np.uint8)
+        self.wait(self.post(LETTER, {}, {peer: data}), "recv", timeout, spin=2)
+        return data
+
     def abort(self, status: int) -> NoReturn:
         """End every rank now."""
         for stream in sys.stdout, sys.stderr:
@@ -118,7 +132,10 @@ class Wire:
             for peer, text in self.swap_notes(GOODBYE, others, "exit", float("inf")).items():
                 if text != GOODBYE:
                     raise DistributedError(f"Rank {self.rank} has ended, but rank {peer} is at {text}.")
-            self.wait(self.unfinished, "A send that was never received", _ranks.timeout())
+            for peer in others:
+                while self.next_letter(peer, _ranks.timeout()) is not None:
+                    print(f"Rank {self.rank} has ended without receiving what rank {peer} sent.", file=sys.stderr)
+            self.wait(self.unfinished, "exit", _ranks.timeout())
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)
             self.abort(1)

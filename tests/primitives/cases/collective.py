@@ -11,7 +11,7 @@ class Twins:
 
     size = 2
 
-    def ticket(self):
+    def ticket(self, counted=True):
         return scalar(0, dtypes.int64)
 
     def combine_arrays(self, arrays, how, what, ticket):

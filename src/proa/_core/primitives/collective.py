@@ -23,8 +23,8 @@ class Peers(Protocol):
     @property
     def size(self) -> int: ...
 
-    def ticket(self) -> Tensor:
-        """The number of the exchange that is about to be recorded."""
+    def ticket(self, counted: bool = True) -> Tensor:
+        """The number of the exchange that is about to be recorded, or 0 if it is not `counted`."""
 
     def combine_arrays(self, arrays: Sequence[np.ndarray], how: str | int, what: str, ticket: int) -> list[np.ndarray]:
         """Each array's "sum", "mean", "prod", "max" or "min" over the ranks, or with a rank its value there."""
@@ -55,7 +55,8 @@ class AllReduce(Primitive):
         if how not in ("sum", "mean"):
             raise NotImplementedError(f"{what} has no gradient.")
         parts = [zeros_like(out) if grad is None else grad for grad, out in zip(grads, outs)]
-        return [None, *self.many(peers.ticket(), *parts, peers=peers, how=how, what=f"the gradient of {what}")]
+        ticket = peers.ticket(counted=False)  # One rank may walk the tape while another replays a cached pass.
+        return [None, *self.many(ticket, *parts, peers=peers, how=how, what=f"the gradient of {what}")]
 
 
 class AllGather(Primitive):

@@ -42,7 +42,7 @@ class ProgramOptimizer:
         """Add the exchange of the gradients, and then the update."""
         pairs, peers = [pair for pair in params_grads if pair[1] is not None], world()
         if peers.size == 1 or not pairs:
-            return self._optimizer.apply_gradients(pairs)  # type: ignore[no-any-return]
+            return self._optimizer.apply_gradients(pairs)
         if any(getattr(param, "_has_lazy_rows", False) for param, _ in pairs) and getattr(self, "_lazy_mode", False):
             raise NotImplementedError("distributed_optimizer: lazy_mode with sparse embeddings needs dynamic mode.")
         how, bucket_bytes = self._strategy._how(), self._strategy.fuse_grad_size_in_MB * 2**20

@@ -30,7 +30,8 @@ _REFUSED = (
     "qat", "asp", "fp16_allreduce", "elastic", "auto", "semi_auto", "auto_search", "adam_d2sum", "is_fl_ps_mode",
     "is_with_coordinator", "trainer_desc_configs", "fs_client_param", "sparse_table_configs", "fleet_desc_configs",
 )  # fmt: skip
-_DEFAULTS = _HONOURED | _HINTS | dict.fromkeys(_REFUSED, False) | {f"{name}_configs": {} for name in _REFUSED[:10]}
+_DEFAULTS = _HONOURED | _HINTS | dict.fromkeys(_REFUSED, False)
+_DEFAULTS |= {f"{name}_configs": {} for name in _REFUSED[: _REFUSED.index("asp")]}
 
 
 class DistributedStrategy:
