@@ -10,7 +10,7 @@ from proa.compat.mindspore import _jit, _loss_scale_managers, _seed, amp, common
 from proa.compat.mindspore._gradients import get_grad, grad, jvp, value_and_grad, vjp
 from proa.compat.mindspore._jit import *
 from proa.compat.mindspore._loss_scale_managers import *
-from proa.compat.mindspore._parameter import Parameter, ParameterTuple
+from proa.compat.mindspore._parameter import *
 from proa.compat.mindspore._seed import *
 from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.amp import build_train_network

@@ -22,7 +22,7 @@ from proa._core.primitives.movement import reshaped
 from proa._core.primitives.reduction import sum_
 from proa._core.recorder import state
 from proa._core.tensor import Tensor as Core
-from proa._core.tensor import filled, scalar, wrap, zeros_like
+from proa._core.tensor import scalar, wrap, zeros_like
 from proa._core.value import Value
 from proa._core.views import alias
 from proa._ir import dtypes
@@ -64,6 +64,11 @@ def _fitted(gradient: Any, spec: Spec) -> Core:
     return expanded(reshaped(core, ()), spec.shape)
 
 
+def _follows_frozen(weight: Parameter) -> bool:
+    """In graph mode, a weight that is asked for gets its gradient whatever `requires_grad` says."""
+    return context._state.mode == context.GRAPH_MODE and weight._leaf.dtype.is_float
+
+
 class Run:
     """One call of a function, on the tape for `weights` and for the arguments at `positions`."""
 
@@ -81,8 +86,7 @@ class Run:
             args = list(args)
             for position in positions:
                 args[position] = self.inputs[position] = mapped(self._tracked, args[position])
-        is_graph = context._state.mode == context.GRAPH_MODE  # which pays no heed to `requires_grad` here
-        cores = [weight._leaf for weight in weights if weight.requires_grad or is_graph]
+        cores = [weight._leaf for weight in weights if weight.requires_grad or _follows_frozen(weight)]
         before = [(core, core._node, core.stop_gradient) for core in cores] if depth else ()
         try:
             local.depth, state.grad_enabled = depth + 1, True
@@ -127,11 +131,11 @@ class Run:
             if core.stop_gradient or core._node is None:
                 return []
             spec = core._value.spec
-            if sens is None:
-                return [(core._node, wrap(Value(spec, 1.0)))]
+            if sens is None or type(sens) is float:
+                return [(core._node, wrap(Value(spec, 1.0 if sens is None else sens)))]
             if isinstance(sens, tuple | list) and len(sens) == 1:
                 sens = sens[0]
-            return [(core._node, filled(spec, sens) if type(sens) is float else _fitted(sens, spec))]
+            return [(core._node, _fitted(sens, spec))]
         if isinstance(output, dict):
             output, sens = list(output.values()), list(sens.values()) if isinstance(sens, dict) else sens
         if not isinstance(output, tuple | list):
@@ -202,7 +206,7 @@ class SharedRun:
     def __init__(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], state: Sequence[Parameter]) -> None:
         self.state, self.positions = state, [i for i, arg in enumerate(args) if type(arg) is Tensor]
         self.given = self._identity(args, kwargs)
-        self.run = Run(function, args, kwargs, self.positions, [each for each in state if each.requires_grad])
+        self.run = Run(function, args, kwargs, self.positions, state)
         self.values = [each._leaf._value for each in state]
 
     @staticmethod
@@ -219,7 +223,7 @@ class SharedRun:
             is_same
             and self.values == [each._leaf._value for each in self.state]
             and all(i in self.positions or not flattened(args[i]) for i in positions)
-            and {id(each) for each in self.run.weights}.issuperset([id(each) for each in weights if each.requires_grad])
+            and {id(each) for each in self.run.weights}.issuperset(map(id, weights))
         )
 
 

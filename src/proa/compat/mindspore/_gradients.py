@@ -79,7 +79,7 @@ def value_and_grad(
 ) -> Function:  # fmt: skip
     """A function that gives `fn`'s result, and its gradients for the inputs at `grad_position` and for `weights`.
 
-    With `has_aux` only the first result is differentiated. With `return_ids` each gradient follows its position or name.
+    With `has_aux` only the first result counts. With `return_ids` each gradient follows its position or name.
     """
     if grad_position is None and weights is None:
         raise ValueError("grad: grad_position and weights cannot both be None.")

@@ -19,7 +19,7 @@ from proa._core.primitives.elementwise import astype
 from proa._core.primitives.movement import concat, reshaped
 from proa._core.recorder import peek
 from proa._core.tensor import Tensor as Core
-from proa._core.tensor import from_array, read, scalar, wrap
+from proa._core.tensor import from_array, scalar, wrap
 from proa._ir import dtypes
 from proa._ir.dtypes import DType
 from proa.compat.mindspore import context
@@ -130,7 +130,7 @@ class Tensor:
 
     def asnumpy(self) -> np.ndarray:
         """A copy of the elements."""
-        return read(self._tensor)
+        return peek(self._tensor._value).copy()
 
     numpy = asnumpy
 
@@ -159,7 +159,9 @@ class Tensor:
 
     def _write(self, new: Core) -> None:
         """Take new contents. Views share the write only where they do in the original."""
-        if context._state.mode == context.PYNATIVE_MODE and _release.of("mindspore") >= (2, 2):
+        link = self._tensor._link
+        shares = _release.of("mindspore") >= (2, 2) or (link is not None and link.restride is not None)
+        if shares and context._state.mode == context.PYNATIVE_MODE:
             views.update("assignment", self._tensor, views.alias(new))
         else:
             self._tensor = views.alias(new)

@@ -27,7 +27,8 @@ _LOW_OPS = "Conv2D Conv3D Conv2DTranspose Conv3DTranspose Conv2DBackpropInput Ma
 
 def get_white_list() -> list[type]:
     """The cells and operators that O1 computes in low precision."""
-    return [vars(module)[name] for module, names in ((nn, _LOW_CELLS), (ops, _LOW_OPS)) for name in names.split() if name in vars(module)]  # fmt: skip
+    found = [vars(nn).get(name) for name in _LOW_CELLS.split()] + [vars(ops).get(name) for name in _LOW_OPS.split()]
+    return list(filter(None, found))
 
 
 def get_black_list() -> list[type]:

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from proa import _release
 from proa._core.primitives.elementwise import astype
 from proa._ir.dtypes import DType
 from proa.compat.mindspore import context
@@ -55,6 +56,8 @@ class Cell(Members):
     requires_grad = False
     phase = "train"
     _is_plain = False  # whether a call is no more than `construct`, which the first call finds out
+    _is_simple = False  # the same, but for keeping its run
+    _runs_once = False  # whether it is known not to call a network besides taking its gradient
     _has_usual_call = True  # so that a container may go straight to `construct`
     _was_called = False
     _float_type: DType | None = None
@@ -69,6 +72,7 @@ class Cell(Members):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls._has_usual_call = cls.__call__ is Cell.__call__
+        cls._runs_once = getattr(cls.construct, "__module__", "").startswith("proa.")
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         self._auto_prefix = auto_prefix
@@ -76,7 +80,7 @@ class Cell(Members):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, GradOperation):
-            vars(self).update(_owns_gradient=True, _is_plain=False)
+            self._change(_owns_gradient=True)
         super().__setattr__(name, value)
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
@@ -86,18 +90,20 @@ class Cell(Members):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._is_plain:
             return self.construct(*args, **kwargs)
-        if not self._was_called:
-            self.check_names_and_refresh_name()
-            self._was_called = True
         if self._shares_forward and not local.depth:
             # Outside training, keeping a run changes no result, so it is kept only while gradients do follow.
             keeps, self._expects_gradient, self._shared_run = self.training or self._expects_gradient, False, None
             if keeps:
-                shared = self._shared_run = SharedRun(self._call, args, kwargs, self._lists()[1])
+                shared = self._shared_run = SharedRun(self, args, kwargs, self._lists()[1])
                 return shared.run.value()
-        extras = self._hooks, self._float_type, self._output_type, self._owns_gradient, self._shares_forward
+        if self._is_simple:
+            return self.construct(*args, **kwargs)
+        if not self._was_called:
+            self.check_names_and_refresh_name()
+            self._was_called = True
+        extras = self._hooks, self._float_type, self._output_type, self._owns_gradient and not self._runs_once
         if not any(extras) and not hasattr(self, "bprop"):
-            self._is_plain = True
+            self._is_simple, self._is_plain = True, not self._shares_forward
         return self._call(*args, **kwargs)
 
     def _take_shared_run(self) -> SharedRun | None:
@@ -129,7 +135,11 @@ class Cell(Members):
         def rule(given: Any) -> Any:
             grads = tuple(flattened(given))
             for hook in list(self._hooks.get(kind, {}).values()):
-                changed = hook(self, grads, *douts[-1:]) if kind == "backward" else hook(self, grads)
+                given = (grads, *douts[-1:]) if kind == "backward" else (grads,)
+                if _release.of("mindspore") < (2, 4):  # which passes a name, and the outputs' gradients first
+                    changed = hook(f"{self.cls_name}({id(self)})", *given[::-1])
+                else:
+                    changed = hook(self, *given)
                 grads = grads if changed is None else tuple(flattened(changed))
             douts.extend([grads] if kind == "backward_pre" else [])
             return grads
@@ -169,7 +179,7 @@ class Cell(Members):
         return not (self._shares_forward or self._owns_gradient)
 
     def _change(self, **settings: Any) -> Self:
-        vars(self).update(settings, _is_plain=False)
+        vars(self).update(settings, _is_plain=False, _is_simple=False)
         return self
 
     def set_train(self, mode: bool = True) -> Self:

@@ -37,10 +37,8 @@ def _clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = Non
         raise ValueError("clip_by_value: give clip_value_min, clip_value_max or both.")
     if isinstance(x, tuple | list):
         return [_clip_by_value(each, clip_value_min, clip_value_max) for each in x]
-    for limit, is_beyond in ((clip_value_min, BINARY["lt"]), (clip_value_max, BINARY["gt"])):
-        if limit is not None:
-            bound = as_core(limit, x.dtype)
-            x = e.where(is_beyond(x, bound), bound, x)
+    for limit, nearer in ((clip_value_min, e.maximum), (clip_value_max, e.minimum)):
+        x = x if limit is None else nearer(x, as_core(limit, x.dtype))
     return x
 
 

@@ -8,6 +8,7 @@ from proa._core.primitive import composite_many
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.movement import reshaped
 from proa._core.primitives.normalization import log_softmax as _log_softmax
+from proa._core.primitives.normalization import logsumexp
 from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import wrap
@@ -27,7 +28,10 @@ def _soft_cross_entropy(logits: Core, labels: Core) -> list[Core]:
         )
     logs = _log_softmax(e.widened(logits), axis=1)
     target = e.astype(labels, logs.dtype)
-    loss = -reshaped(sum_(e.masked(target != 0, target * logs), axes=(1,)), logits.shape[:1])
+    # The original's gradient is softmax - labels even where they do not sum to 1. This term, of value 0, makes it so.
+    rest = (1 - sum_(target, axes=(1,))) * logsumexp(e.widened(logits), axes=(1,))
+    loss = (rest - wrap(rest._value)) - sum_(e.masked(target != 0, target * logs), axes=(1,))
+    loss = reshaped(loss, logits.shape[:1])
     return [e.astype(each, logits.dtype) for each in (loss, e.exp(logs) - target)]
 
 

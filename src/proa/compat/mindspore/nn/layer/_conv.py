@@ -67,6 +67,8 @@ class _Conv(Cell):
         self.has_bias, self.weight_init, self.bias_init = has_bias, weight_init, bias_init
         self.format = self.data_format = data_format or self._format
         shape, order = self._weight_layout(self.out_channels, self.in_channels // group)
+        if rank == 1 and isinstance(weight_init, Tensor) and weight_init.ndim == 3:
+            weight_init = weight_init.expand_dims(2)
         weight_and_bias(self, shape, order, out_channels if has_bias else None, (weight_init, bias_init), dtype)
 
     def _weight_layout(self, outputs: int, inputs: int) -> tuple[Shape, Shape | None]:

@@ -12,6 +12,7 @@ from proa._core.primitives.movement import positions, reshaped
 from proa._core.primitives.normalization import log_softmax
 from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor as Core
+from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn.loss._base import LossBase
@@ -33,7 +34,7 @@ def _cross_entropy(x: Core, label: Core, weight: Core | None = None, *, options:
         target = astype(label, wide.dtype) * (1 - smoothing) + smoothing / x.shape[axis]
         loss = -sum_(log_softmax(wide, axis=axis) * target * weights, axes=(axis,))
         return astype(reduced(name, loss.squeeze(axis), reduction), x.dtype)
-    index = _aligned(name, x, label, axis)
+    index = _aligned(name, x, astype(label, dtypes.int64), axis)
     counts, loss = index != ignore, softmax_cross_entropy(x, index, axis=axis)
     share = astype(counts, loss.dtype)
     if weight is not None:
@@ -46,6 +47,12 @@ def _cross_entropy(x: Core, label: Core, weight: Core | None = None, *, options:
     return astype(total(loss) / total(share) if reduction == "mean" else reduced(name, loss, reduction), x.dtype)
 
 
+def _checked(what: str, label: Core, classes: int, ignore: int | None = None) -> Core:
+    """`checked`, which would spend an op on widening the usual int32 labels even when they are known to fit."""
+    bounds = getattr(label._value.data, "bounds", None)
+    return label if bounds and bounds[0] >= 0 and bounds[1] < classes else checked(what, label, classes, ignore=ignore)
+
+
 def cross_entropy(
     input: Core, target: Core, weight: Core | None = None, ignore_index: int = -100, reduction: str = "mean",
     label_smoothing: float = 0.0,
@@ -53,7 +60,7 @@ def cross_entropy(
     """The cross-entropy of logits with their classes on axis 1, against indices or probabilities."""
     shape = input._value.spec.shape
     if not target._value.spec.dtype.is_float:
-        target = checked("cross_entropy: label", target, shape[len(shape) > 1], ignore=ignore_index)
+        target = _checked("cross_entropy: label", target, shape[len(shape) > 1], ignore_index)
     options = ignore_index, reduction, label_smoothing
     if weight is None:
         return _cross_entropy(input, target, options=options)
@@ -81,7 +88,7 @@ class CrossEntropyLoss(LossBase):
 
 
 class SoftmaxCrossEntropyWithLogits(LossBase):
-    """The cross-entropy of logits [N, C] against distributions, or if `sparse` indices. By default it is not reduced."""
+    """The cross-entropy of logits [N, C] against distributions, or if `sparse` indices. It is unreduced by default."""
 
     def __init__(self, sparse: bool = False, reduction: str | None = "none", *, is_grad: bool = False) -> None:
         super().__init__(reduction)
@@ -94,5 +101,5 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
             return self.get_loss(shell(soft_cross_entropy(logits._tensor, labels._tensor)[0]))
         if logits.ndim != 2:
             raise ShapeError(f"SoftmaxCrossEntropyWithLogits: logits must be [N, C], got {logits.shape}.")
-        index = checked("SoftmaxCrossEntropyWithLogits: label", labels._tensor, logits.shape[1])
+        index = _checked("SoftmaxCrossEntropyWithLogits: label", labels._tensor, logits.shape[1])
         return shell(_cross_entropy(logits._tensor, index, options=(-1, self.reduction, 0.0)))

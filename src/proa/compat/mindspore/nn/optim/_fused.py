@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +15,7 @@ from proa._core.recorder import state
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import scalar
 from proa._core.value import Value
+from proa._core.views import write
 from proa._ir import dtypes
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
@@ -23,6 +26,7 @@ from proa.optimizer._step import Formula, _updated
 
 Rule = Callable[..., Sequence[Core]]
 
+_spec_of = operator.attrgetter("spec")
 _SUCCESS = scalar(True, dtypes.bool_)
 
 
@@ -69,10 +73,11 @@ class Fused(Optimizer):
         rates = self.learning_rate if self.is_group_lr else [self.learning_rate] * count
         constants: dict[tuple[str, float], Tensor] = {}
         sources: dict[int, Any] = {}
+        precision = functools.reduce(dtypes.promote, [each._leaf.dtype for each in self.parameters], dtypes.float32)
 
         def place(name: str, source: Any) -> int:
             if not isinstance(source, Tensor | Cell):
-                source = constants.setdefault((name, source), shell(scalar(source, dtypes.float64)))
+                source = constants.setdefault((name, source), shell(scalar(source, precision)))
             sources.setdefault(id(source), source)
             return list(sources).index(id(source))
 
@@ -84,7 +89,8 @@ class Fused(Optimizer):
             own = {"penalty" if self._adds_decay else "decay": place("decay", decay)} if is_decayed else {}
             places.append({"lr": place("lr", rate), **shared, **own})
         has_schedule = any(isinstance(source, Cell) for source in sources.values())
-        counts = has_schedule or self._counts_steps or _release.of("mindspore") >= (2, 1)
+        counts = has_schedule or self._counts_steps
+        self._only_tallies = not counts and _release.of("mindspore") >= (2, 1)
         written = [each for row in zip(self.parameters, *slots) for each in row]
         written += [power for power, _ in powers.values()] + [self.global_step] * counts
         prepared = Prepared()
@@ -93,7 +99,7 @@ class Fused(Optimizer):
         return prepared
 
     def _traced(self, places: list[dict[str, int]], values: list[Value], is_guarded: bool) -> Call:
-        (rule, slots, _, attrs, powers), count = self._plan, len(places)
+        (_, slots, _, _, powers), count = self._plan, len(places)
         width, written = 1 + len(slots), len(self._prepared.state)  # type: ignore[union-attr]
 
         def step(*inputs: Core) -> list[Core]:
@@ -134,11 +140,19 @@ class Fused(Optimizer):
         sources, has_schedule, places, calls = self._bound
         if len(values) != len(places):
             raise ValueError(f"{self.cls_name}: got {len(values)} gradients for {len(places)} parameters.")
-        values += [core._value for core in prepared.state]
-        values += [each._tensor._value for each in (self._now(sources) if has_schedule else sources)]
+        if self._only_tallies:  # No result depends on the count, so it stays out of the plan where it can.
+            counter = self.global_step._leaf
+            if skip is None and type(counter._value.data) is int:
+                write(counter, Value(counter._value.spec, counter._value.data + 1))
+            else:
+                write(counter, commit(counter, counter + 1 if skip is None else where(skip, counter, counter + 1))._value)
+        for core in prepared.state:
+            values.append(core._value)
+        for each in self._now(sources) if has_schedule else sources:
+            values.append(each._tensor._value)
         if skip is not None:
             values.append(skip._value)
-        specs = tuple([value.spec for value in values])
+        specs = tuple(map(_spec_of, values))
         if (call := calls.get(specs)) is None:
             call = calls[specs] = self._traced(places, values, skip is not None)
         recorder = state.recorder

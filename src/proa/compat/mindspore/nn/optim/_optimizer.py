@@ -27,8 +27,10 @@ def opt_init_args_register(fn: Any) -> Any:
 
 
 def centralized(grad: Core) -> Core:
-    """`grad` less its mean over all axes but the first."""
-    return grad - grad.mean(list(range(1, grad.ndim)), keepdim=True) if grad.ndim > 1 else grad
+    """`grad` less its mean over all axes but the first; as in the original, only if axis 1 is a multiple of 16."""
+    if grad.ndim < 2 or grad.shape[1] % 16:
+        return grad
+    return grad - grad.mean(list(range(1, grad.ndim)), keepdim=True)
 
 
 class Optimizer(Cell):
@@ -49,7 +51,7 @@ class Optimizer(Cell):
             raise ValueError(f"{self.cls_name}: loss_scale must be positive, got {loss_scale}.")
         self.loss_scale, self.need_scale = float(loss_scale), loss_scale != 1
         self.reciprocal_scale = Tensor(1 / loss_scale)
-        self.global_step = Parameter(Tensor([0], dtypes.int32), "global_step")
+        self.global_step = Parameter(ops.zeros(1, dtypes.int32), "global_step")
         self.global_step_increase_tensor = Tensor([1], dtypes.int32)
         self.is_group = isinstance(given[0], dict)
         rows = self._grouped(given, learning_rate, weight_decay) if self.is_group else self._plain(given, weight_decay)

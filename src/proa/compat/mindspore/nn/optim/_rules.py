@@ -73,7 +73,8 @@ def rmsprop(
     lr: Tensor, decay_rate: Tensor, momentum: Tensor, epsilon: Tensor,
 ) -> State:  # fmt: skip
     numbers = {"lr": lr, "rho": decay_rate, "epsilon": epsilon, "momentum": momentum}
-    param, velocity, square, centre = core.rmsprop(param, grad, velocity, square, *(mean or [grad]), **numbers, centered=bool(mean))  # fmt: skip
+    slots = velocity, square, mean[0] if mean else grad
+    param, velocity, square, centre = core.rmsprop(param, grad, *slots, **numbers, centered=bool(mean))
     return (param, square, velocity, centre)[: 3 + len(mean)]
 
 
