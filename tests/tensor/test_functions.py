@@ -14,6 +14,8 @@ UNIT = rng.uniform(0.1, 0.9, (3, 4))
 INTS = np.array([[1, 5, 5, -2], [7, 2, 7, 3], [0, -9, 4, 4]])
 ODD = np.array([np.nan, np.inf, -np.inf, -0.0, 0.0, 1.0, -1.0, 1e-20, 1e200, -710.0])
 ROWS, PICKS = np.array([2, 0, 2]), np.array([[3, 0], [1, 1], [-1, 2]])
+GAPS = np.where(INTS == 7, np.nan, M)
+FOLDS = {"add": sum, "mul": math.prod, "mean": np.mean, "amax": max, "amin": min}
 T = p.to_tensor
 
 
@@ -21,6 +23,24 @@ def updated(x, index, value, add=False):
     x = x.copy()
     np.add.at(x, index, value) if add else x.__setitem__(index, value)
     return x
+
+
+def put(x, values, fold, include_self):
+    x = x.copy()
+    for at, picks in enumerate(PICKS):
+        for column in set(picks):
+            x[at, column] = fold([x[at, column]] * include_self + list(values[at, picks == column]))
+    return x
+
+
+def digamma(x):
+    far = x + 1000
+    return np.log(far) - 1 / (2 * far) - 1 / (12 * far**2) - (1 / (x[..., None] + np.arange(1000))).sum(-1)
+
+
+def bessel_1(x):
+    turn = np.cos(np.arange(256) * np.pi / 128)
+    return (np.exp(x[..., None] * turn) * turn).mean(-1)
 
 
 def case(name, reference, *arrays, args=(), **kwargs):
@@ -158,6 +178,70 @@ CASES = [
     row("eye", lambda: p.eye(2, 3), lambda: np.eye(2, 3, dtype="float32")),
     row("full", lambda: p.full([T(2), 1], T([3])), lambda: np.full((2, 1), 3, "float32")),
     case("ones_like", np.ones_like, INTS),
+    row("arange", lambda: p.arange(1, 1.3, 0.1), lambda: np.array([1, 1.1, 1.2], "float32")),
+    row("add_n", lambda x, y: p.add_n([x, y]), np.add, V[:1], np.array(2.0)),
+    row("bincount", p.bincount, np.bincount, ROWS, ROWS),
+    row("median", lambda x: p.median(x, 0, mode="min")[1], lambda x: np.array(1), np.array([1, np.nan, 2, np.nan])),
+    case("lgamma", np.vectorize(math.lgamma), M * 9),
+    case("multigammaln", np.vectorize(lambda x: math.lgamma(x) + math.lgamma(x - 0.5) + math.log(math.pi) / 2),
+         UNIT + 1, p=2),
+    case("digamma", digamma, UNIT * 30),
+    row("digamma", lambda x: x.digamma(), lambda x: digamma(1 - x) - np.pi / np.tan(np.pi * x), -7 * UNIT),
+    row("polygamma", lambda x: x.polygamma(1) + (1 - x).polygamma(1), lambda x: (np.pi / np.sin(np.pi * x)) ** 2, M),
+    row("erfinv", lambda x: x.erf().erfinv(), lambda x: x, UNIT * 4 - 2),
+    row("gammainc", lambda x: p.gammainc(T(0.5), x), lambda x: np.vectorize(math.erf)(x**0.5), UNIT * 4),
+    row("gammaincc", lambda x: p.gammaincc(T(2.0), x), lambda x: (1 + x) * np.exp(-x), UNIT * 40),
+    case("i0", np.i0, M * 15),
+    case("i0e", lambda x: np.i0(x) * np.exp(-abs(x)), M * 15),
+    case("i1", bessel_1, M * 15),
+    case("i1e", lambda x: bessel_1(x) * np.exp(-abs(x)), M * 15),
+    case("sinc", np.sinc, np.array([0, 1e-3, 0.3, -2.5])),
+    case("stanh", lambda x: 2 * np.tanh(3 * x), M, scale_a=3, scale_b=2),
+    *(case(name, getattr(np, name), ODD[1:]) for name in ("signbit", "isposinf", "isneginf")),
+    *(case(name, getattr(np, name), INTS, INTS[0] - 1) for name in ("gcd", "lcm", "isin")),
+    case("nextafter", np.nextafter, ODD[:, None], ODD),
+    case("heaviside", np.heaviside, M, V),
+    row("ldexp", p.ldexp, np.ldexp, M, INTS),
+    row("frexp", lambda x: p.stack(x.frexp()), lambda x: np.stack(np.frexp(x)), np.append(ODD, [5e-324, 1.7e308, 8])),
+    case("bitwise_right_shift", lambda x, y: (x.view("u8") >> y.view("u8")).view("i8"),
+         INTS, abs(INTS[2]), is_arithmetic=False),
+    *(case("quantile", lambda x, how=how: np.quantile(x, [0.3, 1], (0, 2), method=how), X, args=([0.3, 1], [0, 2]),
+           interpolation=how) for how in ("linear", "lower", "higher", "midpoint", "nearest")),
+    case("quantile", lambda x: np.quantile(x, 0.4, 1), GAPS, args=(0.4, 1)),
+    case("nanquantile", lambda x: np.nanquantile(x, 0.4, 1, keepdims=True), GAPS, args=(0.4, 1, True)),
+    case("nanmedian", lambda x: np.nanmedian(x, 0), GAPS, axis=0),
+    row("mode", lambda x: p.stack(x.mode()), lambda x: np.array([[5, 7, 4], [2, 2, 3]]), INTS),
+    case("histogram", lambda x: np.histogram(x, 5)[0], X, bins=5),
+    case("histogram", lambda x: np.histogram(x, 4, (0, 8))[0], INTS, args=(4, 0, 8)),
+    row("histogramdd", lambda: p.histogramdd(T(N), 2, density=True)[0], lambda: np.histogramdd(N, 2, density=True)[0]),
+    row("trapezoid", p.trapezoid, lambda y, x: ((y[:, 1:] + y[:, :-1]) * np.diff(x)).sum(1) / 2, M, V),
+    row("reduce_as", lambda x: x.reduce_as(T(M[:1])), lambda x: x.sum((0, 1))[None], X),
+    *(row(f"put_along_axis {how}", lambda x, v, how=how, own=own: x.put_along_axis(T(PICKS), v, 1, how, own, False),
+          lambda x, v, how=how, own=own: put(x, v, FOLDS[how], own), M, UNIT[:, :2])
+      for how in FOLDS for own in (True, False)),
+    row("gather", lambda x: x.gather(dim=1, index=T(PICKS)), lambda x: np.take_along_axis(x, PICKS, 1), M),
+    row("index_select", lambda x: x.index_select(1, index=T(ROWS)), lambda x: x[:, ROWS], M),
+    row("scatter", lambda x, v: x.scatter(1, T(PICKS), src=v, reduce="add"),
+        lambda x, v: put(x, v, sum, True), M, M[:, :2]),
+    case("slice_scatter", lambda x, v: updated(x, np.s_[:, ::2], v), M, V[:2], args=([1], [0], [4], [2])),
+    case("select_scatter", lambda x, v: updated(x, 1, v), M, V, args=(0, 1)),
+    case("diagonal_scatter", lambda x, v: updated(x, ([0, 1, 2], [1, 2, 3]), v), M, V[:3], offset=1),
+    case("masked_scatter", lambda x, m, v: updated(x, m, v[:3]), M, np.eye(3, 4, 1, bool), V),
+    row("multiplex", lambda x, y: p.multiplex([x, y], T([1, 0])), lambda x, y: np.stack([y[0], x[1]]), X, Y),
+    case("shard_index", lambda x: np.where(x >= 5, x - 5, -1), abs(INTS), args=(10, 2, 1)),
+    case("unfold", lambda x: np.lib.stride_tricks.sliding_window_view(x, 2, 1), X, args=(1, 2, 1)),
+    row("as_strided", lambda x: x[1].as_strided([2, 2], [1, 5], 8), lambda x: x.ravel()[[[1, 6], [2, 7]]], M),
+    *(row(n, lambda x, y, n=n: getattr(p, n)([x, y]), lambda x, y, n=n: getattr(np, n)([x, y]), V, V * 2)
+      for n in ("dstack", "column_stack")),
+    row("tensor_split", lambda x: x.tensor_split(3, 1)[1], lambda x: np.array_split(x, 3, 1)[1], N),
+    case("crop", lambda x: x[1:, 1:3], M, args=([-1, 2], [1, 1])),
+    case("narrow", lambda x: x[:, 1:3], M, args=(1, -3, 2)),
+    row("block_diag", lambda x: p.block_diag([x, x[0]]), lambda x: np.block([[x, x * 0], [x[0] * 0, x[0]]]), M),
+    case("combinations", lambda x: x[np.transpose(np.triu_indices(4, 1))], V),
+    row("tril_indices", lambda: p.tril_indices(2, 3, 1), lambda: np.array([[0, 0, 1, 1, 1], [0, 1, 0, 1, 2]])),
+    row("range", lambda: p.range(1, 7, 3), lambda: np.array([1, 4, 7], "float32")),
+    row("kaiser_window", lambda: p.kaiser_window(5, dtype="float64"), lambda: np.kaiser(6, 12)[:5]),
+    row("blackman_window", lambda: p.blackman_window(5, False, dtype="float64"), lambda: np.blackman(5)),
 ]  # fmt: skip
 IDS = [name for name, *_ in CASES]
 
@@ -262,9 +346,12 @@ BAD = [
     (lambda x: x @ x, ValueError, "matmul: .*4 columns"),
     (lambda x: x.gather(T([2])), IndexError, r"gather: index 2 .*\[-2, 2\)"),
     (lambda x: x.gather_nd(T([[0, 1]]) * 3).numpy(), IndexError, r"gather_nd: index 3 .*\[-3, 3\)"),
+    (lambda x: x.quantile(1.5), ValueError, "quantile: q"),
+    (lambda x: x.as_strided([5], [6]), IndexError, "as_strided: elements 0 to 24"),
+    (lambda x: x.masked_scatter(x == x, x[0]).numpy(), IndexError, "masked_scatter: .*12"),
+    (lambda x: p.poisson(-x.abs()).numpy(), IndexError, "poisson: .*negative"),
     (lambda x: x.topk(5), ValueError, "topk: k=5"),
     (lambda x: p.einsum("abc,abc", x, x.T), ValueError, "einsum: sizes for 'a'"),
-    (lambda x: x.norm(2, [1, 2]), NotImplementedError, "p=2"),
     (lambda x: x.max(dim=1), TypeError, "dim"),
     (lambda x: p.exp(x.numpy()), TypeError, "exp: expected a Tensor, got ndarray"),
     (lambda x: p.zeros([2.5]), TypeError, "zeros: expected integers"),

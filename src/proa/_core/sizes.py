@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from proa._core.checks import check_axis
 from proa._ir.spec import Shape
 
@@ -14,7 +16,7 @@ _entry = list.__getitem__
 
 
 class Size(list[int]):
-    """A shape: a list that also equals, and joins with, a tuple. It prints and pickles as a plain list."""
+    """A shape: a list that also equals, and joins with, a tuple. It prints as a list."""
 
     __slots__ = ()
 
@@ -38,8 +40,14 @@ class Size(list[int]):
         # Lists are left to themselves, or `sizes += x.shape` would no longer change `sizes` in place.
         return Size([*other, *self]) if isinstance(other, tuple) else NotImplemented
 
+    def __copy__(self) -> Size:
+        return Size(self)
+
+    def __deepcopy__(self, memo: Any) -> Size:
+        return Size(self)
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return list, (list(self),)
+        return tuple, (list(self),)  # which, unlike `list`, every reader of saved files allows
 
 
 class Count(int):
@@ -50,8 +58,11 @@ class Count(int):
     def __call__(self, dim: int | None = None) -> Any:
         return Size(self._shape) if dim is None else self._shape[check_axis("size", dim, len(self._shape))]
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return int, (int(self),)
+    def __deepcopy__(self, memo: Any) -> Count:
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.int64(self).__reduce_ex__(protocol)
 
 
 @functools.lru_cache(1024)

@@ -139,7 +139,9 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) ->
     if all(isinstance(value, int) for value in (start, end, step)):
         size, wide, default = len(range(start, end, step)), dtypes.int64, dtypes.int64
     else:
-        size, wide, default = max(math.ceil((end - start) / step), 0), dtypes.float64, None
+        # As in Paddle, rounding in the result's dtype decides whether a last number close to `end` is there.
+        rounded = np.float32 if dtype_or(dtype) is dtypes.float32 and 1e-30 < abs(step) < 1e30 else float
+        size, wide, default = max(math.ceil((rounded(end) - rounded(start)) / rounded(step)), 0), dtypes.float64, None
     return _arange(scalar(start, wide), scalar(step, wide), size=size, dtype=dtype_or(dtype, default))
 
 

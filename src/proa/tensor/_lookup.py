@@ -217,5 +217,7 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Te
         raise ShapeError(f"bincount: expected a vector and weights of its shape, got shape {x.shape} for x.")
     size = max(int(peek(x._value).max(initial=0)) + bool(x.size), number(minlength))
     parts = filled(Spec(x.shape, dtypes.int64), 1) if weights is None else weights
+    if weights is not None and not weights.dtype.is_float:
+        parts = astype(weights, dtypes.float64)
     totals = filled(Spec((size,), parts.dtype), 0)
     return lookup.scatter(totals, checked("bincount: value", x, size), parts, axis=0, add=True)

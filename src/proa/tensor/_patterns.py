@@ -28,11 +28,8 @@ def range(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> 
     start, end, step = map(number, (0, start, step) if end is None else (start, end, step))
     if step == 0:
         raise ValueError(f"range: cannot count from {start} to {end} in steps of 0.")
-    return astype(
-        arange(int((end - start) // step if isinstance(step, int) else (end - start) / step) + 1, dtype=float64) * step
-        + start,
-        dtype_or(dtype),
-    )
+    count = int((end - start) / step) + 1
+    return astype(arange(count, dtype=float64) * step + start, dtype_or(dtype))
 
 
 def _triangle(name: str, row: Any, col: Any, offset: int, dtype: Any) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.checks import check_axis
+from proa._core.checks import check_axis, check_same_dtype
 from proa._core.indexing import assigned, expanded
 from proa._core.operands import as_tensor
 from proa._core.primitive import composite
@@ -148,10 +148,9 @@ def fill_diagonal_tensor(x: Tensor, y: Tensor, offset: int = 0, dim1: int = 0, d
 @public
 def masked_scatter(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     """`x` with the elements of `value`, in turn, where `mask` holds."""
-    if mask.dtype is not dtypes.bool_ or value.dtype is not x.dtype:
-        raise DTypeError(
-            f"masked_scatter: expected a bool mask and {x.dtype.name} values, got {mask.dtype.name} and {value.dtype.name}."
-        )
+    check_same_dtype("masked_scatter", x._value.spec, value._value.spec)
+    if mask.dtype is not dtypes.bool_:
+        raise DTypeError(f"masked_scatter: the mask must be bool, got {mask._value.spec}.")
     mask = expanded(mask, x._value.spec.shape)
     turns = reshaped(mask.cumsum() - 1, x.shape)
     require("masked_scatter: the count of places left without a value,", ~mask | (turns < value.size))

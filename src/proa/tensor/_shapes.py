@@ -26,9 +26,10 @@ from proa.tensor._arguments import Axes, Ints, ints, public, spreading
 from proa.tensor._creation import bits_as
 
 __all__ = [
-    "shape", "numel", "rank", "is_empty", "reshape", "view", "view_as", "flatten", "unflatten", "squeeze", "unsqueeze", "permute",
-    "transpose", "swapaxes", "t", "moveaxis", "expand", "broadcast_to", "expand_as", "broadcast_shape",
-    "broadcast_tensors", "strided_slice", "slice", "unbind", "diagonal", "diag_embed", "diag", "diagflat",
+    "shape", "numel", "rank", "is_empty", "reshape", "view", "view_as", "flatten", "unflatten", "squeeze",
+    "unsqueeze", "permute", "transpose", "swapaxes", "t", "moveaxis", "expand", "broadcast_to", "expand_as",
+    "broadcast_shape", "broadcast_tensors", "strided_slice", "slice", "unbind", "diagonal", "diag_embed",
+    "diag", "diagflat",
 ]  # fmt: skip
 
 

@@ -88,7 +88,8 @@ def median(x: Tensor, axis: int | None = None, keepdim: bool = False, mode: str 
     size, order = line.shape[index], argsort(line, index)
     if not size:
         raise ShapeError(f"median: shape {x.shape} holds no elements to choose from.")
-    last, *middle = (take_slice(order, {index: range(at, at + 1)}) for at in (size - 1, (size - 1) // 2, size // 2))
+    middle = [take_slice(order, {index: range(at, at + 1)}) for at in ((size - 1) // 2, size // 2)]
+    last = line.argmax(index, keepdim=True)  # which finds the first NaN
     largest = take_along(line, last, index)
     places = [where(largest != largest, last, place) for place in middle]
     values, upper = (take_along(line, place, index) for place in places)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import importlib
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -27,6 +28,12 @@ _ANSWERS = {
 }  # fmt: skip
 
 
+class Kind(enum.Enum):
+    """What `Tensor.type` gives."""
+
+    DENSE_TENSOR = LOD_TENSOR = 7
+
+
 def _converter(name: str, dtype: str) -> Function:
     return named(name, f"`astype('{dtype}')`.", lambda self: astype(self, as_dtype(dtype)))
 
@@ -48,6 +55,7 @@ class Members:
     device = "cpu"
     is_cuda = False
     layout = "NCHW"
+    type = Kind.DENSE_TENSOR
     new_zeros, new_ones, new_empty = map(_filled_with, ("new_zeros", "new_ones", "new_empty"), (0, 1, 0))
 
     def new_full(self: Any, size: Ints, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
@@ -92,6 +100,16 @@ class Members:
     def apply_(self: Any, func: Callable[[Tensor], Tensor]) -> Tensor:
         """Store `func` of this tensor in it."""
         return views.update("apply_", self, func(views.alias(self)))
+
+    def to_dense(self: Any) -> Tensor:
+        """This tensor, which is dense already."""
+        return self
+
+    def _to(self: Any, device: Any = None, dtype: Any = None, blocking: Any = None) -> Tensor:
+        return self.to(device=device, dtype=dtype)
+
+    def _copy_to(self: Any, place: Any, blocking: bool = True) -> Tensor:
+        return _creation.to_tensor(self, place=place, stop_gradient=self.stop_gradient)
 
     def _numel(self: Any) -> int:
         return self._value.spec.size

@@ -11,26 +11,43 @@ from proa._core.primitives.elementwise import astype
 from proa._core.sizes import Size
 from proa._core.tensor import Tensor
 from proa._ir import dtypes
-from proa.tensor import _binary, _elementwise, _joining, _lookup, _shapes
+from proa.tensor import _binary, _complex, _elementwise, _joining, _lookup, _products, _shapes
 from proa.tensor._arguments import Function, creating, dtype_or, named, public
 from proa.tensor._creation import converted, to_tensor
 from proa.tensor._sorting import sort
 
 METHODS = [
     "eq", "ne", "lt", "le", "gt", "ge", "clamp", "true_divide", "bitwise_invert", "swapdims", "take_along_dim",
-    "argwhere", "msort", "softmax",
+    "argwhere", "msort", "softmax", "sgn", "isreal", "view_as_complex", "view_as_real",
 ]  # fmt: skip
 __all__ = [
     "eq", "ne", "lt", "le", "gt", "ge", "clamp", "true_divide", "bitwise_invert", "swapdims", "take_along_dim",
     "argwhere", "msort", "softmax", "concatenate", "as_tensor", "asarray", "from_numpy", "tolist", "Size", "half",
     "float", "double", "short", "int", "long", "BoolTensor", "ByteTensor", "CharTensor", "ShortTensor", "IntTensor",
-    "LongTensor", "HalfTensor", "BFloat16Tensor", "FloatTensor", "DoubleTensor",
+    "LongTensor", "HalfTensor", "BFloat16Tensor", "FloatTensor", "DoubleTensor", "cfloat", "cdouble", "ger", "sgn",
+    "isreal", "view_as_complex", "view_as_real",
 ]  # fmt: skip
 
 eq, ne, lt, le = _binary.equal, _binary.not_equal, _binary.less_than, _binary.less_equal
 gt, ge, true_divide = _binary.greater_than, _binary.greater_equal, _binary.divide
 clamp, bitwise_invert, concatenate = _elementwise.clip, _elementwise.bitwise_not, _joining.concat
 swapdims, take_along_dim = _shapes.swapaxes, _lookup.take_along_axis
+view_as_complex, view_as_real, ger = _complex.as_complex, _complex.as_real, _products.outer
+
+
+@public
+def sgn(x: Tensor) -> Tensor:
+    """`sign`, or of a complex number x / |x|, and 0 at 0."""
+    if not x.dtype.is_complex:
+        return _elementwise.sign(x)
+    size = x.abs()
+    return x / size.masked_fill(size == 0, 1)
+
+
+@public
+def isreal(x: Tensor) -> Tensor:
+    """Which elements have no imaginary part."""
+    return x.imag() == 0 if x.dtype.is_complex else x.new_ones(x.shape, dtype="bool")
 
 
 @public
@@ -92,3 +109,4 @@ FloatTensor, DoubleTensor = _constructor("Float", dtypes.float32), _constructor(
 
 half, float, double = dtypes.float16, dtypes.float32, dtypes.float64
 short, int, long = dtypes.int16, dtypes.int32, dtypes.int64
+cfloat, cdouble = dtypes.complex64, dtypes.complex128
