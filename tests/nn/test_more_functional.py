@@ -97,40 +97,99 @@ def unpadded(x):
 CASES = {
     "unfold": ((2, 2, 4, 3), lambda x: F.unfold(x, 2, [2, 1], [1, 0, 2, 1], [2, 1]), unfolded),
     "fold": ((1, 4, 6), lambda x: F.fold(x, [3, 4], 2), folded),
-    "unpool": ((1, 2, 2), lambda x: F.max_unpool1d(x, T([[[1, 2], [1, 2]]]), 2), lambda x: np.pad(x, [(0, 0), (0, 0), (1, 1)])),
+    "unpool": (
+        (1, 2, 2),
+        lambda x: F.max_unpool1d(x, T([[[1, 2], [1, 2]]]), 2),
+        lambda x: np.pad(x, [(0, 0), (0, 0), (1, 1)]),
+    ),
     "shift": ((3, 4, 1, 2), lambda x: F.temporal_shift(x, 3), shifted),
     "lp": ((1, 2, 6), lambda x: F.lp_pool1d(x, 2, 3), lambda x: np.linalg.norm(x.reshape(1, 2, 2, 3), axis=3)),
-    "fractional": ((1, 1, 1, 7), lambda x: F.fractional_max_pool2d(x, [1, 5], random_u=0.3),
-                   lambda x: np.maximum.reduceat(x, [0, 1, 3, 4, 6], 3)),
-    "antialias": ((1, 1, 1, 4), lambda x: F.interpolate(x, [1, 2], mode="bilinear", antialias=True),
-                  lambda x: x @ np.array([[3, 0], [3, 1], [1, 3], [0, 3]]) / 7),
-    "area": ((1, 1, 4), lambda x: F.interpolate(x, [2], mode="area", align_corners=True), lambda x: x.reshape(1, 1, 2, 2).mean(3)),
+    "fractional": (
+        (1, 1, 1, 7),
+        lambda x: F.fractional_max_pool2d(x, [1, 5], random_u=0.3),
+        lambda x: np.maximum.reduceat(x, [0, 1, 3, 4, 6], 3),
+    ),
+    "antialias": (
+        (1, 1, 1, 4),
+        lambda x: F.interpolate(x, [1, 2], mode="bilinear", antialias=True),
+        lambda x: x @ np.array([[3, 0], [3, 1], [1, 3], [0, 3]]) / 7,
+    ),
+    "area": (
+        (1, 1, 4),
+        lambda x: F.interpolate(x, [2], mode="area", align_corners=True),
+        lambda x: x.reshape(1, 1, 2, 2).mean(3),
+    ),
     "lone": ((1, 1, 3), lambda x: F.interpolate(x, [1], mode="linear"), lambda x: x[..., 1:2]),
-    "rms": ((3, 4), lambda x: F.rms_norm(x, [4], T(NODES[0]))[0], lambda x: x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5) * NODES[0]),
+    "rms": (
+        (3, 4),
+        lambda x: F.rms_norm(x, [4], T(NODES[0]))[0],
+        lambda x: x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5) * NODES[0],
+    ),
     "swiglu": ((3, 4), F.swiglu, lambda x: x[:, :2] / (1 + np.exp(-x[:, :2])) * x[:, 2:]),
-    "ctc": ((4, 3, 3), lambda x: F.ctc_loss(x, T([[1, 1], [2, -7], [1, 2]]), T([4, 3, 1]), T([2, 1, 2]), reduction="none"),
-            lambda x: np.array([ctc(x[:, 0], [1, 1]), ctc(x[:3, 1], [2]), 0])),
-    "rnnt": ((2, 3, 3, 3), lambda x: F.rnnt_loss(x, T([[1, 2], [2, 0]]), T([3, 2]), T([2, 1]), fastemit_lambda=0),
-             lambda x: (transducer(x[0], [1, 2]) + transducer(x[1, :2], [2])) / 2),
-    "complete tree": ((3, 4), lambda x: F.hsigmoid_loss(x, T(LABELS), 4, T(NODES)),
-                      lambda x: tree(x, [[(0, 1), (2, 0)], [(0, 0), (1, 0)], [(0, 1), (2, 1)]])),
-    "custom tree": ((2, 4), lambda x: F.hsigmoid_loss(x, T([0, 1]), 4, T(NODES), None, T([[3, -1], [0, 2]]), T([[1, 1], [0, 1]])),
-                    lambda x: tree(x, [[(3, 1)], [(0, 0), (2, 1)]]) + np.array([[np.log(2)], [0]])),
-    "adaptive": ((3, 4), lambda x: F.adaptive_log_softmax_with_loss(x, T(LABELS), T(NODES[:, :3]), [[T(NODES[:, :1]), T(NODES[:1, :2])]], [2, 4])[0], clustered),
-    "dice": ((3, 4), lambda x: F.dice_loss(x + 1, T(LABELS[:, None])), lambda x: (1 - 2 * (x[range(3), LABELS] + 1) / (x.sum(1) + 5.00001)).mean()),
-    "npair": ((3, 4), lambda x: F.npair_loss(x, T(COUNTS), T(LABELS), 0.4),
-              lambda x: (0.1 * (x * x + COUNTS**2).sum() - np.trace(log_softmax(x @ COUNTS.T))) / 3),
+    "ctc": (
+        (4, 3, 3),
+        lambda x: F.ctc_loss(x, T([[1, 1], [2, -7], [1, 2]]), T([4, 3, 1]), T([2, 1, 2]), reduction="none"),
+        lambda x: np.array([ctc(x[:, 0], [1, 1]), ctc(x[:3, 1], [2]), 0]),
+    ),
+    "rnnt": (
+        (2, 3, 3, 3),
+        lambda x: F.rnnt_loss(x, T([[1, 2], [2, 0]]), T([3, 2]), T([2, 1]), fastemit_lambda=0),
+        lambda x: (transducer(x[0], [1, 2]) + transducer(x[1, :2], [2])) / 2,
+    ),
+    "complete tree": (
+        (3, 4),
+        lambda x: F.hsigmoid_loss(x, T(LABELS), 4, T(NODES)),
+        lambda x: tree(x, [[(0, 1), (2, 0)], [(0, 0), (1, 0)], [(0, 1), (2, 1)]]),
+    ),
+    "custom tree": (
+        (2, 4),
+        lambda x: F.hsigmoid_loss(x, T([0, 1]), 4, T(NODES), None, T([[3, -1], [0, 2]]), T([[1, 1], [0, 1]])),
+        lambda x: tree(x, [[(3, 1)], [(0, 0), (2, 1)]]) + np.array([[np.log(2)], [0]]),
+    ),
+    "adaptive": (
+        (3, 4),
+        lambda x: F.adaptive_log_softmax_with_loss(
+            x, T(LABELS), T(NODES[:, :3]), [[T(NODES[:, :1]), T(NODES[:1, :2])]], [2, 4]
+        )[0],
+        clustered,
+    ),
+    "dice": (
+        (3, 4),
+        lambda x: F.dice_loss(x + 1, T(LABELS[:, None])),
+        lambda x: (1 - 2 * (x[range(3), LABELS] + 1) / (x.sum(1) + 5.00001)).mean(),
+    ),
+    "npair": (
+        (3, 4),
+        lambda x: F.npair_loss(x, T(COUNTS), T(LABELS), 0.4),
+        lambda x: (0.1 * (x * x + COUNTS**2).sum() - np.trace(log_softmax(x @ COUNTS.T))) / 3,
+    ),
     "poisson": ((3, 4), lambda x: F.poisson_nll_loss(x, T(COUNTS)), lambda x: (np.exp(x) - COUNTS * x).mean()),
-    "gaussian": ((3, 4), lambda x: F.gaussian_nll_loss(x, T(COUNTS), x + 2), lambda x: (np.log(x + 2) + (x - COUNTS) ** 2 / (x + 2)).mean() / 2),
-    "margin": ((3, 4), lambda x: F.multi_margin_loss(x, T(LABELS), reduction="sum"), lambda x: sum(hinge(x, row, [LABELS[row]]) for row in range(3))),
+    "gaussian": (
+        (3, 4),
+        lambda x: F.gaussian_nll_loss(x, T(COUNTS), x + 2),
+        lambda x: (np.log(x + 2) + (x - COUNTS) ** 2 / (x + 2)).mean() / 2,
+    ),
+    "margin": (
+        (3, 4),
+        lambda x: F.multi_margin_loss(x, T(LABELS), reduction="sum"),
+        lambda x: sum(hinge(x, row, [LABELS[row]]) for row in range(3)),
+    ),
     "labels": ((1, 4), lambda x: F.multi_label_margin_loss(x, T([[3, 0, -1, 1]])), lambda x: hinge(x, 0, [3, 0])),
-    "soft labels": ((3, 4), lambda x: F.multi_label_soft_margin_loss(x, T(COUNTS % 2)), lambda x: (np.logaddexp(0, x) - x * (COUNTS % 2)).mean()),
+    "soft labels": (
+        (3, 4),
+        lambda x: F.multi_label_soft_margin_loss(x, T(COUNTS % 2)),
+        lambda x: (np.logaddexp(0, x) - x * (COUNTS % 2)).mean(),
+    ),
     "arc face": ((3, 4), lambda x: F.margin_cross_entropy(x, T(LABELS), margin3=0.1, scale=8), arc_face),
-    "flash": ((1, 3, 1, 4), lambda x: flash_attention(x[:, 1:], x, x, causal=True)[0], lambda x: attention(x, np.tri(2, 3, 1))),
+    "flash": (
+        (1, 3, 1, 4),
+        lambda x: flash_attention(x[:, 1:], x, x, causal=True)[0],
+        lambda x: attention(x, np.tri(2, 3, 1)),
+    ),
     "unpadded": ((1, 3, 1, 4), unpadded, lambda x: attention(x, [[1, 0, 0], [0, 1, 1], [0, 1, 1]])),
     "aliases": ((3, 4), lambda x: F.log_softmax(input=x, dim=0), lambda x: log_softmax(x.T).T),
     "positional mode": ((3, 4), lambda x: F.dropout(x, 0.25, None, False, "downscale_in_infer"), lambda x: x * 0.75),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -60,14 +60,20 @@ def test_second_paths(path, name, expected):
 @pytest.mark.parametrize(
     ("make", "attributes"),
     [
-        (lambda: nn.Conv1D(2, 4, 3, padding=1, bias_attr=False), {"_data_format": "NCL", "_bias_attr": False, "_updated_padding": [1]}),
+        (
+            lambda: nn.Conv1D(2, 4, 3, padding=1, bias_attr=False),
+            {"_data_format": "NCL", "_bias_attr": False, "_updated_padding": [1]},
+        ),
         (lambda: nn.AdaptiveAvgPool2D(3), {"_output_size": 3, "_data_format": "NCHW"}),
         (lambda: nn.MaxPool2D(3), {"ksize": 3}),
         (lambda: nn.Softmax(dim=1), {"_axis": 1}),
         (lambda: nn.LayerNorm(2, eps=0.5), {"_epsilon": 0.5, "_weight_attr": None}),
-        (lambda: nn.Dropout(0.5, [0], "downscale_in_infer"), {"axis": [0], "mode": "downscale_in_infer", "inplace": False}),
+        (
+            lambda: nn.Dropout(0.5, [0], "downscale_in_infer"),
+            {"axis": [0], "mode": "downscale_in_infer", "inplace": False},
+        ),
     ],
-)  # fmt: skip
+)
 def test_attributes(make, attributes):
     assert {name: getattr(make(), name) for name in attributes} == attributes
 
@@ -134,3 +140,20 @@ def test_a_wide_beam_finds_the_likeliest_sentence():
     assert [tuple(ids[0, :, beam].tolist()) for beam in range(2)] == best
     assert lengths[0, 0].item() == 2
     np.testing.assert_allclose(state.log_probs[0, :2].numpy(), [score(words) for words in best], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("fill", "deviation"),
+    [
+        (nn.initializer.NormalInitializer(scale=0.5), 0.5),
+        (nn.initializer.XavierInitializer(uniform=False), 0.1),
+        (nn.initializer.MSRAInitializer(), 0.2),
+        (lambda x: nn.init.kaiming_normal_(x, a=1), 50**-0.5),
+        (lambda x: nn.init.xavier_uniform_(x, gain=3), 0.3),
+        (lambda x: nn.init.uniform_(x, 0, 12**0.5), 1),
+    ],
+)
+def test_other_spellings_of_initializers(fill, deviation):
+    proa.seed(0)
+    fill(x := proa.zeros([50, 150]))
+    assert x.numpy().std() == pytest.approx(deviation, rel=0.03)

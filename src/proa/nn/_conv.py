@@ -95,7 +95,7 @@ class _Conv(_ConvNd):
         window, attrs = (kernel_size, stride, padding, dilation), (weight_attr, bias_attr if bias else False)
         super().__init__((in_channels, out_channels), window, groups, attrs, data_format, dtype)
         self._padding_mode = padding_mode
-        self._place(device)
+        self._check_device_request(device)
 
     def forward(self, x: Tensor) -> Tensor:
         window = self._stride, self._padding, self._dilation, self._groups

@@ -164,10 +164,10 @@ class Layer(Conveniences):
         device: Any = None,
     ) -> Any:
         """A parameter named after this layer, or None if `attr` is False. Assigning it registers it."""
-        self._place(device)
+        self._check_device_request(device)
         return make_parameter(self._full_name, shape, dtype or self._dtype, attr, is_bias, default_initializer)
 
-    def _place(self, device: Any) -> None:
+    def _check_device_request(self, device: Any) -> None:
         if device is not None:
             resolve(type(self).__name__, device)
 

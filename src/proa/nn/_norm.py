@@ -55,7 +55,7 @@ class LayerNorm(_Norm):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype=dtype)
-        self._place(device)
+        self._check_device_request(device)
         shape = list(normalized_shape) if isinstance(normalized_shape, Sequence) else [normalized_shape]
         self._normalized_shape, self._epsilon = shape, epsilon
         attrs = (weight_attr, bias_attr if bias else False) if elementwise_affine else (False, False)
@@ -89,7 +89,7 @@ class GroupNorm(_Norm):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype=dtype)
-        self._place(device)
+        self._check_device_request(device)
         if num_groups < 1 or num_channels % num_groups:
             raise ShapeError(f"GroupNorm: {num_channels} channels do not divide into {num_groups} groups.")
         self._num_groups, self._num_channels = num_groups, num_channels

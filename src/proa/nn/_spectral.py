@@ -27,7 +27,7 @@ def unit(x: Tensor, eps: float) -> Tensor:
 
 def power_iteration(matrix: Tensor, u: Tensor, v: Tensor, count: int, eps: float) -> tuple[Tensor, Tensor]:
     """Better estimates of the first singular vectors, without gradients."""
-    fixed = matrix.detach()  # type: ignore[attr-defined]
+    fixed = matrix.detach()
     with casting(None):
         for _ in range(count):
             v = unit(tensor.matmul(u, fixed), eps)

@@ -142,7 +142,8 @@ __all__ = [
     "gaussian_nll_loss", "margin_cross_entropy", "multi_label_margin_loss", "multi_label_soft_margin_loss",
     "multi_margin_loss", "npair_loss", "poisson_nll_loss", "triplet_margin_with_distance_loss", "rms_norm", "fold",
     "max_unpool1d", "max_unpool2d", "max_unpool3d", "temporal_shift", "unfold", "fractional_max_pool2d",
-    "fractional_max_pool3d", "lp_pool1d", "lp_pool2d", "affine_grid", "grid_sample", "diag_embed", "pdist",]  # fmt: skip
+    "fractional_max_pool3d", "lp_pool1d", "lp_pool2d", "affine_grid", "grid_sample",
+    "diag_embed", "pdist",]  # fmt: skip
 
 provide(__name__, {
     "activation common conv distance extension input loss norm pooling sdpa vision": __name__,

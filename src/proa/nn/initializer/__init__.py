@@ -3,6 +3,15 @@
 from proa._paths import provide
 from proa.nn.initializer._base import Initializer, set_global_initializer
 from proa.nn.initializer._fixed import Assign, Bilinear, Constant, Dirac
+from proa.nn.initializer._older import (
+    ConstantInitializer,
+    MSRAInitializer,
+    NormalInitializer,
+    NumpyArrayInitializer,
+    TruncatedNormalInitializer,
+    UniformInitializer,
+    XavierInitializer,
+)
 from proa.nn.initializer._random import (
     KaimingNormal,
     KaimingUniform,
@@ -20,6 +29,8 @@ __all__ = [
     "Constant", "Assign", "Dirac", "Bilinear",
     "Normal", "TruncatedNormal", "Uniform", "Orthogonal",
     "XavierNormal", "XavierUniform", "KaimingNormal", "KaimingUniform",
+    "ConstantInitializer", "MSRAInitializer", "NormalInitializer", "NumpyArrayInitializer",
+    "TruncatedNormalInitializer", "UniformInitializer", "XavierInitializer",
 ]  # fmt: skip
 
 provide(__name__, {"assign bilinear constant dirac initializer kaiming normal orthogonal uniform xavier": __name__})
