@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from proa._core.autocast import as_one_op
 from proa._core.primitive import composite
 from proa._core.primitives import factorizations as f
 from proa._core.primitives import matrices as m
@@ -17,6 +18,12 @@ from proa._ir.errors import ShapeError
 from proa.tensor import randn, stack, zeros
 from proa.tensor._arguments import public
 from proa.tensor._factorizations import hermitian_eigen
+
+
+@as_one_op("linalg")
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b, which mixed precision leaves alone."""
+    return a @ b
 
 
 @composite
@@ -147,6 +154,7 @@ def ormqr(x: Tensor, tau: Tensor, y: Tensor, left: bool = True, transpose: bool 
     return result if left else m.adjoint(result)
 
 
+@as_one_op("svd_lowrank")
 def _lowrank(name: str, x: Tensor, q: int | None, niter: int) -> tuple[Tensor, Tensor, Tensor]:
     """Randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
     m.check_matrices(name, spec_of(x), square=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from proa._core.autocast import as_one_op
 from proa._core.primitives import matrices as m
 from proa._core.primitives.elementwise import abs_, astype, masked, where
 from proa._core.primitives.factorizations import triangles
@@ -12,7 +13,7 @@ from proa._core.recorder import state
 from proa._core.tensor import Tensor, scalar, spec_of, wrap
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
-from proa.linalg._decompositions import eigh, permutation, svd, svdvals
+from proa.linalg._decompositions import eigh, permutation, product, svd, svdvals
 from proa.tensor import finfo, matrix_norm, maximum, zeros
 from proa.tensor._arguments import public
 
@@ -77,9 +78,9 @@ def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N") -> Tensor:
         raise ValueError(f"lu_solve: trans must be 'N', 'T' or 'C', got {trans!r}.")
     p, (low, high) = permutation("lu_solve", lu, pivots), triangles(lu)
     if trans == "N":
-        return _substitute("lu_solve", high, _substitute("lu_solve", low, swap_last(p) @ b, False), True)
+        return _substitute("lu_solve", high, _substitute("lu_solve", low, product(swap_last(p), b), False), True)
     turned = swap_last if trans == "T" else m.adjoint
-    return p @ _substitute("lu_solve", turned(low), _substitute("lu_solve", turned(high), b, False), True)
+    return product(p, _substitute("lu_solve", turned(low), _substitute("lu_solve", turned(high), b, False), True))
 
 
 def _largest(values: Tensor) -> Tensor:
@@ -95,6 +96,7 @@ def _rounding(x: Tensor) -> float:
     return finfo(dtypes.real_of(x.dtype)).eps * max(x.shape[-2:])
 
 
+@as_one_op("pinv")
 def _pinv(x: Tensor, rcond: Any, hermitian: bool = False) -> tuple[Tensor, Tensor]:
     """The pseudo-inverse, and which singular values it kept.
 
@@ -144,11 +146,11 @@ def lstsq(x: Tensor, y: Tensor, rcond: float | None = None, driver: str | None =
         raise ShapeError(f"lstsq: y must have the batch and the rows of x, got shapes {x.shape} and {y.shape}.")
     default = (1e-15 if dtypes.real_of(x.dtype) is dtypes.float64 else 1e-7) * max(x.shape[-2:])
     inverse, is_kept = _pinv(x, 0 if driver == "gels" else default if rcond is None else rcond)
-    solution, real = inverse @ y, dtypes.real_of(x.dtype)
+    solution, real = product(inverse, y), dtypes.real_of(x.dtype)
     has_residuals = driver != "gelsy" and x.shape[-2] > x.shape[-1]
     return (
         solution,
-        (abs_(x @ solution - y) ** 2).sum(-2) if has_residuals else zeros([0], real),
+        (abs_(product(x, solution) - y) ** 2).sum(-2) if has_residuals else zeros([0], real),
         zeros([0], dtypes.int64) if driver == "gels" else astype(is_kept.sum(-1), dtypes.int32),
         svdvals(x) if driver in ("gelsd", "gelss") else zeros([0], real),
     )

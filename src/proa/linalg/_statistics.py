@@ -10,6 +10,7 @@ from proa._core.primitives.matrices import adjoint
 from proa._core.tensor import Tensor
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
+from proa.linalg._decompositions import product
 from proa.tensor import ones
 from proa.tensor._arguments import public
 
@@ -38,7 +39,7 @@ def cov(
     total = weights.sum()
     centred = x - (x * weights).sum(1, keepdim=True) / total
     freedom = total - (weights * importance).sum() / total * int(ddof)
-    result: Tensor = ((centred * weights) @ adjoint(centred) / freedom.clip(0)).squeeze()
+    result: Tensor = (product(centred * weights, adjoint(centred)) / freedom.clip(0)).squeeze()
     return result
 
 
