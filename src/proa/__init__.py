@@ -62,7 +62,8 @@ _LATE_NAMES = {
     "core": "base",
     "LazyGuard": "framework._startup",
     "disable_signal_handler": "framework._startup",
-    **dict.fromkeys(("is_autocast_enabled", "get_autocast_dtype"), "amp"),
+    **dict.fromkeys(("autocast", "is_autocast_enabled", "get_autocast_dtype"), "amp"),
+    **dict.fromkeys(("get_autocast_cpu_dtype", "get_autocast_gpu_dtype"), "amp"),
     **dict.fromkeys(("conv1d", "conv2d", "conv3d", "group_norm", "layer_norm", "adaptive_avg_pool1d"), "nn.functional"),
 }
 

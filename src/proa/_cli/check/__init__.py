@@ -31,6 +31,8 @@ def main(paths: Sequence[str]) -> int:
         uses += reader.uses
         patched |= reader.patched
 
+    if any(use.name.startswith("paddle.fluid") for use in uses):
+        lookup.find("paddle.fluid")  # first, because it adds 1.x's names to `paddle`
     problems = sorted({problem for use in uses for problem in _problems(use, patched)})
     for place, cause in failures:
         _say(f"{place}: not read: {cause}")

@@ -81,6 +81,8 @@ def refused(function: Any, keywords: Iterable[str]) -> list[str]:
         home = getattr(wrapper, "__globals__", {}).get("__name__")
         if home == _arguments.__name__:
             known |= _other_spellings(wrapper.__name__, known)
+        elif home == "proa.nn._spellings":
+            known |= set(wrapper._aliases)
         elif home not in _PASS_KEYWORDS_ON:
             return []
         wrapper = wrapper.__wrapped__
