@@ -47,7 +47,7 @@ class Size(list[int]):
         return Size(self)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return tuple, (list(self),)  # which, unlike `list`, every reader of saved files allows
+        return tuple, (tuple(self),)  # which, unlike `list`, every reader of saved files allows
 
 
 class Count(int):

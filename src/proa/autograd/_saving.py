@@ -11,7 +11,6 @@ from proa._core.autograd.tape import Custom, TapeNode, grad_mode
 from proa._core.primitives.elementwise import conform
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import Value
-from proa._ir.graph import Op
 from proa.autograd._passes import as_gradient
 
 
@@ -64,7 +63,7 @@ def packed(value: Value) -> Callable[[], Value]:
 
 
 class _Packed(Custom):
-    def __init__(self, op: Op, parents: Sequence[Any], saved: Sequence[Value]) -> None:
+    def __init__(self, op: Any, parents: Sequence[Any], saved: Sequence[Value]) -> None:
         self.name, self.count, self.op, self.parents = op.name, len(op.outputs), op, parents
         self.saved = [packed(value) for value in saved]
 

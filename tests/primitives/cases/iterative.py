@@ -10,8 +10,13 @@ from proa._ir.errors import DTypeError
 
 KEY = [indices(7), indices(0)]
 
+
+def _gcd(x, y):
+    return np.array([math.gcd(int(a), int(b)) for a, b in zip(x, y)], x.dtype)
+
+
 CASES = [
-    Case(iterative.gcd, "small", [between(0, 99, 9)] * 2, dtypes=INTEGERS, expect=np.vectorize(math.gcd)),
+    Case(iterative.gcd, "small", [between(0, 99, 9)] * 2, dtypes=INTEGERS, expect=_gcd),
     Case(
         iterative.incomplete_gamma, "exponential", [values([1]), between(0, 9, 9)], upper=True, dtypes=WIDE_FLOATS,
         derivatives=0, expect=lambda a, x: np.exp(-x),
