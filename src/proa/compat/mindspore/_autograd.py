@@ -200,6 +200,29 @@ class Run:
         return {position: mapped(of_input, tree) for position, tree in self.inputs.items()}, of_weights
 
 
+def loss_and_gradients(network: Any, inputs: Sequence[Any], weights: Sequence[Parameter], sens: Any) -> Any:
+    """What a `Run` for `weights` alone gives, with the gradients as values. A small model's step shows each line."""
+    is_direct = getattr(network, "_is_simple", False) and network._has_usual_call
+    run = Run(network.construct if is_direct else network, inputs, {}, (), weights)
+    output, values = run.output, []
+    root = output._tensor._node if type(output) is Tensor and type(sens) is float else None
+    if root is None or run.is_nested or local.overflow is not None or run._older([root]):
+        grads = run.gradients(output, sens, weights)[1]
+        return run.value(), [grad._value for grad in grads]
+    loss = output._tensor._value
+    try:
+        backward([root], [Value(loss.spec, sens)], False)
+    finally:
+        for weight in weights:
+            leaf = weight._leaf
+            grad = leaf._grad
+            if grad is None or leaf._grad_rows is not None:
+                grad, leaf._grad_rows = zeros_like(leaf) if grad is None else leaves.get_grad(leaf), None
+            values.append(grad._value)  # type: ignore[union-attr]
+            leaf._grad = None
+    return shell(wrap(loss)), values
+
+
 class SharedRun:
     """A plain call of a cell, kept so that a gradient which follows need not run it again."""
 

@@ -17,10 +17,11 @@ from proa import _release
 from proa._core import indexing, operators, views
 from proa._core.primitives.elementwise import astype
 from proa._core.primitives.movement import concat, reshaped
-from proa._core.recorder import peek
+from proa._core.recorder import computed, peek
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import from_array, scalar, wrap
 from proa._ir import dtypes
+from proa._ir.buffer import Buffer
 from proa._ir.dtypes import DType
 from proa.compat.mindspore import context
 from proa.compat.mindspore.dtype import _OF_CORE, Type, pytype_to_dtype
@@ -130,7 +131,9 @@ class Tensor:
 
     def asnumpy(self) -> np.ndarray:
         """A copy of the elements."""
-        return peek(self._tensor._value).copy()
+        value = self._tensor._value
+        data = computed(value)
+        return (data.array(value.spec) if type(data) is Buffer else peek(value)).copy()
 
     numpy = asnumpy
 

@@ -58,8 +58,9 @@ class Cell(Members):
     _is_plain = False  # whether a call is no more than `construct`, which the first call finds out
     _is_simple = False  # the same, but for keeping its run
     _runs_once = False  # whether it is known not to call a network besides taking its gradient
-    _has_usual_call = True  # so that a container may go straight to `construct`
+    _has_usual_call = True
     _was_called = False
+    _keeps_precision = False  # whatever `to_float` says
     _float_type: DType | None = None
     _output_type: DType | None = None
     _hooks: Mapping[str, dict[Any, Hook]] = {}
@@ -103,7 +104,7 @@ class Cell(Members):
             self._was_called = True
         extras = self._hooks, self._float_type, self._output_type, self._owns_gradient and not self._runs_once
         if not any(extras) and not hasattr(self, "bprop"):
-            self._is_simple, self._is_plain = True, not self._shares_forward
+            self._is_simple, self._is_plain = True, self._has_usual_call and not self._shares_forward
         return self._call(*args, **kwargs)
 
     def _take_shared_run(self) -> SharedRun | None:
@@ -204,7 +205,7 @@ class Cell(Members):
         """Set flags, which become attributes. "fp16", "bf16" and "fp32" choose the precision."""
         if flags:
             self._change(**flags, _flags={**self._flags, **flags})
-        if chosen := flags.keys() & _FLOAT_FLAGS.keys():
+        if (chosen := flags.keys() & _FLOAT_FLAGS.keys()) and not self._keeps_precision:
             on = [flag for flag in _FLOAT_FLAGS if flags.get(flag) or (flag not in chosen and self._flags.get(flag))]
             on.sort(key=lambda flag: flag not in chosen)
             self._float_type = _FLOAT_FLAGS[on[0]]._core if on else None

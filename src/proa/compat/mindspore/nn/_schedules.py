@@ -32,6 +32,8 @@ def _check_positive(name: str, **numbers: float) -> None:
 class LearningRateSchedule(Cell):
     """The base of schedules: `construct(global_step)` gives the rate. Steps count from 0."""
 
+    _keeps_precision = True
+
     def __init__(self) -> None:
         super().__init__()
 

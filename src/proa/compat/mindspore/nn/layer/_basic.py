@@ -6,9 +6,12 @@ import math
 from typing import Any
 
 from proa import _release
-from proa._core.primitive import composite
-from proa._core.primitives.movement import moveaxis
+from proa._core.primitive import Composite
+from proa._core.primitives.elementwise import widened
+from proa._core.primitives.matmul import matmul
+from proa._core.primitives.movement import moveaxis, reshaped
 from proa._core.tensor import Tensor as Core
+from proa._core.tensor import spec_of
 from proa._ir.errors import ShapeError
 from proa._ir.spec import Shape
 from proa.compat.mindspore import dtype as mstype
@@ -44,11 +47,22 @@ def weight_and_bias(
     cell.bias = None if outputs is None else Parameter(initializer(bias_init, outputs, dtype), "bias")
 
 
-@composite
 def _dense(x: Core, weight: Core, bias: Core | None = None) -> Core:
     if x.shape[-1:] != weight.shape[1:]:
         raise ShapeError(f"Dense: x {x.shape} does not fit weight {weight.shape}, which is [out, in].")
     return functional.linear(x, moveaxis(weight, 0, 1), bias)
+
+
+class _Dense(Composite):
+    def gradient(self, grad: Core, out: Core, x: Core, weight: Core, *bias: Core) -> list[Any]:
+        # The weight's gradient is made in its own shape, with no transpose after it, so that its update fuses with it.
+        rows, outputs, inputs = math.prod(x.shape[:-1]), *weight.shape
+        grad, flat = reshaped(widened(grad), [rows, outputs]), reshaped(widened(x), [rows, inputs])
+        of_weight = matmul(moveaxis(grad, 0, 1), flat, order=spec_of(weight).order)
+        return [reshaped(matmul(grad, widened(weight)), x.shape), of_weight, grad][: 2 + len(bias)]
+
+
+dense = _Dense(_dense)
 
 
 class Dense(Cell):
@@ -68,9 +82,9 @@ class Dense(Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         if self.has_bias:
-            y = shell(_dense(x._tensor, self.weight._tensor, self.bias._tensor))
+            y = shell(dense(x._tensor, self.weight._tensor, self.bias._tensor))
         else:
-            y = shell(_dense(x._tensor, self.weight._tensor))
+            y = shell(dense(x._tensor, self.weight._tensor))
         return y if self.activation is None else self.activation(y)
 
     def extend_repr(self) -> str:

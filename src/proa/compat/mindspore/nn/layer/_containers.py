@@ -94,7 +94,7 @@ class SequentialCell(_Sequence):
 
     def construct(self, input_data: Any) -> Any:
         for cell in self._cells.values():
-            input_data = cell.construct(input_data) if cell._is_plain and cell._has_usual_call else cell(input_data)
+            input_data = cell.construct(input_data) if cell._is_plain else cell(input_data)
         return input_data
 
 

@@ -13,7 +13,7 @@ from proa._core.primitives.elementwise import astype, commit, where
 from proa._core.primitives.movement import reshaped
 from proa._core.recorder import state
 from proa._core.tensor import Tensor as Core
-from proa._core.tensor import scalar
+from proa._core.tensor import scalar, wrap
 from proa._core.value import Value
 from proa._core.views import write
 from proa._ir import dtypes
@@ -145,7 +145,9 @@ class Fused(Optimizer):
             if skip is None and type(counter._value.data) is int:
                 write(counter, Value(counter._value.spec, counter._value.data + 1))
             else:
-                write(counter, commit(counter, counter + 1 if skip is None else where(skip, counter, counter + 1))._value)
+                write(
+                    counter, commit(counter, counter + 1 if skip is None else where(skip, counter, counter + 1))._value
+                )
         for core in prepared.state:
             values.append(core._value)
         for each in self._now(sources) if has_schedule else sources:
@@ -176,9 +178,9 @@ def _same(weight: Core) -> Core:
     return weight
 
 
-def apply_gradients(optimizer: Any, grads: list[Core], skip: Core | None = None) -> None:
+def apply_gradients(optimizer: Any, grads: list[Value], skip: Core | None = None) -> None:
     """Step any optimizer, unless `skip` is true. That is read only if the user's own Python takes part in a step."""
     if type(optimizer).construct is Fused.construct and not optimizer._hooks:
-        optimizer._step([grad._value for grad in grads], skip)
+        optimizer._step(grads, skip)
     elif skip is None or not skip:
-        optimizer(tuple(map(shell, grads)))
+        optimizer(tuple([shell(wrap(value)) for value in grads]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from proa import _release
 from proa._core.tensor import Tensor as Core
@@ -40,6 +40,8 @@ class Optimizer(Cell):
     list, parameters with "beta" or "gamma" in their names get no decay. A group is a dict of "params" and perhaps its
     own "lr", "weight_decay" and "grad_centralization"; one of "order_params" gives the order of the gradients.
     """
+
+    _keeps_precision = True
 
     def __init__(self, learning_rate: Any, parameters: Any, weight_decay: Any = 0.0, loss_scale: float = 1.0) -> None:
         super().__init__(auto_prefix=False)
@@ -189,19 +191,11 @@ class Optimizer(Cell):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Subclasses written for 1.x leave it to `get_lr` to count the step, and later ones count it themselves.
-        step, vars(self)["_asked_for_rate"] = id(self.global_step._leaf._value), False
+        step, vars(self)["_asked_for_rate"] = self.global_step._leaf._value, False
         result = super().__call__(*args, **kwargs)
-        if self._asked_for_rate and id(self.global_step._leaf._value) == step:
+        if self._asked_for_rate and self.global_step._leaf._value is step:
             assign_add(self.global_step, 1)
         return result
 
     def _may_share(self) -> bool:
         return False
-
-    def add_flags(self, **flags: Any) -> Self:
-        """Set flags. An optimizer keeps its precision whatever the network around it computes in."""
-        return super().add_flags(**{key: flag for key, flag in flags.items() if key not in ("fp16", "bf16", "fp32")})
-
-    def add_flags_recursive(self, **flags: Any) -> Self:
-        """`add_flags`, which leaves the schedules alone."""
-        return self.add_flags(**flags)

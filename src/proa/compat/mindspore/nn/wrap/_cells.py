@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from proa._core.tensor import wrap
+from proa._core.value import Value
 from proa._ir import dtypes
-from proa.compat.mindspore._autograd import Run
+from proa.compat.mindspore._autograd import loss_and_gradients
 from proa.compat.mindspore._gradients import GradOperation
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, shell
@@ -31,7 +33,9 @@ class WithLossCell(Cell):
         return self._backbone
 
     def construct(self, data: Any, label: Any) -> Any:
-        return self._loss_fn(self._backbone(data), label)
+        backbone, loss_fn = self._backbone, self._loss_fn
+        output = backbone.construct(data) if getattr(backbone, "_is_plain", False) else backbone(data)
+        return loss_fn.construct(output, label) if getattr(loss_fn, "_is_plain", False) else loss_fn(output, label)
 
 
 class WithEvalCell(Cell):
@@ -91,19 +95,19 @@ class TrainOneStepCell(Cell):
         self.grad_no_sens, self.hyper_map = GradOperation(get_by_list=True), HyperMap()
         self.grad_reducer, self.reducer_flag, self.parallel_mode = Identity(), False, "stand_alone"
 
-    def _gradients(self, run: Run, sens: Any) -> list[Any]:
-        grads = run.gradients(run.output, sens, run.weights)[1]
+    def _reduced(self, grads: list[Value]) -> list[Value]:
         if type(self.grad_reducer) is Identity:
             return grads
-        return [grad._tensor for grad in self.grad_reducer(tuple(map(shell, grads)))]
+        return [grad._tensor._value for grad in self.grad_reducer(tuple([shell(wrap(value)) for value in grads]))]
 
     def construct(self, *inputs: Any) -> Any:
-        run = Run(self.network, inputs, {}, (), self.weights)
-        grads = self._gradients(run, self.sens)
-        apply_gradients(self.optimizer, grads)
+        loss, grads = loss_and_gradients(self.network, inputs, self.weights, self.sens)
+        if type(self.grad_reducer) is not Identity:
+            grads = self._reduced(grads)
         if self.return_grad:
-            return run.value(), {weight.name: shell(grad) for weight, grad in zip(self.weights, grads)}
-        return run.value()
+            loss = loss, {weight.name: shell(wrap(value)) for weight, value in zip(self.weights, grads)}
+        apply_gradients(self.optimizer, grads)
+        return loss
 
 
 class ParameterUpdate(Cell):

@@ -42,6 +42,8 @@ def _next_scale(scale: Core, overflow: Core, now: Core, last: Core, factor: Core
 class FixedLossScaleUpdateCell(Cell):
     """Keeps the scale as it is."""
 
+    _keeps_precision = True
+
     def __init__(self, loss_scale_value: float) -> None:
         super().__init__()
         self.loss_scale_value = loss_scale_value
@@ -122,7 +124,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
             inputs, holder = inputs[:-1], self._checked(inputs[-1])
         scale = wrap(holder._stored()._value)
         run = Run(self.network, inputs, {}, (), self.weights)
-        grads = unscaled.many(scale, *self._gradients(run, mapped(lambda _: shell(scale), run.output)))
+        scaled = run.gradients(run.output, mapped(lambda _: shell(scale), run.output), self.weights)[1]
+        grads = unscaled.many(scale, *map(wrap, self._reduced([grad._value for grad in scaled])))
         overflow = self.get_overflow_status(False, tuple(map(shell, grads)))
-        apply_gradients(self.optimizer, grads, reshaped(as_core(self.process_loss_scale(overflow), dtypes.bool_), ()))
+        skip = reshaped(as_core(self.process_loss_scale(overflow), dtypes.bool_), ())
+        apply_gradients(self.optimizer, [grad._value for grad in grads], skip)
         return run.value(), overflow, shell(wrap(holder._stored()._value))

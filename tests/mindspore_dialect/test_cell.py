@@ -1,0 +1,119 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import proa.compat.mindspore as ms
+from proa.compat.mindspore import Parameter, ParameterTuple, Tensor, nn
+
+
+def wave(*shape):
+    return Tensor(np.sin(np.arange(np.prod(shape)) * 1.7 + 0.3).reshape(shape), ms.float32)
+
+
+class Parts(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = Parameter([1.0], name="own"), Parameter([1.0])
+        self.list = nn.CellList([nn.Dense(1, 1, has_bias=False)])
+        self.list.append(nn.Dense(1, 1, has_bias=False))
+        self.seq = nn.SequentialCell(nn.ReLU(), nn.BatchNorm1d(1))
+        self.tuple = ParameterTuple([Parameter([1.0], name="q")])
+
+
+def test_names():
+    rest = ["b", "q", "list.0.weight", "list.1.weight"]
+    rest += [f"seq.1.{name}" for name in ("moving_mean", "moving_variance", "gamma", "beta")]
+    assert list(nn.WithLossCell(Parts(), nn.MSELoss()).parameters_dict()) == ["own", *rest]
+    outer = nn.Cell()
+    outer.n = Parts()
+    assert list(outer.parameters_dict()) == [f"n.{name}" for name in ["a", *rest]]
+    assert [path for path, _ in outer.cells_and_names()][:4] == ["", "n", "n.list", "n.list.0"]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
+def test_a_copy_has_its_own_members(duplicate):
+    net = Parts()
+    twin = duplicate(net)
+    twin._cells["seq"] = replacement = nn.ReLU()
+    twin.b += 1
+    assert (twin.seq is replacement, len(net.seq), twin.b.item(), net.b.item()) == (True, 2, 2, 1)
+
+
+# The numbers are those of MindSpore 2.10.
+LAYERS = [
+    (lambda: nn.Conv1d(1, 1, 2, 2, weight_init=wave(1, 1, 2))(wave(1, 1, 5)), [0.914154, -0.85925, 0.215425]),
+    (lambda: ms.grad(nn.SoftmaxCrossEntropyWithLogits())(wave(1, 3), wave(1, 3) ** 2), [0.217038, -0.26453, -0.147388]),
+    (
+        lambda: nn.Conv2d(1, 1, 2, 2, dilation=1, weight_init=wave(1, 1, 2, 2))(wave(1, 1, 3, 3)),
+        [0.760271, -0.466488, -0.585705, 0.287248],
+    ),
+    (
+        lambda: nn.Conv2d(1, 1, 2, dilation=2, weight_init=wave(1, 1, 2, 2))(wave(1, 1, 2, 3)),
+        [-0.563321, -0.042565, -0.386234, 0.826822, -0.394446, 0.268716],
+    ),
+    (
+        lambda: nn.Conv2d(1, 1, 2, 2, "pad", (1, 0, 0, 1), weight_init=wave(1, 1, 2, 2))(wave(1, 1, 3, 3)),
+        [-0.85925, 0.280726, 1.177404, -0.34215],
+    ),
+    (lambda: nn.AvgPool2d(2, 2, "same")(wave(1, 1, 3, 3)), [0.290256, 0.027541, -0.618963, 0.972008]),
+    (lambda: nn.AvgPool2d(2, 2, "pad", 1)(wave(1, 1, 3, 3)), [0.07388, 0.094865, -0.413115, 0.481916]),
+    (lambda: nn.MaxPool2d(3, 2, "same")(wave(1, 1, 4, 4)), [0.972008, 0.149877, 0.972008, 0.618835]),
+    (lambda: nn.LayerNorm((3,), 1, 2)(wave(1, 2, 3)), [0.146207, 1.112838, -1.153638, -1.536223, 0.828841, 0.601975]),
+    (lambda: nn.GELU()(wave(3)), [0.182098, 0.744051, -0.157972]),
+    (lambda: nn.HSigmoid()(wave(3)), [0.549253, 0.65155, 0.411694]),
+    (lambda: nn.CrossEntropyLoss(wave(3) + 2, 0, "mean", 0.2)(wave(3, 3), Tensor([0, 1, 2], ms.int32)), [0.775716]),
+    (lambda: nn.CrossEntropyLoss(wave(3) + 2, label_smoothing=0.2)(wave(2, 3), wave(2, 3) ** 2), [3.373267]),
+    (lambda: nn.SoftmaxCrossEntropyWithLogits()(wave(2, 3), wave(2, 3) ** 2), [1.145538, 2.029211]),
+    (lambda: nn.MSELoss()(wave(2, 1), wave(2)), [0.188361]),
+]
+
+
+@pytest.mark.parametrize(("compute", "expected"), LAYERS)
+def test_layers(compute, expected):
+    np.testing.assert_allclose(compute().asnumpy().ravel(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_moving_variance(is_old, request):
+    if is_old:
+        request.getfixturevalue("release_2_0")
+    norm = nn.BatchNorm1d(1)
+    norm(Tensor([[1.0], [3.0]]))
+    assert norm.moving_mean.item() == 0
+    norm.set_train()(Tensor([[1.0], [3.0]]))
+    assert (norm.moving_mean.item(), norm.moving_variance.item()) == pytest.approx((0.2, 1.0 if is_old else 1.1))
+
+
+@pytest.mark.parametrize(("dropout", "kept"), [(nn.Dropout(0.8), 0.8), (nn.Dropout(p=0.8), 0.2)])
+def test_dropout(dropout, kept):
+    y = dropout.set_train()(ms.ops.ones(4000)).asnumpy()
+    assert (y.max(), (y > 0).mean()) == pytest.approx((1 / kept, kept), abs=0.03)
+
+
+def test_hooks():
+    cell, seen = nn.Dense(1, 1, 2.0, "zeros"), []
+    cell(Tensor([[1.0]]))
+    handles = [
+        cell.register_forward_pre_hook(lambda _, inputs: inputs[0] + 1),
+        cell.register_forward_hook(lambda _, inputs, output: output * 5),
+        cell.register_backward_hook(lambda _, dx, dy: seen.append((dx[0].item(), dy[0].item()))),
+    ]
+    value, grad = ms.value_and_grad(lambda x: cell(x) * 3)(Tensor([[1.0]]))
+    assert (value.item(), grad.item(), seen) == (60, 30, [(30, 3)])
+    for handle in handles:
+        handle.remove()
+    assert cell(Tensor([[1.0]])).item() == 2
+
+
+@pytest.mark.parametrize(
+    ("level", "inside"), [("O0", ms.float32), ("O1", ms.float32), ("O2", ms.float16), ("O3", ms.float16)]
+)
+def test_amp_levels(level, inside):
+    net, seen = nn.SequentialCell(nn.Dense(1, 1, 1.0001, "zeros"), nn.BatchNorm1d(1, eps=0.0), nn.ReLU()), []
+    net[2].register_forward_hook(lambda _, inputs, output: seen.append(output.dtype))
+    net = ms.amp.auto_mixed_precision(net, level)
+    y, grad = ms.value_and_grad(net, None, net[0].weight)(Tensor([[1.0]]))
+    assert (seen, y.dtype, grad.dtype, net[0].weight.dtype) == ([inside], ms.float32, ms.float32, ms.float32)
+    assert (y.item() == 1, grad.item()) == (level != "O0", 1)
