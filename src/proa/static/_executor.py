@@ -71,7 +71,9 @@ class Feed:
             return self.tensor(rows)
         lod = LoD(offsets)
         if not rows.ndim or not lod.is_valid(len(rows)):
-            raise ValueError(f"Executor.run: the LoD {offsets} fed to {self.variable.name!r} does not fit {rows.shape}.")
+            raise ValueError(
+                f"Executor.run: the LoD {offsets} fed to {self.variable.name!r} does not fit {rows.shape}."
+            )
         padded = from_array(lod.filled_up(rows))
         self._check(rows.shape, padded.dtype)
         return Ragged(lod, padded=padded)
@@ -195,7 +197,9 @@ class Executor:
         values = self._run(program, feed, fetch_list, scope or global_scope(), use_prune)
         return list(map(_array if return_numpy else _tensor, values))
 
-    def _run(self, program: Program, feed: Any, fetch_list: list[Any], scope: Scope, use_prune: bool, cuts: bool = True) -> list[Any]:
+    def _run(
+        self, program: Program, feed: Any, fetch_list: list[Any], scope: Scope, use_prune: bool, cuts: bool = True
+    ) -> list[Any]:
         key = (program, scope, use_prune, len(feed), *feed, *fetch_list)
         try:
             prepared = self._prepared.get(key)

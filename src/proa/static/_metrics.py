@@ -52,7 +52,7 @@ def auc(
     input: Variable, label: Variable, curve: str = "ROC", num_thresholds: int = 4095, topk: int = 1,
     slide_steps: int = 1, ins_tag_weight: None = None,
 ) -> tuple[Any, Any, list[Variable]]:  # fmt: skip
-    """The AUC of the last column of `input` over all runs, that over the last `slide_steps`, and the four histograms."""
+    """The AUC of the last column of `input` over all runs, that over the last `slide_steps`, and four histograms."""
     if curve != "ROC" or ins_tag_weight is not None:
         raise NotImplementedError("auc: a curve other than 'ROC', and ins_tag_weight, are not supported.")
     bins = num_thresholds + 1

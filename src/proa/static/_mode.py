@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NoReturn
 
+from proa import _release
 from proa._core.random import default_stream
 from proa._core.tensor import Tensor
 from proa.device import _mode
@@ -42,6 +43,8 @@ _LAYER_METHODS = {
     "RNNCellBase": ("get_initial_states",),
     **dict.fromkeys(("SimpleRNNCell", "LSTMCell", "GRUCell", "RNN", "BiRNN", "LSTM"), ("forward",)),
 }
+# The operators that mean something else in Paddle 1.x. The dialect fills this in.
+OF_FLUID: dict[str, Callable[..., Any]] = {}
 
 
 def _is_eager_data(name: str, args: Any, kwargs: Any) -> bool:
@@ -62,6 +65,8 @@ def _recording(name: str) -> Handler:
             if default_stream.draws == draws or name.endswith("_"):
                 return result
             default_stream.draws = draws  # Random numbers must be new at each run.
+        if name in OF_FLUID and _release.of("paddle") < (2,) and not kwargs:
+            function = function if name.endswith("truediv") and args[0].dtype.is_float else OF_FLUID[name]
         if any(variable.lod_level for variable in leaves(args, Variable)):
             function = keeping_lod(name, function)
         return record(name, function, args, kwargs)

@@ -44,7 +44,8 @@ def py_func(
 ) -> Any:  # fmt: skip
     """Have each run fill the variables `out` with `func` of the arrays of `x`.
 
-    `backward_func` gets the inputs and outputs that are not skipped, then the outputs' gradients, and returns the inputs'.
+    `backward_func` gets the inputs and outputs that are not skipped, then the outputs' gradients.
+    It returns the gradients of the inputs.
     """
     check_static("py_func")
     inputs, outputs, skipped = listed(x), listed(out), set(listed(skip_vars_in_backward_input))

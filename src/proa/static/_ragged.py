@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.autograd.tape import grad_mode
+from proa._core.autograd.tape import TapeNode, grad_mode
 from proa._core.primitives.lookup import take
 from proa._core.primitives.movement import take_slice
 from proa._core.tensor import Tensor, from_array
@@ -112,16 +112,14 @@ class Ragged(Structured):
 
     def _stop(self, stop: bool) -> None:
         if not stop:  # Gradients are asked for here, so all of them must pass through the exact rows.
+            self._node = self._node or TapeNode(None, (None,), ())
             return self._written("stop_gradient", False)
         for form in (self._padded, self._exact):
             if form is not None:
                 form.stop_gradient = True
 
     _value: Any = property(lambda self: self.exact._value, lambda self, value: self._written("_value", value))
-    _node: Any = property(
-        lambda self: self.exact._node or (None if self.stop_gradient else self.exact),  # The leaf is the exact rows.
-        lambda self, node: self._written("_node", node),
-    )
+    _node: Any = property(lambda self: self.exact._node, lambda self, node: self._written("_node", node))
     stop_gradient: Any = property(lambda self: self._either.stop_gradient, _stop)
     shape: Any = property(lambda self: [self.lod.rows, *self._either.shape[1:]])
     dtype: Any = property(lambda self: self._either.dtype)

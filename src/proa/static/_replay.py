@@ -48,7 +48,8 @@ class Replay:
     ) -> None:
         self._scope, self._fed = scope, {variable._key for variable in feeds}
         self._globals: dict[str, Any] = {
-            "alias": carried, "kept": kept, "Tensor": Tensor, "state": state, "stream": default_stream, "store": scope._store,
+            "alias": carried, "kept": kept, "Tensor": Tensor, "state": state,
+            "stream": default_stream, "store": scope._store,
         }  # fmt: skip
         self._locals: dict[object, str] = {}
         self._stored: dict[Variable, Tensor] = {}

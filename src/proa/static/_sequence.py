@@ -11,8 +11,8 @@ from proa._core.primitives.movement import reshaped
 from proa._core.tensor import Tensor, filled, from_array, scalar, wrap
 from proa._ir.spec import Spec
 from proa.nn.functional._support import check_choice
-from proa.static._ragged import Ragged, sequences, with_lod
 from proa.static._op import op
+from proa.static._ragged import Ragged, sequences, with_lod
 
 
 def by_row(values: np.ndarray, ndim: int) -> Tensor:
@@ -30,9 +30,9 @@ def _largest(x: Ragged) -> Tensor:
 
 @op
 def sequence_pool(input: Tensor, pool_type: str, is_test: bool = False, pad_value: float = 0.0) -> Tensor:
-    """One row for each sequence: its "sum", "average", "sqrt" (sum over the root of the length), "max", "first" or "last".
+    """One row for each sequence: its "sum", "average", "sqrt", "max", "first" or "last".
 
-    An empty sequence gives `pad_value`.
+    "sqrt" is the sum over the root of the length. An empty sequence gives `pad_value`.
     """
     x, kind = sequences("sequence_pool", input), pool_type.lower()
     check_choice("sequence_pool", "pool_type", kind, ("sum", "average", "sqrt", "max", "first", "last"))

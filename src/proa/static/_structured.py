@@ -41,7 +41,9 @@ class TensorList(Structured):
         raise TypeError("Expected a tensor, got a tensor array. Take an entry with array_read.")
 
     def _mapped(self, function: Any) -> Structured:
-        return TensorList(item._mapped(function) if isinstance(item, Structured) else function(item) for item in self.items)
+        return TensorList(
+            item._mapped(function) if isinstance(item, Structured) else function(item) for item in self.items
+        )
 
     def numpy(self) -> Any:
         return [item.numpy() for item in self.items]

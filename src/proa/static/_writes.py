@@ -26,7 +26,7 @@ def append_call(
     name: str, function: Callable[..., Any], args: Sequence[Any], result: Any = None, writes: Sequence[Variable] = (),
     **options: Any,
 ) -> Operator:  # fmt: skip
-    """Add `result = function(*args)`. A block among `args` arrives as a function, and its writes count as the call's."""
+    """Add `result = function(*args)`. A block among `args` arrives as a function, and its writes are the call's."""
     program = default_main_program()
     args = mapped(program._adopted, tuple(args))
     inner = [(op, block._own()) for block in leaves(args, Block) for op in block.ops]

@@ -24,7 +24,7 @@ def parameter(
     owner: str, shape: Sequence[int], dtype: Any, attr: Any, is_bias: bool = False, default: Any = None,
     order: Shape | None = None,
 ) -> Any:  # fmt: skip
-    """`<owner>.w_0` or `<owner>.b_0`, laid out in `order` and drawn under the program's seed; None if `attr` is False."""
+    """`<owner>.w_0` or `<owner>.b_0`, in `order` and drawn under the program's seed; None if `attr` is False."""
     if (attr := copy.copy(ParamAttr._to_attr(attr))) is False:
         return None
     initializer = attr.initializer or global_initializers["bias" if is_bias else "weight"] or default

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from typing import Any
 
@@ -28,7 +29,7 @@ def _merged(parts: list[Any]) -> Any:
     """The results of all places as one."""
     if isinstance(parts[0], list):
         return _lod_tensor.LoDTensorArray(_merged(list(entries)) for entries in zip(*parts))
-    lengths = [sum(level, []) for level in zip(*(part.recursive_sequence_lengths() for part in parts))]
+    lengths = [list(itertools.chain(*level)) for level in zip(*(part.recursive_sequence_lengths() for part in parts))]
     return _lod_tensor.holding(np.concatenate(as_numpy(parts)), _lod_tensor._offsets(lengths))
 
 
@@ -47,7 +48,7 @@ class Executor(static.Executor):
         fetch_var_name: str = "fetch", scope: Scope | None = None, return_numpy: bool = True,
         use_program_cache: bool = False, return_merged: bool = True, use_prune: bool = False,
     ) -> list[Any]:  # fmt: skip
-        """Run `program` and return `fetch_list`, as arrays or as `LoDTensor`. `feed` is a dict, or one for each place."""
+        """Run `program` and return `fetch_list`, as arrays or `LoDTensor`. `feed` may be a dict for each place."""
         given = default_main_program() if program is None else program
         program, places = getattr(given, "_program", given), getattr(given, "_places", None)
         feeds = list(feed) if isinstance(feed, list | tuple) else [feed or {}]

@@ -17,6 +17,6 @@ from proa.io import BatchSampler, Dataset
 from proa.io._readers import batch
 
 __all__ = [
-    "PyReader", "DataLoader", "Dataset", "BatchSampler", "batch", "cache", "map_readers", "buffered", "compose", "chain",
-    "shuffle", "ComposeNotAligned", "firstn", "xmap_readers", "multiprocess_reader",
+    "PyReader", "DataLoader", "Dataset", "BatchSampler", "batch", "cache", "map_readers", "buffered", "compose",
+    "chain", "shuffle", "ComposeNotAligned", "firstn", "xmap_readers", "multiprocess_reader",
 ]  # fmt: skip

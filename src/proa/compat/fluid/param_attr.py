@@ -21,7 +21,7 @@ class ParamAttr(_parameter.ParamAttr):
 
 
 class WeightNormParamAttr(ParamAttr):
-    """Trains a weight as a length `<name>_g` times the direction of `<name>_v`, with a length for each index of `dim`."""
+    """Trains a weight as a length `<name>_g` times the direction of `<name>_v`, one for each index of `dim`."""
 
     def __init__(
         self, dim: int | None = None, name: str | None = None, initializer: Any = None, learning_rate: float = 1.0,

@@ -35,4 +35,9 @@ def _reduce(function: Any, X: Any, dim: Any = (0,), keep_dim: bool = False, redu
 
 
 for _name in _reductions._KINDS:
-    rule(f"reduce_{_name}", functools.partial(_reduce, getattr(layers, f"reduce_{_name}")), "", ignored="in_dtype out_dtype")
+    rule(
+        f"reduce_{_name}",
+        functools.partial(_reduce, getattr(layers, f"reduce_{_name}")),
+        "",
+        ignored="in_dtype out_dtype",
+    )

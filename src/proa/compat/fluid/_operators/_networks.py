@@ -22,7 +22,9 @@ def _convolution_rule(types: str, function: Any) -> None:
     ) -> Any:  # fmt: skip
         padding = paddings if padding_algorithm == "EXPLICIT" else padding_algorithm
         sizes = {"output_size": output_size} if output_size else {}
-        return function(Input, Filter, Bias, strides, padding, dilations, groups, data_format=_format(data_format), **sizes)
+        return function(
+            Input, Filter, Bias, strides, padding, dilations, groups, data_format=_format(data_format), **sizes
+        )
 
     rule(types, convolve, "", "Output", ignored="fuse_brelu_threshold")
 

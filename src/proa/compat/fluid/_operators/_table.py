@@ -15,7 +15,17 @@ _BOOKKEEPING = """
     mkldnn_data_type workspace_size_MB exhaustive_search force_fp32_output Scale_in Scale_in_eltwise Scale_out
     Scale_weights Scale_x Scale_y scale_x scale_y scale_out
 """.split()  # noqa: SIM905
-_DTYPES = {0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64", 20: "uint8", 21: "int8"}
+_DTYPES = {
+    0: "bool",
+    1: "int16",
+    2: "int32",
+    3: "int64",
+    4: "float16",
+    5: "float32",
+    6: "float64",
+    20: "uint8",
+    21: "int8",
+}
 
 
 def dtype_of(attribute: Any) -> DType:
@@ -46,7 +56,9 @@ def rule(types: str, function: Callable[..., Any], names: str = "X:x", outputs: 
     renamed = {parameter: parameter for parameter in inspect.signature(function).parameters}
     renamed |= {slot.rstrip("*"): parameter for slot, parameter in pairs.items()}
     for kind in types.split():
-        RULES[kind] = Rule(function, renamed, lists, outputs.replace("*", "").split(), {*_BOOKKEEPING, *ignored.split()})
+        RULES[kind] = Rule(
+            function, renamed, lists, outputs.replace("*", "").split(), {*_BOOKKEEPING, *ignored.split()}
+        )
 
 
 def translate(kind: str, inputs: Mapping[str, Sequence[Any]], attrs: Mapping[str, Any]) -> dict[str, list[Any]]:

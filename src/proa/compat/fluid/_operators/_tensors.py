@@ -41,5 +41,10 @@ rule(
     "AxisTensor:axis SectionsTensorList*:sections", "Out*",
 )  # fmt: skip
 rule("expand", layers.expand, "X:x ExpandTimes:expand_times expand_times_tensor*:expand_times")
-rule("slice", _slice, "StartsTensor:starts EndsTensor:ends StartsTensorList*:starts EndsTensorList*:ends", ignored="infer_flags")
+rule(
+    "slice",
+    _slice,
+    "StartsTensor:starts EndsTensor:ends StartsTensorList*:starts EndsTensorList*:ends",
+    ignored="infer_flags",
+)
 rule("gather", layers.gather, "X:input Index:index")

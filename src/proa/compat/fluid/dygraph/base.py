@@ -75,4 +75,6 @@ def grad(
     only_inputs: bool = True, allow_unused: bool = False, no_grad_vars: Any = None, backward_strategy: Any = None,
 ) -> list[Any]:  # fmt: skip
     """The gradients of the sum of `outputs` for `inputs`. With `create_graph` they can be differentiated."""
-    return autograd.grad(outputs, inputs, grad_outputs, retain_graph, create_graph, only_inputs, allow_unused, no_grad_vars)
+    return autograd.grad(
+        outputs, inputs, grad_outputs, retain_graph, create_graph, only_inputs, allow_unused, no_grad_vars
+    )

@@ -16,7 +16,7 @@ for _found in _pkgutil.iter_modules(__path__):
     for _name in getattr(_module, "__all__", ()):
         assert _name not in __all__, f"layers.{_name} is defined twice"
         globals()[_name] = getattr(_module, _name)
-        __all__.append(_name)  # noqa: PYI056
+        __all__.append(_name)
 
 if TYPE_CHECKING:
 

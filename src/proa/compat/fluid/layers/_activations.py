@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import tensor
+from proa._core.operands import as_tensor
 from proa._core.tensor import Tensor
 from proa.nn import functional
 from proa.static._op import op
@@ -28,7 +29,7 @@ __all__ += list(_PLAIN)
 
 def _plain(label: str, function: Callable[[Tensor], Tensor]) -> Any:
     def apply(x: Tensor, name: str | None = None) -> Tensor:
-        return function(x)
+        return function(as_tensor(x))
 
     apply.__name__ = apply.__qualname__ = label
     apply.__doc__ = f"`{function.__name__}` of each element."

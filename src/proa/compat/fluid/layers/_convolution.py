@@ -21,7 +21,14 @@ __all__ = ["conv2d", "conv2d_transpose", "pool2d"]
 
 
 def filters(
-    stem: str, inputs: int, outputs: int, size: list[int], groups: int, attr: Any, dtype: Any, is_transposed: bool = False
+    stem: str,
+    inputs: int,
+    outputs: int,
+    size: list[int],
+    groups: int,
+    attr: Any,
+    dtype: Any,
+    is_transposed: bool = False,
 ) -> Tensor:
     """The weight of a convolution, with its default initializer and in the layout that is fastest."""
     if groups < 1 or inputs % groups or outputs % groups:

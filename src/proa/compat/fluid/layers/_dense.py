@@ -69,7 +69,9 @@ def _embedding(lookup: Any, doc: str) -> Any:
         padding_idx: int | None = None, param_attr: Any = None, dtype: Any = "float32",
     ) -> Tensor:  # fmt: skip
         if is_distributed:
-            raise NotImplementedError("embedding: is_distributed=True needs a parameter server, which is not supported.")
+            raise NotImplementedError(
+                "embedding: is_distributed=True needs a parameter server, which is not supported."
+            )
         return lookup(input, parameter(owner("embedding", None), size, dtype, param_attr), padding_idx, is_sparse)
 
     embedding.__doc__ = f"The rows `input` of a new table of `size`. {doc}"
@@ -91,5 +93,7 @@ def dropout(
     dropout_implementation: str = "downgrade_in_infer",
 ) -> Tensor:  # fmt: skip
     """Zero each element with `dropout_prob`. By default a test multiplies by the share that training keeps."""
-    check_choice("dropout", "dropout_implementation", dropout_implementation, ("downgrade_in_infer", "upscale_in_train"))
+    check_choice(
+        "dropout", "dropout_implementation", dropout_implementation, ("downgrade_in_infer", "upscale_in_train")
+    )
     return _dropout(x, dropout_prob, not is_test, seed, dropout_implementation)

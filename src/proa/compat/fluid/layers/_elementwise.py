@@ -13,6 +13,7 @@ from proa._core.primitives.movement import reshaped
 from proa._core.tensor import Tensor
 from proa._ir.errors import ShapeError
 from proa.compat.fluid.layers._activations import activate
+from proa.static._mode import OF_FLUID
 from proa.static._op import op
 from proa.static._ragged import like, row_wise
 from proa.static._tree import listed
@@ -21,12 +22,22 @@ Binary = Callable[[Tensor, Tensor], Tensor]
 
 
 def _towards_zero(x: Tensor, y: Tensor) -> Tensor:
-    return where((x < 0) != (y < 0), -(tensor.abs(x) // tensor.abs(y)), x // y)
+    return where((x < 0) != (y < 0), -(abs(x) // abs(y)), x // y)
+
+
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
+    """With the sign of `x`."""
+    return where(x < 0, -(-x % abs(y)), x % abs(y))
+
+
+def _divided(x: Any, y: Any) -> Tensor:
+    is_integer = all(isinstance(item, int) or (isinstance(item, Tensor) and item.dtype.is_integer) for item in (x, y))
+    return _towards_zero(x, y) if is_integer else x / y
 
 
 _ARITHMETIC: dict[str, Binary] = {
-    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "pow": operator.pow, "mod": operator.mod,
-    "div": lambda x, y: x / y if x.dtype.is_float or y.dtype.is_float else _towards_zero(x, y),
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "pow": operator.pow, "mod": _remainder,
+    "div": _divided,
     "floordiv": _towards_zero,
     "max": lambda x, y: where(x > y, x, y),  # Of two equal elements, the second gets the gradient.
     "min": lambda x, y: where(x < y, x, y),
@@ -35,6 +46,7 @@ _COMPARISONS: dict[str, Binary] = {
     "equal": operator.eq, "not_equal": operator.ne, "less_equal": operator.le, "greater_than": operator.gt,
     "greater_equal": operator.ge,
 }  # fmt: skip
+OF_FLUID.update(truediv=_divided, rtruediv=lambda x, y: _divided(y, x), floordiv=_towards_zero, mod=_remainder)
 _LOGIC = ("logical_and", "logical_or", "logical_xor")
 
 __all__ = ["less_than", "logical_not", "scale", "clip", "sum", "sums"]
@@ -62,7 +74,9 @@ def _arithmetic(label: str, function: Binary) -> None:
             x = _placed(label, x, y, axis)
         return activate(row_wise(function, 2, x, y), act)
 
-    _install(label, apply, "Of each pair of elements, then `act`. The smaller shape lies at `axis` of the other, or last.")
+    _install(
+        label, apply, "Of each pair of elements, then `act`. The smaller shape lies at `axis` of the other, or last."
+    )
 
 
 def _comparison(label: str, function: Binary) -> None:

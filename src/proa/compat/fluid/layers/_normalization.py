@@ -41,7 +41,9 @@ def batch_norm(
     weight = parameter(stem, shape, dtype, param_attr, False, Constant(1.0))
     bias = parameter(stem, shape, dtype, bias_attr, True)
     statistics = [
-        parameter(stem, shape, dtype, ParamAttr(label, Constant(first), 1, None, False, do_model_average_for_mean_and_var))
+        parameter(
+            stem, shape, dtype, ParamAttr(label, Constant(first), 1, None, False, do_model_average_for_mean_and_var)
+        )
         for label, first in ((moving_mean_name, 0.0), (moving_variance_name, 1.0))
     ]
     training = not (is_test or use_global_stats)

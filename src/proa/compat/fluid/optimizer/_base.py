@@ -54,7 +54,9 @@ class Optimizer(optimizer.Optimizer):
     ) -> None:  # fmt: skip
         kind = type(self).__name__
         if not isinstance(learning_rate, numbers.Real | Tensor | LearningRateDecay):
-            raise TypeError(f"{kind}: learning_rate must be a number, a variable or a decay, got {learning_rate!r:.80}.")
+            raise TypeError(
+                f"{kind}: learning_rate must be a number, a variable or a decay, got {learning_rate!r:.80}."
+            )
         if parameter_list is None and in_dynamic_mode():
             raise AttributeError(f"{kind}: dygraph needs parameter_list=model.parameters().")
         is_number = isinstance(learning_rate, numbers.Real)
@@ -92,7 +94,9 @@ class Optimizer(optimizer.Optimizer):
             raise TypeError("A LearningRateDecay is for dygraph. In a program, use a decay of fluid.layers.")
         if program not in self._rate_variables:
             if rate is None:
-                rate = static.create_global_var([1], self.get_lr(), "float32", name=unique_name.generate("learning_rate"))
+                rate = static.create_global_var(
+                    [1], self.get_lr(), "float32", name=unique_name.generate("learning_rate")
+                )
             self._rate_variables[program] = rate
         return self._rate_variables[program]
 
@@ -123,7 +127,7 @@ class Optimizer(optimizer.Optimizer):
         self, loss: Tensor, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None,
         callbacks: None = None,
     ) -> Any:  # fmt: skip
-        """Add the backward pass and return (parameter, gradient) pairs; in dygraph, those that `loss.backward()` left."""
+        """(parameter, gradient) pairs of a new backward pass; in dygraph, those that `loss.backward()` left."""
         return super().backward(loss, None, parameter_list, no_grad_set, callbacks)
 
     def apply_gradients(self, params_grads: Any) -> Any:
@@ -161,7 +165,9 @@ class Optimizer(optimizer.Optimizer):
 
     def set_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Load what `state_dict` gave."""
-        self.set_state_dict({key: value for key, value in state_dict.items() if key not in ("LR_Scheduler", "global_step")})
+        self.set_state_dict(
+            {key: value for key, value in state_dict.items() if key not in ("LR_Scheduler", "global_step")}
+        )
         if isinstance(self._rate_source, LearningRateDecay):
             saved = state_dict.get("LR_Scheduler")
             self._rate_source.step_num = saved["step_num"] if saved else int(state_dict["global_step"][0])

@@ -33,13 +33,16 @@ def lamb(
 def adadelta(
     param: Tensor, grad: Tensor, square: Tensor, step_square: Tensor, *, lr: Tensor, rho: Tensor, epsilon: Tensor
 ) -> State:
-    """Zeiler (2012), which has no learning rate."""
+    """Zeiler (2012), which has no learning rate. 1.x works the step out again from the new average of the steps."""
     square = _average(square, grad * grad, rho)
     step = sqrt((step_square + epsilon) / (square + epsilon)) * grad
-    return param - step, square, _average(step_square, step * step, rho)
+    step_square = _average(step_square, step * step, rho)
+    return param - sqrt((step_square + epsilon) / (square + epsilon)) * grad, square, step_square
 
 
-def decayed_adagrad(param: Tensor, grad: Tensor, square: Tensor, *, lr: Tensor, decay: Tensor, epsilon: Tensor) -> State:
+def decayed_adagrad(
+    param: Tensor, grad: Tensor, square: Tensor, *, lr: Tensor, decay: Tensor, epsilon: Tensor
+) -> State:
     square = _average(square, grad * grad, decay)
     return param - lr * grad / (sqrt(square) + epsilon), square
 

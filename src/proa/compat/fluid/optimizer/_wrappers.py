@@ -65,7 +65,9 @@ class ModelAverage(Averaged):
         self._sums = list(zip(self._zeros("_sum_1"), self._zeros("_sum_3")))
         self._counts = list(map(_counter, ("num_updates", "num_accumulates", "old_num_accumulates")))
         args = self._params, self._sums, self._counts, average_window_rate, min_average_window, max_average_window
-        _after_update("average_accumulates", _accumulate, args, [*self._counts, *(v for own in self._sums for v in own)])
+        _after_update(
+            "average_accumulates", _accumulate, args, [*self._counts, *(v for own in self._sums for v in own)]
+        )
 
     def _average(self, index: int) -> Tensor:
         current, earlier = (variable.get_value() for variable in self._sums[index])
