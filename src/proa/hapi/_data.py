@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from proa._core.tensor import Tensor
+from proa.hapi._ranks import whole
 from proa.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
 from proa.nn._layer import Layer
 
@@ -27,23 +28,23 @@ def flattened(nest: Any) -> list[Any]:
 
 
 def batches_of(
-    what: str, data: Any, batch_size: int, num_workers: int, *, shuffle: bool = False, drop_last: bool = False
-) -> Iterable[Any]:
-    """A loader for a dataset. Anything else that can be iterated is taken to yield batches already."""
+    what: str, data: Any, batch_size: int, num_workers: int, *, shuffle: bool = False, drop_last: bool = False,
+    is_shared: bool = False,
+) -> Iterable[Any]:  # fmt: skip
+    """A loader for a dataset, or if it `is_shared` for this rank's part. Other iterables yield batches already."""
     if isinstance(data, IterableDataset):
         return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=num_workers)
     if isinstance(data, Dataset):
         # Its shuffle depends on the epoch alone, and is the one that Paddle trains with.
-        sampler = DistributedBatchSampler(
-            data, batch_size, num_replicas=1, rank=0, shuffle=shuffle, drop_last=drop_last
-        )
+        replicas, rank = (None, None) if is_shared else (1, 0)
+        sampler = DistributedBatchSampler(data, batch_size, replicas, rank, shuffle, drop_last)
         return DataLoader(data, batch_sampler=sampler, num_workers=num_workers)
     if isinstance(data, np.ndarray | Tensor | Mapping | str) or not isinstance(data, Iterable):
         raise TypeError(
             f"{what} must be a Dataset, a DataLoader or a list of batches, got {type(data).__name__}. "
             "Put arrays in a TensorDataset."
         )
-    return data
+    return data if is_shared else whole(data)
 
 
 def positional_count(network: Layer) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from proa.hapi import _saving
+from proa.hapi import _ranks, _saving
 from proa.hapi._callback import Callback, CallbackList, Logs, check_counts
 from proa.hapi._control import EarlyStopping, LRScheduler, ModelCheckpoint, Watcher
 from proa.hapi._data import batches_of, flattened, listed, positional_count
@@ -20,6 +20,7 @@ from proa.hapi._progress import ProgBarLogger
 from proa.hapi._resume import Checkpoints
 from proa.hapi._steps import Scores, Steps
 from proa.hapi._summary import summary
+from proa.hapi._tensorboard import TensorBoard
 from proa.hapi._variables import eager, give_values, point_at_values
 from proa.metric import Metric
 from proa.nn._layer import Layer
@@ -85,6 +86,8 @@ class Model:
             give_values(layer)
         if isinstance(optimizer, Optimizer):
             point_at_values(optimizer, layers)
+        if optimizer is not None:
+            _ranks.share_weights(layers)
         precision.decorate(self.network, optimizer)
         self._steps = Steps(self.network, optimizer, loss, chosen, precision)
 
@@ -149,9 +152,8 @@ class Model:
         if len(sizes) not in (1, 2):
             raise ValueError(f"Model.fit: batch_size must be one size or two, got {batch_size!r}.")
         check_counts("Model.fit", epochs=epochs, eval_freq=eval_freq, accumulate_grad_batches=accumulate_grad_batches)
-        batches = batches_of(
-            "Model.fit: train_data", train_data, sizes[0], num_workers, shuffle=shuffle, drop_last=drop_last
-        )
+        order = {"shuffle": shuffle, "drop_last": drop_last, "is_shared": True}
+        batches = batches_of("Model.fit: train_data", train_data, sizes[0], num_workers, **order)
         held_out = None if eval_data is None else batches_of("Model.fit: eval_data", eval_data, sizes[-1], num_workers)
         steps = _planned_steps("Model.fit", batches, num_iters)
         if held_out is not None:
@@ -173,7 +175,10 @@ class Model:
             return self._train_epoch(batches, listeners, position, accumulate_grad_batches, num_iters, keeper)
 
         def evaluate(epoch: int) -> Logs | None:
-            return None if held_out is None or epoch % eval_freq else self._evaluate(held_out, listeners, None, keeper)
+            if held_out is None or epoch % eval_freq:
+                return None
+            _ranks.share_weights([self.network])  # Each rank has running statistics of its own.
+            return self._evaluate(held_out, listeners, None, keeper)
 
         def is_over() -> bool:
             return self.stop_training or position.iteration == num_iters
@@ -238,6 +243,8 @@ class Model:
     @eager
     def save(self, path: Any, training: bool = True) -> None:
         """Write `path` + ".pdparams", ".pdopt" and ".pdscaler", or without `training` export as `jit.save` does."""
+        if not _ranks.is_first():
+            return
         if training:
             _saving.save_training(self._steps, path)
         else:
@@ -351,6 +358,8 @@ class Model:
         for member in members:
             if isinstance(member, EarlyStopping) and save_dir is not None:
                 member.save_dir = save_dir
+        if not _ranks.is_first():
+            members, verbose = [m for m in members if not isinstance(m, ProgBarLogger | TensorBoard)], 0
         params = {"batch_size": None, "epochs": epochs, "steps": steps, "verbose": verbose, "metrics": names}
         return CallbackList(members, self, params)
 

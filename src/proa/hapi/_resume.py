@@ -16,6 +16,7 @@ from proa._core.tensor import Tensor, spec_of, wrap
 from proa._files.api import load, save
 from proa._files.errors import FormatError
 from proa._files.pickles import is_plain
+from proa.distributed._communicator import world
 from proa.hapi._callback import CallbackList
 from proa.hapi._loop import Keeper, Position
 from proa.hapi._signals import HeldSignals
@@ -24,6 +25,8 @@ from proa.io._fetching import WorkerDied
 from proa.nn._layer import Layer
 
 _FORMAT, _VERSION = "proa.fit", 1
+# With several ranks, the file has these for each, and of "model" what is not trained.
+_OWN = ("settings", "position", "gradients", "metrics", "callbacks", "loaders", "generators")
 
 
 class Checkpoints(Keeper):
@@ -54,7 +57,11 @@ class Checkpoints(Keeper):
             "callbacks": [type(member).__name__ for member in self._stateful_callbacks()],
             "loaders": [None if loader is None else loader._layout() for loader in self.loaders],
         }
-        self._saved = self._read() if os.path.exists(self.path) else None
+        self.peers = world()
+        found = self.peers.gather_objects(os.path.exists(self.path), "Model.fit: checkpoint")
+        if len(set(found)) > 1:
+            raise FileNotFoundError(f"Cannot resume from {self.path}: rank {found.index(False)} does not see the file.")
+        self._saved = self._read() if found[0] else None
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -78,19 +85,29 @@ class Checkpoints(Keeper):
             self._restore(saved)
 
     def batch_trained(self) -> None:
-        if self.signals.pending or (self.freq and self.position.iteration % self.freq == 0):
+        if self._signal() or (self.freq and self.position.iteration % self.freq == 0):
             self.keep()
+
+    def _signal(self) -> int | None:
+        """One that any rank has had, since all must stop after the same batch."""
+        if self.peers.size == 1:
+            return self.signals.pending
+        number = next(filter(None, self.peers.gather_objects(self.signals.pending, "Model.fit: signals")), None)
+        if number:
+            self.signals.pending = number
+        return number
 
     def batch_evaluated(self) -> None:
         self.signals.deliver()  # The file is from just before this evaluation.
 
     def keep(self) -> None:
         self._write()
-        self.signals.deliver()
+        if self._signal():  # No rank gets past this before the first has written.
+            self.signals.deliver()
 
     def loading_failed(self, error: Exception) -> None:
         # A signal to the whole job may reach a worker first. Unlike a dataset's error, a death draws no numbers here.
-        if isinstance(error, WorkerDied):
+        if isinstance(error, WorkerDied) and self.peers.size == 1:
             self._write()
 
     def _stateful_callbacks(self) -> list[Any]:
@@ -135,7 +152,12 @@ class Checkpoints(Keeper):
                     f"Model.fit: the state of the {part} cannot go in a checkpoint. A state_dict must hold only "
                     "tensors, arrays, numbers and strings, in dicts, lists and tuples."
                 )
-        save(state, self.path)
+        if self.peers.size > 1:
+            own = {part: state[part] for part in _OWN}
+            own["model"] = {key: wrap(tensor._value) for key, tensor in tensors.items() if tensor.stop_gradient}
+            state["ranks"] = self.peers.deal([own] + [None] * (self.peers.size - 1), "Model.fit: checkpoint")
+        if self.peers.rank == 0:
+            save(state, self.path)
 
     def _read(self) -> Mapping[str, Any]:
         saved = load(self.path)
@@ -146,6 +168,9 @@ class Checkpoints(Keeper):
                 f"Cannot resume from {self.path}: it has version {saved.get('version')} and this proa reads version "
                 f"{_VERSION}. Upgrade proa."
             )
+        if len(ranks := saved.get("ranks", [{"model": {}}])) != self.peers.size:
+            raise ValueError(f"Cannot resume from {self.path}: it is for {len(ranks)} ranks, not {self.peers.size}.")
+        saved |= ranks[self.peers.rank] | {"model": saved["model"] | ranks[self.peers.rank]["model"]}
         then, now = (
             settings | {key: repr(spec_of(tensor)) for key, tensor in tensors.items()}
             for settings, tensors in ((saved["settings"], saved["model"]), (self.settings, self._tensors()))

@@ -16,6 +16,7 @@ from proa._core.tensor import Tensor
 from proa._ir.spec import Spec
 from proa.hapi._data import listed
 from proa.hapi._precision import Precision
+from proa.hapi._ranks import average_gradients
 from proa.metric import Metric
 from proa.nn._layer import Layer
 from proa.tensor._creation import converted
@@ -60,6 +61,7 @@ class Steps:
 
     def update(self) -> None:
         """Apply the gradients gathered so far, and clear them."""
+        average_gradients(self.network, self.loss)
         if (scaler := self.precision.scaler) is None:
             self.optimizer.step()
         else:

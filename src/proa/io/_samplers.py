@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from proa._core.tensor import Tensor
 from proa.device._mode import eagerly
+from proa.distributed._ranks import place
 from proa.io._arguments import batch_count, count
 from proa.io._datasets import IterableDataset
 from proa.io._readers import chunks
@@ -164,8 +164,8 @@ class DistributedBatchSampler(BatchSampler):
         drop_last: bool = False,
     ) -> None:
         name = "DistributedBatchSampler"
-        num_replicas = int(os.environ.get("PADDLE_TRAINERS_NUM", "1")) if num_replicas is None else num_replicas
-        rank = int(os.environ.get("PADDLE_TRAINER_ID", "0")) if rank is None else rank
+        num_replicas = place().size if num_replicas is None else num_replicas
+        rank = place().rank if rank is None else rank
         self.nranks, self.local_rank = count(name, "num_replicas", num_replicas), count(name, "rank", rank, 0)
         if rank >= num_replicas:
             raise ValueError(f"{name}: rank {rank} is out of range [0, {num_replicas}).")
