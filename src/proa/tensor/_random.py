@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -70,7 +69,7 @@ def seed(seed: int) -> Generator:
     return _default.manual_seed(int(seed))
 
 
-manual_seed = functools.partial(seed)  # not `seed` itself, which static mode would then record under this name
+manual_seed = seed
 
 
 def get_cuda_rng_state() -> list[State]:
