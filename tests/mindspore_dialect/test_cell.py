@@ -117,3 +117,8 @@ def test_amp_levels(level, inside):
     y, grad = ms.value_and_grad(net, None, net[0].weight)(Tensor([[1.0]]))
     assert (seen, y.dtype, grad.dtype, net[0].weight.dtype) == ([inside], ms.float32, ms.float32, ms.float32)
     assert (y.item() == 1, grad.item()) == (level != "O0", 1)
+
+
+def test_an_array_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"Dense: expected a mindspore\.Tensor, got ndarray"):
+        nn.Dense(1, 1)(np.ones((1, 1), "f"))

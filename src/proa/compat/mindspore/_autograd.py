@@ -300,7 +300,8 @@ def with_bprop(
     inputs = mapped(lambda x: shell(alias(x._tensor)), args)  # as they are now, whatever is written to them later
 
     def rule(dout: Any) -> list[Any]:
-        shares, of_weights = bprop(*inputs, output if state.grad_enabled else plain, dout), {}
+        shares = bprop(*inputs, output if state.grad_enabled else plain, dout)
+        of_weights: dict[Parameter, Any] = {}
         if isinstance(shares, tuple) and len(shares) == 2 and isinstance(shares[1], dict):
             shares, of_weights = shares
         shares = shares if isinstance(shares, tuple | list) else (shares,)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa.compat.mindspore.nn import DynamicLossScaleUpdateCell, FixedLossScaleUpdateCell
+from proa.compat.mindspore.nn.wrap._loss_scale import DynamicLossScaleUpdateCell, FixedLossScaleUpdateCell
 
 __all__ = ["LossScaleManager", "FixedLossScaleManager", "DynamicLossScaleManager"]
 

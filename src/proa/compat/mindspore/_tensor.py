@@ -30,6 +30,7 @@ from proa.tensor import divide, matmul
 Function = Callable[..., Any]
 
 _new = object.__new__
+_typed_operator: Any = None  # only for the type checker
 _WIDENED = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
 
 
@@ -180,10 +181,10 @@ class Tensor:
         return len(self._tensor)
 
     def __iter__(self) -> Iterator[Tensor]:
-        return map(shell, self._tensor)
+        return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, element: Any) -> bool:
-        return as_core(element) in self._tensor
+        return self._tensor.__contains__(as_core(element))
 
     def __bool__(self) -> bool:
         return bool(self._tensor)
@@ -235,6 +236,10 @@ class Tensor:
     if TYPE_CHECKING:
         # Operators are attached below, and methods by `ops`.
         def __getattr__(self, name: str) -> Any: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _typed_operator
+        __floordiv__ = __mod__ = __pow__ = __matmul__ = __and__ = __or__ = __neg__ = __invert__ = _typed_operator
+        __lt__ = __le__ = __gt__ = __ge__ = _typed_operator
 
 
 def shell(core: Core) -> Tensor:

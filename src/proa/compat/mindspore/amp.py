@@ -46,7 +46,7 @@ class _Lowered:
         return cast_floats(self.operator(*cast_floats(args, self.dtype._core)), dtypes.float32)
 
 
-def _island(cell: nn.Cell, inside: mstype.Type, outside: mstype.Type) -> None:
+def _island(cell: Any, inside: mstype.Type, outside: mstype.Type) -> None:
     cell.to_float(inside)._change(_output_type=outside._core)
 
 

@@ -1,6 +1,8 @@
 """Cells: layers, losses, optimizers and training steps."""
 # ruff: noqa: F403
 
+import typing as _typing
+
 from proa._paths import provide as _provide
 from proa.compat.mindspore.nn import _cell, _schedules, layer, loss, optim, wrap
 from proa.compat.mindspore.nn._cell import *
@@ -21,3 +23,7 @@ _provide(__name__, {
         f"{__name__}.optim",
     "wrap.cell_wrapper wrap.loss_scale": f"{__name__}.wrap {__name__}.wrap._loss_scale",
 })  # fmt: skip
+
+if _typing.TYPE_CHECKING:  # Tables make most names, which the type checker cannot follow.
+
+    def __getattr__(name: str) -> _typing.Any: ...

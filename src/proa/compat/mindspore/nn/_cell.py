@@ -89,8 +89,16 @@ class Cell(Members):
         raise NotImplementedError(f"{type(self).__name__} must define construct.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._is_plain:
-            return self.construct(*args, **kwargs)
+        try:  # free until it fails, which checking each input would not be
+            if self._is_plain:
+                return self.construct(*args, **kwargs)
+            return self._call_with_extras(args, kwargs)
+        except AttributeError as error:
+            if error.name != "_tensor":
+                raise
+            raise TypeError(f"{self.cls_name}: expected a mindspore.Tensor, got {type(error.obj).__name__}.") from error
+
+    def _call_with_extras(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._shares_forward and not local.depth:
             # Outside training, keeping a run changes no result, so it is kept only while gradients do follow.
             keeps, self._expects_gradient, self._shared_run = self.training or self._expects_gradient, False, None

@@ -144,7 +144,7 @@ class Members:
 
     def get_sub_cell(self, target: str) -> Any:
         """The cell at a dotted path."""
-        cell = self
+        cell: Any = self
         for name in filter(None, target.split(".")):
             if (cell := cell._cells.get(name)) is None:
                 raise AttributeError(f"get_sub_cell: there is no cell {name!r} on the path {target!r}.")

@@ -36,7 +36,7 @@ def stateless(name: str, function: Function, base: type[Cell] = Cell) -> type[Ce
     return type(name, (base,), members)
 
 
-def define_cells(namespace: dict[str, Any], rows: Mapping[str, Function], base: type[Cell] = Cell) -> None:
+def define_cells(namespace: dict[str, Any], rows: Mapping[str, Any], base: type[Cell] = Cell) -> None:
     """Add a `stateless` cell for each row to a module's `globals()` and `__all__`."""
     for name, function in rows.items():
         namespace[name] = stateless(name, function, base)

@@ -2,6 +2,7 @@
 # ruff: noqa: F403
 
 import sys as _sys
+import typing as _typing
 
 from proa._paths import provide as _provide
 from proa.compat.mindspore.ops import _arrays, _composite, _math, _methods, _neural, _primitive, _state  # noqa: F401
@@ -22,3 +23,7 @@ _provide(__name__, {
 })  # fmt: skip
 for _path in ("operations", "functional", "composite"):  # `construct` looks these up at every step.
     vars(_sys.modules[f"{__name__}.{_path}"]).update({name: globals()[name] for name in __all__})
+
+if _typing.TYPE_CHECKING:  # Tables make most names, which the type checker cannot follow.
+
+    def __getattr__(name: str) -> _typing.Any: ...

@@ -127,7 +127,7 @@ class Optimizer(Cell):
         if isinstance(rate, numbers.Real) and rate < 0:
             raise ValueError(f"{self.cls_name}: the learning rate must not be negative, got {rate}.")
         is_whole = isinstance(rate, numbers.Real) or hasattr(rate, "shape")
-        rates = Tensor(rate if is_whole else list(rate), dtypes.float32)
+        rates = Tensor(rate if is_whole else list(rate), dtypes.float32)  # type: ignore[arg-type]
         if rates.ndim > 1:
             raise ValueError(f"{self.cls_name}: a tensor of rates must have 0 or 1 axes, got the shape {rates.shape}.")
         return ListedRates(rates, name) if rates.ndim else Parameter(rates, name)

@@ -119,7 +119,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return overflow if manager is None else manager(self.scale_sense, overflow)
 
     def construct(self, *inputs: Any) -> tuple[Any, Tensor, Tensor]:
-        holder = self.scale_sense
+        holder: Any = self.scale_sense
         if holder is None:
             inputs, holder = inputs[:-1], self._checked(inputs[-1])
         scale = wrap(holder._stored()._value)
