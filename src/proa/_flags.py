@@ -24,6 +24,7 @@ _hints: dict[str, Any] = {
     "FLAGS_max_inplace_grad_add": 0,
     "FLAGS_use_mkldnn": False,
     "FLAGS_use_onednn": False,
+    "FLAGS_use_stride_kernel": True,
 }
 
 

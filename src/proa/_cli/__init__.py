@@ -31,11 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         "run",
         help="run a script or a module, with `import paddle` and `import mindspore` giving proa",
         description="Run a program as `python` does, with `paddle` and `mindspore` being proa, in child processes too.",
-        usage="proa run [--as RELEASE] [--profile] [--trace FILE] [--check-numerics] (SCRIPT | -m MODULE) [ARG ...]",
+        usage="proa run [OPTION ...] (SCRIPT | -m MODULE) [ARG ...]",
         allow_abbrev=False,
     )
     about = "the release that the program was written for, such as paddle==2.4 or mindspore==2.0; may be repeated"
     run.add_argument("--as", dest="releases", action="append", default=[], metavar="RELEASE", help=about)
+    run.add_argument("--device", help="cpu, gpu, gpu:N or xla:cpu; it holds whatever the program asks for")
     run.add_argument("--profile", action="store_true", help="at the end, show where the time went and write a trace")
     run.add_argument("--trace", metavar="FILE", help=f"profile, and write the trace here (default: {_DEFAULT_TRACE})")
     run.add_argument("--check-numerics", action="store_true", help="stop at the first op that makes a NaN or infinity")
@@ -74,6 +75,7 @@ def _run(options: argparse.Namespace) -> int:
     from proa import _release
     from proa._cli import launch
     from proa._core import numerics
+    from proa.device import _places
 
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
@@ -83,6 +85,12 @@ def _run(options: argparse.Namespace) -> int:
             _release.state(release)
         except ValueError as error:
             options.parser.error(f"--as: {error}")
+    if options.device is not None:
+        try:
+            _places.pin("--device", options.device)
+        except (ValueError, ImportError) as error:
+            options.parser.error(str(error))
+        os.environ[_places.VARIABLE] = options.device
     if options.check_numerics:
         os.environ[numerics.FLAG] = "1"  # for child processes
         numerics.switch(True)

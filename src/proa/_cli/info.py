@@ -7,7 +7,7 @@ import platform
 import llvmlite
 import numpy as np
 
-from proa import _backends, version
+from proa import _backends, device, version
 from proa._backends.cpu import cache, host
 from proa._version import __version__
 
@@ -22,7 +22,7 @@ def facts() -> dict[str, str]:
         "CPU": f"{target.cpu} ({platform.machine()})",
         "Vector width": f"{target.vector_bytes // 4} x float32 ({target.vector_bytes * 8} bits), {fma} FMA",
         "Threads": str(host.thread_count()),
-        "Devices": "cpu",
+        "Devices": ", ".join(device.get_available_device()),
         "Back end": _backends.current,
         "Kernel cache": "none, so every run compiles its kernels" if folder is None else f"{folder} ({used})",
     }

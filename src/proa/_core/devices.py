@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from proa import _backends
+from proa._backends.xla import devices as xla
 from proa._core import recorder
 from proa._core.trie import trie
 
@@ -23,6 +24,13 @@ def use(device: str) -> None:
             recorder.synchronize("another device")
             _backends.current = _backends.on_host if device == "cpu" else device
             trie.clear()
+
+
+def wait() -> None:
+    """Return when every op called so far has run."""
+    recorder.synchronize()
+    if _backends.is_xla():
+        xla.wait(current())
 
 
 def _after_fork() -> None:

@@ -204,6 +204,7 @@ class _State(threading.local):
     def __init__(self) -> None:
         self.recorder: Any = Recorder()  # a Tracer while a function is being traced
         self.grad_enabled = True
+        self.is_in_pass = False  # see autograd.backward.around_pass
         self.fork_cuts = True  # False where the child sets the pending graph aside, as a loader's worker does
         self.policy: Any = None  # of mixed precision, see autocast
 

@@ -30,6 +30,7 @@ class Tensor:
     _grad: Tensor | None = None
     _grad_rows: Any = None  # a row-sparse gradient, see autograd.leaves
     _has_wide_grad = False  # a 16-bit leaf whose gradient accumulates in float32
+    _is_on_host = False  # asked to be, while work runs on another device
     _hooks: Any = None
     _link: Any = None  # how a view derives from its base, see views
     _views: Any = None
@@ -162,7 +163,7 @@ def filled(spec: Spec, number: Number) -> Tensor:
     return wrap(Value(spec, number))
 
 
-_SCALARS = {dtype: Spec((), dtype) for dtype in dtypes.ALL}
+_SCALARS = {dtype: Spec((), dtype) for dtype in dtypes.EVERY}
 
 
 def scalar(number: Number, dtype: DType) -> Tensor:

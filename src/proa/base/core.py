@@ -26,6 +26,7 @@ from proa.device import (
 )
 from proa.device.cuda import device_count as get_cuda_device_count
 from proa.static import Scope
+from proa.tensor._storage import Kind
 
 __all__ = [
     "Place", "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "IPUPlace", "XPUPlace", "Scope", "VarDesc",
@@ -46,7 +47,7 @@ class _DTypes(type):
 
 
 def _members(name: str, doc: str, short: dict[str, str]) -> type:
-    members = {short.get(dtype.name, dtype.name.upper()): dtype for dtype in dtypes.ALL}
+    members = {short.get(dtype.name, dtype.name.upper()): dtype for dtype in dtypes.EVERY}
     return _DTypes(name, (), {"__doc__": doc, "__module__": __name__, **members})
 
 
@@ -61,6 +62,7 @@ class VarDesc:
     """
 
     VarType = _members("VarType", "", {"float16": "FP16", "float32": "FP32", "float64": "FP64", "bfloat16": "BF16"})
+    VarType.LOD_TENSOR = VarType.DENSE_TENSOR = Kind.DENSE_TENSOR  # type: ignore[attr-defined]
 
 
 class EOFException(Exception):

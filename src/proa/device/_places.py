@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
 from typing import Any
 
+from proa._backends.xla import devices as xla
+from proa._core import devices
 from proa._core.value import user_site
 from proa._ir import settings
 
-_NAME = re.compile(r"(cpu|gpu|gpu_pinned|cuda|xpu|ipu|npu|mlu|dcu|gcu|mps|sdaa|\w+_gpu)(:\d+)?")
-_has_warned = False
+VARIABLE = "PROA_DEVICE"  # which `proa run --device` sets
+
+_NAME = re.compile(r"(cpu|gpu|gpu_pinned|cuda|xpu|ipu|npu|mlu|dcu|gcu|mps|sdaa|\w+_gpu)(:\d+)?|xla:cpu")
+_LOCAL_RANK = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
+_has_warned = _is_pinned = False
 
 
 class Place:
@@ -86,6 +92,15 @@ class IPUPlace(Place):
     _name = "ipu"
 
 
+class _XlaCpuPlace(Place):
+    """XLA's CPU client, which runs what a GPU would."""
+
+    _name = "xla:cpu"
+
+    def get_device_id(self) -> int:
+        return 0
+
+
 CPU = CPUPlace()
 
 
@@ -93,21 +108,82 @@ def is_device(device: Any) -> bool:
     return isinstance(device, Place) or (isinstance(device, str) and _NAME.fullmatch(device.lower()) is not None)
 
 
-def resolve(name: str, device: Any) -> Place:
-    """The place that a request for `device` is served on."""
-    global _has_warned
-    if device is None or device is CPU:
-        return CPU
+def current() -> Place:
+    """Where work runs now."""
+    kind, _, number = devices.current().partition(":")
+    return CPU if kind == "cpu" else CUDAPlace(int(number)) if kind == "gpu" else _XlaCpuPlace()
+
+
+def _name_of(name: str, device: Any) -> str:
     if not is_device(device):
         raise ValueError(
             f"{name}: {device!r} does not name a device; expected a Place or a name like 'cpu' or 'gpu:0'."
         )
     wanted = device._name if isinstance(device, Place) else device.lower()
-    if not wanted.startswith("cpu"):
-        if settings.choice("PROA_STRICT_DEVICE", "0", "1") == "1":
-            raise ValueError(f"{name}: device {wanted!r} is not available, and PROA_STRICT_DEVICE=1 forbids the CPU.")
-        if not _has_warned:
-            _has_warned = True
-            notice = f"Device {wanted!r} is not available, so proa runs on the CPU. PROA_STRICT_DEVICE=1 forbids this."
-            warnings.warn_explicit(notice, UserWarning, *(user_site() or ("proa", 0)))
-    return CPU
+    return "cpu" if wanted.startswith("cpu") else re.sub(r"^cuda", "gpu", wanted)
+
+
+def _serving(name: str, wanted: str) -> str:
+    """The device that `wanted` is, or else the best one present."""
+    global _has_warned
+    if wanted == "xla:cpu":
+        xla.find(wanted)
+        return wanted
+    kind, _, number = wanted.partition(":")
+    count = len(xla.gpus())
+    if kind == "gpu" and count and int(number or 0) < count:
+        return wanted if number else _default_gpu(count)
+    if kind == "gpu_pinned" and count:
+        return devices.current()
+    best = devices.current() if devices.current() != "cpu" or not count else _default_gpu(count)
+    absent = f"{wanted!r} is not available"
+    remedy = f" This machine has a GPU. {xla.INSTALL.format('cuda')}" if not count and xla.has_gpu_hardware() else ""
+    stand_in = "the CPU" if best == "cpu" else best
+    if settings.choice("PROA_STRICT_DEVICE", "0", "1") == "1":
+        raise ValueError(f"{name}: device {absent}, and PROA_STRICT_DEVICE=1 forbids {stand_in}.{remedy}")
+    if not _has_warned:
+        _has_warned = True
+        notice = f"Device {absent}, so proa runs on {stand_in}. PROA_STRICT_DEVICE=1 forbids this.{remedy}"
+        warnings.warn_explicit(notice, UserWarning, *(user_site() or ("proa", 0)))
+    return best
+
+
+def _default_gpu(count: int) -> str:
+    """The one in use, or else one for each rank on this machine."""
+    if devices.current().startswith("gpu"):
+        return devices.current()
+    return f"gpu:{int(next(filter(None, map(os.environ.get, _LOCAL_RANK)), 0)) % count}"
+
+
+def resolve(name: str, device: Any) -> Place:
+    """The place that a request for `device` is served on. A request for an accelerator moves all work to it."""
+    if device is None:
+        return current()
+    if device is CPU or (wanted := _name_of(name, device)) == "cpu":
+        return CPU
+    served = _serving(name, wanted)
+    if not _is_pinned:
+        devices.use(served)
+    return current()
+
+
+def select(name: str, device: Any) -> Place:
+    """Like `resolve`, but a request for the CPU moves all work back."""
+    if resolve(name, device) is CPU and not _is_pinned:
+        devices.use("cpu")
+    return current()
+
+
+def pin(name: str, device: str) -> None:
+    """Run on `device` whatever the program asks for."""
+    global _is_pinned
+    _is_pinned = False
+    select(name, device)
+    _is_pinned = True
+
+
+if _chosen := os.environ.get(VARIABLE, "").strip():
+    try:
+        pin(VARIABLE, _chosen)
+    except (ValueError, ImportError) as error:
+        raise settings.SettingError(str(error)) from None

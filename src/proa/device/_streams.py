@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from proa._core import recorder
+from proa._core import devices
 from proa.device._places import resolve
 
 
@@ -33,16 +33,16 @@ class Event:
     def record(self, stream: Stream | None = None) -> None:
         """Mark this point. With `enable_timing`, the ops called so far run first."""
         if self.enable_timing:
-            recorder.synchronize()
+            devices.wait()
             self._seconds = time.perf_counter()
 
     def synchronize(self) -> None:
         """Wait until every op called so far has run."""
-        recorder.synchronize()
+        devices.wait()
 
     def query(self) -> bool:
         """True, once the ops called so far have run."""
-        recorder.synchronize()
+        devices.wait()
         return True
 
     def elapsed_time(self, end_event: Event) -> float:

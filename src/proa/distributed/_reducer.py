@@ -8,14 +8,13 @@ from typing import Any
 
 from proa._core import views
 from proa._core.autocast import casting
-from proa._core.autograd import leaves
+from proa._core.autograd import backward, leaves
 from proa._core.autograd.partial import Rows
 from proa._core.autograd.tape import grad_mode
 from proa._core.primitives.movement import pad, reshaped
 from proa._core.tensor import Tensor, filled, spec_of, wrap
 from proa._ir import dtypes
 from proa._ir.spec import Spec
-from proa.distributed import _backward_hook
 from proa.distributed._communicator import Communicator, digest
 
 BUCKET_BYTES = 25 << 20
@@ -72,7 +71,7 @@ class Reducer:
         if self.peers.size == 1:
             return
         if self not in _followers:
-            _backward_hook.install(_before_backward)
+            backward.around_pass = _before_backward
             # When a discarded wrapper is collected differs between ranks, so its successor displaces it.
             for older in [other for other in _followers if set(other.parameters) <= set(self.parameters)]:
                 del _followers[older]

@@ -160,7 +160,7 @@ def lerp(x: Tensor, y: Tensor, weight: Any) -> Tensor:
 
 @composite
 def _isclose(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, *, equal_nan: bool) -> Tensor:
-    x, y = astype(x, dtypes.float64), astype(y, dtypes.float64)
+    x, y = (astype(each, dtypes.promote(each.dtype, dtypes.float64)) for each in (x, y))
     gap = e.abs_(x - y)
     close = (x == y) | ((gap <= atol + rtol * e.abs_(y)) & (gap < math.inf))
     return close | ((x != x) & (y != y)) if equal_nan else close

@@ -19,7 +19,7 @@ from proa._ir.buffer import check_fits
 from proa._ir.dtypes import DType, as_dtype
 from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.spec import Spec
-from proa.device._places import resolve
+from proa.device._places import current, resolve
 from proa.tensor._arguments import Ints, creating, creating_from_shape, dtype_or, ints, number, public
 
 __all__ = [
@@ -52,6 +52,8 @@ def converted(data: Any, dtype: DType | None) -> Tensor:
             dtype = dtypes.complex_of(dtypes.default_float())
     if array.dtype.kind not in "biufc" and array.dtype != dtypes.bfloat16.numpy:
         raise DTypeError(f"to_tensor: expected numbers, got {array.dtype} from {data!r:.80}.")
+    if array.dtype.kind == "c" and dtype is not None and not (dtype.is_complex or dtype is dtypes.bool_):
+        raise DTypeError(f"to_tensor: converting {data!r:.80} to {dtype.name} would drop the imaginary part.")
     if dtype is not None and not (dtype is dtypes.bfloat16 and array.dtype == np.uint16):
         array = array.astype(dtype.numpy, copy=False)
     return from_array(array)
@@ -60,9 +62,9 @@ def converted(data: Any, dtype: DType | None) -> Tensor:
 @creating
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
     """A copy of a number, nested list, array or tensor, with no history."""
-    if place is not None:
-        resolve("to_tensor", place)
     tensor = converted(data, None if dtype is None else as_dtype(dtype))
+    if place is not None and resolve("to_tensor", place) != current():
+        tensor._is_on_host = True
     tensor.stop_gradient = stop_gradient
     return tensor
 

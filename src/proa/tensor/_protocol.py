@@ -21,7 +21,7 @@ from proa._ir.buffer import Buffer
 from proa._ir.dtypes import as_dtype
 from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.spec import Shape, Spec
-from proa.device._places import CPU, Place, is_device, resolve
+from proa.device._places import CPU, Place, current, is_device, resolve
 from proa.tensor._arguments import dtype_or, ints
 from proa.tensor._creation import converted
 from proa.tensor._inplace import overwrite
@@ -140,9 +140,9 @@ class Members:
         return f"generated_tensor_{next(_serial)}"
 
     @property
-    def place(self) -> Place:
-        """The device that holds the elements."""
-        return CPU
+    def place(self: Any) -> Place:
+        """The device that work runs on, or the host for a tensor that was sent there."""
+        return CPU if self._is_on_host else current()
 
     @property
     def data(self: Any) -> Tensor:
@@ -194,16 +194,19 @@ class Members:
                 device = arg
             elif not isinstance(arg, bool | None):
                 dtype = arg
-        resolve("to", device)
-        return astype(self, dtype_or(dtype, self.dtype))
+        result = astype(self, dtype_or(dtype, self.dtype))
+        if device is not None and (place := resolve("to", device)) != result.place:
+            result = views.alias(result)
+            result._is_on_host = place is CPU
+        return result
 
     def cpu(self: Any) -> Tensor:
-        """This tensor, which is on the host already."""
-        return self
+        """`to("cpu")`."""
+        return self if self.place is CPU else self.to(CPU)
 
     def cuda(self: Any, device_id: int | None = None, blocking: bool = True) -> Tensor:
         """`to("gpu")`."""
-        return self.to(f"gpu:{device_id or 0}")
+        return self.to("gpu" if device_id is None else f"gpu:{device_id}")
 
     def contiguous(self: Any) -> Tensor:
         """This tensor, or a copy if it is not contiguous. No op needs it, but a copy shares no writes."""

@@ -18,7 +18,8 @@ from proa._ir import dtypes
 from proa._ir.dtypes import DType
 from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.spec import Shape
-from proa.device._places import resolve
+from proa.device._places import current, resolve
+from proa.device.cuda import device_count
 from proa.tensor._arguments import Ints, creating, creating_from_shape, dtype_or, ints, number, public
 from proa.tensor._sorting import searchsorted, topk
 from proa.tensor._types import finfo
@@ -73,14 +74,16 @@ manual_seed = seed
 
 
 def get_cuda_rng_state() -> list[State]:
-    """The states of the GPUs' generators, of which there are none: the default generator serves every device."""
-    return []
+    """For each GPU, the state of the default generator, which serves every device."""
+    return [_default.get_state() for _ in range(device_count())]
 
 
 def set_cuda_rng_state(state_list: Sequence[State]) -> None:
     """Restore what `get_cuda_rng_state` returned."""
-    if len(state_list):
-        raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states, but there is no GPU. Use set_rng_state.")
+    if len(state_list) != device_count():
+        raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states for {device_count()} GPUs.")
+    if state_list:
+        _default.set_state(state_list[current().get_device_id()])
 
 
 def get_rng_state(device: Any = None) -> list[State]:

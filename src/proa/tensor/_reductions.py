@@ -213,7 +213,7 @@ _COMBINE: dict[str, Function] = {"cumsum": e.add, "cumprod": e.multiply, "logcum
 @composite
 def _accumulate(x: Tensor, *, name: str, axis: int | None) -> Tensor:
     # In float64, so that rounding cannot make a running sum of positive terms fall.
-    line, index = _along(name, astype(x, dtypes.float64) if x.dtype.is_float else x, axis)
+    line, index = _along(name, astype(x, dtypes.promote(x.dtype, dtypes.float64)) if x.dtype.is_float else x, axis)
     result = astype(_scan(_COMBINE[name], line, index), x.dtype)
     return result if axis is None else reshaped(result, x.shape)
 

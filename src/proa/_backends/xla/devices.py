@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import importlib.util
 import os
-from pathlib import Path
 from typing import Any
 
-INSTALL = "Install proa's {0} extra, as in: pip install \".[{0}]\" in proa's folder."
+_DRIVERS = ("/dev/nvidiactl", "/dev/dxg")  # The second is that of Windows, seen from WSL.
+INSTALL = "Install proa's {0} extra, as in: pip install '/path/to/proa[{0}]'."
 
 
 def has_gpu_hardware() -> bool:
     """Whether an NVIDIA driver shows a GPU that this process may use."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1")
-    return not is_hidden and any(Path("/dev").glob("nvidia[0-9]*"))
+    return not is_hidden and any(map(os.path.exists, _DRIVERS))
 
 
 @functools.cache
@@ -40,3 +40,10 @@ def find(name: str) -> Any:
     except ImportError as error:
         raise ImportError(f"The device 'xla:cpu' needs JAX. {INSTALL.format('xla')}") from error
     return jax.local_devices(backend="cpu")[0]
+
+
+def wait(name: str) -> None:
+    """A device runs its work in order, so it has finished when one more op has."""
+    import jax
+
+    (jax.device_put(0, find(name)) + 1).block_until_ready()

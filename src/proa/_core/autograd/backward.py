@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,10 +30,20 @@ class _Pass:
 
 _passes: dict[tuple[Any, ...], _Pass] = {}
 _cached_nodes = 0
+# Called before each outermost pass, and what it returns afterwards. Hooks on parameters would defeat the cache.
+around_pass: Callable[[], Callable[[], None]] | None = None
 
 
 def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:
     """Add to each leaf's gradient. `seeds` are the gradients of `roots`."""
+    if around_pass is not None and not state.is_in_pass:
+        after = around_pass()
+        try:
+            state.is_in_pass = True
+            backward(roots, seeds, retain_graph)
+        finally:
+            state.is_in_pass = False
+        return after()
     if numerics.active:
         with numerics.marked("in_backward"):
             return _backward_directly(roots, seeds, retain_graph)

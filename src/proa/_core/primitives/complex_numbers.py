@@ -10,12 +10,10 @@ import numpy as np
 from proa._core.checks import broadcast_shapes
 from proa._core.primitive import Primitive
 from proa._core.primitives.movement import broadcast, concat, reshaped, take_slice
-from proa._core.tensor import _SCALARS, Tensor, zeros_like
+from proa._core.tensor import Tensor, zeros_like
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.spec import Spec
-
-_SCALARS.update({dtype: Spec((), dtype) for dtype in dtypes.COMPLEX})
 
 
 class AsReal(Primitive):
