@@ -69,6 +69,29 @@ def test_changing_lengths_share_few_plans(monkeypatch):
     assert counts[-1] == counts[0]  # no op has been met in a new shape
 
 
+@pytest.mark.parametrize("name", ["switch", "places", "static_rnn", "piecewise_decay", "max"])
+def test_a_step_is_one_plan(name, monkeypatch):
+    from proa._core.recorder import Recorder
+
+    cuts, cut, run, counts = [], Recorder.run, fluid.Executor.run, []
+
+    def counting(recorder, *args, **kwargs):
+        cuts.append(bool(recorder.slots))
+        return cut(recorder, *args, **kwargs)
+
+    def step(*args, **kwargs):
+        proa.device.synchronize()
+        cuts.clear()
+        results = run(*args, **kwargs)
+        counts.append(sum(cuts))
+        return results
+
+    monkeypatch.setattr(Recorder, "run", counting)
+    monkeypatch.setattr(fluid.Executor, "run", step)
+    CASES[name](fluid)
+    assert set(counts[1:]) == {1}
+
+
 def test_ops_that_know_no_lod_see_the_exact_rows():
     x = fluid.data("x", [None, 2], lod_level=1)
     x.stop_gradient = False

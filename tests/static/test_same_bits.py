@@ -186,8 +186,11 @@ ARGUMENTS = {
     "Maxout": (2,), "Linear": (4, 4), "Bilinear": (4, 4, 4), "Embedding": (4, 4), "Upsample": (None, 2),
     "PixelShuffle": (2,), "PixelUnshuffle": (2,), "ChannelShuffle": (2,), "GroupNorm": (2, 4),
     "MultiHeadAttention": (4, 2), "TransformerEncoderLayer": (4, 2, 4), "TransformerDecoderLayer": (4, 2, 4),
-    "Transformer": (4, 2, 1, 1, 4), "LocalResponseNorm": (2,),
+    "Transformer": (4, 2, 1, 1, 4), "LocalResponseNorm": (2,), "Fold": (3, 2), "SpectralNorm": ([4, 4],),
+    "AdaptiveLogSoftmaxWithLoss": (4, 4, [2], None, None, 2.0),
 }  # fmt: skip
+ARGUMENTS |= {name: (8,) for name in nn.__all__ if name.startswith("Upsampling")}
+ARGUMENTS |= {name: (1,) for name in nn.__all__ if name.startswith("ReflectionPad")}
 LAYERS = [
     name
     for name in nn.__all__
@@ -210,7 +213,10 @@ def test_every_layer_can_be_recorded(name):
     failures = []
     for rank in (2, 3, 4, 5):
         x, ids = static.data("x", [4] * rank), static.data("ids", [4] * (rank - 1), "int64")
-        for inputs in ([x], [ids], [x, x], [x, ids], [x, x, x], [x, x, ids]):
+        places, lengths = static.data("places", [4] * rank, "int64"), static.data("lengths", [4], "int64")
+        labels = static.data("labels", [4, 3], "int64")
+        usual = [x], [ids], [x, x], [x, ids], [x, x, x], [x, x, ids]
+        for inputs in (*usual, [x, places], [x, labels, lengths, lengths]):
             try:
                 assert all(isinstance(result, static.Variable) for result in leaves(layer(*inputs)))
                 return
@@ -223,7 +229,7 @@ def test_every_public_function_is_diverted():
     diverted = {diversion.function for diversion in diversions().values()}
     for module in (proa.tensor, F, proa.linalg):
         for name in set(module.__all__) - set(_LEFT_ALONE):
-            assert inspect.isclass(getattr(module, name)) or getattr(module, name) in diverted, name
+            assert not inspect.isfunction(found := getattr(module, name)) or found in diverted, name
 
 
 def test_dynamic_mode_gets_the_real_functions_back():

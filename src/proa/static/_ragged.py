@@ -32,7 +32,7 @@ def bucket(size: int, per_octave: int = 4) -> int:
 class LoD:
     """Offsets by level, outermost first. Those of the last level count rows, and the others entries of the next."""
 
-    def __init__(self, levels: Sequence[Sequence[int]]) -> None:
+    def __init__(self, levels: Sequence[Any]) -> None:
         self.levels = tuple(np.asarray(level, np.int64) for level in levels)
         self.offsets = self.levels[-1]
         self.count, self.rows = len(self.offsets) - 1, int(self.offsets[-1])

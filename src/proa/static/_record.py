@@ -51,7 +51,7 @@ def Print(
     def show(tensor: Any) -> None:
         if first_n < 0 or next(runs) < first_n:
             array = tensor.numpy()
-            facts = [
+            facts: list[Any] = [
                 print_tensor_name and message and input.name, print_tensor_type and tensor.dtype.name,
                 print_tensor_shape and f"shape={tensor.shape}",
                 print_tensor_lod and isinstance(tensor, Ragged) and f"lod={tensor.lod.tolist()}",

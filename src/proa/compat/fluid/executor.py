@@ -49,7 +49,7 @@ class Executor(static.Executor):
         use_program_cache: bool = False, return_merged: bool = True, use_prune: bool = False,
     ) -> list[Any]:  # fmt: skip
         """Run `program` and return `fetch_list`, as arrays or `LoDTensor`. `feed` may be a dict for each place."""
-        given = default_main_program() if program is None else program
+        given: Any = default_main_program() if program is None else program
         program, places = getattr(given, "_program", given), getattr(given, "_places", None)
         feeds = list(feed) if isinstance(feed, list | tuple) else [feed or {}]
         if places and len(places) > 1 and not isinstance(feed, list | tuple):

@@ -108,7 +108,8 @@ class LayerHelper:
 
     def create_global_variable(self, persistable: bool = False, *args: Any, **kwargs: Any) -> Any:
         """`create_var` of the outermost block."""
-        return self.main_program.global_block().create_var(*args, **kwargs | {"persistable": persistable})
+        kwargs["persistable"] = persistable
+        return self.main_program.global_block().create_var(*args, **kwargs)
 
     def create_or_get_global_variable(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, bool]:
         """The variable `name` of the outermost block, and whether it is new."""

@@ -63,10 +63,10 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
         return value
     if not in_dynamic_mode():
         raise RuntimeError("to_variable is for dygraph. Use it inside fluid.dygraph.guard().")
-    result = from_array(np.atleast_1d(value))
+    result: Any = from_array(np.atleast_1d(value))
     result = result if dtype is None else result.astype(dtype)
     if name is not None:
-        result.name = name  # type: ignore[attr-defined]
+        result.name = name
     return result
 
 

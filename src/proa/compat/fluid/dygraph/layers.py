@@ -17,7 +17,7 @@ class Layer(nn.Layer):
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         super().__init__(name_scope, dtype)
 
-    def create_parameter(
+    def create_parameter(  # type: ignore[override]
         self, shape: Sequence[int], attr: Any = None, dtype: Any = "float32", is_bias: bool = False,
         default_initializer: Any = None,
     ) -> Any:  # fmt: skip

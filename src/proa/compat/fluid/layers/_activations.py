@@ -12,7 +12,7 @@ from proa.nn import functional
 from proa.static._op import op
 from proa.static._ragged import like, row_wise
 
-_PLAIN = {
+_PLAIN: dict[str, Any] = {
     name: getattr(tensor, name)
     for name in "exp log sqrt rsqrt abs ceil floor round cos sin acos asin atan reciprocal square sign erf".split()  # noqa: SIM905
 } | {

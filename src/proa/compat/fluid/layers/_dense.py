@@ -25,7 +25,7 @@ __all__ = ["fc", "embedding", "dropout"]
 
 @op(rows=1)
 def _fc(inputs: list[Tensor], weights: list[Tensor], bias: Tensor | None, leading: int, act: Any) -> Tensor:
-    terms = []
+    terms: list[Tensor] = []
     for x, weight in zip(inputs, weights):
         kept = leading % x.ndim if leading < 0 else leading
         flat = reshaped(x, [*x.shape[:kept], math.prod(x.shape[kept:])])

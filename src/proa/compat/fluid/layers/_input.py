@@ -37,7 +37,7 @@ def py_reader(
 ) -> PyReader:  # fmt: skip
     """A reader that, once started, feeds new inputs at each run. `read_file` gives those."""
     described = zip(shapes, dtypes, lod_levels or [0] * len(shapes), strict=True)
-    inputs = [data(unique_name.generate("read_file"), shape, False, *rest) for shape, *rest in described]
+    inputs = [data(unique_name.generate("read_file"), shape, False, kind, level) for shape, kind, level in described]
     return create_py_reader_by_data(capacity, inputs)
 
 

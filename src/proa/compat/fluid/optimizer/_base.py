@@ -60,8 +60,9 @@ class Optimizer(optimizer.Optimizer):
         if parameter_list is None and in_dynamic_mode():
             raise AttributeError(f"{kind}: dygraph needs parameter_list=model.parameters().")
         is_number = isinstance(learning_rate, numbers.Real)
-        super().__init__(learning_rate if is_number else 1.0, parameter_list, regularization, grad_clip, name)
-        self._rate_source = None if is_number else learning_rate
+        number: Any = learning_rate if is_number else 1.0
+        super().__init__(number, parameter_list, regularization, grad_clip, name)
+        self._rate_source: Any = None if is_number else learning_rate
         self._rate_variables: dict[Program, Tensor] = {}
 
     def _prepare(self, *args: Any, **options: Any) -> Prepared:
@@ -73,7 +74,7 @@ class Optimizer(optimizer.Optimizer):
     def _regrouped(self, params: Iterable[Tensor]) -> list[Group]:
         groups: dict[Any, Group] = {}
         for param in params:
-            clip = self._grad_clip or getattr(param, "gradient_clip_attr", None)
+            clip: Any = self._grad_clip or getattr(param, "gradient_clip_attr", None)
             if (covers := getattr(clip, "_need_clip_func", None)) is not None and not covers(param):
                 clip = None
             group = groups.setdefault(getattr(clip, "group_name", clip), {"params": [], "grad_clip": clip})
@@ -123,7 +124,7 @@ class Optimizer(optimizer.Optimizer):
             self._rate_tensor = source() if isinstance(source, LearningRateDecay) else source
             state.recorder.armed = armed
 
-    def backward(  # type: ignore[override]
+    def backward(
         self, loss: Tensor, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None,
         callbacks: None = None,
     ) -> Any:  # fmt: skip
@@ -135,7 +136,7 @@ class Optimizer(optimizer.Optimizer):
         pairs = list(params_grads)
         if in_dynamic_mode():
             self._next_rate()
-        return super().apply_gradients(pairs) or []  # type: ignore[func-returns-value]
+        return super().apply_gradients(pairs) or []
 
     def apply_optimize(self, loss: Tensor, startup_program: Any, params_grads: Any) -> Any:
         """`apply_gradients`, in the program of `loss`."""
@@ -144,7 +145,7 @@ class Optimizer(optimizer.Optimizer):
         with static.program_guard(program_of("apply_optimize", loss), startup_program):
             return self.apply_gradients(params_grads)
 
-    def minimize(  # type: ignore[override]
+    def minimize(
         self, loss: Any, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None
     ) -> Any:
         """`backward`, then `apply_gradients`. In dygraph, call `loss.backward()` first."""

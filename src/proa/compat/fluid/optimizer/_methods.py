@@ -35,13 +35,13 @@ class _WithSettings(Optimizer):
 class SGDOptimizer(Optimizer):
     """w -= lr * g."""
 
-    _method = optimizer.SGD._method  # type: ignore[assignment]
+    _method = optimizer.SGD._method
 
 
 class MomentumOptimizer(_WithSettings):
     """u = momentum * u + g; w -= lr * u, or with `use_nesterov`, w -= lr * (g + momentum * u)."""
 
-    _method = optimizer.Momentum._method  # type: ignore[assignment]
+    _method = optimizer.Momentum._method
 
     def __init__(
         self, learning_rate: Any, momentum: float, parameter_list: Any = None, use_nesterov: bool = False,
@@ -80,7 +80,7 @@ class LarsMomentumOptimizer(_WithSettings):
 class AdagradOptimizer(_WithSettings):
     """a += g * g; w -= lr * g / (sqrt(a) + epsilon)."""
 
-    _method = optimizer.Adagrad._method  # type: ignore[assignment]
+    _method = optimizer.Adagrad._method
 
     def __init__(
         self, learning_rate: Any, epsilon: float = 1e-6, parameter_list: Any = None, regularization: Any = None,
@@ -140,7 +140,7 @@ class AdamOptimizer(_WithSettings):
 class AdamaxOptimizer(_WithSettings):
     """Adam with a decaying maximum of |g| in place of sqrt(v)."""
 
-    _method = optimizer.Adamax._method  # type: ignore[assignment]
+    _method = optimizer.Adamax._method
 
     def __init__(
         self, learning_rate: Any = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8,
@@ -171,7 +171,7 @@ class LambOptimizer(_WithSettings):
 class RMSPropOptimizer(_WithSettings):
     """u = momentum * u + lr * g / sqrt(s + epsilon); w -= u. s averages g * g, less the squared mean if `centered`."""
 
-    _method = optimizer.RMSProp._method  # type: ignore[assignment]
+    _method = optimizer.RMSProp._method
 
     def __init__(
         self, learning_rate: Any, rho: float = 0.95, epsilon: float = 1e-6, momentum: float = 0.0,
