@@ -37,10 +37,15 @@ def test_version_1_opens():
 
 
 def test_every_recorded_function_may_be_saved():
-    computes_nothing = ("backward", "register_hook", "retain_grads", "detach_")
-    computes_nothing += ("is_floating_point", "is_integer", "is_complex")
+    computes_nothing = """
+        __complex__ _grad_ivar _is_initialized _numel _set_grad_ivar apply_ backward broadcast_shapes create_parameter
+        detach_ get_device get_strides is_complex is_dense is_dist is_floating_point is_integer is_same_shape
+        is_selected_rows is_sparse is_sparse_coo is_sparse_csr read_file register_hook retain_grads stride values
+    """
+    modules = "tensor", "nn.functional", "linalg", "fft", "signal", "vision.ops"
     for path, diversion in diversions().items():
-        if path.startswith(("tensor:", "nn.functional:")) and not path.endswith(computes_nothing):
+        module, _, name = path.partition(":")
+        if module in modules and name.removeprefix("Tensor.") not in computes_nothing.split():
             assert _calls.public_name(diversion.real), f"add {path} to static/_calls.py"
 
 
