@@ -4,6 +4,8 @@ Importing it turns static mode on and has `paddle` follow 1.8, unless the progra
 """
 # ruff: noqa: E402
 
+import importlib
+import importlib.util
 from typing import Any
 
 from proa.compat.fluid import _startup
@@ -16,7 +18,6 @@ from proa.compat.fluid import (
     _toplevel,
     clip,
     compiler,
-    contrib,
     core,
     data_feeder,
     dygraph,
@@ -56,7 +57,7 @@ from proa.compat.fluid.framework import (
     set_flags,
 )
 from proa.compat.fluid.param_attr import ParamAttr, WeightNormParamAttr
-from proa.static import gradients
+from proa.static import append_backward, gradients
 
 __all__ = [
     "clip", "compiler", "contrib", "core", "data_feeder", "dygraph", "executor", "framework", "initializer", "io",
@@ -68,8 +69,9 @@ __all__ = [
     "cuda_pinned_places", "default_main_program", "default_startup_program", "device_guard", "get_flags", "set_flags",
     "in_dygraph_mode", "is_compiled_with_cuda", "name_scope", "program_guard", "require_version", "ParamAttr",
     "WeightNormParamAttr", "gradients", "memory_optimize", "release_memory", "DistributeTranspiler",
-    "DistributeTranspilerConfig", "DatasetFactory",
+    "DistributeTranspilerConfig", "DatasetFactory", "append_backward",
 ]  # fmt: skip
+__all__ += [name for name in ("save", "load") if name in io.__all__]
 
 enable_imperative, disable_imperative = enable_dygraph, disable_dygraph
 DistributeTranspiler, DistributeTranspilerConfig, DatasetFactory = (
@@ -84,6 +86,18 @@ def memory_optimize(input_program: Program, *args: Any, **kwargs: Any) -> None:
 
 release_memory = memory_optimize
 
+
+def __getattr__(name: str) -> Any:
+    """A module that is not imported yet, or what 1.8 repeats here from `io` and `dygraph`."""
+    if not name.startswith("_"):
+        if importlib.util.find_spec(path := f"{__name__}.{name}"):
+            return importlib.import_module(path)
+        for module in (io, dygraph):
+            if name in module.__all__:
+                return getattr(module, name)
+    raise AttributeError(f"module 'paddle.fluid' has no attribute {name!r}", name=name)
+
+
 _paths.provide(
     __name__,
     {
@@ -91,9 +105,11 @@ _paths.provide(
         "backward": "proa.static._backward",
         "lod_tensor": f"{__name__}._lod_tensor",
         "parallel_executor": f"{__name__}.executor {__name__}.compiler",
-        "input transpiler": __name__,
+        "input": __name__,
     },
 )
+if not importlib.util.find_spec(f"{__name__}.transpiler"):
+    _paths.provide(__name__, {"transpiler": __name__})
 _toplevel.install()
 if _is_fluid_program:
     _startup.enter()
