@@ -25,9 +25,9 @@ CONTENDERS = {
 }
 
 
-def measure(framework, program, workload, mode, seconds):
+def measure(framework, program, workload, mode, seconds, **variables):
     """The figures of one run, or None where this framework cannot run this workload."""
-    env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")} | variables
     env["OMP_NUM_THREADS"] = str(os.cpu_count())  # Paddle uses one thread unless told
     script = Path(__file__).with_name(CONTENDERS[framework][0])
     command = [program, *(["run"] if framework == "proa" else []), str(script), workload, mode, str(seconds)]

@@ -1,5 +1,7 @@
 """The workloads in PyTorch. Modes: eager (defaults), tuned (channels-last; fused or sparse updates), compile."""
 
+import os
+
 import torch
 import torch.nn.functional as F
 import workloads
@@ -179,8 +181,9 @@ SETUPS = {
 def make_step(name, mode):
     torch.manual_seed(0)
     make_model, (optimizer, options) = SETUPS[name]
-    model = make_model()
-    data = [(torch.from_numpy(x), torch.from_numpy(y)) for x, y in workloads.batches(name)]
+    device = os.environ.get("BENCHMARK_TORCH_DEVICE", "cpu")
+    model = make_model().to(device)
+    data = [(torch.from_numpy(x).to(device), torch.from_numpy(y).to(device)) for x, y in workloads.batches(name)]
     if mode != "eager" and data[0][0].ndim == 4:
         model = model.to(memory_format=torch.channels_last)
         data = [(x.contiguous(memory_format=torch.channels_last), y) for x, y in data]
@@ -204,6 +207,17 @@ def make_step(name, mode):
         opt.zero_grad()
         return loss.detach()
 
+    def mixed_step(x, y):
+        with torch.autocast(device, torch.float16):
+            loss = loss_of(x, y)
+        scaler.scale(loss).backward()
+        scaler.step(opt)
+        scaler.update()
+        opt.zero_grad()
+        return loss.detach()
+
+    if mode == "float16":
+        scaler, step = torch.amp.GradScaler(device, init_scale=128), mixed_step
     return step, data
 
 

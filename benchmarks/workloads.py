@@ -4,6 +4,7 @@ A step is forward, backward and the optimizer's update, in float32, on data alre
 """
 
 import json
+import os
 import resource
 import statistics
 import sys
@@ -47,6 +48,8 @@ FIXED_STEPS = {"changing_length": 23, "changing_length_small": 43}  # Their step
 
 def batches(name):
     shape, vocabulary, label_shape, classes = WORKLOADS[name]
+    if batch := int(os.environ.get("BENCHMARK_BATCH", 0)):
+        shape, label_shape = (batch, *shape[1:]), (label_shape[0] // shape[0] * batch,)
     rng = np.random.default_rng(0)
     sizes = [[length if n is None else n for n in shape] for length in LENGTHS] if None in shape else [shape] * BATCHES
     for shape in sizes:

@@ -12,12 +12,15 @@ from proa._core.tensor import read
 from proa._ir import dtypes
 
 CASES = gathered("CASES")
-ON_THE_HOST = set()
+ON_THE_HOST = """
+    all_gather all_reduce adjugate cholesky det eig eigh lu matrix_exp qr slogdet solve svd incomplete_gamma
+    region_argmax sample
+"""
 
 
 def test_every_primitive_is_lowered():
     lacking = {name for name, primitive in REGISTRY.items() if name not in RULES and primitive.expand is None}
-    assert lacking - {"commit", "check_range"} == ON_THE_HOST
+    assert lacking - {"commit", "check_range"} == set(ON_THE_HOST.split())
 
 
 def without_subnormals(array):

@@ -169,3 +169,16 @@ def test_a_gpu_without_the_extra_gets_the_install_command(monkeypatch):
 def test_the_device_of_the_command_line_holds():
     code = "import proa; proa.set_device('cpu'); print(proa.get_device(), int(proa.arange(4).sum()))"
     assert support.output_of(support.start_python(code, PROA_DEVICE="xla:cpu")) == "xla:cpu 6\n"
+
+
+def test_complex_gradients_follow_the_host():
+    def gradient():
+        x = proa.to_tensor(np.random.default_rng(0).standard_normal((2, 4, 6)), stop_gradient=False)
+        spectrum = proa.fft.rfft2(x)[:, :2] * (1 + 2j)
+        proa.fft.irfft2(spectrum.transpose([0, 2, 1]) @ spectrum.conj().sinh(), [4, 6]).abs().sum().backward()
+        return x.grad.numpy()
+
+    with support.backend("reference"):
+        expected = gradient()
+    proa.set_device("xla:cpu")
+    np.testing.assert_allclose(gradient(), expected, 1e-9)

@@ -1,4 +1,4 @@
-"""Matrix products and convolutions. These rules also take the `precision` to multiply in."""
+"""Matrix products, convolutions and Fourier transforms."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from proa._backends.xla.registry import lowers
 from proa._ir.geometry import Geometry
 from proa._ir.spec import Shape, channels_last, filter_order
 
-NAMES = ("matmul", "conv", "conv_input_grad", "conv_weight_grad")
+NAMES = ("matmul", "conv", "conv_input_grad", "conv_weight_grad")  # whose rules also take a `precision`
 
 
 @lowers("matmul")
@@ -46,3 +46,8 @@ def _conv_input_grad(y: Array, w: Array, *, size: Shape, **attrs: Any) -> Array:
 def _conv_weight_grad(x: Array, y: Array, *, size: Shape, **attrs: Any) -> Array:
     w = jax.ShapeDtypeStruct((y.shape[1], x.shape[1] // attrs["geometry"].groups, *size), y.dtype)
     return jax.linear_transpose(lambda w: _conv(x, w, **attrs), w)(y)[0]
+
+
+@lowers("fourier")
+def _fourier(x: Array, *, form: str, axes: Shape, sizes: Shape, norm: str) -> Array:
+    return getattr(jnp.fft, form)(x, sizes, axes, norm)
