@@ -1,4 +1,6 @@
-"""The workloads in PyTorch. Modes: eager (defaults), tuned (channels-last; fused or sparse updates), compile."""
+"""The workloads in PyTorch. Modes: eager (defaults), tuned (channels-last; fused or sparse updates), compile,
+and float16 (tuned, with mixed precision).
+"""
 
 import os
 
@@ -123,7 +125,7 @@ class GruLoop(nn.Module):
         self.from_input, self.from_state, self.head = nn.Linear(64, 768), nn.Linear(256, 768), nn.Linear(256, 10)
 
     def forward(self, x):
-        h = torch.zeros([x.shape[0], 256])
+        h = x.new_zeros([x.shape[0], 256])
         for t in range(x.shape[1]):
             (xr, xz, xn), (hr, hz, hn) = self.from_input(x[:, t]).chunk(3, 1), self.from_state(h).chunk(3, 1)
             z = F.sigmoid(xz + hz)
