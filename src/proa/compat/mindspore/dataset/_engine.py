@@ -1,0 +1,249 @@
+"""How a pipeline runs.
+
+Stages first pass on *tickets*, which name rows without making them, so shuffling and skipping cost nothing. The
+tickets of one batch become a tree of *jobs*, each with its own seed. A job makes a *block* of rows, and gives the
+same one in whichever process it runs.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import itertools
+import os
+import pickle
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from proa._core.tensor import read
+from proa.compat.mindspore._tensor import Tensor
+from proa.compat.mindspore.dataset import config
+from proa.io import _generators
+from proa.io._epoch import _Apart
+from proa.io._fetching import Recipe
+from proa.io._readers import chunks
+
+Column = Any  # a list of values, or an array with a row along each index of its first axis
+Block = list[Column]
+Row = tuple[Any, ...]
+
+_ROWS_PER_JOB = 16  # where the pipeline makes no batches
+_JOBS_PER_WORKER = 2
+_walks = itertools.count()
+
+
+class Stage:
+    """A step of a pipeline. As it is, it passes on the rows of its only input."""
+
+    draws = False  # whether `make` may use the global generators
+    workers = 1  # how many processes `make` deserves
+    stays_here = False  # whether `make` runs code that was not written for worker processes
+    batch_size: int | None = None
+    repeats = 1
+    shuffles = False
+
+    def __init__(self, *inputs: Stage) -> None:
+        self.inputs = inputs
+
+    def names(self) -> list[str]:
+        return self.inputs[0].names()
+
+    def size(self) -> int:
+        return self.inputs[0].size()
+
+    def tickets(self, walk: Walk) -> Iterator[Any]:
+        """One for each row of one epoch."""
+        return self.inputs[0].tickets(walk)
+
+    def job(self, tickets: list[Any], walk: Walk) -> Job | Block:
+        return self.inputs[0].job(tickets, walk)
+
+    def make(self, detail: Any, blocks: list[Block]) -> Block:
+        raise NotImplementedError
+
+    def all(self) -> Iterator[Stage]:
+        """This stage and those that feed it, the nearest first."""
+        yield self
+        for stage in self.inputs:
+            yield from stage.all()
+
+
+class Counted(Stage):
+    """A stage whose size only a pass can tell."""
+
+    _size: int | None = None
+
+    def size(self) -> int:
+        if self._size is None:
+            self._size = sum(1 for _ in self.tickets(Walk(self)))
+        return self._size
+
+
+class Streamed(Counted):
+    """A stage whose tickets are the rows themselves."""
+
+    def job(self, tickets: list[Any], walk: Walk) -> Block:
+        return block_of(tickets)
+
+
+class Job(NamedTuple):
+    stage: int  # its id, which a forked worker shares
+    number: int
+    detail: Any
+    inputs: list[Any]  # jobs and blocks
+
+
+class Walk:
+    """One iterator's way through a pipeline, over all of its epochs."""
+
+    def __init__(self, root: Stage, seed: int | None = None) -> None:
+        self.root, self.epoch = root, 0
+        self.stages = {id(stage): stage for stage in root.all()}
+        seed = config._chosen_seed() if seed is None else seed
+        self._is_seeded = seed is not None
+        self.seed = _fresh_seed() if seed is None else seed
+        self._visits: collections.Counter[int] = collections.Counter()
+        self._jobs, self._apart = itertools.count(), _Apart()
+
+    def visit(self, stage: Stage) -> int:
+        """How often `stage` has begun before."""
+        self._visits[id(stage)] += 1
+        return self._visits[id(stage)] - 1
+
+    def generator(self, stage: Stage, *, is_shared: bool = False) -> np.random.Generator:
+        """For one epoch of `stage`. Shards share theirs, and so do the inputs of a zip once a seed is set."""
+        place = 0 if is_shared or self._is_seeded else list(self.stages).index(id(stage))
+        seed = config.get_seed() if is_shared else self.seed
+        return np.random.default_rng([seed, len(stage.inputs), place, self.visit(stage)])
+
+    def deferred(self, stage: Stage, detail: Any, inputs: Sequence[Any] = ()) -> Job:
+        return Job(id(stage), next(self._jobs), detail, list(inputs))
+
+    def advanced(self, job: Any, may_run: Callable[[Stage], bool] = bool) -> Any:
+        """The block that `job` makes, or the job with as much of it done as may run."""
+        if type(job) is not Job:
+            return job
+        stage, inputs = self.stages[job.stage], [self.advanced(each, may_run) for each in job.inputs]
+        if not may_run(stage) or Job in map(type, inputs):
+            return job._replace(inputs=inputs)
+        if not stage.draws:
+            return stage.make(job.detail, inputs)
+        states = _generators.get_states()
+        try:
+            _generators.reseed(states, self.seed, job.number)
+            return stage.make(job.detail, inputs)
+        except StopIteration as error:  # which the loop would take for the end of the epoch
+            raise RuntimeError("A function of the dataset raised StopIteration.") from error
+        finally:
+            _generators.set_states(states)
+
+    def _jobs_of(self, stage: Stage) -> Iterator[Job | Block]:
+        size = 1 if any(each.batch_size for each in stage.all()) else _ROWS_PER_JOB
+        return (stage.job(tickets, self) for tickets in chunks(stage.tickets(self), size, False))
+
+    def rows(self, stage: Stage) -> Iterator[Row]:
+        """One epoch of `stage`, made in this process."""
+        return (row for job in self._jobs_of(stage) for row in rows_of(self.advanced(job)))
+
+    def epoch_rows(self) -> Iterator[Row]:
+        """The next epoch of the whole pipeline."""
+        workers = min(max(stage.workers for stage in self.stages.values()), os.cpu_count() or 1)
+        jobs = self._jobs_of(self.root)
+        blocks = self._by_workers(jobs, workers) if workers > 1 and _may_fork() else (self.advanced(j) for j in jobs)
+        with contextlib.closing(blocks):
+            while True:
+                with self._apart:
+                    block = next(blocks, None)
+                if block is None:
+                    break
+                yield from rows_of(block)
+        self.epoch += 1
+
+    def _by_workers(self, jobs: Iterator[Any], workers: int) -> Any:
+        from proa.io._pool import Pool  # multiprocessing is slow to import
+
+        pool = Pool(Recipe(self, None, False, False, None, False), workers, _JOBS_PER_WORKER, True, None)
+        waiting: collections.deque[Any] = collections.deque()
+
+        def ask(worker: int) -> None:
+            for job in itertools.islice(jobs, 1):
+                job = self.advanced(job, lambda stage: stage.workers == 1)
+                waiting.append((worker, pool.send(worker, 0, 0, job, True)))
+
+        try:
+            for worker in [*range(workers)] * _JOBS_PER_WORKER:
+                ask(worker)
+            while waiting:
+                worker, task = waiting.popleft()
+                data, *buffers = pool.receive(worker, task, 0)
+                ask(worker)
+                yield self.advanced(pickle.loads(data, buffers=[read(buffer).copy() for buffer in buffers]))
+        finally:
+            pool.close()
+
+    def __getitem__(self, job: Any) -> list[Any]:
+        """A worker's share of a job. Arrays travel as bytes, since tensors lack some of their dtypes."""
+        buffers: list[pickle.PickleBuffer] = []
+        data = pickle.dumps(self.advanced(job, lambda stage: not stage.stays_here), 5, buffer_callback=buffers.append)
+        return [data, *(np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers)]
+
+
+def _fresh_seed() -> int:
+    """Another each time, and the same series after `np.random.seed`, without using up one of its draws."""
+    return zlib.crc32(pickle.dumps(np.random.get_state()), next(_walks) % 2**32)
+
+
+def _may_fork() -> bool:
+    import multiprocessing
+
+    return hasattr(os, "fork") and not multiprocessing.current_process().daemon
+
+
+def block_of(rows: Iterable[Row]) -> Block:
+    return [list(column) for column in zip(*rows)]
+
+
+def values_of(column: Column) -> list[Any]:
+    if type(column) is list:
+        return column
+    return list(column) if column.ndim > 1 else [column[place, ...] for place in range(len(column))]
+
+
+def rows_of(block: Block) -> Iterator[Row]:
+    return zip(*map(values_of, block))
+
+
+def cell(value: Any, name: str) -> Any:
+    """What user code gave for a column, as an array of its own, or a dict as it is."""
+    if isinstance(value, dict):
+        return value
+    array = value.asnumpy() if isinstance(value, Tensor) else np.array(value)
+    if array.dtype.kind == "O":
+        raise TypeError(f"The column {name!r} must hold numbers, text, arrays or dicts, got {value!r:.80}.")
+    return array
+
+
+def row_of(values: Sequence[Any], names: Sequence[str], origin: str) -> Row:
+    if len(values) != len(names):
+        raise RuntimeError(f"{origin} gave {len(values)} values for the {len(names)} columns {list(names)}.")
+    return tuple(map(cell, values, names))
+
+
+def listed(value: Any) -> list[Any]:
+    """None, one thing or several, as a list."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def places(operation: str, wanted: Sequence[str], names: list[str]) -> list[int]:
+    if missing := [name for name in wanted if name not in names]:
+        raise RuntimeError(f"{operation}: there is no column {missing[0]!r}; the dataset has {names}.")
+    return [names.index(name) for name in wanted]
+
+
+def distinct(operation: str, names: list[str]) -> list[str]:
+    if len(set(names)) != len(names):
+        raise RuntimeError(f"{operation}: the columns {names} must have different names.")
+    return names

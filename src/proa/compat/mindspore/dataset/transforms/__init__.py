@@ -1,0 +1,15 @@
+"""Transforms of any column."""
+# ruff: noqa: F403
+
+from proa._paths import provide as _provide
+from proa.compat.mindspore.dataset.transforms import _generic
+from proa.compat.mindspore.dataset.transforms._generic import *
+
+__all__ = [*_generic.__all__]
+
+_VISION = "proa.compat.mindspore.dataset.vision"
+_provide(__name__, {
+    "transforms c_transforms py_transforms": __name__,
+    "vision vision.c_transforms": f"{_VISION}.c_transforms",
+    "vision.py_transforms": f"{_VISION}.py_transforms",
+})  # fmt: skip

@@ -1,0 +1,18 @@
+"""Transforms of images."""
+# ruff: noqa: F403
+
+from proa._paths import provide as _provide
+from proa.compat.mindspore.dataset.vision import _colour, _formats, _geometry
+from proa.compat.mindspore.dataset.vision._colour import *
+from proa.compat.mindspore.dataset.vision._formats import *
+from proa.compat.mindspore.dataset.vision._geometry import *
+from proa.compat.mindspore.dataset.vision._support import Border, Inter
+
+__all__ = ["Inter", "Border", *_formats.__all__, *_geometry.__all__, *_colour.__all__]
+
+_provide(__name__, {
+    "transforms utils": __name__,
+    "c_transforms": f"{__name__}._native {__name__}",
+    "py_transforms": f"{__name__}._python {__name__} proa.compat.mindspore.dataset.transforms",
+    "py_transforms_util": f"{__name__}._support",
+})  # fmt: skip
