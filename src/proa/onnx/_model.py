@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import inspect
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
 from onnx import helper
 
-from proa._core.tensor import read
+from proa._core.tensor import Tensor, read
 from proa._files.atomic import replacing
 from proa._ir import dtypes
 from proa._version import __version__
@@ -21,7 +21,7 @@ from proa.nn.functional import _attention
 from proa.onnx._builder import Builder, Typed, code_of
 from proa.onnx._functions import RULES, Site
 from proa.onnx._primitives import NO_POSITIONS, Lowering
-from proa.onnx._trials import trials_of
+from proa.onnx._trials import Trials, trials_of, whole_graph
 from proa.static._calls import public_name
 from proa.static._control import _branch
 from proa.static._encoding import Function, refusal
@@ -31,7 +31,7 @@ from proa.static._program import Block, Operator
 from proa.static._tree import leaves
 from proa.static._variable import Variable
 
-_OPSETS = range(13, 22)
+_OPSETS, _DEFAULT_OPSET = range(13, 22), 17
 _MAX_BYTES = 2**31 - 1  # of a protobuf message
 
 
@@ -152,19 +152,24 @@ def _live(nodes: list[Any], needed: set[str]) -> list[Any]:
 
 def _model(function: Function, opset: int) -> Any:
     b = Builder(opset)
-    writer, outputs = _Writer(b), []
+    writer = _Writer(b)
     writer.names.update({variable: variable.name for variable in function.inputs})
     with eagerly(), _attention_in_one_piece():
         writer.calls(function.ops)
-        for index, variable in enumerate(leaves(function.results, Variable)):
-            b.nodes.append(helper.make_node("Identity", [writer.value(variable)], [f"output_{index}"]))
-            outputs.append(_info(f"output_{index}", variable.shape, variable.dtype))
+        results = [(writer.value(each), each.shape, each.dtype) for each in leaves(function.results, Variable)]
+    return _assembled(b, [_info(variable.name, *variable._declared) for variable in function.inputs], results)
+
+
+def _assembled(b: Builder, inputs: list[Any], results: Sequence[tuple[str, Sequence[int], dtypes.DType]]) -> Any:
+    outputs = []
+    for index, (name, shape, dtype) in enumerate(results):
+        b.nodes.append(helper.make_node("Identity", [name], [f"output_{index}"]))
+        outputs.append(_info(f"output_{index}", shape, dtype))
     needed = {output.name for output in outputs}
     nodes, constants = _live(b.nodes, needed), [tensor for tensor in b.initializers if tensor.name in needed]
     if (size := sum(len(tensor.raw_data) for tensor in constants)) > _MAX_BYTES:
         raise NotImplementedError(f"onnx.export: the weights take {size:,} bytes, and one ONNX file holds 2 GiB.")
-    inputs = [_info(variable.name, *variable._declared) for variable in function.inputs]
-    opsets = [helper.make_opsetid("", opset)]
+    opsets = [helper.make_opsetid("", b.opset)]
     return helper.make_model(
         helper.make_graph(nodes, "model", inputs, outputs, constants), opset_imports=opsets, producer_name="proa",
         producer_version=__version__, ir_version=helper.find_min_ir_version_for(opsets),
@@ -176,12 +181,31 @@ def export(layer: Any, path: Any, input_spec: Any, opset: int, configs: Mapping[
     check_options(caller, configs, ["output_spec", "enable_onnx_checker"])
     if type(opset) is not int or opset not in _OPSETS:
         raise ValueError(f"{caller}: opset_version must be from {_OPSETS[0]} to {_OPSETS[-1]}, got {opset!r}.")
-    file_name = prefix_of(caller, path).removesuffix(".onnx") + ".onnx"
+    prefix = prefix_of(caller, path)
     function, _, _ = evaluation_of(caller, target_of(caller, layer), input_spec, configs.get("output_spec"))
-    contents = _model(function, opset).SerializeToString()
+    _write(caller, _model(function, opset), prefix)
+
+
+def export_eager(caller: str, function: Callable[..., Any], examples: Mapping[str, Tensor], path: str) -> None:
+    prefix, b = prefix_of(caller, path), Builder(_DEFAULT_OPSET)
+    with _attention_in_one_piece():
+        graph = whole_graph(caller, function, list(examples.values()))
+        try:
+            names = Lowering(b, Trials([], [], [()], [graph]), []).graph([graph], list(examples))
+        except NotImplementedError as error:
+            raise NotImplementedError(f"{caller}: the model cannot be written as ONNX: {error}.") from None
+    if NO_POSITIONS in names or any(NO_POSITIONS in node.input for node in b.nodes):
+        raise NotImplementedError(f"{caller}: the positions of a pool's maxima have no counterpart in ONNX.")
+    inputs = [_info(name, x.shape, x.dtype) for name, x in examples.items()]
+    results = [(name, var.spec.shape, var.spec.dtype) for name, var in zip(names, graph.outputs)]
+    _write(caller, _assembled(b, inputs, results), prefix)
+
+
+def _write(caller: str, model: Any, prefix: str) -> None:
+    contents, opset = model.SerializeToString(), model.opset_import[0].version
     try:
         onnx.checker.check_model(contents, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise NotImplementedError(f"{caller}: opset {opset} cannot express this model: {error}") from error
-    with replacing(file_name) as file:
+    with replacing(prefix.removesuffix(".onnx") + ".onnx") as file:
         file.write(contents)

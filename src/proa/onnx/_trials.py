@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from proa._core.autocast import casting
-from proa._core.recorder import peek, state
+from proa._core.random import default_stream
+from proa._core.recorder import peek, state, synchronize
 from proa._core.tensor import Tensor, wrap
 from proa._core.tracing import Tracer
 from proa._core.value import Value
@@ -68,6 +69,29 @@ def _traced(op: Operator, variables: list[Variable], numbers: Numbers) -> Graph:
     made = [tensor for tensor, variable in zip(leaves(results), leaves(op.result)) if variable is not None]
     changed: list[Tensor] = [tensors[variable] for variable in op.writes]
     outputs = [tracer.variable(tensor._value) for tensor in made + changed]
+    return Graph(inputs, prune(tracer.nodes, outputs), outputs)
+
+
+def whole_graph(caller: str, function: Callable[..., Sequence[Tensor]], examples: Sequence[Tensor]) -> Graph:
+    """The primitives of `function` at the shapes of `examples`. Any other tensor that it uses becomes a constant."""
+    synchronize()
+    tracer, inputs = _Tracer(), [Var(Spec(tuple(x.shape), x.dtype)) for x in examples]
+    with _apart(False):
+        state.recorder, draws = tracer, default_stream.draws
+        try:
+            results = function(*[wrap(tracer.value(var)) for var in inputs])
+        except RuntimeError as error:
+            if "no value to read" not in str(error):
+                raise
+            raise NotImplementedError(
+                f"{caller}: the model reads a computed tensor's value, as `if`, `item()` and ops whose shape depends "
+                "on values do, and a graph cannot hold that. The traceback above names the line."
+            ) from error
+        if default_stream.draws != draws:
+            raise NotImplementedError(f"{caller}: the model draws random numbers, which no ONNX runtime would repeat.")
+    if not results:
+        raise ValueError(f"{caller}: the model returns no tensor.")
+    outputs = [tracer.variable(result._value) for result in results]
     return Graph(inputs, prune(tracer.nodes, outputs), outputs)
 
 

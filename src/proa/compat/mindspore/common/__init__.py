@@ -3,6 +3,10 @@
 import importlib as _importlib
 from typing import Any as _Any
 
+from proa._unsupported import unsupported as _unsupported
+
+RowTensor = _unsupported("mindspore.RowTensor", "gradients reach a program as dense tensors.")
+
 __all__ = ["Tensor", "Parameter", "ParameterTuple", "dtype", "set_seed", "get_seed", "jit", "ms_function"]
 
 

@@ -20,15 +20,17 @@ def stateless(name: str, function: Function, base: type[Cell] = Cell) -> type[Ce
         base.__init__(self)
         vars(self).update(bound_settings(name, settings, args, kwargs))
 
-    def construct(self: Cell, *inputs: Any) -> Any:
-        return outer(function(*map(inner, inputs), **{key: inner(getattr(self, key)) for key in names}))
+    def construct(self: Cell, *inputs: Any, **named: Any) -> Any:
+        settings = {key: inner(getattr(self, key)) for key in names}
+        return outer(function(*map(inner, inputs), **{key: inner(item) for key, item in named.items()}, **settings))
 
     def construct_unary(self: Cell, x: Tensor) -> Tensor:
-        return shell(function(x._tensor))
+        y = function(x._tensor)
+        return outer(y) if type(y) is list else shell(y)
 
     members = {
         "__init__": initialize,
-        "construct": construct_unary if len(inspect.signature(function).parameters) == 1 else construct,
+        "construct": construct_unary if len(inspect.signature(function).parameters) == 1 and not names else construct,
         "extend_repr": lambda self: ", ".join(f"{key}={getattr(self, key)}" for key in names),
         "__signature__": settings,
         "__doc__": function.__doc__ or f"The layer {name}.",

@@ -21,9 +21,10 @@ from proa.compat.mindspore.common.initializer import Uniform, initializer
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.nn import functional
+from proa.nn.functional._support import check_rank
 from proa.tensor import flatten
 
-__all__ = ["Dense", "Dropout", "Flatten", "Identity"]
+__all__ = ["Dense", "Linear", "BiDense", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Flatten", "Identity"]
 
 
 def positive(cell: Cell, **sizes: Any) -> None:
@@ -92,6 +93,41 @@ class Dense(Cell):
         return f"{text}, has_bias=True" if self.has_bias else text
 
 
+def uniform_dense(inputs: int, outputs: int, has_bias: bool, dtype: Any) -> Dense:
+    """A `Dense` with the later releases' initial values, in any release."""
+    return Dense(inputs, outputs, Uniform(inputs**-0.5), Uniform(inputs**-0.5), has_bias, dtype=dtype)
+
+
+class Linear(Dense):
+    """`Dense`, with PyTorch's arguments."""
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, weight_init: Any = None, bias_init: Any = None,
+        dtype: Any = None,
+    ) -> None:  # fmt: skip
+        super().__init__(in_features, out_features, weight_init, bias_init, bias, dtype=dtype or mstype.float32)
+        self.in_features, self.out_features = in_features, out_features
+
+
+class BiDense(Cell):
+    """input1 @ weight[k] @ input2 + bias[k] for each output k."""
+
+    def __init__(
+        self, in1_channels: int, in2_channels: int, out_channels: int, weight_init: Any = None, bias_init: Any = None,
+        has_bias: bool = True, dtype: Any = mstype.float32,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        positive(self, in1_channels=in1_channels, in2_channels=in2_channels, out_channels=out_channels)
+        inits: Any = [Uniform(in1_channels**-0.5) if init is None else init for init in (weight_init, bias_init)]
+        self.has_bias, shape = has_bias, (out_channels, in1_channels, in2_channels)
+        weight_and_bias(self, shape, None, out_channels if has_bias else None, inits, dtype)
+
+    def construct(self, input1: Tensor, input2: Tensor) -> Tensor:
+        rows = [x._tensor.reshape([-1, x.shape[-1]]) for x in (input1, input2)]
+        y = functional.bilinear(rows[0], rows[1], self.weight._tensor).reshape([*input1.shape[:-1], self.out_channels])
+        return shell(y + self.bias._tensor if self.has_bias else y)
+
+
 class Dropout(Cell):
     """In training, keeps each element with the probability `keep_prob`, or drops it with `p`, and rescales."""
 
@@ -112,6 +148,38 @@ class Dropout(Cell):
         return f"keep_prob={self.keep_prob}" if self.p is None else f"p={self.p}"
 
 
+class _ChannelDropout(Cell):
+    _rank: int
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"{self.cls_name}: p must be in [0, 1], got {p}.")
+        self.p = p
+
+    def construct(self, x: Tensor) -> Tensor:
+        check_rank(self.cls_name, x._tensor, self._rank + 1, self._rank + 2)
+        return shell(functional.dropout(x._tensor, self.p, list(range(x.ndim - self._rank)), self.training))
+
+
+class Dropout1d(_ChannelDropout):
+    """In training, drops whole channels of [N, C, L] with the probability `p`, and rescales."""
+
+    _rank = 1
+
+
+class Dropout2d(_ChannelDropout):
+    """`Dropout1d` for images."""
+
+    _rank = 2
+
+
+class Dropout3d(_ChannelDropout):
+    """`Dropout1d` for volumes."""
+
+    _rank = 3
+
+
 class Flatten(Cell):
     """Merges the axes from `start_dim` to `end_dim`."""
 
@@ -126,7 +194,10 @@ class Flatten(Cell):
 
 
 class Identity(Cell):
-    """Returns its input."""
+    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
 
     def construct(self, x: Any) -> Any:
         return x

@@ -1,4 +1,4 @@
-"""Batch and layer normalisation."""
+"""Normalisation by batch, layer, group and instance."""
 
 from __future__ import annotations
 
@@ -19,10 +19,13 @@ from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import initializer
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn.layer._basic import positive
-from proa.nn.functional._norm import _batch_norm, _by_channel
+from proa.nn.functional._norm import _batch_norm, _by_channel, group_norm, instance_norm
 from proa.nn.functional._support import channels_first, check_rank, in_format, number
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "LayerNorm"]
+__all__ = [
+    "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "GlobalBatchNorm", "LayerNorm", "GroupNorm",
+    "InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d",
+]  # fmt: skip
 
 
 @composite_many
@@ -89,8 +92,112 @@ class BatchNorm2d(_BatchNorm):
     _ranks = (4,)
 
 
-class BatchNorm3d(_BatchNorm):
-    """`BatchNorm1d` for volumes."""
+class BatchNorm3d(Cell):
+    """`BatchNorm1d` for volumes. The parameters belong to the child `bn2d`, as the original's checkpoints have it."""
+
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float = 0.9, affine: bool = True,
+        gamma_init: Any = "ones", beta_init: Any = "zeros", moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones", use_batch_statistics: bool | None = None, dtype: Any = mstype.float32, *,
+        data_format: str = "NCDHW",
+    ) -> None:  # fmt: skip
+        super().__init__()
+        inits = gamma_init, beta_init, moving_mean_init, moving_var_init
+        self.bn2d = BatchNorm2d(num_features, eps, momentum, affine, *inits, use_batch_statistics, data_format, dtype)
+        self.bn2d._ranks = (5,)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.bn2d(x)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch norm whose statistics in training are those of all ranks, or of this rank's list in `process_groups`."""
+
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float = 0.9, affine: bool = True,
+        gamma_init: Any = "ones", beta_init: Any = "zeros", moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones", use_batch_statistics: bool | None = None, process_groups: Any = None,
+        dtype: Any = mstype.float32,
+    ) -> None:  # fmt: skip
+        from proa.distributed._communicator import world
+
+        inits = gamma_init, beta_init, moving_mean_init, moving_var_init
+        super().__init__(num_features, eps, momentum, affine, *inits, use_batch_statistics, dtype=dtype)
+        self.process_groups, self._peers = process_groups, None
+        if process_groups is not None and world().size > 1:
+            if sorted(rank for ranks in process_groups for rank in ranks) != list(range(world().size)):
+                raise ValueError(f"SyncBatchNorm: process_groups must list each rank once, got {process_groups}.")
+            groups = [world().subset(list(ranks), None) for ranks in process_groups]  # which every rank must ask for
+            self._peers = next(group for group in groups if group is not None)
+
+    def construct(self, x: Tensor) -> Tensor:
+        from proa.distributed._communicator import world
+        from proa.distributed._sync_norm import sync_batch_norm
+
+        peers = self._peers or world()
+        if peers.size == 1 or not (self.training if self.use_batch_statistics is None else self.use_batch_statistics):
+            return super().construct(x)
+        state = self.moving_mean._leaf, self.moving_variance._leaf, self.gamma._leaf, self.beta._leaf
+        settings = {"momentum": 1 - self.momentum, "epsilon": self.eps, "data_format": self.format}
+        return shell(sync_batch_norm(x._tensor, *state, peers=peers, **settings))
+
+
+class GlobalBatchNorm(SyncBatchNorm):
+    """`SyncBatchNorm` within each run of `device_num_each_group` ranks."""
+
+    def __init__(self, *args: Any, device_num_each_group: int = 2, **kwargs: Any) -> None:
+        from proa.distributed._communicator import world
+
+        ranks, size = list(range(world().size)), device_num_each_group
+        kwargs["process_groups"] = [ranks[start : start + size] for start in ranks[::size]]
+        super().__init__(*args, **kwargs)
+
+
+class GroupNorm(Cell):
+    """Normalises each sample of [N, C, ...] within `num_groups` groups of channels."""
+
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True, gamma_init: Any = "ones",
+        beta_init: Any = "zeros", dtype: Any = mstype.float32,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        positive(self, num_groups=num_groups, num_channels=num_channels)
+        if num_channels % num_groups:
+            raise ValueError(f"{self.cls_name}: {num_channels} channels do not divide into {num_groups} groups.")
+        self.eps, self.affine = eps, affine
+        self.gamma = Parameter(initializer(gamma_init, num_channels, dtype), "gamma", bool(affine))
+        self.beta = Parameter(initializer(beta_init, num_channels, dtype), "beta", bool(affine))
+
+    def construct(self, x: Tensor) -> Tensor:
+        return shell(group_norm(x._tensor, self.num_groups, self.eps, self.gamma._tensor, self.beta._tensor))
+
+
+class _InstanceNorm(_BatchNorm):
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True,
+        gamma_init: Any = "ones", beta_init: Any = "zeros", dtype: Any = mstype.float32,
+    ) -> None:  # fmt: skip
+        super().__init__(num_features, eps, 1 - momentum, affine, gamma_init, beta_init, dtype=dtype)
+
+    def construct(self, x: Tensor) -> Tensor:
+        check_rank(self.cls_name, x._tensor, *self._ranks)
+        return shell(instance_norm(x._tensor, weight=self.gamma._tensor, bias=self.beta._tensor, eps=self.eps))
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Normalises each channel of each sample of [N, C, L] by its own statistics, in and out of training."""
+
+    _ranks = (3,)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """`InstanceNorm1d` for images."""
+
+    _ranks = (4,)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """`InstanceNorm1d` for volumes."""
 
     _ranks = (5,)
 

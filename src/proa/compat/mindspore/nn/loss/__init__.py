@@ -1,8 +1,12 @@
 """Losses."""
 # ruff: noqa: F403
 
-from proa.compat.mindspore.nn.loss import _base, _classification
+from proa.compat.mindspore.nn.loss import _base, _classification, _formulas
 from proa.compat.mindspore.nn.loss._base import *
 from proa.compat.mindspore.nn.loss._classification import *
+from proa.compat.mindspore.nn.loss._formulas import *
 
-__all__ = [name for module in (_base, _classification) for name in module.__all__]
+_MODULES = (
+    _base, _classification, _formulas,
+)  # fmt: skip
+__all__ = [name for module in _MODULES for name in module.__all__]

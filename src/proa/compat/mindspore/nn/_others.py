@@ -1,0 +1,42 @@
+"""Derivatives as cells, and the names that programs import but that cannot be built here."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from proa._unsupported import unsupported
+from proa.compat.mindspore._gradients import jvp, vjp
+from proa.compat.mindspore.nn._cell import Cell
+
+__all__ = ["Jvp", "Vjp", "no_init_parameters", "thor", "GraphCell"]
+
+
+class _Derivative(Cell):
+    def __init__(self, fn: Any) -> None:
+        super().__init__()
+        self.fn = fn
+
+
+class Jvp(_Derivative):
+    """Takes the inputs of `fn` and then a direction. Gives its output, and its derivative in that direction."""
+
+    def construct(self, *args: Any) -> Any:
+        return jvp(self.fn, args[:-1] if len(args) > 2 else args[0], args[-1])
+
+
+class Vjp(_Derivative):
+    """Takes the inputs of `fn` and then its output's gradient. Gives its output, and the inputs' gradients."""
+
+    def construct(self, *args: Any) -> Any:
+        output, backward = vjp(self.fn, *args[:-1])
+        return output, backward(args[-1])
+
+
+def no_init_parameters() -> contextlib.AbstractContextManager[None]:
+    """A block in which the original puts off initial values, to save time. Here they are drawn as usual."""
+    return contextlib.nullcontext()
+
+
+thor = unsupported("mindspore.nn.thor", "this second-order optimizer is built on Ascend and CUDA ops. Use Momentum.")
+GraphCell = unsupported("mindspore.nn.GraphCell", "MindIR is not read. Build the network and load its checkpoint.")
