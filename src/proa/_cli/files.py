@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from proa._core.tensor import Tensor
-from proa._files import api, arrays
+from proa._files import api, arrays, ckpt
 from proa._files.errors import MAX_DEPTH
 
 _MAX_ENTRIES = 1_000_000
@@ -63,14 +63,20 @@ def inspect(path: str, allow: Sequence[str]) -> None:
 
 
 def convert(source: str, target: str, key: str | None, allow: Sequence[str]) -> None:
-    if not target.endswith((".safetensors", ".pdparams", ".pdopt")):
-        raise ValueError(f"Cannot tell which format to write: end {target} in .pdparams, .pdopt or .safetensors.")
+    if not target.endswith((".safetensors", ".pdparams", ".pdopt", ".ckpt")):
+        raise ValueError(
+            f"Cannot tell which format to write: end {target} in .pdparams, .pdopt, .ckpt or .safetensors."
+        )
     value = api.load(source, allow=allow)
     for part in key.split("/") if key else ():
         if not isinstance(value, Mapping) or part not in value:
             known = f"{list(value)}" if isinstance(value, Mapping) else "no keys"
             raise ValueError(f"{source} has no entry {key!r}; at that level it has {known:.300}.")
         value = value[part]
+    if target.endswith(".ckpt"):
+        entries = _entries(value, source).items()
+        ckpt.write(target, {name: np.array(item) if isinstance(item, int | float) else item for name, item in entries})
+        return
     if target.endswith(".safetensors"):
         value = _entries(value, source)
         if plain := [name for name, item in value.items() if not isinstance(item, Tensor | np.ndarray)]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import IO, Any, NamedTuple
 
-from proa._files import pickles, safetensors, seal
+from proa._files import arrays, ckpt, pickles, safetensors, seal
 from proa._files.errors import FormatError, is_path, name_of, reading
 
 _FOREIGN = {
@@ -17,7 +17,7 @@ _FOREIGN = {
     b"version https://git-lfs": "a Git LFS pointer, whose contents have not been fetched",
     b"<": "HTML or XML, perhaps from a failed download",
     b"{": "JSON, such as a saved graph",
-    b"\n": "a protocol buffer, such as a .pdmodel graph or a MindSpore checkpoint",
+    b"\n": "a protocol buffer, such as a .pdmodel graph",
     bytes(8): "all zeros at its start, or in Paddle's binary tensor format",
 }
 
@@ -63,7 +63,7 @@ def load(
     model_filename: str | None = None,
     params_filename: str | None = None,
 ) -> Any:
-    """Read what `save` or Paddle wrote, or safetensors, from a path or a binary file. The contents tell the format.
+    """Read what `save`, Paddle or MindSpore wrote, or safetensors, from a path or a binary file, by its contents.
 
     A checksum is verified first. No code runs: a class other than the plain containers and NumPy's arrays is refused,
     unless it or its dotted name is in `allow`. With `return_numpy`, tensors come back as arrays.
@@ -84,7 +84,11 @@ def read(source: Any, *, return_numpy: bool, keep_name_table: bool = False, allo
     if is_path(source) and os.path.isdir(source):
         raise FormatError(f"Cannot load {name_of(source)}: it is a folder. Name a file in it.")
     with reading(source) as file:
-        if _is_safetensors(file):
+        kind = _format_of(file)
+        if kind == "ckpt":
+            entries, is_verified = ckpt.read(file)
+            return Contents({name: _loaded(item, return_numpy) for name, item in entries.items()}, kind, is_verified)
+        if kind == "safetensors":
             found = safetensors.read_open(file, source, return_numpy=return_numpy)
             return Contents(found.tensors, "safetensors", found.is_verified)
         value, is_verified = pickles.read(file, return_numpy=return_numpy, keep_name_table=keep_name_table, allow=allow)
@@ -93,8 +97,15 @@ def read(source: Any, *, return_numpy: bool, keep_name_table: bool = False, allo
         return Contents(value, "pickle", is_verified)
 
 
-def _is_safetensors(file: IO[bytes]) -> bool:
-    """False for a pickle; an error for what is neither."""
+def _loaded(item: Any, return_numpy: bool) -> Any:
+    """An entry of a MindSpore checkpoint, in the forms that the other formats give."""
+    if isinstance(item, str):
+        return item
+    array = item.astype("int32") if item.dtype.name == "uint16" else arrays.elements(item, [])  # uint16 is bfloat16
+    return array.copy() if return_numpy or not arrays.fits_tensor(array) else arrays.tensor_of(array)
+
+
+def _format_of(file: IO[bytes]) -> str:
     here, start = file.tell(), file.read(32)
     file.seek(here)
     if not isinstance(start, bytes):
@@ -102,9 +113,11 @@ def _is_safetensors(file: IO[bytes]) -> bool:
     if not start:
         raise FormatError("it is empty")
     if safetensors.begins(start):
-        return True
+        return "safetensors"
+    if ckpt.begins(start):
+        return "ckpt"
     if start[:1] not in b"\x80(c}]":  # how pickles begin; the last four, those before protocol 2
         seal.verified(file)
         kind = next((kind for magic, kind in _FOREIGN.items() if start.startswith(magic)), "damaged or something else")
-        raise FormatError(f"it is neither a Paddle pickle nor safetensors, but {kind}")
-    return False
+        raise FormatError(f"it is neither a Paddle pickle nor safetensors nor a .ckpt, but {kind}")
+    return "pickle"

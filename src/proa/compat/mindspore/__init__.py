@@ -1,12 +1,31 @@
 """MindSpore's API, from 0.x to 2.x, as a translation onto proa's core."""
 # ruff: noqa: F403
 
+import importlib as _importlib
 import sys as _sys
+from typing import Any as _Any
 
 from proa import _release
 from proa._paths import provide as _provide
+from proa._unsupported import unsupported as _unsupported
 from proa.autograd import no_grad as _no_grad  # noqa: F401
-from proa.compat.mindspore import _jit, _loss_scale_managers, _seed, amp, common, context, dtype, nn, ops, train
+from proa.compat.mindspore import (
+    _jit,
+    _loss_scale_managers,
+    _seed,
+    amp,
+    common,
+    communication,
+    context,
+    dtype,
+    log,
+    nn,
+    ops,
+    parallel,
+    profiler,
+    train,
+)
+from proa.compat.mindspore._export import export
 from proa.compat.mindspore._gradients import get_grad, grad, jvp, value_and_grad, vjp
 from proa.compat.mindspore._jit import *
 from proa.compat.mindspore._loss_scale_managers import *
@@ -16,6 +35,10 @@ from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.amp import build_train_network
 from proa.compat.mindspore.context import *
 from proa.compat.mindspore.dtype import *
+from proa.compat.mindspore.log import get_level, get_log_config
+from proa.compat.mindspore.parallel import *
+from proa.compat.mindspore.profiler import Profiler
+from proa.compat.mindspore.train import *
 
 __version__ = ".".join(map(str, _release.of("mindspore")))
 
@@ -25,15 +48,43 @@ def tensor(input_data: object = None, dtype: object = None, shape: object = None
     return Tensor(input_data, dtype, shape, init)
 
 
+def is_tensor(obj: object) -> bool:
+    """Whether `obj` is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def run_check() -> None:
+    """Multiply two tensors, and say whether that worked."""
+    if (product := (Tensor([2.0, 3.0]) * Tensor([4.0, 5.0])).tolist()) != [8, 15]:
+        raise RuntimeError(f"run_check: [2, 3] * [4, 5] gave {product}.")
+    print(f"proa stands in for MindSpore {__version__}, and works.")
+
+
+def __getattr__(name: str) -> _Any:
+    if name in ("dataset", "mindrecord", "numpy"):  # which not every program should wait for
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module 'mindspore' has no attribute {name!r} in proa.", name=name)
+
+
+from_numpy = Tensor.from_numpy
+globals().update(train._absent)
+RowTensor = common.RowTensor
+for _name in ("SparseTensor", "COOTensor", "CSRTensor"):
+    globals()[_name] = _unsupported(f"mindspore.{_name}", "there are no sparse tensors.")
+
 _COMMON = ["Tensor", "Parameter", "ParameterTuple", "dtype", *dtype.__all__, *_jit.__all__, *_seed.__all__]
 __all__ = [
     *_COMMON, *context.__all__, *_loss_scale_managers.__all__, "grad", "value_and_grad", "get_grad", "vjp", "jvp",
-    "build_train_network", "amp", "common", "context", "nn", "ops", "train",
+    "build_train_network", "amp", "common", "context", "nn", "ops", "train", "communication", "log", "parallel",
+    "profiler", "export", "Profiler", "get_level", "get_log_config", "is_tensor", "from_numpy", "run_check",
+    *parallel.__all__, *(name for name in train.__all__ if name not in _loss_scale_managers.__all__),
 ]  # fmt: skip
 __all__.remove("bool")  # which `import *` must not hide
 
 _provide(__name__, {
     "common.tensor common.parameter common.api common.seed common.jit_config": __name__,
+    "common.sparse_tensor version": __name__,
     "common.dtype": dtype.__name__,
 })  # fmt: skip
+vars(_sys.modules[f"{__name__}.version"])["__version__"] = __version__
 vars(_sys.modules[f"{__name__}.common.dtype"]).update({name: getattr(dtype, name) for name in dtype.__all__})

@@ -11,6 +11,7 @@ from proa._core.value import user_site
 __all__ = [
     "GRAPH_MODE", "PYNATIVE_MODE", "STRICT", "COMPATIBLE", "LAX", "ParallelMode", "set_context", "get_context",
     "set_device", "set_auto_parallel_context", "get_auto_parallel_context", "reset_auto_parallel_context",
+    "set_ps_context", "get_ps_context", "reset_ps_context",
 ]  # fmt: skip
 
 GRAPH_MODE, PYNATIVE_MODE = 0, 1
@@ -72,7 +73,7 @@ class ParallelMode:
 
 
 _PARALLEL_DEFAULTS: dict[str, Any] = {
-    "parallel_mode": ParallelMode.STAND_ALONE, "device_num": 1, "global_rank": 0, "gradients_mean": False,
+    "parallel_mode": ParallelMode.STAND_ALONE, "device_num": None, "global_rank": None, "gradients_mean": False,
     "mirror_mean": False, "gradient_fp32_sync": True, "parameter_broadcast": False, "all_reduce_fusion_config": [],
     "full_batch": False, "enable_parallel_optimizer": False, "pipeline_stages": 1, "grad_accumulation_step": 1,
     "search_mode": "recursive_programming", "auto_parallel_search_mode": "recursive_programming", "comm_fusion": None,
@@ -82,23 +83,59 @@ _PARALLEL_DEFAULTS: dict[str, Any] = {
 _parallel = dict(_PARALLEL_DEFAULTS)
 
 
+def _place() -> Any:
+    from proa.distributed._ranks import place  # which most programs never need
+
+    return place()
+
+
 def set_auto_parallel_context(**kwargs: Any) -> None:
-    """Change the settings of parallel training. There is one device, so they must not ask for more."""
+    """Change the settings of parallel training, in which each device is a process that a launcher has started."""
+    size = _place().size
     for key, value in kwargs.items():
         if key not in _parallel:
             raise ValueError(f"set_auto_parallel_context: there is no setting {key!r}.")
-        if key in ("device_num", "pipeline_stages", "grad_accumulation_step") and value != 1:
+        if key == "parallel_mode" and value not in ParallelMode.MODE_LIST:
+            raise ValueError(f"set_auto_parallel_context: parallel_mode must be a ParallelMode, got {value!r}.")
+        if key == "device_num" and value not in (1, size):
+            raise RuntimeError(
+                f"set_auto_parallel_context: device_num={value}, but this job has {size} process(es). "
+                f"Start it with `proa launch -n {value}`."
+            )
+        if size > 1 and ((key == "parallel_mode" and "auto" in value) or (key == "full_batch" and value)):
+            raise NotImplementedError(f"set_auto_parallel_context: {key}={value!r} is not supported on several ranks.")
+        if key in ("pipeline_stages", "grad_accumulation_step") and value != 1:
             raise NotImplementedError(f"set_auto_parallel_context: {key}={value} is not supported; it must be 1.")
     _parallel.update(kwargs)
+    for key in ("mirror_mean", "gradients_mean"):  # The first is the name in 0.x.
+        if key in kwargs:
+            _parallel.update(mirror_mean=kwargs[key], gradients_mean=kwargs[key])
 
 
 def get_auto_parallel_context(attr_key: str) -> Any:
     """A setting of parallel training."""
     if attr_key not in _parallel:
         raise ValueError(f"get_auto_parallel_context: there is no setting {attr_key!r}.")
+    if _parallel[attr_key] is None and attr_key in ("device_num", "global_rank"):
+        return _place().size if attr_key == "device_num" else _place().rank
     return _parallel[attr_key]
 
 
 def reset_auto_parallel_context() -> None:
     """Return to training on one device."""
     _parallel.update(_PARALLEL_DEFAULTS)
+
+
+def set_ps_context(**kwargs: Any) -> None:
+    """Accepts only that there are no parameter servers."""
+    if kwargs.get("enable_ps"):
+        raise NotImplementedError("set_ps_context: parameter servers are not supported. Use DATA_PARALLEL.")
+
+
+def get_ps_context(attr_key: str) -> bool:
+    """False, since there are no parameter servers."""
+    return False
+
+
+def reset_ps_context() -> None:
+    """Nothing, since there are no parameter servers."""

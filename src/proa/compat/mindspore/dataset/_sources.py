@@ -118,7 +118,9 @@ class _Converter:
         if not names or (types and len(types) != len(names)):
             raise ValueError("GeneratorDataset: give column_names or a schema, and one type for each if any.")
         self.names = names
-        self.types = [str if str(each).lower() == "string" else dtype_to_nptype(pytype_to_dtype(each)) for each in types]
+        self.types = [
+            str if str(each).lower() == "string" else dtype_to_nptype(pytype_to_dtype(each)) for each in types
+        ]
 
     def __call__(self, item: Any) -> Row:
         is_row = isinstance(item, tuple) or (isinstance(item, list) and (len(item) == 1 or len(self.names) > 1))

@@ -160,7 +160,9 @@ def _rows(path: str, delimiter: str, names: list[str], kinds: list[Any], has_hea
     for line, fields in records:
         where = f"Cannot read {path}, line {line}"
         if len(fields) != len(names):
-            raise RuntimeError(f"{where}: it has {len(fields)} fields for the columns {names}.{_hint(fields, delimiter)}")
+            raise RuntimeError(
+                f"{where}: it has {len(fields)} fields for the columns {names}.{_hint(fields, delimiter)}"
+            )
         rows.append([])
         for name, kind, field in zip(names, kinds, fields):
             try:

@@ -14,8 +14,15 @@ from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn._cell import Cell, cast_floats
 from proa.compat.mindspore.nn.layer._basic import Identity
 from proa.compat.mindspore.nn.optim._fused import apply_gradients
+from proa.compat.mindspore.nn.wrap._reducer import DistributedGradReducer
 from proa.compat.mindspore.ops._composite import HyperMap
 from proa.compat.mindspore.ops._state import assign
+from proa.compat.mindspore.parallel._utils import (
+    _get_device_num,
+    _get_gradients_mean,
+    _get_parallel_mode,
+    _is_data_parallel,
+)
 
 __all__ = ["WithLossCell", "WithEvalCell", "WithGradCell", "ForwardValueAndGrad", "TrainOneStepCell", "ParameterUpdate"]
 
@@ -93,7 +100,9 @@ class TrainOneStepCell(Cell):
         # The rest is what subclasses with a `construct` of their own expect.
         self.grad = GradOperation(get_by_list=True, sens_param=True)
         self.grad_no_sens, self.hyper_map = GradOperation(get_by_list=True), HyperMap()
-        self.grad_reducer, self.reducer_flag, self.parallel_mode = Identity(), False, "stand_alone"
+        self.parallel_mode, self.reducer_flag = _get_parallel_mode(), _is_data_parallel()
+        self.mean, self.degree = _get_gradients_mean(), _get_device_num() if self.reducer_flag else 1
+        self.grad_reducer = DistributedGradReducer(self.weights) if self.reducer_flag else Identity()
 
     def _reduced(self, grads: list[Value]) -> list[Value]:
         if type(self.grad_reducer) is Identity:

@@ -13,6 +13,7 @@ from proa._ir import dtypes
 from proa.compat.mindspore._autograd import Run, overflows
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, as_core, flattened, mapped, shell
+from proa.compat.mindspore.communication.management import _peers
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn.optim._fused import apply_gradients
 from proa.compat.mindspore.nn.wrap._cells import TrainOneStepCell
@@ -90,7 +91,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         if isinstance(given, Cell):
             given = Tensor(given.get_loss_scale(), dtypes.float32)
         self.scale_sense = None if given is None else Parameter(self._checked(given), "scale_sense")
-        self.base, self.is_distributed, self.gpu_target = Tensor(1.0), False, True
+        self.base, self.is_distributed, self.gpu_target = Tensor(1.0), self.reducer_flag, True
 
     def _checked(self, scale: Any) -> Tensor:
         if not isinstance(scale, Tensor):
@@ -111,7 +112,10 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
         """Whether a tensor in `compute_output` holds an infinity or NaN."""
-        return shell(overflows(*[each._tensor for each in flattened(compute_output)]))
+        found = overflows(*[each._tensor for each in flattened(compute_output)])
+        if self.is_distributed:  # All ranks must skip the same steps.
+            found = _peers().combine([astype(found, dtypes.int32)], "max", "the check for overflow")[0] > 0
+        return shell(found)
 
     def process_loss_scale(self, overflow: Tensor) -> Any:
         """Let the update cell change the scale. Returns whether to skip the step."""

@@ -1,0 +1,10 @@
+"""Several processes that train together."""
+# ruff: noqa: F403
+
+from proa._paths import provide as _provide
+from proa.compat.mindspore.communication import management
+from proa.compat.mindspore.communication.management import *
+
+__all__ = [*management.__all__]
+
+_provide(__name__, {"_comm_helper": management.__name__})
