@@ -23,7 +23,7 @@ def _input_names(net: Any, inputs: tuple[Any, ...]) -> list[str]:
 
 
 def export(net: Any, *inputs: Any, file_name: Any, file_format: str, **kwargs: Any) -> None:
-    """Write `net`, out of training mode and for the shapes of `inputs`, to `file_name`.onnx. `file_format` is "ONNX"."""
+    """Write `net`, out of training mode and for the shapes of `inputs`, to `file_name`.onnx. The format is "ONNX"."""
     if file_format in ("MINDIR", "AIR", "GEIR"):
         raise NotImplementedError(
             f"export: the format {file_format} is not supported, as only MindSpore and Ascend tools run it. Pass "

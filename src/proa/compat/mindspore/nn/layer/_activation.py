@@ -38,7 +38,7 @@ define_cells(globals(), {
     "HSwish": lambda x: functional.hardswish(x),
     "HSigmoid": lambda x: functional.hardsigmoid(x, 1 / 6),
     "Hardtanh": lambda x, *, min_val=-1.0, max_val=1.0: functional.hardtanh(x, min_val, max_val),
-    "HShrink": lambda x, *, lambd=0.5: functional.hardshrink(x, lambd),
+    "HShrink": lambda x, *, lambd=0.5: e.masked(~(e.abs_(x) <= lambd), x),
     "SoftShrink": lambda x, *, lambd=0.5: functional.softshrink(x, lambd),
     "Tanhshrink": lambda x: functional.tanhshrink(x),
     "Threshold": lambda x, *, threshold, value: functional.thresholded_relu(x, threshold, value),

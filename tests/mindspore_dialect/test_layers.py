@@ -1,0 +1,170 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import proa.compat.mindspore as ms
+from proa.compat.mindspore import Parameter, Tensor, nn
+
+
+def wave(*shape, phase=0.3):
+    return np.sin(np.arange(np.prod(shape)) ** 1.1 * 1.7 + phase).reshape(shape).astype("float32")
+
+
+# What the cases may name: any numbers, probabilities, indices below a limit, and masks.
+SCOPE = {
+    "A": lambda *shape: Tensor(wave(*shape)),
+    "P": lambda *shape: Tensor(wave(*shape, phase=1.0) * 0.45 + 0.5),
+    "I": lambda limit, *shape: Tensor((np.arange(np.prod(shape)) * 7 % 11 % limit).reshape(shape).astype("int32")),
+    "B": lambda *shape: Tensor(np.arange(np.prod(shape)).reshape(shape) % 4 == 1),
+    "ms": ms, "nn": nn, "np": np, "Tensor": Tensor,
+}  # fmt: skip
+LINES = Path(__file__).with_name("layer_cases.txt").read_text().splitlines()
+CASES = [line.split(" | ") for line in LINES if not line.startswith("#")]
+
+
+def leaves(tree):
+    return [leaf for item in tree for leaf in leaves(item)] if isinstance(tree, tuple) else [tree]
+
+
+def digest(tree):
+    values = np.concatenate([leaf.asnumpy().ravel() for leaf in leaves(tree)])
+    return values @ np.cos(np.arange(values.size))
+
+
+def check(cell, inputs, outputs, gradients):
+    cell, (first, *rest) = eval(f"nn.{cell}", SCOPE), eval(f"({inputs},)", SCOPE)
+    for index, parameter in enumerate(weights := cell.trainable_params()):
+        parameter.set_data(wave(*parameter.shape, phase=index) * 0.5)
+    assert digest(cell(first, *rest)) == pytest.approx(float(outputs), rel=3e-4, abs=3e-4)
+
+    def weighted(x):
+        floats = [y for y in leaves(cell(x, *rest)) if y.dtype == ms.float32]
+        return sum((y * Tensor(wave(*y.shape, phase=2.0) if y.ndim else 1.0)).sum() for y in floats)
+
+    if gradients != "None":
+        grads = ms.grad(weighted, 0 if first.dtype == ms.float32 else None, weights or None)(first)
+        assert digest(grads) == pytest.approx(float(gradients), rel=2e-3, abs=2e-3)
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
+def test_values_and_gradients_are_mindspores(case):
+    check(*case)
+
+
+@pytest.mark.parametrize("start", ["LSTM(3,4,2,bi", "TransformerEncoderLayer", "Conv2dTranspose(2,3,3,2,has"])
+def test_compiled_layers_too(start):
+    check(*next(case for case in CASES if case[0].startswith(start)))
+
+
+@pytest.mark.parametrize(
+    ("cell", "names"),
+    [
+        ("GRU(2, 3, 2, False)", "weight_ih_l0 weight_ih_l1 weight_hh_l0 weight_hh_l1"),
+        ("RNN(2, 3, 1, False, False, 0, True)", "weight_ih_l0 weight_ih_l0_reverse weight_hh_l0 weight_hh_l0_reverse"),
+        ("MultiheadAttention(4, 2)", "in_proj_weight in_proj_bias out_proj.weight out_proj.bias"),
+        ("BatchNorm3d(2)", "bn2d.moving_mean bn2d.moving_variance bn2d.gamma bn2d.beta"),
+        ("InstanceNorm2d(2)", "moving_mean moving_variance gamma beta"),
+        ("Embedding(2, 3)", "embedding_table"),
+        ("PReLU()", "w"),
+    ],
+)  # fmt: skip
+def test_parameters_have_the_names_in_mindspores_checkpoints(cell, names):
+    net = nn.SequentialCell(eval(f"nn.{cell}", SCOPE))
+    assert list(net.parameters_dict()) == [f"0.{name}" for name in names.split()]
+
+
+def test_the_layers_of_an_encoder_start_apart():
+    first, second = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 6), 2).layers
+    assert (first.dense1.weight.asnumpy() != second.dense1.weight.asnumpy()).all()
+
+
+def test_in_2_0_they_are_copies_with_other_names(release_2_0):
+    first, second = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 6), 2).layers
+    assert (first.linear1.weight.asnumpy() == second.linear1.weight.asnumpy()).all()
+    assert second.linear1.weight.name == "layers.1.linear1.weight"
+
+
+X = wave(2, 2, 3, 4)
+CENTRED, LENGTHS = X - X.mean((2, 3), keepdims=True), np.linalg.norm(X, axis=3, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("compute", "expected"),
+    [
+        (lambda x: nn.InstanceNorm2d(2)(x), CENTRED / np.sqrt(X.var((2, 3), keepdims=True) + 1e-5)),
+        (
+            lambda x: nn.SyncBatchNorm(2).set_train()(x),
+            (X - X.mean((0, 2, 3), keepdims=True)) / X.std((0, 2, 3), keepdims=True),
+        ),
+        (lambda x: nn.ClipByNorm(3)(x, Tensor([1.4])), X * np.minimum(1.4 / LENGTHS, 1)),
+        (lambda x: ms.grad(lambda y: nn.ClipByNorm()(y, Tensor(1.0)))(x * 0), np.ones_like(X)),
+        (lambda x: nn.HShrink(float(X.flat[0]))(x), X * (abs(X) > X.flat[0])),
+        (
+            lambda x: nn.Unfold([1, 2, 2, 1], [1, 1, 2, 1], [1, 1, 1, 1])(x),
+            np.concatenate([X[:, :, i : i + 2, j::2] for i in (0, 1) for j in (0, 1)], 1),
+        ),
+        (lambda x: nn.EmbeddingLookup(3, 4, x[0, 0])(Tensor([2, 3, -1])), [X[0, 0, 2], [0] * 4, [0] * 4]),
+        (lambda x: nn.Embedding(3, 4, False, x[0, 0], padding_idx=0)(Tensor([0, 1])), [[0] * 4, X[0, 0, 1]]),
+        (
+            lambda x: nn.TripletMarginLoss(reduction="none")(x[0, 0], x[0, 1], x[1, 0]),
+            np.maximum(np.linalg.norm(X[0, 0] - X[0, 1], axis=1) - np.linalg.norm(X[0, 0] - X[1, 0], axis=1) + 1, 0),
+        ),
+    ],
+)
+def test_what_the_original_cannot_confirm_on_a_cpu_follows_its_formula(compute, expected):
+    np.testing.assert_allclose(compute(Tensor(X)).asnumpy(), expected, atol=1e-4)
+
+
+def test_channel_dropout_drops_whole_channels():
+    ms.set_seed(0)
+    y = nn.Dropout2d(0.5).set_train()(Tensor(np.ones((4, 8, 2, 2), "float32"))).asnumpy()
+    assert set(y.sum((2, 3)).ravel()) == {0, 8}
+
+
+@pytest.mark.parametrize("cell", ["LSTM(4, 4)", "TransformerEncoderLayer(4, 2, 6)", "GroupNorm(1, 2)", "PReLU(2)"])
+def test_half_precision_keeps_parameters_and_gradients_wide(cell):
+    ms.set_seed(0)
+    net, x = eval(f"nn.{cell}", SCOPE), Tensor(wave(3, 2, 4))
+    wide, half = leaves(net(x))[0], leaves(net.to_float(ms.float16)(x))[0]
+    assert half.dtype == ms.float16
+    np.testing.assert_allclose(half.asnumpy(), wide.asnumpy(), atol=1e-2)
+    grads = ms.grad(lambda: leaves(net(x))[0].sum(), None, net.trainable_params())()
+    assert {grad.dtype for grad in grads} == {ms.float32}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, [0.98784, -1.99429, 0.491, 2.99849, 0.4987]),
+        (
+            {"learning_rate": 0.1, "relative_step": False, "weight_decay": 0.1, "beta1": None},
+            [0.29414, -1.70759, 0.08684, 2.59981, 0.46228],
+        ),
+        ({"learning_rate": [0.1, 0.2, 0.3], "relative_step": False}, [0.88092, -1.96971, 0.43339, 2.94581, 0.48345]),
+    ],
+)
+def test_adafactor_takes_mindspores_steps(settings, expected):
+    weights = [Parameter([[1.0, -2.0], [0.5, 3.0]], "w"), Parameter([0.5], "b")]
+    optimizer = nn.AdaFactor(weights, **settings)
+    for t in range(3):
+        optimizer((Tensor([[0.3 * (t + 1), t * 0.7 - 1], [0.2, t - 0.5]]), Tensor([2 - t * 1.5])))
+    np.testing.assert_allclose(np.concatenate([each.asnumpy().ravel() for each in weights]), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("Conv2dTranspose(1, 1, 3, 2, output_padding=1)", "output_padding needs"),
+        ("LSTM(3, 4)(A(2, 2, 5))", "expected inputs"),
+        ("LSTM(3, 4)(A(2, 2, 3), A(1, 2, 4))", "expected states"),
+        ("MultiheadAttention(4, 2)(A(3, 2, 4), A(5, 2, 4), A(5, 2, 4), B(5, 2))", "key_padding_mask must be"),
+        ("Pad(((1, 1),))(A(2, 2))", "needs 2 pairs"),
+        ("BCELoss()(P(2, 1), P(2))", "one shape"),
+        ("Embedding(3, 2)(Tensor([3]))", "id"),
+        ("thor()", "not available"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises((ValueError, IndexError, NotImplementedError), match=message):
+        eval(f"nn.{call}", SCOPE)
