@@ -8,7 +8,6 @@ padded rows, and sequence ops leave the copies out, which so get no gradient. An
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,17 +29,21 @@ def bucket(size: int, per_octave: int = 4) -> int:
 
 
 class LoD:
-    """Offsets by level, outermost first. Those of the last level count rows, and the others entries of the next."""
+    """Offsets by level, outermost first. Those of the last level count rows, and the others entries of the next.
 
-    def __init__(self, levels: Sequence[Any]) -> None:
+    One that `is_hidden` only serves to keep rows padded, where the program sees no LoD.
+    """
+
+    def __init__(self, levels: Sequence[Any], is_hidden: bool = False) -> None:
+        self.is_hidden = is_hidden
         self.levels = tuple(np.asarray(level, np.int64) for level in levels)
         self.offsets = self.levels[-1]
         self.count, self.rows = len(self.offsets) - 1, int(self.offsets[-1])
         self.padded_rows = bucket(self.rows)
 
     @classmethod
-    def of_lengths(cls, levels: Sequence[Sequence[int]]) -> LoD:
-        return cls([[0, *itertools.accumulate(level)] for level in levels])
+    def of_lengths(cls, levels: Sequence[Any]) -> LoD:
+        return cls([np.append(0, np.cumsum(level)) for level in levels])
 
     def is_valid(self, rows: int) -> bool:
         """Whether it describes a tensor of `rows`."""
@@ -52,11 +55,16 @@ class LoD:
         return LoD(self.levels[:-1]) if len(self.levels) > 1 else None
 
     def tolist(self) -> list[list[int]]:
-        return [level.tolist() for level in self.levels]
+        return [] if self.is_hidden else [level.tolist() for level in self.levels]
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    @functools.cached_property
+    def places(self) -> np.ndarray:
+        """How far into its sequence each row is."""
+        return np.arange(self.rows) - np.repeat(self.offsets[:-1], self.lengths)
 
     @functools.cached_property
     def owners(self) -> Tensor:
@@ -77,9 +85,9 @@ class LoD:
         with grad_mode(True):
             return take(exact, from_array(self.filled_up(np.arange(self.rows))), axis=0)
 
-    def steps(self) -> np.ndarray:
-        """[sequences, a padded number of steps]: the row of each step, or -1, for which `take` gives zeros."""
-        step = np.arange(bucket(max(int(self.lengths.max(initial=0)), 1), 2))
+    def steps(self, count: int | None = None) -> np.ndarray:
+        """[sequences, `count` or a padded number of steps]: each step's row, or -1, for which `take` gives zeros."""
+        step = np.arange(bucket(int(self.lengths.max(initial=1)), 2) if count is None else count)
         return np.where(step < self.lengths[:, None], self.offsets[:-1, None] + step, -1)
 
 
@@ -124,7 +132,7 @@ class Ragged(Structured):
     shape: Any = property(lambda self: [self.lod.rows, *self._either.shape[1:]])
     dtype: Any = property(lambda self: self._either.dtype)
     ndim: Any = property(lambda self: self._either.ndim)
-    lod_level: Any = property(lambda self: len(self.lod.levels))
+    lod_level: Any = property(lambda self: 0 if self.lod.is_hidden else len(self.lod.levels))
 
     def _mapped(self, function: Any) -> Ragged:
         form = "exact" if self._padded is None else "padded"
@@ -173,10 +181,10 @@ def row_wise(function: Callable[..., Any], count: int, *args: Any, **kwargs: Any
 
     Such an argument may be a list of tensors, or a tensor that is broadcast over the rows.
     """
-    lead = None
+    lead: Ragged | None = None
     for arg in args[:count]:
         for item in arg if type(arg) in (list, tuple) else (arg,):
-            if lead is None and type(item) is Ragged:
+            if type(item) is Ragged and (lead is None or (lead.lod.is_hidden and item.lod.rows == lead.lod.rows)):
                 lead = item
     if lead is None:
         return function(*args, **kwargs)

@@ -12,12 +12,27 @@ from proa._core.tensor import Tensor, filled, from_array, scalar, wrap
 from proa._ir.spec import Spec
 from proa.nn.functional._support import check_choice
 from proa.static._op import op
-from proa.static._ragged import Ragged, sequences, with_lod
+from proa.static._ragged import LoD, Ragged, sequences, with_lod
 
 
 def by_row(values: np.ndarray, ndim: int) -> Tensor:
     """`values` as a tensor that broadcasts over the later axes of one with `ndim`."""
     return from_array(values.reshape(values.shape + (1,) * (ndim - values.ndim)))
+
+
+def rows_of(x: Tensor) -> Tensor:
+    """The padded rows of `x` if it has a LoD. Row numbers mean the same either way."""
+    return x.padded if type(x) is Ragged else x
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The numbers of `lengths[i]` rows from each of `starts` on."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def gathered(x: Tensor, rows: np.ndarray, lod: LoD) -> Ragged:
+    """The `rows` of `x` under `lod`."""
+    return Ragged(lod, padded=take(rows_of(x), from_array(lod.filled_up(rows.astype(np.int64))), axis=0))
 
 
 def _largest(x: Ragged) -> Tensor:
