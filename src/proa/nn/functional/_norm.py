@@ -10,6 +10,7 @@ from proa._core import views
 from proa._core.checks import check_float
 from proa._core.primitive import composite, composite_many
 from proa._core.primitives.elementwise import astype, commit, conform, sqrt, widened
+from proa._core.primitives.grouped import normalized_by_channel
 from proa._core.primitives.movement import pad, reshaped, take_slice
 from proa._core.primitives.normalization import normalize
 from proa._core.primitives.reduction import count, mean
@@ -152,7 +153,9 @@ def _group_norm(
     if groups < 1 or channels % groups:
         raise ShapeError(f"{name}: {channels} channels do not divide into {groups} groups.")
     split = [groups, channels // groups]
-    affine = _by_channel(name, x, weight=weight, bias=bias)
+    weight, bias = affine = _by_channel(name, x, weight=weight, bias=bias)
+    if space and groups < channels and spec_of(x).strides[1] == 1 and x.size > batch * channels:
+        return in_format(normalized_by_channel(x, weight, bias, groups, epsilon), data_format)
     affine = [reshaped(values, [1, *split, *[1] * len(space)]) if values.ndim else values for values in affine]
     grouped = reshaped(x, [batch, *split, *space])
     y = normalize.many(grouped, *affine, axes=tuple(range(2, grouped.ndim)), epsilon=epsilon)[0]
