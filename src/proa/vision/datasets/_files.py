@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import gzip
-import hashlib
 import io
 import os
 import pickle
-import sys
 import tarfile
-import uuid
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from proa.utils.download import _fetch
+
 _HOST = "https://dataset.bj.bcebos.com"
-_TIMEOUT_SECONDS = 20
 
 
 class Remote(NamedTuple):
@@ -72,34 +70,10 @@ def locate(
             if not may_download:
                 raise lacking("files are missing, and download=False")
             try:
-                paths[place] = _download(remote, folders[0])
+                paths[place] = _fetch(remote.url, folders[0] / remote.name, remote.md5)
             except OSError as error:
                 raise lacking(f"downloading {remote.name} failed ({error})") from None
     return [path for path in paths if path is not None]
-
-
-def _download(remote: Remote, folder: Path) -> Path:
-    """The file appears under its name only when it is whole and right, so several processes may race."""
-    import http.client
-    import urllib.request
-
-    folder.mkdir(parents=True, exist_ok=True)
-    partial, digest = folder / f".{remote.name}.{uuid.uuid4().hex}.partial", hashlib.md5(usedforsecurity=False)
-    print(f"Downloading {remote.url} to {folder}", file=sys.stderr, flush=True)
-    try:
-        with partial.open("xb") as file, urllib.request.urlopen(remote.url, timeout=_TIMEOUT_SECONDS) as response:
-            while block := response.read(1 << 20):
-                digest.update(block)
-                file.write(block)
-            file.flush()
-            os.fsync(file.fileno())
-        if digest.hexdigest() != remote.md5:
-            raise OSError(f"its MD5 checksum is {digest.hexdigest()}, not {remote.md5}")
-        return partial.replace(folder / remote.name)
-    except (http.client.HTTPException, ValueError) as error:
-        raise OSError(repr(error)) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
