@@ -55,7 +55,7 @@ def test_structured_values():
     assert nn.Conv1D(4, 4, 3, padding=1, groups=2, weight_attr=init.Dirac(2))(x).tolist() == x.tolist()
     assert made(init.Assign([[1, 2]]), 1, 2).tolist() == [[1, 2]]
     with pytest.raises(ValueError, match=r"Assign.*\[3\]"):
-        made(init.Assign([1, 2, 3]), 2)
+        init.Assign([1, 2, 3])(proa.zeros([2]))
 
 
 def test_the_global_initializer_beats_defaults_but_not_attrs():

@@ -20,7 +20,7 @@ from proa.static._mode import enable_static
 __all__ = [
     "EagerParamBase", "ParamBase", "LayerHelper", "DatasetFactory", "in_dygraph_mode", "in_pir_mode", "use_pir_api",
     "in_dynamic_or_pir_mode", "dygraph_only", "guard", "convert_np_dtype_to_dtype_", "convert_dtype", "check_type",
-    "check_dtype", "check_variable_and_dtype",
+    "check_dtype", "check_variable_and_dtype", "non_static_only",
 ]  # fmt: skip
 
 EagerParamBase = ParamBase = Parameter
@@ -58,6 +58,9 @@ def dygraph_only(func: Callable[..., Any]) -> Callable[..., Any]:
         return func(*args, **kwargs)
 
     return call
+
+
+non_static_only = dygraph_only
 
 
 @contextlib.contextmanager

@@ -213,3 +213,7 @@ provide(__name__, {
     "clip": "proa.nn._clip",
     "decode": "proa.nn._decoding",
 })  # fmt: skip
+# Programs search this module's `__dict__` for an activation's name, and a view's is otherwise empty.
+vars(importlib.import_module("proa.nn.layer.activation")).update(
+    {name: kind for name, kind in globals().items() if getattr(kind, "__module__", "") == ReLU.__module__}
+)

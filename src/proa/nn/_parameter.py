@@ -12,7 +12,8 @@ from proa._core.tensor import Tensor, filled, new_object
 from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.spec import Shape, Spec
-from proa.nn.initializer import Constant, Initializer, XavierUniform
+from proa.device._mode import in_dynamic_mode
+from proa.nn.initializer import Assign, Constant, Initializer, XavierUniform
 from proa.nn.initializer._base import global_initializers
 from proa.utils.unique_name import generate as unique_name
 
@@ -60,6 +61,7 @@ class Parameter(Tensor):
     name: str = ""
     persistable: bool = True
     is_distributed: bool = False
+    block: Any = None  # Programs pass it on to an initializer, which has no use for it.
     regularizer: Any = None
     need_clip: bool = True
     do_model_average: bool = True
@@ -72,6 +74,14 @@ class Parameter(Tensor):
         self.name, self.optimize_attr = name, {"learning_rate": attr.learning_rate}
         self.regularizer, self.need_clip = attr.regularizer, attr.need_clip
         self.do_model_average = attr.do_model_average
+
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, trainable: bool = True) -> Parameter:
+        """A parameter that starts with the elements of `tensor`."""
+        return cls(tensor, trainable)
+
+    def initialize(self) -> None:
+        """Accepted without effect: a parameter made under `LazyGuard` has its values already."""
 
     @property
     def trainable(self) -> bool:
@@ -102,10 +112,12 @@ def make_parameter(
         sizes = [operator.index(size) for size in shape]
     except TypeError:
         raise TypeError(f"create_parameter: shape must be a list of integers, got {shape!r}.") from None
-    spec = Spec(sizes, dtypes.default_float() if dtype is None else dtypes.as_dtype(dtype), order)
     initializer = attr.initializer or global_initializers["bias" if is_bias else "weight"] or default_initializer
     if initializer is None:
         initializer = Constant() if is_bias else XavierUniform()
+    if isinstance(initializer, Assign) and in_dynamic_mode() and initializer._value.shape not in ([], sizes):
+        sizes, order = initializer._value.shape, None
+    spec = Spec(sizes, dtypes.default_float() if dtype is None else dtypes.as_dtype(dtype), order)
     parameter = new_object(Parameter)
     parameter._describe(filled(spec, 0)._value, attr.name or unique_name(f"{owner}.{'b' if is_bias else 'w'}"), attr)
     initializer(parameter, None)

@@ -35,8 +35,8 @@ def _parts(name: str, tensors: Iterable[Tensor]) -> list[Tensor]:
 
 @public
 def concat(x: Sequence[Tensor], axis: Any = 0) -> Tensor:
-    """The tensors joined along an axis that they have."""
-    parts = _parts("concat", x)
+    """The tensors joined along an axis that they have. One with no axes has the shape [1], as before Paddle 2.5."""
+    parts = [part if part._value.spec.ndim else reshaped(part, [1]) for part in _parts("concat", x)]
     return m.concat(*parts, axis=check_axis("concat", axis, parts[0]._value.spec.ndim))
 
 

@@ -132,3 +132,8 @@ def _merge(source: Path, target: Path) -> None:
             _merge(entry, target / entry.name)
     else:
         source.replace(target)
+
+
+def _get_unique_endpoints(trainer_endpoints: list[str]) -> set[str]:
+    """One "host:port" of each host, by which programs choose the ranks that download."""
+    return set({each.partition(":")[0]: each for each in sorted(trainer_endpoints, reverse=True)}.values())

@@ -77,6 +77,7 @@ def refused(function: Any, keywords: Iterable[str]) -> list[str]:
         return []
     known = {name for name, each in found.parameters.items() if each.kind in _BY_NAME}
     wrapper = function.__init__ if isinstance(function, type) else function  # type: ignore[misc]
+    known |= set(getattr(wrapper, "_aliases", ()))
     while hasattr(wrapper, "__wrapped__") and not hasattr(wrapper, "__signature__"):
         home = getattr(wrapper, "__globals__", {}).get("__name__")
         if home == _arguments.__name__:

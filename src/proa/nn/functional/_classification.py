@@ -15,7 +15,7 @@ from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor, explain_in_caller, spec_of
 from proa._ir.errors import DTypeError, ShapeError
 from proa.nn.functional._activation import select, softmax
-from proa.nn.functional._loss import loss_function, reduced, total
+from proa.nn.functional._loss import fixed, loss_function, reduced, total
 from proa.nn.functional._support import number
 
 
@@ -96,7 +96,7 @@ def _soft_labels(
         logs = select((target == 0) & (logs == float("-inf")), 0, logs)
     else:
         logs = log(select((target == 0) & (wide == 0), 1, wide))
-    loss = -sum_(target * logs, axes=(axis,))
+    loss = -sum_(fixed(target) * logs, axes=(axis,))
     if weight is not None:
         weights = reshaped(_class_weights(name, weight, x, axis), positions(x.shape, axis).shape)
         share = sum_(target * weights, axes=(axis,))
@@ -146,6 +146,7 @@ def cross_entropy(
     elif ignore_index != -100:
         raise ValueError(f"cross_entropy: soft labels have no index to ignore, got ignore_index={ignore_index}.")
     options = "cross_entropy", holds, axis, ignore_index if are_indices else None, reduction
+    label = fixed(label) if weight is None else label  # The weights are mixed by the label, with a gradient.
     return _soft_labels(input, label, number(label_smoothing, input), *weights, options=options)
 
 
@@ -162,7 +163,7 @@ def softmax_with_cross_entropy(
     name = "softmax_with_cross_entropy"
     classes = _classes(name, logits, axis)
     if soft_label:
-        loss = _soft_labels(logits, label, number(0, logits), options=(name, "logits", axis, None, "none"))
+        loss = _soft_labels(logits, fixed(label), number(0, logits), options=(name, "logits", axis, None, "none"))
     else:
         index = _aligned(
             name, logits, checked(f"{name}: label", label, classes, ignore=ignore_index), axis % logits.ndim
@@ -184,5 +185,5 @@ def nll_loss(
     label = checked("nll_loss: label", label, _classes("nll_loss", input, 1), ignore=ignore_index)
     if input.ndim == label.ndim == 2 and label.shape[1] == 1:
         label = reshaped(label, label.shape[:1])
-    weights = () if weight is None else (weight,)
+    weights = () if weight is None else (fixed(weight),)
     return _hard_labels(input, label, *weights, options=("nll_loss", "logs", 1, ignore_index, reduction))

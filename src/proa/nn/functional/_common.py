@@ -27,9 +27,11 @@ from proa.tensor._norms import vector_norm
 @composite
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     check_same_dtype("linear", *[spec_of(t) for t in (x, weight, bias) if t is not None])
-    if not x.ndim or weight.ndim < 2 or x.shape[-1] != weight.shape[-2]:
+    if not x.ndim or not weight.ndim or x.shape[-1] != weight.shape[-2:][0]:
         raise ShapeError(f"linear: x {x.shape} does not fit weight {weight.shape}, which is [in, out].")
-    if x.ndim == 1:
+    if weight.ndim == 1:
+        y = reshaped(_linear(e.widened(x), e.widened(reshaped(weight, [weight.size, 1]))), x.shape[:-1])
+    elif x.ndim == 1:
         y = matmul(e.widened(reshaped(x, [1, x.size])), e.widened(weight))
         y = reshaped(y, y.shape[:-2] + y.shape[-1:])
     else:
@@ -41,7 +43,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
-    """x @ weight + bias, with weight [in, out]."""
+    """x @ weight + bias, with weight [in, out], or [in] for a result without the last axis."""
     return _linear(x, weight) if bias is None else _linear(x, weight, bias)
 
 

@@ -12,7 +12,7 @@ from proa._core.primitives import elementwise as e
 from proa._core.primitives.lookup import checked
 from proa._core.primitives.movement import reshaped
 from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, spec_of
+from proa._core.tensor import Tensor, spec_of, wrap
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.nn._spellings import Function, respell
@@ -54,6 +54,11 @@ def reduced(name: str, loss: Tensor, reduction: str) -> Tensor:
 def check_same_shape(name: str, x: Tensor, label: Tensor) -> None:
     if x.shape != label.shape:
         raise ShapeError(f"{name}: input {x.shape} and label {label.shape} must have the same shape.")
+
+
+def fixed(label: Tensor) -> Tensor:
+    """`label` off the tape. Programs pass computed targets, such as a teacher's, where Paddle gives no gradient."""
+    return label if getattr(label, "stop_gradient", True) else wrap(label._value)
 
 
 def or_one(factor: Tensor | None, beside: Tensor) -> Tensor:
@@ -147,7 +152,7 @@ def binary_cross_entropy(
     """-weight * (label * log(input) + (1 - label) * log(1 - input)), with each logarithm at least -100."""
     what = "binary_cross_entropy: an input is not a probability in [0, 1]; rounded away from zero,"
     checked(what, _rounded_outwards(input), 2)
-    return _binary_cross_entropy(input, label, or_one(weight, input), reduction=reduction)
+    return _binary_cross_entropy(input, fixed(label), or_one(weight, input), reduction=reduction)
 
 
 def logistic_loss(x: Tensor, label: Tensor, positive: Tensor | float = 1) -> Tensor:
@@ -173,8 +178,8 @@ def binary_cross_entropy_with_logits(
     name: str | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of sigmoid(logit). `pos_weight` scales the positive term; a label of -100 costs 0."""
-    factors = or_one(weight, logit), or_one(pos_weight, logit)
-    return _binary_cross_entropy_with_logits(logit, label, *factors, reduction=reduction)
+    factors = or_one(weight, logit), fixed(or_one(pos_weight, logit))
+    return _binary_cross_entropy_with_logits(logit, fixed(label), *factors, reduction=reduction)
 
 
 @formula
@@ -184,7 +189,8 @@ def _sigmoid_focal_loss(
     check_same_shape("sigmoid_focal_loss", x, label)
     miss = e.sigmoid(-x) * label + e.sigmoid(x) * (1 - label)
     balance = alpha * label + (1 - alpha) * (1 - label)
-    return reduced("sigmoid_focal_loss", balance * miss**gamma * logistic_loss(x, label) / normalizer, reduction)
+    loss = balance * miss**gamma * logistic_loss(x, fixed(label)) / normalizer
+    return reduced("sigmoid_focal_loss", loss, reduction)
 
 
 @loss_function
@@ -210,7 +216,7 @@ def _log_loss(x: Tensor, label: Tensor, *, epsilon: float) -> Tensor:
 
 def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None) -> Tensor:
     """The unreduced binary cross-entropy, with `epsilon` added inside both logarithms."""
-    return _log_loss(input, label, epsilon=epsilon)
+    return _log_loss(input, fixed(label), epsilon=epsilon)
 
 
 @formula
@@ -229,7 +235,8 @@ def kl_div(
     input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
 ) -> Tensor:
     """label * (log(label) - input), for log-probabilities `input`. "batchmean" divides the sum by the batch size."""
-    return _kl_div(input, label, reduction=reduction, log_target=not isinstance(log_target, str) and bool(log_target))
+    log_target = not isinstance(log_target, str) and bool(log_target)
+    return _kl_div(input, fixed(label), reduction=reduction, log_target=log_target)
 
 
 @formula

@@ -27,7 +27,7 @@ class Constant(Initializer):
 
 
 class Assign(Initializer):
-    """The elements of `value`, an array, nested list or tensor with as many as the parameter has."""
+    """The elements of `value`, an array, nested list or tensor. As in Paddle, a new parameter takes its shape."""
 
     def __init__(self, value: Any, name: str | None = None) -> None:
         self._value = wrap(value._value) if isinstance(value, Tensor) else from_array(np.asarray(value))

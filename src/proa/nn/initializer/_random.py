@@ -101,11 +101,12 @@ class TruncatedNormal(Initializer):
     ) -> None:
         if (a, b) == (-2, 2) and _release.of("paddle") < (3, 0):
             a, b = mean - 2 * std, mean + 2 * std
-        if not (std > 0 and a < b and max(a - mean, mean - b) < 7 * std):
-            raise ValueError(f"TruncatedNormal: [{a}, {b}] holds almost none of a Gaussian of mean {mean}, std {std}.")
         self._numbers = mean, std, a, b
 
     def _values(self, spec: Spec) -> Tensor:
+        mean, std, a, b = self._numbers  # Checked only now: programs make some with nonsense, and never call them.
+        if not (std > 0 and a < b and max(a - mean, mean - b) < 7 * std):
+            raise ValueError(f"TruncatedNormal: [{a}, {b}] holds almost none of a Gaussian of mean {mean}, std {std}.")
         return _drawn(_truncated_normal, spec, *self._numbers)
 
 

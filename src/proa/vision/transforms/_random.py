@@ -246,15 +246,27 @@ class RandomErasing(BaseTransform):
         return F.erase(image, *part, value, self.inplace)
 
 
+def _around(owner: object, argument: str, value: Any, centre: float, limits: Range, least: float) -> list[float]:
+    if np.ndim(value) == 0:
+        value = max(centre - value, least), centre + value
+    return _range(owner, argument, value, *limits)
+
+
+def _check_input(
+    value: Any, name: str, center: float = 1, bound: Range = (0, math.inf), clip_first_on_zero: bool = True
+) -> list[float] | None:
+    """For programs' own colour transforms: the range that `value` stands for, or None if it changes nothing."""
+    found = _around(BaseTransform(), name, value, center, bound, 0 if clip_first_on_zero else -math.inf)
+    return None if found == [center] * 2 else found
+
+
 class _Jitter(BaseTransform):
     _adjust: ClassVar[Callable[[Any, float], Any]]
     _neutral, _limits = 1.0, (0.0, math.inf)
 
     def __init__(self, value: Any, keys: Keys = None) -> None:
         super().__init__(keys)
-        if np.ndim(value) == 0:
-            value = max(self._neutral - value, self._limits[0]), self._neutral + value
-        self.value = _range(self, "value", value, *self._limits)
+        self.value = _around(self, "value", value, self._neutral, self._limits, self._limits[0])
 
     def _apply_image(self, image: Any) -> Any:
         if self.value == [self._neutral] * 2:

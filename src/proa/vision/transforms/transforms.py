@@ -26,6 +26,7 @@ from proa.vision.transforms._random import (
     RandomVerticalFlip,
     SaturationTransform,
 )
+from proa.vision.transforms._random import _check_input as _check_input
 
 __all__ = [
     "BaseTransform", "Compose", "ToTensor", "Transpose", "Normalize", "Resize", "CenterCrop", "Pad", "Grayscale",
