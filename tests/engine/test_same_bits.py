@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import support
 import proa
 import proa.nn.functional as F
 from proa import nn
+from proa._backends.cpu.lowering import repeats
 
 
 class Mixed(nn.Layer):
@@ -149,3 +151,33 @@ def test_many_narrow_rows(width):
         support.assert_close(first, expected, 1e-5)
         for other in others:
             support.assert_same_bits(other, first)
+
+
+def test_plans_made_in_haste_for_changing_lengths(monkeypatch):
+    """Repeated layers are then lowered once and copied, with their dropout, running statistics and loops."""
+
+    def losses_and_weights():
+        proa.seed(3)
+        blocks = [nn.Sequential(nn.Conv1D(8, 8, 3, padding=1), nn.BatchNorm1D(8), nn.GELU()) for _ in range(2)]
+        encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, 0.1), 2)
+        model = nn.LayerList([nn.Sequential(*blocks), nn.GRU(8, 8, 2), encoder])
+        optimizer, rng, losses = proa.optimizer.SGD(0.1, model.parameters()), np.random.default_rng(0), []
+        for length in [*range(3, 14), *[13] * 6]:
+            x = model[0](proa.to_tensor(rng.standard_normal((2, 8, length), np.float32))).transpose([0, 2, 1])
+            loss = (model[2](model[1](x)[0])[:, 1:] * x[:, :-1]).mean()
+            loss.backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            losses.append(loss.numpy())
+        return [*losses, *(value.numpy() for value in model.state_dict().values())]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(repeats, "repeated_bodies", lambda graph: set())
+        with support.backend("cpu"):
+            expected = losses_and_weights()
+    copies = mock.Mock(side_effect=repeats._Renaming)
+    monkeypatch.setattr(repeats, "_Renaming", copies)
+    with support.backend("cpu"):
+        for actual, wanted in zip(losses_and_weights(), expected, strict=True):
+            support.assert_same_bits(actual, wanted)
+    assert copies.call_count > 50

@@ -86,6 +86,12 @@ class Graph:
     nodes: list[Node]
     outputs: list[Var]
     uniform: frozenset[Var] = frozenset()
+    is_fleeting: bool = False  # it may never run again, so it should be planned in haste
+
+    def weight(self) -> int:
+        """The nodes that it keeps in memory: its own, and those of the graphs that it calls."""
+        called = {node.op.graph for node in self.nodes if node.op.kind == "call"}
+        return len(self.nodes) + sum(graph.weight() for graph in called if graph is not None)
 
 
 def prune(nodes: Sequence[Node], outputs: Iterable[Var]) -> list[Node]:

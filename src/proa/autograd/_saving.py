@@ -70,7 +70,7 @@ class _Packed(Custom):
     def backward(self, grads: list[Tensor | None]) -> Any:
         node = object.__new__(TapeNode)
         _plain_init(node, self.op, self.parents, [unpacked() for unpacked in self.saved])
-        return engine._gradients(node, dict(enumerate(grads)) if self.op.primitive.has_many_outputs else grads[0])
+        return engine.gradients_of(node, dict(enumerate(grads)) if self.op.primitive.has_many_outputs else grads[0])
 
     def release(self) -> None:
         self.saved = []

@@ -10,6 +10,7 @@ from proa._core import numerics
 from proa._core.autocast import casting
 from proa._core.autograd import leaves
 from proa._core.autograd.engine import Edge, propagate
+from proa._core.autograd.shared import SharedRules
 from proa._core.autograd.tape import Custom, TapeNode, grad_mode
 from proa._core.primitive import Call
 from proa._core.recorder import state
@@ -109,7 +110,7 @@ def _remember(key: tuple[Any, ...], traced: _Pass) -> _Pass:
     if _cached_nodes > _MAX_CACHED_NODES:
         _cached_nodes = 0
         _passes.clear()
-    _cached_nodes += len(traced.call.graph.nodes) + len(key) // 4
+    _cached_nodes += traced.call.graph.weight() + len(key) // 4
     _passes[key] = traced
     return traced
 
@@ -131,7 +132,8 @@ def _trace(roots: Sequence[Edge], edges: list[Any], values: list[Value]) -> _Pas
         for edge in edges:
             if type(edge) is TapeNode:
                 copies[edge].parents = [copies[parent] for parent in edge.parents]
-        grads = propagate([(copies[root], seed) for root, seed in zip(roots, arguments)], retain_graph=True)
+        seeds = [(copies[root], seed) for root, seed in zip(roots, arguments)]
+        grads = propagate(seeds, retain_graph=True, rule=SharedRules(edges))
         results = []
         for leaf, so_far in earlier.items():
             parts = leaves.accumulated(leaf, so_far, grads[leaf]) if leaf in grads else []

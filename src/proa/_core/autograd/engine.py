@@ -31,6 +31,7 @@ def propagate(
     *,
     retain_graph: bool,
     blocked: Collection[Edge] = (),
+    rule: Callable[[TapeNode, Any], Sequence[Gradient | None]] | None = None,
 ) -> dict[Edge, Gradient]:
     """The gradients of `targets`, or of every leaf. Nothing flows on from the edges in `blocked`.
 
@@ -38,7 +39,8 @@ def propagate(
     """
     if state.policy is not None:
         with casting(None):
-            return propagate(seeds, targets, retain_graph=retain_graph, blocked=blocked)
+            return propagate(seeds, targets, retain_graph=retain_graph, blocked=blocked, rule=rule)
+    rule = rule or gradients_of
     wanted, stops = set(targets or ()), set(blocked)
     nodes = _reachable([root for root, _ in seeds], stops)
     useful: set[Edge] | None = None
@@ -63,7 +65,7 @@ def propagate(
             results = pending.setdefault(node.parents[0], {})  # A saved result has a second port of its own.
             results[node.op] = dense(combine(results.get(node.op), grad))
             continue
-        shares = numerics.checked_gradients(_gradients, node, grad) if numerics.active else _gradients(node, grad)
+        shares = numerics.checked_gradients(rule, node, grad) if numerics.active else rule(node, grad)
         for parent, share in zip(node.parents, shares):
             if share is not None and parent is not None and (useful is None or parent in useful):
                 pending[parent] = combine(pending.get(parent), share)
@@ -104,7 +106,7 @@ def _run_hooks(hooks: dict[Any, Callable[[Tensor], Tensor | None]] | None, grad:
     return grad
 
 
-def _gradients(node: TapeNode, grad: Any) -> Sequence[Gradient | None]:
+def gradients_of(node: TapeNode, grad: Any) -> Sequence[Gradient | None]:
     op = node.op
     if op is None:
         return [grad]

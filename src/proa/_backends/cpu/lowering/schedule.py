@@ -7,30 +7,27 @@ from collections.abc import Collection, Mapping, Sequence
 
 from proa._backends.cpu.commands import HostCall, View
 from proa._backends.cpu.kernels.loops import Step
-from proa._backends.cpu.lowering import loops
+from proa._backends.cpu.lowering import loops, repeats
 from proa._backends.cpu.lowering.context import RULES, Context
 from proa._compiler.fusion import Group, fuse
 from proa._compiler.rematerialize import rematerialize
 from proa._compiler.simplify import simplify
 from proa._ir import dtypes, profile
-from proa._ir.graph import Graph, Node, Op, Var
+from proa._ir.graph import Graph, Node, Var
 from proa._ir.spec import Spec
 
 _PRODUCTS = ("matmul", "conv", "conv_input_grad")
 _SHARED_FROM = 3  # products with one right-hand side, from which packing it once pays
 
 
-def _keeps(op: Op) -> bool:
-    return op.name == "scan"
-
-
 def lower_graph(
     context: Context, graph: Graph, inputs: Sequence[View], targets: Sequence[View | None] = ()
 ) -> list[View]:
     """Emit `graph` and give its outputs. Where it is free, an output is computed straight into its target."""
-    graph = rematerialize(simplify(graph, _keeps))
+    repeated = repeats.repeated_bodies(graph) if graph.is_fleeting else set()
+    graph = rematerialize(simplify(graph, lambda op: op.name == "scan" or op.graph in repeated))
     wanted = {var: view for var, view in zip(graph.outputs, targets) if view and view.is_dense(var.spec.order)}
-    walk = _Walk(context, graph, dict(zip(graph.inputs, inputs)), wanted)
+    walk = _Walk(context, graph, dict(zip(graph.inputs, inputs)), wanted, repeated)
     for group in walk.schedule.groups:
         walk.emit(group)
     context.name, context.site = "result", None
@@ -60,10 +57,15 @@ def _host_operand(context: Context, view: View, spec: Spec) -> View:
 
 
 class _Walk:
-    def __init__(self, context: Context, graph: Graph, views: dict[Var, View], targets: Mapping[Var, View]) -> None:
+    def __init__(
+        self, context: Context, graph: Graph, views: dict[Var, View], targets: Mapping[Var, View], repeated: set[Graph]
+    ) -> None:
         self.context, self.views, self.targets = context, views, targets
+        self.repeated, self.templates = repeated, repeats.Templates(lower_graph)
         self.schedule = fuse(graph, _PRODUCTS, whole=context.whole)
-        self.right_sides = Counter(node.inputs[1] for node in graph.nodes if node.op.name == "matmul")
+        self.right_sides = Counter(
+            node.inputs[1] for node in graph.nodes if node.op.name == "matmul" and not node.op.graph
+        )
 
     def view(self, var: Var) -> View:
         """View ops are resolved when first needed, since a reshape may have to copy."""
@@ -86,6 +88,8 @@ class _Walk:
         context, op = self.context, node.op
         if not any(spec.size for spec in op.outputs) and op.kind != "check":
             results = [context.result(spec) for spec in op.outputs]
+        elif op.graph in self.repeated:
+            results = self.templates.emit(context, op.graph, inputs)
         elif op.name in RULES:
             results = RULES[op.name](context, op, *inputs)
         else:
