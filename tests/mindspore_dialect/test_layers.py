@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -168,3 +171,29 @@ def test_adafactor_takes_mindspores_steps(settings, expected):
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, IndexError, NotImplementedError), match=message):
         eval(f"nn.{call}", SCOPE)
+
+
+TWO_RANKS = """
+import numpy as np
+import mindspore as ms
+from mindspore.communication import get_rank, init
+
+def trained(norm, rows):
+    grad = ms.grad(lambda t: (norm.set_train()(t) * ms.Tensor(np.cos(3 * x[rows]))).sum())(ms.Tensor(x[rows]))
+    return grad.asnumpy(), np.array([norm.moving_mean.asnumpy(), norm.moving_variance.asnumpy()])
+
+init()
+x, own = np.random.RandomState(0).randn(4, 2, 3, 3).astype("float32"), slice(2 * get_rank(), 2 * get_rank() + 2)
+(grad, moving), (whole_grad, whole_moving) = trained(ms.nn.SyncBatchNorm(2), own), trained(ms.nn.BatchNorm2d(2), ...)
+np.testing.assert_allclose(grad, whole_grad[own], atol=1e-5)
+np.testing.assert_allclose(moving, whole_moving, atol=1e-6)
+apart = ms.nn.SyncBatchNorm(2, process_groups=[[0], [1]])
+np.testing.assert_allclose(trained(apart, own)[0], trained(ms.nn.BatchNorm2d(2), own)[0], atol=1e-6)
+"""
+
+
+def test_sync_batch_norm_on_two_ranks_is_batch_norm_on_both_batches(tmp_path):
+    pytest.importorskip("mpi4py")
+    (tmp_path / "norm.py").write_text(TWO_RANKS)
+    command = [sys.executable, "-m", "proa", "launch", "-n", "2", tmp_path / "norm.py"]
+    subprocess.run(command, env=os.environ | {"PROA_BACKEND": "reference"}, check=True, timeout=120)

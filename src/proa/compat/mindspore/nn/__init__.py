@@ -16,7 +16,7 @@ from proa.compat.mindspore.nn.wrap import *
 
 __all__ = [name for module in (_cell, _others, _schedules, layer, loss, optim, wrap) for name in module.__all__]
 
-_METRICS = "proa.compat.mindspore.train"
+_METRICS = "proa.compat.mindspore.train.metrics"
 
 optim.thor = _others.thor  # type: ignore[attr-defined]
 _provide(__name__, {

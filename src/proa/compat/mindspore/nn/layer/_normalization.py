@@ -132,14 +132,20 @@ class SyncBatchNorm(_BatchNorm):
 
     def construct(self, x: Tensor) -> Tensor:
         from proa.distributed._communicator import world
-        from proa.distributed._sync_norm import sync_batch_norm
+        from proa.distributed._sync_norm import _moments, _moved, _statistics
 
         peers = self._peers or world()
         if peers.size == 1 or not (self.training if self.use_batch_statistics is None else self.use_batch_statistics):
             return super().construct(x)
-        state = self.moving_mean._leaf, self.moving_variance._leaf, self.gamma._leaf, self.beta._leaf
-        settings = {"momentum": 1 - self.momentum, "epsilon": self.eps, "data_format": self.format}
-        return shell(sync_batch_norm(x._tensor, *state, peers=peers, **settings))
+        core, affine = x._tensor, (self.gamma._leaf, self.beta._leaf)
+        (moments,) = peers.combine([_moments(core, data_format=self.format)], "sum", "SyncBatchNorm")
+        mean, variance = _statistics.many(moments, dtype=widened(core).dtype)
+        y = _batch_norm(core, *affine, mean, variance, epsilon=self.eps, data_format=self.format)
+        if _release.of("mindspore") >= (2, 1):  # The last of the moments is the count.
+            variance = variance * (moments[-1] / (moments[-1] - 1).clip(1)).astype(variance.dtype)
+        for moving, new in (self.moving_mean, mean), (self.moving_variance, variance):
+            moving._write(_moved(wrap(moving._leaf._value), wrap(new._value), number(1 - self.momentum, core)))
+        return shell(y)
 
 
 class GlobalBatchNorm(SyncBatchNorm):

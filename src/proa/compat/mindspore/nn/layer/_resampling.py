@@ -77,7 +77,7 @@ def _local_response(
 ) -> Core:  # fmt: skip
     """x / (bias + alpha * the sum of the squares within `depth_radius` channels) ** beta."""
     check_choice("LRN", "norm_region", norm_region, ["ACROSS_CHANNELS"])
-    squares = pad(input_x * input_x, [(depth_radius * (axis == 1),) * 2 for axis in range(input_x.ndim)])  # type: ignore[misc]
+    squares = pad(input_x * input_x, [(depth_radius * (axis == 1),) * 2 for axis in range(input_x.ndim)])
     total = sum(squares[:, start : start + input_x.shape[1]] for start in range(2 * depth_radius + 1))
     return input_x / (bias + alpha * total) ** beta
 

@@ -96,9 +96,9 @@ class TransformerDecoderLayer(_Block):
 class _Stack(Cell):
     def _fill(self, layer: Any, num_layers: int, norm: Cell | None) -> None:
         """Before 2.1 the layers are copies. From then on, each of a built-in kind has initial values of its own."""
-        make = functools.partial(copy.deepcopy, layer)
+        make: Callable[[], Cell] = functools.partial(copy.deepcopy, layer)
         if _release.of("mindspore") >= (2, 1) and type(layer) in (TransformerEncoderLayer, TransformerDecoderLayer):
-            make = functools.partial(type(layer), *layer._arguments, layer._dtype)
+            make = functools.partial(layer.__class__, *layer._arguments, layer._dtype)
         self.layers, self.num_layers, self.norm = CellList([make() for _ in range(num_layers)]), num_layers, norm
 
     def _through(self, x: Tensor, *rest: Any) -> Tensor:

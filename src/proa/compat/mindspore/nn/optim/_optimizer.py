@@ -78,10 +78,22 @@ class Optimizer(Cell):
         self.weight_decay = tuple(scaled[:-1]) if self.is_group else scaled[-1]
         self.hyper_map, self.map_, self.assignadd = ops.HyperMap(), ops.Map(), assign_add
         self.map_reverse, self.hyper_map_reverse = ops.Map(None, True), ops.HyperMap(None, True)
-        self.use_parallel, self.target, self.unique = False, "CPU", True
+        self.use_parallel, self._target, self.unique = False, "CPU", True
         self.optim_filter, self.ps_parameters = (True,) * len(params), (False,) * len(params)
         self.cache_enable = self.ps_parameters
         self._asked_for_rate = False
+
+    @property
+    def target(self) -> str:
+        """Where the original would run a sparse update. Subclasses replace the setter."""
+        return self._target
+
+    @target.setter
+    def target(self, value: str) -> None:
+        self._set_base_target(value)
+
+    def _set_base_target(self, value: str) -> None:
+        self._target = value
 
     def _decay(self, decay: Any) -> Any:
         if not isinstance(decay, numbers.Real | Cell):
