@@ -212,7 +212,7 @@ class Tensor:
 
     def __repr__(self) -> str:
         array = self.asnumpy()
-        if self._tensor.dtype.is_float:
+        if self._tensor.dtype.is_float and array.dtype.kind != "c":
             array = array.astype(np.float64)
         if not self.ndim:
             body = f" {array.item():g}" if array.dtype.kind == "f" else f" {array.item()}"
@@ -348,7 +348,7 @@ def _operator(function: Function, *, is_reflected: bool = False) -> Function:
     def call(self: Tensor, other: Any) -> Any:
         if isinstance(other, Tensor):
             other = other._tensor
-        elif isinstance(other, np.ndarray | list | tuple):
+        elif isinstance(other, np.ndarray | list | tuple | complex):
             other = as_core(other)
         elif not isinstance(other, int | float | np.generic):
             return NotImplemented

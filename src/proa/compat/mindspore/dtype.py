@@ -85,8 +85,8 @@ float16 = half = Float("Float16", _core.float16)
 bfloat16 = Float("BFloat16", _core.bfloat16)
 float32 = single = Float("Float32", _core.float32)
 float64 = double = Float("Float64", _core.float64)
-complex64 = Complex("Complex64", getattr(_core, "complex64", None))
-complex128 = Complex("Complex128", getattr(_core, "complex128", None))
+complex64 = Complex("Complex64", _core.complex64)
+complex128 = Complex("Complex128", _core.complex128)
 int_, uint, float_ = Int("Int", _core.int64), UInt("UInt", _core.int64), Float("Float", _core.float32)
 string, list_, tuple_, number, type_none = map(Type, ["String", "List", "Tuple", "Number", "None"])
 tensor = tensor_type = TensorType("Tensor")
@@ -96,7 +96,7 @@ uint_type = (uint8, uint16, uint32, uint64)
 float_type = (float16, float32, float64, bfloat16)
 number_type = (*int_type, *uint_type, *float_type, complex64, complex128)
 
-_OF_CORE = {each: _BY_NAME[each.name] for each in _core.ALL}
+_OF_CORE = {each: _BY_NAME[each.name] for each in (*_core.ALL, *_core.COMPLEX)}
 _OF_PYTHON: dict[Any, Type] = {
     builtins.bool: bool_, int: int64, float: float64, complex: complex128, str: string, list: list_, tuple: tuple_,
     type(None): type_none,

@@ -122,4 +122,4 @@ def _partial(function: Function, *args: Any) -> Function:
     return functools.partial(function, *args)
 
 
-define(globals(), {"Depend depend": _depend, "Partial partial": _partial}, is_translated=False)
+define({"Depend depend": _depend, "Partial partial": _partial}, is_translated=False)

@@ -1,23 +1,25 @@
-"""Activations and losses. What a layer and an op share is a plain function of core tensors here."""
+"""Activations and normalizations."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from proa import tensor as paddle
 from proa._core.primitive import composite_many
 from proa._core.primitives import elementwise as e
-from proa._core.primitives.movement import reshaped
+from proa._core.primitives.movement import pad, reshaped
 from proa._core.primitives.normalization import log_softmax as _log_softmax
 from proa._core.primitives.normalization import logsumexp
 from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import wrap
 from proa._ir.errors import ShapeError
-from proa.compat.mindspore.ops._table import define
+from proa.compat.mindspore._tensor import Tensor, as_core, shell
+from proa.compat.mindspore.ops._table import before, define, late, refuse
 from proa.nn import functional
-from proa.nn.functional._support import per_channel
+from proa.nn.functional._support import channels_first, in_format, per_channel
 
-__all__: list[str] = []
+normalization = late("compat.mindspore.nn.layer._normalization")
 
 
 @composite_many
@@ -46,16 +48,145 @@ def _axis(axis: Any) -> int:
     return axis[0] if isinstance(axis, tuple | list) else axis
 
 
-define(globals(), {
-    "ReLU relu": lambda input: e.relu(input),
+def _bias_add(input_x: Core, bias: Core, *, data_format: str = "NCHW") -> Core:
+    """`bias` added along the channels."""
+    return input_x + (bias if data_format == "NHWC" else per_channel("BiasAdd", "bias", bias, input_x))
+
+
+def _prelu(input: Core, weight: Core) -> Core:
+    """`input` where it is positive, and else times its channel's `weight`."""
+    x = input if input.ndim > 1 else reshaped(input, [input.size, 1])
+    return reshaped(functional.prelu(x, e.astype(paddle.flatten(weight), x.dtype)), input.shape)
+
+
+def _gelu(input: Core, approximate: str = "none") -> Core:
+    """`x * P(X <= x)` for a normal X, exactly or by "tanh"."""
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}.")
+    return functional.gelu(input, approximate == "tanh")
+
+
+def _relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`max(input, 0)`."""
+    result = shell(e.relu(as_core(input)))
+    return input.assign_value(result) if inplace else result
+
+
+def _moments(x: Core, axes: list[int]) -> tuple[Core, Core]:
+    wide = e.widened(x)
+    return paddle.mean(wide, axes, True), paddle.var(wide, axes, False, True)
+
+
+def _layer_norm_operator(
+    input_x: Core, gamma: Core, beta: Core, *, begin_norm_axis: int = 1, begin_params_axis: int = 1,
+    epsilon: float = 1e-7,
+) -> tuple[Core, ...]:  # fmt: skip
+    """The normalised input, its mean, and the inverse of its deviation, which before 2.3 is its variance."""
+    y = normalization.layer_norm(input_x, gamma, beta, options=(begin_norm_axis, begin_params_axis, epsilon))
+    mean, variance = _moments(input_x.detach(), list(range(input_x.ndim))[begin_norm_axis:])
+    return y, mean, variance if before(2, 3) else paddle.rsqrt(variance + epsilon)
+
+
+def _batch_norm_operator(
+    input_x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *, is_training: bool = False,
+    epsilon: float = 1e-5, momentum: float = 0.1, data_format: str = "NCHW",
+) -> tuple[Tensor, ...]:  # fmt: skip
+    """The normalised input and four tensors of statistics. Training moves `mean` and `variance` by `momentum`."""
+    x, gamma, beta = channels_first("BatchNorm", input_x._tensor, data_format), scale._tensor, bias._tensor
+    moving = mean._stored().detach(), variance._stored().detach()
+    if is_training:
+        keep = as_core(1 - momentum, e.widened(moving[0]).dtype)
+        y, *moved = normalization._batch_statistics.many(
+            x, gamma, beta, *moving, keep, options=(epsilon, "NCHW", not before(2, 1))
+        )
+        for statistic, new in zip((mean, variance), moved):
+            statistic._write(e.astype(new, statistic._stored().dtype))
+        used = [paddle.flatten(each) for each in _moments(x.detach(), [0, *range(2, x.ndim)])]
+    else:
+        y, used = functional.batch_norm(x, *moving, gamma, beta, False, epsilon=epsilon), list(moving)
+    return tuple(map(shell, [in_format(y, data_format), gamma.detach(), beta.detach(), *used]))
+
+
+def _batch_norm(
+    input_x: Tensor, running_mean: Tensor, running_var: Tensor, weight: Any = None, bias: Any = None,
+    training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
+) -> Tensor:  # fmt: skip
+    """Normalise each channel by the running statistics, or in training by the batch's, towards which they move."""
+    zeros = shell(paddle.zeros_like(running_mean._tensor))
+    affine = zeros + 1 if weight is None else weight, zeros if bias is None else bias
+    settings = {"is_training": training, "epsilon": eps, "momentum": momentum}
+    return _batch_norm_operator(input_x, *affine, running_mean, running_var, **settings)[0]  # type: ignore[arg-type]
+
+
+def _lrn(
+    x: Core, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5,
+    norm_region: str = "ACROSS_CHANNELS",
+) -> Core:  # fmt: skip
+    """`x / (bias + alpha * sum(x ** 2)) ** beta`, with the sum over `depth_radius` channels on each side."""
+    refuse("lrn", norm_region=(norm_region, "ACROSS_CHANNELS"))
+    squares = pad(x * x, [(0, 0), (depth_radius, depth_radius), *[(0, 0)] * (x.ndim - 2)])
+    total = paddle.add_n([paddle.narrow(squares, 1, start, x.shape[1]) for start in range(2 * depth_radius + 1)])
+    return x / (bias + alpha * total) ** beta
+
+
+def _rms_norm(x: Core, gamma: Core, epsilon: float = 1e-6) -> tuple[Core, Core]:
+    """`x * gamma` over the root mean square along the axes of `gamma`, and the inverse of that root."""
+    wide = e.widened(x)
+    scale = paddle.rsqrt(paddle.mean(wide * wide, list(range(-gamma.ndim, 0)), True) + epsilon)
+    return e.astype(wide * scale * gamma, x.dtype), scale
+
+
+define({"relu": _relu, "BatchNorm": _batch_norm_operator, "batch_norm": _batch_norm}, is_translated=False)
+define({
+    "ReLU": lambda input: e.relu(input),
     "ReLU6 relu6": lambda x: functional.relu6(x),
-    "Sigmoid sigmoid": lambda input: functional.sigmoid(input),
-    "Tanh tanh": lambda input: functional.tanh(input),
+    "Sigmoid sigmoid": lambda input: paddle.sigmoid(input),
+    "Tanh tanh": lambda input: paddle.tanh(input),
     "GeLU Gelu": lambda x: functional.gelu(x, True),
+    "gelu": _gelu,
+    "FastGeLU FastGelu fast_gelu": lambda x: x * e.sigmoid(1.702 * x),
+    "PReLU prelu": _prelu,
+    "leaky_relu": lambda input, alpha=0.2: functional.leaky_relu(input, alpha),
+    "rrelu": lambda input, lower=1 / 8, upper=1 / 3: functional.rrelu(input, lower, upper),
+    "Elu": lambda input_x, *, alpha=1.0: functional.elu(input_x, alpha),
+    "elu": lambda input_x, alpha=1.0: functional.elu(input_x, alpha),
+    "CeLU": lambda x, *, alpha=1.0: functional.celu(x, alpha),
+    "celu": lambda x, alpha=1.0: functional.celu(x, alpha),
+    "SeLU selu": lambda input_x: functional.selu(input_x),
+    "SiLU silu": lambda input: functional.silu(input),
+    "Mish mish": lambda x: functional.mish(x),
+    "HSwish hardswish": lambda input: functional.hardswish(input),
+    "HSigmoid hardsigmoid": lambda input: functional.hardsigmoid(input, 1 / 6),
+    "hardtanh": lambda input, min_val=-1.0, max_val=1.0: functional.hardtanh(input, min_val, max_val),
+    "HShrink": lambda input, *, lambd=0.5: functional.hardshrink(input, lambd),
+    "hardshrink": lambda input, lambd=0.5: functional.hardshrink(input, lambd),
+    "SoftShrink": lambda input, *, lambd=0.5: functional.softshrink(input, lambd),
+    "softshrink soft_shrink": lambda input, lambd=0.5: functional.softshrink(input, lambd),
+    "tanhshrink": lambda input: input - paddle.tanh(input),
+    "threshold": lambda input, thr, value: paddle.where(input > thr, input, as_core(value, input.dtype)),
+    "Softplus": lambda input_x: functional.softplus(input_x),
+    "softplus": lambda input, beta=1, threshold=20: functional.softplus(input, beta, threshold),
+    "Softsign softsign": lambda x: functional.softsign(x),
+    "logsigmoid": lambda x: functional.log_sigmoid(x),
+    "GLU": lambda x, *, axis=-1: functional.glu(x, axis),
+    "glu": lambda x, axis=-1: functional.glu(x, axis),
     "Softmax": lambda logits, *, axis=-1: functional.softmax(logits, _axis(axis)),
-    "softmax": lambda input, axis=-1, *, dtype=None: functional.softmax(input, _axis(axis), dtype),
+    "softmax": lambda input, axis=-1, dtype=None: functional.softmax(input, _axis(axis), dtype),
+    "softmin": lambda x, axis=-1, *, dtype=None: functional.softmax(-x, _axis(axis), dtype),
     "LogSoftmax": lambda logits, *, axis=-1: functional.log_softmax(logits, axis),
     "log_softmax": lambda logits, axis=-1: functional.log_softmax(logits, axis),
-    "BiasAdd bias_add": lambda input_x, bias: input_x + per_channel("BiasAdd", "bias", bias, input_x),
+    "gumbel_softmax": lambda logits, tau=1.0, hard=False, dim=-1: functional.gumbel_softmax(logits, tau, hard, dim),
+    "BiasAdd bias_add": _bias_add,
     "SoftmaxCrossEntropyWithLogits": soft_cross_entropy,
+    "LayerNorm": _layer_norm_operator,
+    "layer_norm": lambda input, normalized_shape, weight=None, bias=None, eps=1e-5: functional.layer_norm(
+        input, normalized_shape, weight, bias, eps),
+    "group_norm": lambda input, num_groups, weight=None, bias=None, eps=1e-5: functional.group_norm(
+        input, num_groups, eps, weight, bias),
+    "RmsNorm": lambda x, gamma, *, epsilon=1e-6: _rms_norm(x, gamma, epsilon),
+    "rms_norm": _rms_norm,
+    "LRN": lambda x, *, depth_radius=5, bias=1.0, alpha=1.0, beta=0.5, norm_region="ACROSS_CHANNELS": _lrn(
+        x, depth_radius, bias, alpha, beta, norm_region),
+    "lrn": _lrn,
+    "cosine_similarity": lambda x1, x2, dim=1, eps=1e-8: functional.cosine_similarity(x1, x2, dim, eps),
 })  # fmt: skip

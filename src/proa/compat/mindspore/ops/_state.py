@@ -15,8 +15,6 @@ from proa.compat.mindspore._autograd import local, overflows
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.ops._table import define
 
-__all__: list[str] = []
-
 _STATUS = Spec((8,), dtypes.float32)
 
 
@@ -93,4 +91,4 @@ _ROWS: dict[str, Any] = {
     "NPUGetFloatStatus": _get_status,
     "Print print_": _print,
 }
-define(globals(), _ROWS, is_translated=False)
+define(_ROWS, is_translated=False)

@@ -2,16 +2,88 @@
 
 A row maps names to one function. A name in lower case becomes a function with that signature. A capitalised name
 becomes a class: the keyword-only parameters are its constructor's, in order, and the others are those of a call.
+Releases renamed many parameters, so a keyword that a row lacks stands for the one of its `_SYNONYMS` that it has.
 """
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from proa.compat.mindspore._tensor import Function, inner, outer, translated
+from proa import _release
+from proa._core.tensor import Tensor as Core
+from proa._core.views import alias
+from proa._paths import View
+from proa.compat.mindspore._tensor import Function, inner, outer, shell
 from proa.compat.mindspore.ops._primitive import Primitive
+from proa.tensor import Generator
+
+DEFINED: dict[str, Any] = {}  # what `ops` offers
+ROWS: dict[str, Function] = {}  # the function behind each of those names
+
+_SYNONYMS = [
+    "input x input_x tensor tensors inputs input_data input_params logits A a x1 input1 arr ary m",
+    "other y input_y x2 input2 mat2 vec2 b exponent value",
+    "target targets labels label",
+    "axis dim dims axes",
+    "keepdims keep_dims keepdim",
+    "dims perm input_perm multiples reps",
+    "shape size new_shape newshape input_shape",
+    "indices index input_indices",
+    "updates update",
+    "condition cond",
+    "end stop limit",
+    "steps num",
+    "step delta",
+    "eps epsilon",
+    "min xmin clip_value_min",
+    "max xmax clip_value_max",
+    "return_inverse return_idx",
+    "split_size_or_sections split_size",
+    "shifts shift",
+    "dtype type",
+]
+
+
+def late(module: str) -> Any:
+    """A module of proa's that is imported on first use, because it is slow to import or itself imports `ops`."""
+    return View(module, [f"proa.{module}"])
+
+
+def before(*release: int) -> bool:
+    """Whether the program was written for a release older than this."""
+    return _release.of("mindspore") < release
+
+
+def refuse(name: str, **settings: tuple[Any, Any]) -> None:
+    """Raise unless each setting, given as (value, supported value), is the supported one."""
+    for key, (value, supported) in settings.items():
+        if value is not supported and (isinstance(value, Core) or value != supported):
+            raise NotImplementedError(f"{name}: only {key}={supported!r} is supported.")
+
+
+@functools.cache
+def _spellings(parameters: tuple[str, ...]) -> dict[str, str]:
+    table = {}
+    for group in map(str.split, _SYNONYMS):
+        if own := next((name for name in parameters if name in group), None):
+            table.update({name: own for name in group if name not in parameters})
+    return table
+
+
+@functools.cache
+def _parameters(function: Function) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)
+
+
+def _respelled(parameters: tuple[str, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    spellings = _spellings(parameters)
+    result = {spellings.get(key, key): value for key, value in kwargs.items()}
+    if len(result) != len(kwargs):
+        raise TypeError(f"Two of the keywords {', '.join(kwargs)} name the same argument.")
+    return result
 
 
 def settings_of(function: Function) -> inspect.Signature:
@@ -32,45 +104,81 @@ def bound_settings(name: str, settings: inspect.Signature, args: Any, kwargs: An
     return bound.arguments
 
 
-def operator_class(name: str, function: Function, *, is_translated: bool = True) -> type[Primitive]:
-    """The class for `function`, which takes and gives core tensors unless it is not to be translated."""
-    settings = settings_of(function)
+def _run(function: Function, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+    cores = [*map(inner, args)]
+    result = function(*cores, **kwargs)
+    if type(result) is not Core:
+        return outer(result)
+    return shell(alias(result) if cores and result is cores[0] else result)  # Later writes must not reach both.
 
-    def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
-        Primitive.__init__(self, name)
-        self._settings = {}
-        for key, value in bound_settings(name, settings, args, kwargs).items():
-            self.add_prim_attr(key, value)
 
-    def add_prim_attr(self: Any, key: str, value: Any) -> Any:
-        if key in settings.parameters:
-            self._settings[key] = inner(value) if is_translated else value
-        return Primitive.add_prim_attr(self, key, value)
+def _keywords(function: Function, kwargs: Mapping[str, Any], is_translated: bool) -> dict[str, Any]:
+    spelled = _respelled(_parameters(function), kwargs)
+    return {key: inner(value) for key, value in spelled.items()} if is_translated else spelled
 
-    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_translated:
-            return function(*args, **kwargs, **self._settings)
+
+def operator_function(name: str, function: Function, *, is_translated: bool = True) -> Function:
+    """The function for a row, which takes and gives core tensors unless it is not to be translated."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
         if kwargs:
-            return translated(function)(*args, **kwargs, **self._settings)
-        return outer(function(*map(inner, args), **self._settings))
+            kwargs = _keywords(function, kwargs, is_translated)
+        return _run(function, args, kwargs) if is_translated else function(*args, **kwargs)
 
-    members = {"__init__": initialize, "__call__": call, "add_prim_attr": add_prim_attr, "__signature__": settings}
-    return type(name, (Primitive,), members | {"__doc__": function.__doc__ or f"The operator {name}."})
+    call.__name__ = call.__qualname__ = name
+    call.__doc__, call.__wrapped__ = function.__doc__ or f"The function {name}.", function  # type: ignore[attr-defined]
+    return call
 
 
-def define(namespace: dict[str, Any], rows: Mapping[str, Function], *, is_translated: bool = True) -> None:
-    """Add the rows' functions and classes to a module's `globals()` and `__all__`.
+class _Settings:
+    """The signature of an operator's constructor, worked out when it is first needed."""
 
-    Without `is_translated`, the functions take and give MindSpore's own tensors.
-    """
+    def __init__(self, function: Function) -> None:
+        self._find = functools.cache(lambda: settings_of(function))
+
+    def __get__(self, instance: Any, owner: Any = None) -> inspect.Signature:
+        return self._find()
+
+
+class _Operator(Primitive):
+    _function: Function
+    _is_translated: bool
+    __signature__: Any
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self._settings: dict[str, Any] = {}
+        kwargs = kwargs and _respelled(tuple(self.__signature__.parameters), kwargs)
+        if args or kwargs or self.__signature__.parameters:
+            for key, value in bound_settings(self.name, self.__signature__, args, kwargs).items():
+                self.add_prim_attr(key, value)
+        seed, second = self._settings.get("seed") or 0, self._settings.get("seed2", 0)
+        if seed > 0 or second > 0:  # A seeded operator has a stream of its own.
+            self._settings["seed"] = Generator().manual_seed(seed + (second << 31))
+
+    def add_prim_attr(self, name: str, value: Any) -> Any:
+        if name in self.__signature__.parameters:
+            self._settings[name] = inner(value) if self._is_translated else value
+        return super().add_prim_attr(name, value)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        function, settings = self._function, self._settings
+        if kwargs:
+            settings = settings | _keywords(function, kwargs, self._is_translated)
+        return _run(function, args, settings) if self._is_translated else function(*args, **settings)
+
+
+def operator_class(name: str, function: Function, *, is_translated: bool = True) -> type[Primitive]:
+    """The class for a row."""
+    members = {"_function": staticmethod(function), "_is_translated": is_translated}
+    described = {"__signature__": _Settings(function), "__doc__": function.__doc__ or f"The operator {name}."}
+    return type(name, (_Operator,), members | described)
+
+
+def define(rows: Mapping[str, Function], *, is_translated: bool = True) -> None:
+    """Add the rows' functions and classes to `ops`. Without `is_translated`, rows take and give shells."""
     for names, function in rows.items():
         for name in names.split():
-            if name[0].isupper():
-                made: Any = operator_class(name, function, is_translated=is_translated)
-            else:
-                made = translated(function) if is_translated else function
-                made.__name__ = made.__qualname__ = name
-                made.__doc__ = function.__doc__ or f"The function {name}."
-            made.__module__ = namespace["__name__"]
-            namespace[name] = made
-            namespace["__all__"].append(name)
+            make = operator_class if name[0].isupper() else operator_function
+            DEFINED[name], ROWS[name] = make(name, function, is_translated=is_translated), function
+            DEFINED[name].__module__ = __name__.rpartition(".")[0]
