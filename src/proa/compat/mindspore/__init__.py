@@ -12,6 +12,7 @@ from proa.autograd import no_grad as _no_grad  # noqa: F401
 from proa.compat.mindspore import (
     _jit,
     _loss_scale_managers,
+    _runtime,
     _seed,
     amp,
     common,
@@ -30,6 +31,7 @@ from proa.compat.mindspore._gradients import get_grad, grad, jvp, value_and_grad
 from proa.compat.mindspore._jit import *
 from proa.compat.mindspore._loss_scale_managers import *
 from proa.compat.mindspore._parameter import *
+from proa.compat.mindspore._runtime import *
 from proa.compat.mindspore._seed import *
 from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.amp import build_train_network
@@ -43,21 +45,9 @@ from proa.compat.mindspore.train import *
 __version__ = ".".join(map(str, _release.of("mindspore")))
 
 
-def tensor(input_data: object = None, dtype: object = None, shape: object = None, init: object = None) -> Tensor:  # type: ignore[no-redef]
+def tensor(*args: _Any, **kwargs: _Any) -> Tensor:  # type: ignore[no-redef]
     """`Tensor`, as a function."""
-    return Tensor(input_data, dtype, shape, init)
-
-
-def is_tensor(obj: object) -> bool:
-    """Whether `obj` is a tensor."""
-    return isinstance(obj, Tensor)
-
-
-def run_check() -> None:
-    """Multiply two tensors, and say whether that worked."""
-    if (product := (Tensor([2.0, 3.0]) * Tensor([4.0, 5.0])).tolist()) != [8, 15]:
-        raise RuntimeError(f"run_check: [2, 3] * [4, 5] gave {product}.")
-    print(f"proa stands in for MindSpore {__version__}, and works.")
+    return Tensor(*args, **kwargs)
 
 
 def __getattr__(name: str) -> _Any:
@@ -76,7 +66,7 @@ _COMMON = ["Tensor", "Parameter", "ParameterTuple", "dtype", *dtype.__all__, *_j
 __all__ = [
     *_COMMON, *context.__all__, *_loss_scale_managers.__all__, "grad", "value_and_grad", "get_grad", "vjp", "jvp",
     "build_train_network", "amp", "common", "context", "nn", "ops", "train", "communication", "log", "parallel",
-    "profiler", "export", "Profiler", "get_level", "get_log_config", "is_tensor", "from_numpy", "run_check",
+    "profiler", "export", "Profiler", "get_level", "get_log_config", "from_numpy", *_runtime.__all__,
     *parallel.__all__, *(name for name in train.__all__ if name not in _loss_scale_managers.__all__),
 ]  # fmt: skip
 __all__.remove("bool")  # which `import *` must not hide

@@ -7,4 +7,6 @@ from proa.compat.mindspore.communication.management import *
 
 __all__ = [*management.__all__]
 
+management._describe_job()
+
 _provide(__name__, {"_comm_helper": management.__name__})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,13 @@ class GlobalComm:
     BACKEND = "hccl"
     WORLD_COMM_GROUP = HCCL_WORLD_COMM_GROUP
     INITED = False
+
+
+def _describe_job() -> None:
+    """Set the variables from which programs for Ascend learn their rank."""
+    if (place := _place()).size > 1:
+        for name, number in zip(("RANK_SIZE", "RANK_ID", "DEVICE_ID"), place):
+            os.environ.setdefault(name, str(number))
 
 
 def init(backend_name: str | None = None) -> None:

@@ -192,7 +192,7 @@ class Walk:
 
 
 def _fresh_seed() -> int:
-    """Another each time, and the same series after `np.random.seed`, without using up one of its draws."""
+    """Another each time. A program that seeds NumPy gets the same ones in each run, and loses none of its draws."""
     return zlib.crc32(pickle.dumps(np.random.get_state()), next(_walks) % 2**32)
 
 

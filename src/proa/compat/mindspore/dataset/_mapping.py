@@ -16,6 +16,7 @@ from proa.compat.mindspore.dataset._engine import (
     Column,
     Counted,
     Job,
+    Row,
     Stage,
     Streamed,
     Walk,
@@ -74,9 +75,9 @@ class Mapped(_Rewriting):
             raise TypeError(f"map: operations must be a function or a list of them, got {functions!r:.80}.")
         self.functions, self.read, self.written = functions, read, written
         parts = leaves(functions)
-        is_foreign = not all(isinstance(part, Operation) for part in parts)
+        self.is_foreign = not all(isinstance(part, Operation) for part in parts)
         self.draws = not all(map(_takes_stacks, functions))
-        if is_foreign:
+        if self.is_foreign:
             self.workers = workers or 1
             self.stays_here = self.workers == 1
         elif any(part._is_slow for part in parts):
@@ -98,10 +99,14 @@ class Mapped(_Rewriting):
             end = 1 + max((at for at, function in enumerate(waiting) if not _takes_stacks(function)), default=0)
             functions, waiting = waiting[:end], waiting[end:]
             rows = (chained(functions, row) for row in rows_of(columns))
-            columns = block_of(rows if waiting else (row_of(row, names, "map: the operation") for row in rows))
+            columns = block_of(rows if waiting else (self._finished(row, names) for row in rows))
         if len(columns) != len(names):
             raise RuntimeError(f"map: the operation gave {len(columns)} values for the columns {names}.")
         return self._merged(blocks[0], columns)
+
+    def _finished(self, row: Row, names: list[str]) -> Row:
+        # A user's function may give the same buffer again, so its result is copied.
+        return row_of(row, names, "map: the operation") if self.is_foreign else tuple(map(np.asarray, row))
 
 
 def _takes_stacks(function: Any) -> bool:
@@ -137,9 +142,9 @@ def _padded(column: Column, name: str, shape: Sequence[int | None] | None, fill:
     sizes = [most if size in (None, -1) else size for size, most in zip(shape or largest, largest)]
     fill = ("" if values[0].dtype.kind in "US" else 0) if fill is None else fill
     dtype = np.result_type(*{value.dtype for value in values}, *([np.array(fill)] if isinstance(fill, str) else []))
-    result = np.full([len(values), *sizes], fill, dtype)  # type: ignore[type-var]
+    result = np.full([len(values), *sizes], fill, dtype)
     for place, value in enumerate(values):
-        corner = tuple(map(slice, np.minimum(value.shape, sizes)))  # type: ignore[arg-type]
+        corner: Any = tuple(map(slice, np.minimum(value.shape, sizes)))
         result[(place, *corner)] = value[corner]
     return result
 

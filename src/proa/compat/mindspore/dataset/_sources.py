@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -107,7 +106,8 @@ class _Stream(Streamed):
         return min(len(self.source), self.limit or len(self.source))
 
     def tickets(self, walk: Walk) -> Iterator[Any]:
-        if inspect.isgenerator(self.source):  # which can run only once, so its rows are kept for later epochs
+        if isinstance(self.source, Iterator) and type(self.source).__module__ in ("builtins", "itertools"):
+            # It can run only once, so its rows are kept for later epochs.
             self.source = [self.convert(item) for item in itertools.islice(self.source, self.limit)]
         items = self.source if hasattr(self.source, "__iter__") or not callable(self.source) else self.source()
         return map(self.convert, itertools.islice(items, self.limit))

@@ -152,7 +152,8 @@ def _header(path: str, delimiter: str) -> list[str]:
 
 
 def _rows(path: str, delimiter: str, names: list[str], kinds: list[Any], has_header: bool) -> list[list[Any]]:
-    records, rows = _records(path, delimiter), []
+    records = _records(path, delimiter)
+    rows: list[list[Any]] = []
     if has_header:
         if (header := _header(path, delimiter)) != names:
             raise RuntimeError(f"Cannot read {path}: it has the columns {header}, and the first file has {names}.")

@@ -57,7 +57,7 @@ def get_num_parallel_workers() -> int:
 def _accessors(name: str) -> dict[str, Callable[..., Any]]:
     def store(*values: Any, **named: Any) -> None:
         """Store a setting that has no effect in proa."""
-        _WITHOUT_EFFECT[name] = [*values, *named.values()][0]  # noqa: RUF015
+        _WITHOUT_EFFECT[name] = [*values, *named.values()][0]
 
     def stored() -> Any:
         """A setting that has no effect in proa."""

@@ -46,7 +46,7 @@ class DatasetHelper:
 def _endless(passes: Any) -> Iterator[Any]:
     while True:
         row = None
-        for row in passes:  # noqa: UP028
+        for row in passes:
             yield row
         if row is None:
             raise ValueError("The dataset has no rows.")

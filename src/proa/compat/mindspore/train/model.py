@@ -92,7 +92,7 @@ class Model:
         with entered(state.list_callback) as listeners, contextlib.closing(helper):
             notify = notifier(listeners, "train", run := RunContext(state))
             notify("begin")
-            for state.cur_epoch_num in range(initial_epoch + 1, epoch + 1):  # noqa: B020
+            for state.cur_epoch_num in range(initial_epoch + 1, epoch + 1):
                 notify("epoch_begin")
                 self._train_epoch(helper, run, notify)
                 if valid_dataset is not None and state.cur_epoch_num in due:
@@ -112,7 +112,7 @@ class Model:
             mode=mode, network=self._network, train_network=self._train_network, eval_network=self._eval_network,
             loss_fn=self._loss_fn, optimizer=self._optimizer, loss_scale_mananger=self._loss_scale_manager,
             parallel_mode=_get_parallel_mode(), device_number=_get_device_num(), list_callback=listed, batch_num=steps,
-            dataset_sink_mode=sinks, cur_step_num=0, net_outputs=None,
+            dataset_sink_mode=sinks, cur_step_num=0, net_outputs=None, initial_step=0, last_save_ckpt_step=None,
         )  # fmt: skip
 
     def _train_epoch(self, rows: Iterable[Any], run: RunContext, notify: Callable[[str], None]) -> None:
@@ -120,9 +120,10 @@ class Model:
         # An accelerator runs a sunk epoch without the host, so programs expect their callbacks only once for it.
         is_sunk = state.dataset_sink_mode and context.get_context("device_target") != "CPU"
         is_sunk = is_sunk and context.get_context("mode") == context.GRAPH_MODE
-        last = state.cur_step_num + state.batch_num
+        cells = [cell for _, cell in network.set_train().cells_and_names()]
+        modes, row = [cell.training for cell in cells], None
         if is_sunk:
-            state.cur_step_num = last
+            state.cur_step_num += state.batch_num
             notify("step_begin")
         for row in rows:
             if self._loss_fn is not None and len(row) != 2:
@@ -133,7 +134,7 @@ class Model:
             if not is_sunk:
                 state.cur_step_num += 1
                 notify("step_begin")
-            if not (network.training and self._network.training):  # as after an evaluation in a callback
+            if modes != [cell.training for cell in cells]:  # as after an evaluation in a callback
                 network.set_train()
             state.net_outputs = network(*row)
             if manager is not None and manager.get_drop_overflow_update():
@@ -142,6 +143,10 @@ class Model:
                 notify("step_end")
                 if run.get_stop_requested():
                     return
+        if row is None:
+            raise RuntimeError(
+                f"Model: epoch {state.cur_epoch_num} has no rows. The source's __iter__ must restart it."
+            )
         if is_sunk:
             notify("step_end")
 

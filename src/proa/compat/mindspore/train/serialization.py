@@ -77,10 +77,11 @@ def save_checkpoint(
         raise IsADirectoryError(f"save_checkpoint: {path} is a folder. Name a file in it.")
     entries: dict[str, Any] = {}
     chosen = [(name, value) for name, value in _named(save_obj) if choice_func is None or choice_func(name)]
-    for name, value in [*chosen, *(append_dict or {}).items()]:
+    for name, value in chosen:
         if name in entries:
             raise ValueError(f"save_checkpoint: two entries are named {name!r}.")
         entries[name] = _storable(name, value)
+    entries |= {name: _storable(name, value) for name, value in (append_dict or {}).items()}
     path = path if path.endswith(f".{format}") else f"{path}.{format}"
     if format == "ckpt":
         ckpt.write(path, entries, with_own_checksum=crc_check)

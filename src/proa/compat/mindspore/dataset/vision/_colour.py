@@ -9,7 +9,7 @@ import numpy as np
 
 from proa.compat.mindspore.dataset._operation import Operation, between, happens
 from proa.compat.mindspore.dataset.transforms import Compose
-from proa.compat.mindspore.dataset.vision._geometry import rectangle
+from proa.compat.mindspore.dataset.vision._geometry import Range, rectangle
 from proa.compat.mindspore.dataset.vision._support import through_pil
 from proa.vision._images import is_pil, pillow
 from proa.vision.transforms import functional as F
@@ -21,8 +21,6 @@ __all__ = [
     "Solarize", "RandomSolarize", "Grayscale", "RandomGrayscale", "GaussianBlur", "CutOut", "RandomErasing",
     "RandomSelectSubpolicy", "UniformAugment",
 ]  # fmt: skip
-
-Range = Sequence[float]
 
 
 class _Sometimes(Operation):
@@ -236,7 +234,8 @@ class GaussianBlur(_Sometimes):
         self._kernels = [np.exp(-0.5 * ((np.arange(n) - n // 2) / spread) ** 2) for n, spread in zip(sizes, spreads)]
 
     def _change(self, image: Any) -> Any:
-        x = source = np.asarray(image)
+        source = np.asarray(image)
+        x: Any = source
         for axis, kernel in zip((1, 0), self._kernels):
             index = np.pad(np.arange(size := x.shape[axis]), len(kernel) // 2, "reflect")
             x = sum(x.take(index[at : at + size], axis) * weight for at, weight in enumerate(kernel / kernel.sum()))

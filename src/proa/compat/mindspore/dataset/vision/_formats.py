@@ -29,7 +29,9 @@ class Decode(Operation):
     def _apply(self, value: Any) -> Any:
         open_image, data = pillow().open, value if isinstance(value, bytes) else np.asarray(value).tobytes()
         try:
-            image = _rgb(open_image(io.BytesIO(data)))
+            image = open_image(io.BytesIO(data))
+            image.load()
+            image = image if image.mode == "RGB" else _rgb(image)
         except Exception as error:  # Decoders raise many kinds.
             raise RuntimeError(f"Decode: these {len(data):,} bytes are not a whole image file ({error}).") from error
         return image if self.to_pil else np.array(image)
@@ -67,7 +69,7 @@ class ToTensor(HWC2CHW):
 
     def _on_stack(self, stack: np.ndarray) -> np.ndarray:
         planes = super()._on_stack(stack[..., None] if stack.ndim == 3 else stack)
-        wide = np.float64 if self.output_type is np.float64 else np.float32
+        wide: Any = np.float64 if self.output_type is np.float64 else np.float32
         return (planes.astype(wide, copy=False) / wide(255)).astype(self.output_type, copy=False)
 
 

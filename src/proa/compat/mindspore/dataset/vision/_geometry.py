@@ -21,7 +21,7 @@ __all__ = [
     "RandomVerticalFlip", "Rotate", "RandomRotation", "Affine", "RandomAffine", "Perspective", "RandomPerspective",
 ]  # fmt: skip
 
-Range = Sequence[float]
+Range = tuple[float, float]
 
 
 class Resize(Operation):
@@ -106,7 +106,8 @@ class Pad(Operation):
     def __init__(self, padding: Any, fill_value: Any = 0, padding_mode: Border = Border.CONSTANT) -> None:
         is_right = np.size(padding) in (1, 2, 4) and np.min(padding) >= 0
         self._require(is_right, f"padding must be 1, 2 or 4 widths, got {padding!r}")
-        self.padding, self.fill_value, self.padding_mode = padding, fill_value, Border(padding_mode)
+        self.padding = tuple(np.reshape(padding, -1).tolist())
+        self.fill_value, self.padding_mode = fill_value, Border(padding_mode)
 
     def _apply(self, value: Any) -> Any:
         size_of(type(self).__name__, value)
@@ -143,7 +144,7 @@ class ResizedCrop(Operation):
         self._crop, self._resize = Crop((top, left), (height, width)), Resize(size, interpolation)
 
     def _apply(self, value: Any) -> Any:
-        return self._resize(self._crop(value))
+        return self._resize(self._crop(np.asarray(value)))
 
 
 class RandomResizedCrop(Operation):
@@ -164,7 +165,10 @@ class RandomResizedCrop(Operation):
         if (box := rectangle(rows, columns, self.scale, self.ratio, self.max_attempts)) is None:
             height, width = min(rows, round(columns / self.ratio[0])), min(columns, round(rows * self.ratio[1]))
             box = (rows - height) // 2, (columns - width) // 2, height, width
-        return resized(window(value, *box), self.size, self.interpolation)
+        return resized(self._part(value, box), self.size, self.interpolation)
+
+    def _part(self, image: Any, box: tuple[int, int, int, int]) -> Any:
+        return window(image, *box)
 
 
 def rectangle(rows: int, columns: int, scale: Range, ratio: Range, attempts: int) -> tuple[int, int, int, int] | None:
@@ -181,7 +185,10 @@ class RandomCropDecodeResize(RandomResizedCrop):
     """`Decode`, then `RandomResizedCrop`."""
 
     def _apply(self, value: Any) -> Any:
-        return super()._apply(Decode()(value))
+        return super()._apply(Decode(to_pil=True)(value))
+
+    def _part(self, image: Any, box: tuple[int, int, int, int]) -> Any:
+        return np.asarray(window(image, *box))
 
 
 class HorizontalFlip(Operation):
@@ -193,7 +200,8 @@ class HorizontalFlip(Operation):
         size_of(type(self).__name__, value)
         if is_pil(value):
             return F.hflip(value) if self._axis else F.vflip(value)
-        return np.flip(value, self._axis + max(value.ndim - 3, 0)).copy()
+        axis = self._axis + max(value.ndim - 3, 0)
+        return value.take(np.arange(value.shape[axis])[::-1], axis)  # which moves whole pixels, unlike a copy
 
 
 class VerticalFlip(HorizontalFlip):

@@ -44,7 +44,7 @@ def size_of(name: str, image: Any) -> tuple[int, int]:
     if not isinstance(image, np.ndarray) or image.ndim < 2:
         kind = f"the shape {image.shape}. Apply Decode first" if hasattr(image, "shape") else type(image).__name__
         raise RuntimeError(f"{name}: expected a PIL image or an array [H, W, C], got {kind}.")
-    return image.shape[-3:-1] if image.ndim > 2 else image.shape  # type: ignore[return-value]
+    return image.shape[-3:-1] if image.ndim > 2 else image.shape
 
 
 def to_pil(image: Any) -> Any:
@@ -100,17 +100,27 @@ def _bilinear_bytes(x: np.ndarray, height: int, width: int) -> np.ndarray:
     left, right = (across_index[..., None] * depth + np.arange(depth)).reshape(2, -1)
     down, across = np.rint(down * 2048).astype(np.int32)[..., None], np.rint(across * 2048).astype(np.int32)
     across, x = across.repeat(depth, 1), x.reshape(rows, -1)
-    wide = (x.take(left, 1) * across[0] + x.take(right, 1) * across[1]) >> 4
-    total = (wide[above] * down[0] >> 16) + (wide[below] * down[1] >> 16)
-    return ((total + 2) >> 2).astype(np.uint8).reshape(height, width, depth)
+    if rows > 2 * height:  # Most rows are never read.
+        x, (above, below) = x[np.append(above, below)], np.arange(2 * height).reshape(2, -1)
+    wide = x.take(left, 1) * across[0]
+    wide += x.take(right, 1) * across[1]
+    wide >>= 4
+    total, lower = wide[above], wide[below]
+    for part, weights in (total, down[0]), (lower, down[1]):  # in place, as fresh memory costs more than the sums
+        part *= weights
+        part >>= 16
+    total += lower
+    total += 2
+    total >>= 2
+    return total.astype(np.uint8).reshape(height, width, depth)
 
 
-def padded(image: Any, padding: Any, fill: Any, mode: Border) -> Any:
+def padded(image: Any, padding: tuple[int, ...], fill: Any, mode: Border) -> Any:
     if isinstance(image, np.ndarray) and image.ndim < 4 and mode is Border.CONSTANT:
-        left, top, right, bottom = np.reshape(padding, -1).tolist() * (4 // np.size(padding))
+        left, top, right, bottom = padding * (4 // len(padding))
         rows, columns, *depth = image.shape
         result = np.empty((top + rows + bottom, left + columns + right, *depth), image.dtype)
-        result[...] = fill if np.ndim(fill) == 0 else fill[: depth[0] if depth else 1]
+        result[...] = fill[: depth[0] if depth else 1] if isinstance(fill, tuple | list) else fill
         result[top : top + rows, left : left + columns] = image
         return result
     return F.pad(image, padding, fill, mode.value)

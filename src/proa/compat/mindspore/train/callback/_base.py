@@ -102,7 +102,7 @@ def entered(callbacks: list[Callback]) -> Iterator[list[Callback]]:
         yield [new if isinstance(new, Callback) else old for new, old in zip(given, callbacks)]
 
 
-def notifier(callbacks: list[Callback], mode: str, run: RunContext, *, skips_old: bool = False) -> Callable[..., None]:
+def notifier(callbacks: list[Any], mode: str, run: RunContext, *, skips_old: bool = False) -> Callable[..., None]:
     """A function that tells all of an event. With `skips_old`, methods of the older names are not called."""
     methods = {event: [getattr(each, f"on_{mode}_{event}") for each in callbacks] for event in _EVENTS}
     if skips_old:

@@ -81,14 +81,14 @@ class ModelCheckpoint(Callback):
         else:
             is_due = 0 < (config.save_checkpoint_seconds or 0) < time.time() - self._last_time
         if is_due:
-            self._save_ckpt(state)
+            self._save(state)
 
     def end(self, run_context: RunContext) -> None:
-        self._save_ckpt(run_context.original_args())
+        self._save(run_context.original_args())
 
     def __exit__(self, *error: Any) -> None:
         if error[0] is not None and self._config.exception_save and self._state is not None:
-            self._save_ckpt(self._state, "_breakpoint")
+            self._save(self._state, "_breakpoint")
 
     def _path(self, state: Any, mark: str) -> str:
         folder = self._directory(state) if callable(self._directory) else self._directory
@@ -101,7 +101,7 @@ class ModelCheckpoint(Callback):
         name = f"{self._prefix}-{state.cur_epoch_num}_{step_in_epoch(state)}{mark}.{self._config.format}"
         return os.path.join(folder, name)
 
-    def _save_ckpt(self, state: Any, mark: str = "") -> None:
+    def _save(self, state: Any, mark: str = "") -> None:
         if state.cur_step_num == self._last_step and not mark:
             return
         config, path, extra = self._config, self._path(state, mark), dict(self._config.append_dict)
@@ -110,6 +110,7 @@ class ModelCheckpoint(Callback):
         network = state.train_network if config.saved_network is None else config.saved_network
         save_checkpoint(network, path, append_dict=extra, crc_check=config.crc_check, format=config.format)
         self._last_step, self._last_time = state.cur_step_num, time.time()
+        state.last_save_ckpt_step = self._last_step
         state.latest_ckpt_file = self._latest_ckpt_file_name = path
         self._files = [*(entry for entry in self._files if entry[1] != path), (self._last_time, path)]
         self._thin_out()

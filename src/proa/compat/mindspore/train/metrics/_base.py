@@ -68,6 +68,12 @@ class Metric(abc.ABC):
         """The measure of the batches so far."""
 
 
+class Score(np.float64):
+    """Prints as a bare number, as under NumPy 1, since programs log the dict of their metrics."""
+
+    __repr__ = float.__repr__
+
+
 class Summed(Metric):
     """A metric whose state is the sum of what `_terms` gives for each batch."""
 
@@ -103,7 +109,7 @@ class Summed(Metric):
 
     def eval(self) -> Any:
         total, count = self._totals()
-        return total / count
+        return Score(total / count)
 
 
 class Loss(Summed):
@@ -157,7 +163,7 @@ class Perplexity(Summed):
         rows, labels = arrays[0].reshape(-1, arrays[0].shape[-1]), arrays[1].reshape(-1).astype(np.int64)
         self._require(len(rows) == len(labels), f"there are {len(labels)} labels for {len(rows)} rows")
         counted = np.flatnonzero(labels != self.ignore_label)
-        self._require((labels[counted] >= 0).all(), "a label is negative")
+        self._require(np.isin(labels[counted], range(rows.shape[1])).all(), f"a label is outside [0, {rows.shape[1]})")
         return -np.log(rows[counted, labels[counted]].clip(1e-10), dtype=np.float64).sum(), len(counted)
 
     def eval(self) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from proa.compat.mindspore.train.metrics._base import Summed
+from proa.compat.mindspore.train.metrics._base import Score, Summed
 
 __all__ = [
     "Accuracy", "TopKCategoricalAccuracy", "Top1CategoricalAccuracy", "Top5CategoricalAccuracy", "Precision", "Recall",
@@ -99,7 +99,7 @@ class Precision(_Classifying):
         (counts,) = self._totals()
         hits, predicted, true = np.concatenate(counts, 1) if self._is_multilabel else counts
         shares = _share(hits * sum(self._weights), self._weights[0] * predicted + self._weights[1] * true)
-        return shares.mean() if average else shares
+        return Score(shares.mean()) if average else shares
 
 
 class Recall(Precision):
