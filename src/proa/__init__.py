@@ -40,9 +40,9 @@ newaxis = None
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
-    "amp", "autograd", "base", "callbacks", "compat", "device", "distributed", "distribution", "fft", "framework",
-    "hapi", "hub", "incubate", "inference", "io", "jit", "linalg", "metric", "nn", "onnx", "optimizer", "pir_utils",
-    "profiler", "regularizer", "signal", "static", "sysconfig", "utils", "version", "vision",
+    "amp", "autograd", "base", "callbacks", "compat", "dataset", "device", "distributed", "distribution", "fft",
+    "framework", "hapi", "hub", "incubate", "inference", "io", "jit", "linalg", "metric", "nn", "onnx", "optimizer",
+    "pir_utils", "profiler", "reader", "regularizer", "signal", "static", "sysconfig", "utils", "version", "vision",
 )  # fmt: skip
 _LATE_NAMES = {
     "enable_static": "static._mode",

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._core.old_shapes import indexable
 from proa._core.random import Stream, default_stream
 from proa._core.recorder import state
 from proa._core.tensor import Tensor, from_array, wrap
@@ -195,7 +196,13 @@ class Executor:
                 results: list[Any] = program._run_in_parts(self, feed, fetch_list, scope)
                 return [tensor.numpy() for tensor in results] if return_numpy else results
         values = self._run(program, feed, fetch_list, scope or global_scope(), use_prune)
-        return list(map(_array if return_numpy else _tensor, values))
+        if not return_numpy:
+            return list(map(_tensor, values))
+        arrays = list(map(_array, values))
+        for index, array in enumerate(arrays):  # no comprehension: `indexable` looks at who called its caller
+            if type(array) is np.ndarray and not array.ndim:
+                arrays[index] = indexable(array)
+        return arrays
 
     def _run(
         self, program: Program, feed: Any, fetch_list: list[Any], scope: Scope, use_prune: bool, cuts: bool = True

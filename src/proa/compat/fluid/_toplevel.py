@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-
 from proa import _flags, _paths, framework
 from proa.compat.fluid.framework import _manual_program_seed
-
-_HERE = "proa.compat.fluid"
-
 
 # Flags of 1.x that cannot change a result.
 _HINTS = {
@@ -19,12 +14,6 @@ _HINTS = {
 
 def install() -> None:
     _flags._hints.update(_HINTS | _flags._hints)
-    _paths.provide(
-        "proa",
-        {"reader reader.decorator": f"{_HERE}._decorators", "dataset": f"{_HERE}._datasets"},
-    )
-    for name in sys.modules["proa.dataset"].__all__:
-        sys.modules[f"proa.dataset.{name}"] = getattr(sys.modules["proa.dataset"], name)
     if not hasattr(framework, "random"):
         _paths.provide("proa.framework", {"random": "proa.tensor"})
     vars(framework)["random"]._manual_program_seed = _manual_program_seed

@@ -9,6 +9,7 @@ from typing import Any
 
 from proa._core.tensor import Tensor as VarBase
 from proa._ir import dtypes
+from proa.base.core import EOFException
 from proa.compat.fluid._lod_tensor import LoDTensor, LoDTensorArray
 from proa.device import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, is_compiled_with_cuda
 from proa.static._scope import Entry, Scope
@@ -32,10 +33,6 @@ class VarDesc:
     """Holds `VarType`: the dtypes, which are proa's own, and the kinds of variable."""
 
     VarType = SimpleNamespace(**{key: dtypes.as_dtype(name) for key, name in _DTYPES.items()}, **_Kind.__members__)
-
-
-class EOFException(Exception):
-    """A started reader has no more batches."""
 
 
 class EnforceNotMet(RuntimeError):

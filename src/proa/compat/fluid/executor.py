@@ -64,7 +64,7 @@ class Executor(static.Executor):
                 program, feeds[0], fetch_list, scope=scope, return_numpy=return_numpy, use_prune=use_prune
             )
             if return_numpy:
-                return [each.reshape(1) if type(each) is np.ndarray and not each.ndim else each for each in results]
+                return [np.array(each, ndmin=1) if getattr(each, "ndim", 1) == 0 else each for each in results]
             return list(map(_lod_tensor.fetched, results))
         if use_prune:
             raise NotImplementedError("Executor.run: use_prune is not supported on several places.")

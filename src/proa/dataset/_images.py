@@ -1,4 +1,4 @@
-"""MNIST: 784 float32 in [-1, 1], and the digit."""
+"""Readers of flat images from the classes of `vision.datasets`."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["train", "test"]
-
-Reader = Callable[[], Iterator[tuple[np.ndarray, int]]]
+from proa.reader import Reader
 
 
 def flat_reader(kind: str, mode: str, convert: Callable[[np.ndarray], np.ndarray], cycle: bool = False) -> Reader:
@@ -27,17 +25,3 @@ def flat_reader(kind: str, mode: str, convert: Callable[[np.ndarray], np.ndarray
                 return
 
     return samples
-
-
-def _centred(image: np.ndarray) -> np.ndarray:
-    return image / 255 * 2 - 1
-
-
-def train() -> Reader:
-    """A reader of the 60,000 training samples."""
-    return flat_reader("MNIST", "train", _centred)
-
-
-def test() -> Reader:
-    """A reader of the 10,000 test samples."""
-    return flat_reader("MNIST", "test", _centred)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from proa.compat.fluid._datasets.mnist import Reader, flat_reader
+from proa.dataset._images import flat_reader
+from proa.reader import Reader
 
 __all__ = ["train10", "test10", "train100", "test100"]
 

@@ -1,4 +1,4 @@
-"""`paddle.reader`: functions that make readers from readers. A reader is a function that returns an iterator."""
+"""Functions that make readers from readers. A reader is a function that returns an iterator."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from proa import _paths
 from proa.io._readers import chunks
 
 __all__ = [
@@ -110,3 +111,6 @@ def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_
         return (sample for sample in turns if sample is not _END)
 
     return merged
+
+
+_paths.provide(__name__, {"decorator": __name__})
