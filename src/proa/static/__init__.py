@@ -12,6 +12,7 @@ from proa.static._input_spec import InputSpec
 from proa.static._io import load, load_inference_model, load_program_state, save, save_inference_model
 from proa.static._ipu import IpuCompiledProgram, IpuStrategy, ipu_shard_guard, set_ipu_shard
 from proa.static._metrics import auc
+from proa.static._normalize import normalize_program
 from proa.static._parameters import create_global_var, set_program_state
 from proa.static._program import Program, default_main_program, default_startup_program, name_scope, program_guard
 from proa.static._py_func import py_func
@@ -25,7 +26,7 @@ __all__ = [
     "Executor", "Scope", "global_scope", "scope_guard", "set_program_state", "cpu_places", "cuda_places", "Print",
     "CompiledProgram", "BuildStrategy", "IpuStrategy", "IpuCompiledProgram", "ipu_shard_guard", "set_ipu_shard",
     "save", "load", "load_program_state", "save_inference_model", "load_inference_model",
-    "auc", "py_func", "ExponentialMovingAverage",
+    "auc", "py_func", "ExponentialMovingAverage", "normalize_program",
 ]  # fmt: skip
 
 _paths.provide(__name__, {"io input": __name__})

@@ -1,17 +1,20 @@
 """Finds what a call makes and changes, by running it on stand-ins for its variables.
 
 Each call is probed on its own. The sizes that vary are given numbers, first until the call accepts them and then
-others, and a size of a result that does not stay the same is -1. So no number outlives the probe.
+others, and a size of a result that does not stay the same is -1. So no number outlives the probe. Where stand-ins
+would mislead, as when rows are chosen by their values, a function says what it makes with `declares`.
 """
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import inspect
 import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +24,7 @@ from proa._core.random import default_stream
 from proa._core.recorder import Recorder, state
 from proa._core.tensor import Tensor, filled, from_array, read, wrap
 from proa._core.value import Value
-from proa._ir.dtypes import DType
+from proa._ir.dtypes import DType, as_dtype
 from proa._ir.errors import ShapeError
 from proa._ir.graph import Op
 from proa._ir.spec import Shape, Spec
@@ -38,6 +41,10 @@ _UNKNOWN = LookupError("a probe does not know it")
 _SIZES = {"shape", "numel", "rank"}
 _EXACT = {"to_tensor", "full", "assign", "getitem", "slice", "concat", "stack", "cast", "astype", "add", "sub", "mul"}
 _EXACT |= {"rmul", "radd", "floordiv"}
+# Functions of the API, which cannot use `declares`. These keep as many rows as the values of their inputs decide:
+_CHOOSING = {"nms", "matrix_nms", "multiclass_nms3", "generate_proposals", "distribute_fpn_proposals"}
+# And these read counts that must add up, and so cannot be varied, but that never become a size:
+_COUNTING = {"roi_align", "roi_pool", "psroi_pool"}
 
 Numbers = tuple[int, ...]
 
@@ -64,6 +71,31 @@ class Box:
 
     def __init__(self, found: Found) -> None:
         self.found = found
+
+
+def declared(shape: Sequence[int], dtype: Any, lod_level: int = 0, passes_gradient: bool = False) -> Box:
+    """A result, for the rule of `declares`."""
+    return Box(Found(tuple(shape), as_dtype(dtype), passes_gradient, None, lod_level))
+
+
+def declares(rule: Callable[[Any], Any], draws: int = 0) -> Callable[[Any], Any]:
+    """Decorate a function that changes no argument and is not to be probed.
+
+    `rule` is given the arguments as attributes, and returns the results with `declared` in place of each tensor.
+    """
+
+    def decorate(function: Any) -> Any:
+        signature = inspect.signature(function)
+
+        def outcome(*args: Any, **kwargs: Any) -> Outcome:
+            given = signature.bind(*args, **kwargs)
+            given.apply_defaults()
+            return Outcome(rule(SimpleNamespace(**given.arguments)), {}, False, draws)
+
+        function._outcome = outcome
+        return function
+
+    return decorate
 
 
 class _Trial(NamedTuple):
@@ -109,6 +141,8 @@ class Probe:
 
     def outcome(self) -> Outcome:
         """Raises what the call raises if no numbers suit it."""
+        if (stated := getattr(self.function, "_outcome", None)) is not None:
+            return stated(*self.arguments[0], **self.arguments[1])
         try:
             first = self._first()
             needs_elements = self.follows and any(map(_is_few, first.tensors))
@@ -255,12 +289,15 @@ class Probe:
         first = trials[0]
         # A number that could not be varied is still unknown, unless it is a size that the arguments dictate.
         stuck = list(map(_common, zip(*(trial.numbers for trial in trials))))
+        stuck = stuck[: self.sizes] if self.name in _COUNTING else stuck
         dictated = self._hints() if any(stuck[: self.sizes]) else ()
         doubtful = {number for index, number in enumerate(stuck) if index >= self.sizes or number not in dictated}
         found = []
         for index, tensor in enumerate(first.tensors):
             sizes = map(_common, zip(*(trial.tensors[index].shape for trial in trials)))
             shape = tuple(-1 if size is None or size in doubtful else size for size in sizes)
+            if self.name in _CHOOSING:
+                shape = (-1, *shape[1:])
             known = None
             if first.elements[index] is not None and -1 not in shape:
                 known = list(map(_common, zip(*(trial.elements[index] for trial in trials))))

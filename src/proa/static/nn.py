@@ -11,8 +11,8 @@ from typing import Any
 from proa import _paths, nn, tensor
 from proa._core.tensor import Tensor
 from proa._ir.errors import ShapeError
-from proa.nn import functional
-from proa.nn._parameter import create_parameter, make_parameter, unique_name
+from proa.nn import _spectral, functional
+from proa.nn._parameter import ParamAttr, create_parameter, make_parameter, unique_name
 from proa.nn.functional._support import is_channels_last
 from proa.static._control import case, cond, switch_case, while_loop
 from proa.static._op import op
@@ -24,7 +24,7 @@ __all__ = ["fc", "embedding", "conv2d", "batch_norm", "cond", "while_loop", "cas
 __all__ += [
     "conv3d", "conv2d_transpose", "conv3d_transpose", "layer_norm", "group_norm", "instance_norm", "prelu",
     "bilinear_tensor_product", "sparse_embedding", "continuous_value_model", "py_func", "create_parameter",
-    "sequence_pool", "sequence_first_step", "sequence_last_step",
+    "sequence_pool", "sequence_first_step", "sequence_last_step", "spectral_norm",
 ]  # fmt: skip
 
 
@@ -185,6 +185,26 @@ def instance_norm(
     """Normalise each channel of each sample, with a new weight and bias for each channel."""
     weight, bias = _affine("instance_norm", input, _channels("instance_norm", input, "NCHW"), param_attr, bias_attr)
     return functional.instance_norm(input, weight=weight, bias=bias, eps=epsilon)
+
+
+@op
+def _spectral_norm(
+    weight: Tensor, u: Tensor, v: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12
+) -> Tensor:
+    matrix = _spectral.as_matrix(weight, dim)
+    return weight / _spectral.largest_singular_value(matrix, *_spectral.power_iteration(matrix, u, v, power_iters, eps))
+
+
+def spectral_norm(
+    weight: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: str | None = None
+) -> Tensor:
+    """`weight` over its largest singular value, estimated by `power_iters` steps from two new random vectors."""
+    owner, rows = name or unique_name("spectral_norm"), weight.shape[dim]
+    u, v = (
+        make_parameter(owner, [size], weight.dtype, ParamAttr(trainable=False), False, nn.initializer.Normal())
+        for size in (rows, math.prod(weight.shape) // rows)
+    )
+    return _spectral_norm(weight, u, v, dim, power_iters, eps)
 
 
 def prelu(x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW", name: str | None = None) -> Tensor:

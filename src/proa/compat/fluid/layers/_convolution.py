@@ -1,4 +1,4 @@
-"""Convolution and pooling of images."""
+"""Convolution and pooling of images and volumes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from proa.nn.functional._support import check_choice
 from proa.static._op import op
 from proa.static.nn import _channels, _transposed_filter
 
-__all__ = ["conv2d", "conv2d_transpose", "pool2d"]
+__all__ = ["conv2d", "conv2d_transpose", "pool2d", "conv3d", "conv3d_transpose", "pool3d"]
 
 
 def filters(
@@ -43,21 +43,8 @@ def _conv2d(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1,
     groups: int = 1, data_format: str = "NCHW", act: Any = None,
 ) -> Tensor:  # fmt: skip
-    return activate(functional.conv2d(x, weight, bias, stride, padding, dilation, groups, data_format), act)
-
-
-def conv2d(
-    input: Tensor, num_filters: int, filter_size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1,
-    groups: int | None = None, param_attr: Any = None, bias_attr: Any = None, use_cudnn: bool = True,
-    act: str | None = None, name: str | None = None, data_format: str = "NCHW",
-) -> Tensor:  # fmt: skip
-    """A convolution with new filters and a bias, then `act`."""
-    channels, groups = _channels("conv2d", input, data_format), groups or 1
-    is_depthwise = channels == groups and not num_filters % channels and not use_cudnn
-    stem = owner("depthwise_conv2d" if is_depthwise else "conv2d", name)
-    weight = filters(stem, channels, num_filters, per_axis(filter_size), groups, param_attr, input.dtype)
-    bias = parameter(stem, [num_filters], input.dtype, bias_attr, True)
-    return _conv2d(input, weight, bias, stride, padding, dilation, groups, data_format, act)
+    convolve = functional.conv3d if weight.ndim == 5 else functional.conv2d
+    return activate(convolve(x, weight, bias, stride, padding, dilation, groups, data_format), act)
 
 
 @op(rows=1)
@@ -65,39 +52,62 @@ def _conv2d_transpose(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1,
     groups: int = 1, output_size: Any = None, data_format: str = "NCHW", act: Any = None,
 ) -> Tensor:  # fmt: skip
-    geometry = stride, padding, 0, dilation, groups, output_size or None, data_format
-    return activate(functional.conv2d_transpose(x, weight, bias, *geometry), act)
+    convolve: Any = functional.conv3d_transpose if weight.ndim == 5 else functional.conv2d_transpose
+    options = {"dilation": dilation, "groups": groups, "output_size": output_size or None, "data_format": data_format}
+    return activate(convolve(x, weight, bias, stride, padding, **options), act)
 
 
-def conv2d_transpose(
-    input: Tensor, num_filters: int, output_size: Any = None, filter_size: Any = None, padding: Any = 0,
-    stride: Any = 1, dilation: Any = 1, groups: int | None = None, param_attr: Any = None, bias_attr: Any = None,
-    use_cudnn: bool = True, act: str | None = None, name: str | None = None, data_format: str = "NCHW",
-) -> Tensor:  # fmt: skip
-    """The transpose of `conv2d`. Without `filter_size`, the filters are as large as `output_size` needs."""
-    channels, groups = _channels("conv2d_transpose", input, data_format), groups or 1
-    filter_size = filter_size or _transposed_filter(input, data_format, output_size, stride, padding, dilation)
-    stem = owner("conv2d_transpose", name)
-    weight = filters(stem, channels, num_filters, per_axis(filter_size), groups, param_attr, input.dtype, True)
-    bias = parameter(stem, [num_filters], input.dtype, bias_attr, True)
-    return _conv2d_transpose(input, weight, bias, stride, padding, dilation, groups, output_size, data_format, act)
+def _layers(rank: int, usual_format: str) -> list[Any]:
+    """The convolution, its transpose and the pooling for `rank` axes of space."""
+    labels = f"conv{rank}d", f"conv{rank}d_transpose", f"pool{rank}d"
+
+    def convolve(
+        input: Tensor, num_filters: int, filter_size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1,
+        groups: int | None = None, param_attr: Any = None, bias_attr: Any = None, use_cudnn: bool = True,
+        act: str | None = None, name: str | None = None, data_format: str = usual_format,
+    ) -> Tensor:  # fmt: skip
+        """A convolution with new filters and a bias, then `act`."""
+        channels, groups = _channels(labels[0], input, data_format), groups or 1
+        is_depthwise = rank == 2 and channels == groups and not num_filters % channels and not use_cudnn
+        stem = owner("depthwise_conv2d" if is_depthwise else labels[0], name)
+        weight = filters(stem, channels, num_filters, per_axis(filter_size, rank), groups, param_attr, input.dtype)
+        bias = parameter(stem, [num_filters], input.dtype, bias_attr, True)
+        return _conv2d(input, weight, bias, stride, padding, dilation, groups, data_format, act)
+
+    def transposed(
+        input: Tensor, num_filters: int, output_size: Any = None, filter_size: Any = None, padding: Any = 0,
+        stride: Any = 1, dilation: Any = 1, groups: int | None = None, param_attr: Any = None, bias_attr: Any = None,
+        use_cudnn: bool = True, act: str | None = None, name: str | None = None, data_format: str = usual_format,
+    ) -> Tensor:  # fmt: skip
+        """The transpose of a convolution. Without `filter_size`, the filters are as large as `output_size` needs."""
+        channels, groups = _channels(labels[1], input, data_format), groups or 1
+        size = filter_size or _transposed_filter(input, data_format, output_size, stride, padding, dilation)
+        stem = owner(labels[1], name)
+        weight = filters(stem, channels, num_filters, per_axis(size, rank), groups, param_attr, input.dtype, True)
+        bias = parameter(stem, [num_filters], input.dtype, bias_attr, True)
+        return _conv2d_transpose(input, weight, bias, stride, padding, dilation, groups, output_size, data_format, act)
+
+    def pool(
+        input: Tensor, pool_size: Any = -1, pool_type: str = "max", pool_stride: Any = 1, pool_padding: Any = 0,
+        global_pooling: bool = False, use_cudnn: bool = True, ceil_mode: bool = False, name: str | None = None,
+        exclusive: bool = True, data_format: str = usual_format,
+    ) -> Tensor:  # fmt: skip
+        """The "max" or "avg" of each window, or with `global_pooling` of each image. `exclusive` leaves padding out."""
+        check_choice(labels[2], "pool_type", pool_type, ("max", "avg"))
+        if global_pooling:
+            if pool_type == "avg":
+                return getattr(functional, f"adaptive_avg_{labels[2]}")(input, 1, data_format)
+            pool_size, pool_padding = input.shape[2:] if data_format == usual_format else input.shape[1:-1], 0
+        elif pool_size == -1:
+            raise ValueError(f"{labels[2]}: give pool_size, or global_pooling=True.")
+        function, options = getattr(functional, f"{pool_type}_{labels[2]}"), {"data_format": data_format}
+        counting = {} if pool_type == "max" or exclusive else {"divisor_override": math.prod(per_axis(pool_size, rank))}
+        return function(input, pool_size, pool_stride, pool_padding, ceil_mode=ceil_mode, **options, **counting)
+
+    for function, label in zip((convolve, transposed, pool), labels):
+        function.__name__ = function.__qualname__ = label
+    return [convolve, transposed, op(pool, rows=1)]
 
 
-@op(rows=1)
-def pool2d(
-    input: Tensor, pool_size: Any = -1, pool_type: str = "max", pool_stride: Any = 1, pool_padding: Any = 0,
-    global_pooling: bool = False, use_cudnn: bool = True, ceil_mode: bool = False, name: str | None = None,
-    exclusive: bool = True, data_format: str = "NCHW",
-) -> Tensor:  # fmt: skip
-    """The "max" or "avg" of each window, or with `global_pooling` of each image. `exclusive` leaves padding out."""
-    check_choice("pool2d", "pool_type", pool_type, ("max", "avg"))
-    if global_pooling:
-        if pool_type == "avg":
-            return functional.adaptive_avg_pool2d(input, 1, data_format)
-        pool_size, pool_padding = input.shape[2:] if data_format == "NCHW" else input.shape[1:3], 0
-    elif pool_size == -1:
-        raise ValueError("pool2d: give pool_size, or global_pooling=True.")
-    window = input, pool_size, pool_stride, pool_padding
-    if pool_type == "max":
-        return functional.max_pool2d(*window, ceil_mode=ceil_mode, data_format=data_format)
-    return functional.avg_pool2d(*window, ceil_mode=ceil_mode, exclusive=exclusive, data_format=data_format)
+conv2d, conv2d_transpose, pool2d = _layers(2, "NCHW")
+conv3d, conv3d_transpose, pool3d = _layers(3, "NCDHW")
