@@ -1,5 +1,6 @@
 import os
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -293,3 +294,9 @@ def test_transforms_alone_and_in_a_pipeline(transform, expected):
 def test_several_columns_are_transformed_alike():
     image, mask = T.Compose([V.RandomCrop(3), V.RandomHorizontalFlip()])(*[np.arange(400).reshape(20, 20)] * 2)
     assert image.shape == (3, 3) and (image == mask).all()
+
+
+@pytest.mark.parametrize(("size", "checksum"), [(8, 3396170110), ((30, 31), 1469867663), ((64, 100), 832997206)])
+def test_resize_gives_the_pixels_of_mindspore_2_10(size, checksum):
+    image = np.random.RandomState(0).randint(0, 256, (37, 53, 3), dtype=np.uint8)
+    assert zlib.crc32(V.Resize(size)(image).tobytes()) == checksum

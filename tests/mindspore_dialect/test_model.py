@@ -160,8 +160,8 @@ PROGRAM = """
 import os, sys
 import numpy as np
 import mindspore as ms
-from mindspore import Tensor, nn
-from mindspore.communication import _operators as ops, get_group_size, get_rank, init
+from mindspore import Tensor, nn, ops
+from mindspore.communication import get_group_size, get_rank, init
 from mindspore.dataset import NumpySlicesDataset
 
 init()

@@ -57,6 +57,7 @@ def __getattr__(name: str) -> _Any:
 
 
 from_numpy = Tensor.from_numpy
+vmap, jacrev, jacfwd = ops.vmap, ops.jacrev, ops.jacfwd
 globals().update(train._absent)
 RowTensor = common.RowTensor
 for _name in ("SparseTensor", "COOTensor", "CSRTensor"):
@@ -67,6 +68,7 @@ __all__ = [
     *_COMMON, *context.__all__, *_loss_scale_managers.__all__, "grad", "value_and_grad", "get_grad", "vjp", "jvp",
     "build_train_network", "amp", "common", "context", "nn", "ops", "train", "communication", "log", "parallel",
     "profiler", "export", "Profiler", "get_level", "get_log_config", "from_numpy", *_runtime.__all__,
+    "vmap", "jacrev", "jacfwd",
     *parallel.__all__, *(name for name in train.__all__ if name not in _loss_scale_managers.__all__),
 ]  # fmt: skip
 __all__.remove("bool")  # which `import *` must not hide
