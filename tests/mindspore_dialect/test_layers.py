@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -75,6 +76,34 @@ def test_compiled_layers_too(start):
 def test_parameters_have_the_names_in_mindspores_checkpoints(cell, names):
     net = nn.SequentialCell(eval(f"nn.{cell}", SCOPE))
     assert list(net.parameters_dict()) == [f"0.{name}" for name in names.split()]
+
+
+@pytest.mark.parametrize(
+    ("cell", "inputs", "by_operators"),
+    [
+        (
+            "Conv2d(2, 4, 3, 2, 'pad', 1, group=2, has_bias=True)",
+            "A(1, 2, 5, 4)",
+            "c.bias_add(c.conv2d(x, c.weight), c.bias)",
+        ),
+        ("Conv1d(2, 3, 3, 2, 'pad', 2)", "A(1, 2, 5)", "c.squeeze(c.conv2d(c.expand_dims(x, 2), c.weight))"),
+        ("Conv3d(2, 3, 2)", "A(1, 2, 3, 3, 3)", "c.conv3d(x, c.weight)"),
+        ("Conv2dTranspose(2, 3, 3, 2)", "A(1, 2, 2, 3)", "c.conv2d_transpose(x, c.weight, (1, 3, 4, 6))"),
+        ("Dense(3, 2)", "A(4, 3)", "c.bias_add(c.matmul(x, c.weight), c.bias)"),
+        ("LayerNorm((3,), epsilon=0.1)", "A(2, 2, 3)", "c.layer_norm(x, c.gamma, c.beta)[0]"),
+        (
+            "BatchNorm2d(2, 0.1).set_train()",
+            "A(2, 2, 2, 2)",
+            "c.bn_train(x, c.gamma, c.beta, c.moving_mean, c.moving_variance)[0]",
+        ),
+        ("Embedding(3, 2)", "I(3, 4)", "c.gather(c.embedding_table, x, 0)"),
+        ("RMSELoss()", "A(4), A(4) * 0", "c.reduce_mean(c.cast(c.mul(x, x), ms.float32)) ** 0.5"),
+    ],
+)
+def test_subclasses_find_the_operators_that_the_originals_cells_hold(cell, inputs, by_operators):
+    cell, inputs = eval(f"nn.{cell}", SCOPE), eval(f"({inputs},)", SCOPE)
+    result = eval(by_operators, {"c": cell, "x": inputs[0], "ms": ms})
+    np.testing.assert_allclose(result.asnumpy(), copy.deepcopy(cell)(*inputs).asnumpy(), atol=1e-6)
 
 
 def test_the_layers_of_an_encoder_start_apart():

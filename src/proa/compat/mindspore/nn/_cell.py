@@ -17,6 +17,7 @@ from proa.compat.mindspore._autograd import SharedRun, local, with_bprop, with_g
 from proa.compat.mindspore._gradients import GradOperation
 from proa.compat.mindspore._tensor import Tensor, flattened, mapped, shell
 from proa.compat.mindspore.nn._members import Members
+from proa.compat.mindspore.nn._operators import operator
 
 __all__ = ["Cell"]
 
@@ -55,6 +56,7 @@ class Cell(Members):
     training = False
     requires_grad = False
     phase = "train"
+    cast = operator("Cast")
     _is_plain = False  # whether a call is no more than `construct`, which the first call finds out
     _is_simple = False  # the same, but for keeping its run
     _runs_once = False  # whether it is known not to call a network besides taking its gradient

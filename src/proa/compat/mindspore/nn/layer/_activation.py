@@ -8,6 +8,7 @@ import numpy as np
 
 from proa._core.primitives import elementwise as e
 from proa._core.tensor import Tensor as Core
+from proa.compat.mindspore import ops
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn._cell import Cell
@@ -62,8 +63,7 @@ class PReLU(Cell):
         self.w = Parameter(np.broadcast_to(slopes, (channel,)), "a")
 
     def construct(self, x: Tensor) -> Tensor:
-        core, slopes = x._tensor, e.astype(self.w._tensor, x._tensor.dtype)
-        return shell(functional.prelu(core if x.ndim > 1 else core.reshape([-1, 1]), slopes).reshape(core.shape))
+        return ops.prelu(x, self.w)
 
 
 class RReLU(Cell):

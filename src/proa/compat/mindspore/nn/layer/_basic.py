@@ -19,6 +19,7 @@ from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import Uniform, initializer
 from proa.compat.mindspore.nn._cell import Cell
+from proa.compat.mindspore.nn._operators import operator
 from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.nn import functional
 from proa.nn.functional._support import check_rank
@@ -68,6 +69,9 @@ dense = _Dense(_dense)
 
 class Dense(Cell):
     """activation(x @ weight.T + bias), with weight [out, in]."""
+
+    matmul, bias_add = operator("MatMul", transpose_b=True), operator("BiasAdd")
+    reshape, shape_op = operator("Reshape"), operator("Shape")
 
     def __init__(
         self, in_channels: int, out_channels: int, weight_init: Any = None, bias_init: Any = None,

@@ -11,6 +11,7 @@ from proa._ir.spec import Shape, filter_order
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn._cell import Cell
+from proa.compat.mindspore.nn._operators import operator
 from proa.compat.mindspore.nn.layer._basic import positive, weight_and_bias
 from proa.nn.functional._conv import convolve
 from proa.nn.functional._support import check_choice, check_rank, frozen, is_channels_last, per_axis, window_padding
@@ -50,6 +51,7 @@ def conv(x: Core, weight: Core, bias: Core | None = None, *, options: tuple[Any,
 class _Conv(Cell):
     _rank: int
     _format: str
+    bias_add = operator("BiasAdd", lambda cell: {"data_format": "NHWC" if cell.format == "NHWC" else "NCHW"})
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, pad_mode: str = "same",
@@ -70,6 +72,13 @@ class _Conv(Cell):
         if rank == 1 and isinstance(weight_init, Tensor) and weight_init.ndim == 3:
             weight_init = weight_init.expand_dims(2)
         weight_and_bias(self, shape, order, out_channels if has_bias else None, (weight_init, bias_init), dtype)
+
+    def _operator_settings(self) -> dict[str, Any]:
+        names = "kernel_size", "pad_mode", "stride", "dilation", "group"
+        settings = {name: getattr(self, name) for name in names} | {"out_channel": self.out_channels}
+        if self._rank == 1:  # whose operator is that of images with one row
+            return settings | {"pad": (0, 0, *per_axis(self.cls_name, "padding", self.padding, 2, least=0))}
+        return settings | {"pad": self.padding, "data_format": self.format}
 
     def _weight_layout(self, outputs: int, inputs: int) -> tuple[Shape, Shape | None]:
         if is_channels_last(self.cls_name, self.format):
@@ -93,6 +102,8 @@ class Conv1d(_Conv):
     """Convolves [N, C, L]. The weight is [out, in / group, 1, k]."""
 
     _rank, _format = 1, "NCL"
+    conv2d = operator("Conv2D", _Conv._operator_settings)
+    expand_dims, squeeze, shape = operator("ExpandDims"), operator("Squeeze", axis=2), operator("Shape")
 
     def _weight_layout(self, outputs: int, inputs: int) -> tuple[Shape, Shape | None]:
         self.kernel_size, self.stride, self.dilation = (1, *self.kernel_size), (1, *self.stride), (1, *self.dilation)
@@ -103,9 +114,11 @@ class Conv2d(_Conv):
     """Convolves [N, C, H, W]. By default it pads to the "same" size, and has no bias."""
 
     _rank, _format = 2, "NCHW"
+    conv2d = operator("Conv2D", _Conv._operator_settings)
 
 
 class Conv3d(_Conv):
     """Convolves [N, C, D, H, W]."""
 
     _rank, _format = 3, "NCDHW"
+    conv3d = operator("Conv3D", _Conv._operator_settings)

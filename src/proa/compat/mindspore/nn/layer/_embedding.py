@@ -11,6 +11,7 @@ from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import initializer
 from proa.compat.mindspore.nn._cell import Cell
+from proa.compat.mindspore.nn._operators import operator
 from proa.compat.mindspore.nn.layer._basic import positive
 from proa.compat.mindspore.nn.layer._math import clip_by_norm
 from proa.nn import functional
@@ -21,6 +22,8 @@ __all__ = ["Embedding", "EmbeddingLookup"]
 
 class Embedding(Cell):
     """The rows of `embedding_table` with the given ids. The row `padding_idx` starts as zeros, and trains."""
+
+    gather, reshape, expand, get_shp = map(operator, ("Gather", "Reshape", "ExpandDims", "Shape"))
 
     def __init__(
         self, vocab_size: int, embedding_size: int, use_one_hot: bool = False, embedding_table: Any = "normal",

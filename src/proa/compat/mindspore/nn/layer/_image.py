@@ -12,6 +12,7 @@ from proa._core.primitives.movement import pad
 from proa._core.tensor import Tensor as Core
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
+from proa.compat.mindspore import ops
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.nn._table import define_cells
 from proa.nn import functional
@@ -105,21 +106,10 @@ def _multiscale_ssim(
     return product.mean(1)
 
 
-def _channel_shuffle(x: Core, *, groups: int) -> Core:
-    """Interleaves the channels of so many groups."""
-    return x.reshape([x.shape[0], groups, -1, *x.shape[2:]]).moveaxis(1, 2).reshape(x.shape)
-
-
-def _on_images(function: Any, x: Core, factor: int) -> Core:
-    y = function(x.reshape([-1, *x.shape[-3:]]), factor)
-    return y.reshape([*x.shape[:-3], *y.shape[1:]])
-
-
 define_cells(globals(), {
     "ResizeBilinear": _resize_bilinear, "Unfold": _unfold, "CentralCrop": _central_crop,
     "ImageGradients": _image_gradients, "PSNR": _psnr, "SSIM": _ssim, "MSSSIM": _multiscale_ssim,
-    "ChannelShuffle": _channel_shuffle,
-    "PixelShuffle": lambda input, *, upscale_factor: _on_images(functional.pixel_shuffle, input, upscale_factor),
-    "PixelUnshuffle": lambda input, *, downscale_factor: _on_images(
-        functional.pixel_unshuffle, input, downscale_factor),
+    "ChannelShuffle": lambda x, *, groups: ops.channel_shuffle(x, groups),
+    "PixelShuffle": lambda input, *, upscale_factor: ops.pixel_shuffle(input, upscale_factor),
+    "PixelUnshuffle": lambda input, *, downscale_factor: ops.pixel_unshuffle(input, downscale_factor),
 })  # fmt: skip

@@ -18,6 +18,7 @@ from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import initializer
 from proa.compat.mindspore.nn._cell import Cell
+from proa.compat.mindspore.nn._operators import operator
 from proa.compat.mindspore.nn.layer._basic import positive
 from proa.nn.functional._norm import _batch_norm, _by_channel, group_norm, instance_norm
 from proa.nn.functional._support import channels_first, check_rank, in_format, number
@@ -43,6 +44,10 @@ def _batch_statistics(x: Core, gamma: Core, beta: Core, *moving: Core, options: 
 
 class _BatchNorm(Cell):
     _ranks: tuple[int, ...] = (2, 3, 4, 5)
+    shape, reshape, square, sqrt = map(operator, ("Shape", "Reshape", "Square", "Sqrt"))
+    reduce_mean = operator("ReduceMean", keep_dims=True)
+    bn_train = operator("BatchNorm", lambda cell: cell._operator_settings(), is_training=True)
+    bn_infer = operator("BatchNorm", lambda cell: cell._operator_settings())
 
     def __init__(
         self, num_features: int, eps: float = 1e-5, momentum: float = 0.9, affine: bool = True,
@@ -60,6 +65,9 @@ class _BatchNorm(Cell):
         for name, init in (inits | {"beta": beta_init}).items():
             trains = bool(affine) and name in ("gamma", "beta")
             setattr(self, name, Parameter(initializer(init, num_features, dtype), name, trains))
+
+    def _operator_settings(self) -> dict[str, Any]:
+        return {"epsilon": self.eps, "momentum": self.momentum, "data_format": self.format}
 
     def construct(self, x: Tensor) -> Tensor:
         core, mean, variance = x._tensor, self.moving_mean, self.moving_variance
@@ -162,6 +170,9 @@ class GlobalBatchNorm(SyncBatchNorm):
 class GroupNorm(Cell):
     """Normalises each sample of [N, C, ...] within `num_groups` groups of channels."""
 
+    shape, reshape, square, sqrt = map(operator, ("Shape", "Reshape", "Square", "Sqrt"))
+    reduce_mean, reduce_sum = operator("ReduceMean", keep_dims=True), operator("ReduceSum", keep_dims=True)
+
     def __init__(
         self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True, gamma_init: Any = "ones",
         beta_init: Any = "zeros", dtype: Any = mstype.float32,
@@ -219,6 +230,10 @@ def layer_norm(x: Core, gamma: Core, beta: Core, *, options: tuple[Any, ...]) ->
 
 class LayerNorm(Cell):
     """Normalises over the axes from `begin_norm_axis` on; gamma and beta span those from `begin_params_axis` on."""
+
+    layer_norm = operator(
+        "LayerNorm", lambda cell: {key: vars(cell)[key] for key in ("begin_norm_axis", "begin_params_axis", "epsilon")}
+    )
 
     def __init__(
         self, normalized_shape: Any, begin_norm_axis: int = -1, begin_params_axis: int = -1, gamma_init: Any = "ones",

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa._core.primitives.movement import pad
 from proa._core.tensor import Tensor as Core
+from proa.compat.mindspore import ops
 from proa.compat.mindspore._tensor import Function
 from proa.compat.mindspore.nn._table import define_cells
 from proa.nn import functional
-from proa.nn.functional._support import check_choice, check_rank, per_axis
+from proa.nn.functional._support import per_axis
 
 __all__: list[str] = []
 
@@ -60,30 +60,11 @@ def _unpooling(rank: int) -> Function:
     return unpool
 
 
-def _upsample(
-    x: Core, *, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-) -> Core:  # fmt: skip
-    """Resizes [N, C, ...] to `size` or by `scale_factor`."""
-    check_rank("Upsample", x, 3, 4, 5)
-    size = size if size is None else list(per_axis("Upsample", "size", size, x.ndim - 2))
-    layout = ("NCW", "NCHW", "NCDHW")[x.ndim - 3]
-    return functional.interpolate(x, size, scale_factor, mode, bool(align_corners), 0, layout, recompute_scale_factor)
-
-
-def _local_response(
-    input_x: Core, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5,
-    norm_region: str = "ACROSS_CHANNELS",
-) -> Core:  # fmt: skip
-    """x / (bias + alpha * the sum of the squares within `depth_radius` channels) ** beta."""
-    check_choice("LRN", "norm_region", norm_region, ["ACROSS_CHANNELS"])
-    squares = pad(input_x * input_x, [(depth_radius * (axis == 1),) * 2 for axis in range(input_x.ndim)])
-    total = sum(squares[:, start : start + input_x.shape[1]] for start in range(2 * depth_radius + 1))
-    return input_x / (bias + alpha * total) ** beta
-
-
 define_cells(globals(), {
-    "Upsample": _upsample, "LRN": _local_response,
+    "Upsample": lambda x, *, size=None, scale_factor=None, mode="nearest", align_corners=None,
+    recompute_scale_factor=None: ops.interpolate(x, size, scale_factor, mode, align_corners, recompute_scale_factor),
+    "LRN": lambda input_x, *, depth_radius=5, bias=1.0, alpha=1.0, beta=0.5, norm_region="ACROSS_CHANNELS": ops.lrn(
+        input_x, depth_radius, bias, alpha, beta, norm_region),
     **{f"AdaptiveAvgPool{rank}d": _adaptive_average(rank) for rank in (1, 2, 3)},
     **{f"AdaptiveMaxPool{rank}d": _adaptive_maximum(rank) for rank in (1, 2, 3)},
     **{f"MaxUnpool{rank}d": _unpooling(rank) for rank in (1, 2, 3)},

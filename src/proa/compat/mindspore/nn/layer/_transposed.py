@@ -10,6 +10,7 @@ from proa._core.tensor import Tensor as Core
 from proa._ir.spec import Shape, filter_order
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._tensor import Tensor, shell
+from proa.compat.mindspore.nn._operators import operator
 from proa.compat.mindspore.nn.layer._conv import _Conv
 from proa.nn.functional._conv import convolve
 from proa.nn.functional._support import check_choice, per_axis
@@ -62,6 +63,7 @@ class Conv2dTranspose(_Transposed):
     """The transpose of `Conv2d`, with weight [in, out / group, kh, kw]. `output_padding` appends zeros."""
 
     _rank, _format = 2, "NCHW"
+    conv2d_transpose, shape = operator("Conv2DTranspose", _Conv._operator_settings), operator("Shape")
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, pad_mode: str = "same",

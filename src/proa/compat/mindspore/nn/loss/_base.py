@@ -10,6 +10,7 @@ from proa._core.tensor import Tensor as Core
 from proa._ir import dtypes
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn._cell import Cell
+from proa.compat.mindspore.nn._operators import operator
 from proa.nn.functional._loss import reduced
 from proa.nn.functional._support import check_choice
 
@@ -18,6 +19,8 @@ __all__ = ["LossBase", "MSELoss", "L1Loss"]
 
 class LossBase(Cell):
     """The base of losses. `get_loss` applies the `reduction`: "mean", "sum" or "none"."""
+
+    reduce_mean, reduce_sum, mul = operator("ReduceMean"), operator("ReduceSum"), operator("Mul")
 
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()

@@ -15,6 +15,7 @@ from proa._core.tensor import Tensor as Core
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.compat.mindspore._tensor import Tensor, shell
+from proa.compat.mindspore.nn._operators import operator
 from proa.compat.mindspore.nn.loss._base import LossBase
 from proa.compat.mindspore.ops._neural import soft_cross_entropy
 from proa.nn.functional._classification import _aligned, _class_weights
@@ -89,6 +90,9 @@ class CrossEntropyLoss(LossBase):
 
 class SoftmaxCrossEntropyWithLogits(LossBase):
     """The cross-entropy of logits [N, C] against distributions, or if `sparse` indices. It is unreduced by default."""
+
+    softmax_cross_entropy, one_hot = operator("SoftmaxCrossEntropyWithLogits"), operator("OneHot")
+    on_value, off_value = Tensor(1.0), Tensor(0.0)
 
     def __init__(self, sparse: bool = False, reduction: str | None = "none", *, is_grad: bool = False) -> None:
         super().__init__(reduction)

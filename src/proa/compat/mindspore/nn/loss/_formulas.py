@@ -10,6 +10,7 @@ from proa._core.primitives.lookup import checked
 from proa._core.primitives.movement import positions
 from proa._core.tensor import Tensor as Core
 from proa._ir.errors import ShapeError
+from proa.compat.mindspore import ops
 from proa.compat.mindspore._tensor import as_core, inner, outer, shell
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.nn.layer._activation import get_activation
@@ -132,10 +133,10 @@ define_cells(globals(), {
     "FocalLoss": _focal, "CTCLoss": _connectionist, "TripletMarginLoss": _triplet,
     "TripletMarginWithDistanceLoss": _triplet_with,
     "RMSELoss": lambda logits, label: e.sqrt(_distance(logits, label, is_squared=True, reduction="mean")),
-    "SmoothL1Loss": lambda logits, labels, *, beta=1.0, reduction="none": functional.smooth_l1_loss(
-        logits, _same_shape("SmoothL1Loss", logits, labels), reduction, beta, False),
-    "HuberLoss": lambda logits, labels, *, reduction="mean", delta=1.0: functional.smooth_l1_loss(
-        *tensor.broadcast_tensors([logits, _like(logits, labels)]), reduction, delta),
+    "SmoothL1Loss": lambda logits, labels, *, beta=1.0, reduction="none": ops.smooth_l1_loss(
+        logits, _same_shape("SmoothL1Loss", logits, labels), beta, reduction),
+    "HuberLoss": lambda logits, labels, *, reduction="mean", delta=1.0: ops.huber_loss(
+        logits, labels, reduction, delta),
     "SoftMarginLoss": lambda logits, labels, *, reduction="mean": functional.soft_margin_loss(
         logits, _like(logits, labels), reduction),
     "NLLLoss": lambda logits, labels, *, weight=None, ignore_index=-100, reduction="mean": functional.nll_loss(
