@@ -1,7 +1,9 @@
 """Calls of layers, whose results and gradients `layer_cases.json` sums up. Running this on Paddle 1.8.5 writes that.
 
-A case is an expression in the layers and in the makers of inputs below. Floats from `f` and `p` get gradients.
+A case is an expression in the layers and in the makers of inputs below. Floats from `f` and `p` get gradients;
+those from `c` do not, and stand in where 1.8's gradient is wrong.
 """
+# ruff: noqa: E501
 
 import json
 import os
@@ -26,12 +28,12 @@ flip(f(2, 3), [0]); roll(f(2, 3), 1); roll(f(2, 3), [1, -1], [0, 1]); expand_as(
 log1p(p(3)); logsumexp(f(2, 3)); logsumexp(f(2, 3), 1, True); log_softmax(f(2, 3)); mish(f(2, 3) * 5)
 clamp(f(2, 3), -0.2, 0.5); clip_by_norm(c(3, 4), 1.0); clip_by_norm(c(3), 9.0); l2_normalize(f(2, 3, 2), 1)
 l2_normalize(f(2, 3), -1, 0.5); l2_normalize(f(3), 1); cos_sim(f(3, 4), f(3, 4)); cos_sim(f(3, 4), f(1, 4))
-cos_sim(lod(f(5, 4), 2, 3), f(5, 4)); cumsum(f(2, 3)); cumsum(f(4, 3), 0, True, True); cumsum(i32(4, 5), reverse=True)
+cos_sim(lod(f(5, 4), 2, 3), lod(f(5, 4), 2, 3)); cumsum(f(2, 3)); cumsum(f(4, 3), 0, True, True); cumsum(i32(4, 5), reverse=True)
 addmm(f(2, 2), f(2, 3), f(3, 2), 0.5, 2.0); addcmul(f(2, 3), f(2, 3), f(2, 3), 0.5); bmm(f(2, 2, 3), f(2, 3, 2))
 dot(f(2, 3), f(2, 3)); dot(f(3), f(3)); t(f(2, 3)); cross(f(3, 3), f(3, 3)); dist(f(2, 3), f(2, 3), 3)
 kron(f(2, 2), f(2, 3)); trace(f(3, 4), 1); tril(f(3, 4), -1); triu(f(3, 4), 1); diag(c(3)); diag_embed(c(2, 2), 1)
 meshgrid([c(2), c(3)]); allclose(c(3), c(3)); elementwise_equal(i(2, 5), i(2, 5)); has_inf(c(3)); has_nan(log(c(9)))
-isfinite(c(3)); rank(c(2, 3)); size(c(2, 3)); is_empty(c(2)); arange(1, 7, 2); linspace(0, 1, 5, "float32")
+isfinite(c(3)); size(c(2, 3)); is_empty(c(2)); arange(1, 7, 2); linspace(0, 1, 5, "float32")
 eye(2, 3, [2]); full([2], 3); full_like(c(2), 2.0); sampling_id(a(np.eye(4, dtype="float32")[[2, 0, 3]]))
 group_norm(c(2, 4, 3, 3), 2); group_norm(f(2, 4, 3, 3), 2, 0.1, "w", "b", "tanh")
 group_norm(f(2, 3, 3, 4), 2, 0.1, "w", "b", data_layout="NHWC"); instance_norm(f(2, 3, 4, 4))
@@ -52,6 +54,9 @@ hsigmoid(f(2, 3), i(3, 2, 1), 3, None, None, None, a([[0, 2, -1], [1, 0, 2]]), a
 nce(f(3, 4), i(3, 3, 1), 3, num_neg_samples=2, sampler="custom_dist", custom_dist=[1e-7, 1 - 2e-7, 1e-7])
 nce(f(3, 4), i(1, 3, 2), 2, c(3, 1), sampler="log_uniform"); nce(f(3, 4), i(1, 3, 1), 1)
 sampled_softmax_with_cross_entropy(f(2, 5), a([[1], [3]]), 2, 1, True, True, a([[1, 0, 1], [3, 2, 4]]), abs(c(2, 3)))
+add_position_encoding(f(2, 3, 6), 0.5, 2.0); add_position_encoding(c(2, 3, 2), 1.0, 1.0)
+filter_by_instag(lod(c(5, 2), 2, 1, 2), lod(a([[1], [2], [3], [2]]), 2, 1, 1), a([2, 7]), True)
+filter_by_instag(c(2, 2), lod(a([[1], [2], [3]]), 2, 1), a([7]), False, 3)
 nets.glu(f(2, 4)); nets.scaled_dot_product_attention(f(2, 3, 4), f(2, 5, 4), f(2, 5, 6))
 nets.scaled_dot_product_attention(f(2, 3, 4), f(2, 5, 4), f(2, 5, 6), 2); nets.sequence_conv_pool(lod(f(5, 2), 2, 3), 3, 3)
 nets.simple_img_conv_pool(f(2, 2, 6, 6), 3, 3, 2, 2, act="relu")
@@ -60,6 +65,27 @@ contrib.partial_concat([f(2, 4), f(2, 4)], -3, 2); contrib.partial_sum([f(2, 4),
 Normal(f(3), p(3)).log_prob(f(3)); Normal([0.0, 1.0], 2.0).entropy(); Normal(f(3), p(3)).kl_divergence(Normal(f(3), p(3)))
 Uniform([-2.0, -3.0], 2.0).log_prob(c(2)); Categorical(f(2, 3)).entropy(); Categorical(f(3)).kl_divergence(Categorical(f(3)))
 MultivariateNormalDiag(c(2), diag(abs(c(2)))).kl_divergence(MultivariateNormalDiag(c(2), diag(abs(c(2)))))
+"""
+COMMON = """
+fc(f(2, 3, 4), 3, 2, act="softmax"); fc([f(2, 3), f(2, 2, 2)], 3, bias_attr=False); fc(f(2, 3, 4), 2, -1)
+embedding(i(4, 6, 1), [4, 3], padding_idx=-1) * f(6, 3); fluid.embedding(i(4, 2, 3), [4, 2], padding_idx=1) * f(2, 3, 2)
+batch_norm(f(4, 3), momentum=0.5); batch_norm(f(2, 2, 2, 3), "tanh", data_layout="NHWC")
+batch_norm(f(2, 1, 2, 2), use_global_stats=True); layer_norm(f(2, 3, 4), True, False, 2, 0.001)
+dropout(c(3, 4), 0.3, True); dropout(c(3, 4), 0.3, True, dropout_implementation="upscale_in_train")
+swish(f(2, 3)); hard_sigmoid(f(9) * 4); relu6(f(9) * 9); elu(f(5), 0.2); gelu(f(5)); pow(p(4), 1.5)
+leaky_relu(f(5)); hard_swish(f(9) * 5); selu(f(5)); stanh(f(4)); soft_relu(c(6), 0.5); softmax(f(2, 3, 2), axis=1)
+elementwise_mul(f(2, 3, 4), f(2, 3), 0); elementwise_sub(f(2, 3, 4), f(3, 1), 1); elementwise_div(f(3), p(2, 3))
+elementwise_pow(p(2, 3), f(3)); elementwise_max(f(2, 3), f(2), 0); elementwise_min(f(2, 3), f(1)); clip(f(9), -0.3, 0.4)
+reduce_sum(f(2, 3, 4), [0, -1], True); reduce_mean(c(2, 3), keep_dim=True); reduce_min(f(2, 3), 1); softmax_with_cross_entropy(c(6, 3), i(3, 6, 1), ignore_index=1); reduce_prod(f(2, 3), 0)
+reduce_mean(i32(9, 2, 3), 1); matmul(f(3), f(2, 3, 2)); matmul(f(2, 3, 2), f(3, 2), True, alpha=0.5); mul(f(2, 3, 2), f(6, 2))
+concat([f(2, 1), f(2, 3)], -1); concat(split(f(2, 6), [1, -1, 2]), 1); stack([f(2), f(2)], -1); unstack(c(2, 3), 1)
+squeeze(f(1, 3, 1), []); unsqueeze(f(2, 3), [0, -1]); flatten(f(2, 3, 2), 0); expand(f(2, 1), [2, 3]); transpose(f(2, 3), [1, 0])
+slice(f(4, 5), [0, 1], [-3, 1], [99, -1]); gather(f(4, 2), a([[2], [0]])); topk(c(2, 5), 2); argmin(c(3, 4), -1)
+cast(c(9) * 3, "int32"); scale(i(5, 3), 2.0, 1.0); range(0, 1, 0.3, "float32"); round(a([0.5, 1.5, -2.5], "float32"))
+cross_entropy(p(4, 3), i(3, 4, 1), ignore_index=1); cross_entropy(p(2, 2, 3), abs(c(2, 2, 3)), True)
+softmax_with_cross_entropy(c(2, 3, 2), i(3, 2, 1, 2), ignore_index=1, axis=1, return_softmax=True)
+softmax_with_cross_entropy(f(2, 3), softmax(c(2, 3)), True); accuracy(c(9, 4), i(4, 9, 1), 2)
+sigmoid_cross_entropy_with_logits(f(3, 4), cast(i(3, 3, 4), "float32"), 2, normalize=True)
 """
 IMAGES = """
 resize_bilinear(f(2, 2, 3, 5), [7, 4]); resize_bilinear(f(1, 2, 3, 5), [7, 4], align_corners=False)
@@ -120,7 +146,7 @@ collect_fpn_proposals([boxes(9, 2, 3), boxes(9, 3, 1)], [lod(c(5, 1), 2, 3), lod
 bipartite_match(lod(c(5, 6), 2, 3)); bipartite_match(lod(c(5, 6), 2, 3), "per_prediction", 0.3)
 target_assign(lod(c(5, 3, 1), 2, 3), a([[1, -1, 0], [-1, 2, -1]], "int32"), lod(a([[1], [2]], "int32"), 1, 1), 7)
 ssd_loss(f(2, 30, 4), f(2, 30, 3), boxes(1, 2, 1), lod(i32(2, 3, 1) + 1, 2, 1), boxes(1, 30), abs(c(30, 4)))
-ssd_loss(f(2, 30, 4), f(2, 30, 3), boxes(1, 2, 3), lod(i32(2, 5, 1), 2, 3), boxes(1, 30), None, 2, 0.35, 1.5, 0.2, 2.0, 0.5, normalize=False)
+ssd_loss(f(2, 30, 4), f(2, 30, 3), boxes(1, 2, 3), lod(i32(2, 5, 1), 2, 3), boxes(1, 30), [0.1, 0.1, 0.2, 0.2], 2, 0.35, 1.5, 0.2, 2.0, 0.5, normalize=False)
 rpn_target_assign(f(2, 40, 4), f(2, 40, 1), boxes(30, 40), c(40, 4), boxes(20, 2, 3), crowd(2, 3), info(2), 12, 2.0, 0.25, 0.4, 0.3, False)
 rpn_target_assign(c(2, 9, 4), f(2, 9, 1), boxes(30, 9), c(9, 4), boxes(20, 2, 3), crowd(2, 3), info(2), 256, -1.0, 0.5, 0.7, 0.6, False)
 retinanet_target_assign(f(2, 40, 4), f(2, 40, 3), boxes(30, 40), c(40, 4), boxes(20, 2, 3), lod(i32(3, 5, 1) + 1, 2, 3), crowd(2, 3), info(2), 3, 0.4, 0.2)
@@ -130,7 +156,7 @@ generate_mask_labels(info(2), lod(i32(2, 3, 1) + 1, 2, 1), lod(i32(1, 3, 1), 2, 
 detection.detection_map(found(20, 15), truth(0, 4, 5), 3, 0, 0.2); detection.detection_map(found(20, 15), truth(1, 4, 5), 3, 0, 0.2, False, ap_version="11point")
 metrics.DetectionMAP(found(20, 15), lod(i32(2, 7, 1) + 1, 3, 4), boxes(1, 3, 4), None, 3, 0, 0.2).get_map_var()
 """
-CASES = [case for line in (DENSE + IMAGES + DETECTION).splitlines() for case in line.split("; ") if case]
+CASES = [case for line in (COMMON + DENSE + IMAGES + DETECTION).splitlines() for case in line.split("; ") if case]
 
 
 def makers(fluid, feeds, wanted):
@@ -218,7 +244,8 @@ def run(fluid, case):
     executor.run(fluid.default_startup_program())
     stored = [fluid.global_scope().find_var(param.name).get_tensor() for param in params]
     for param, tensor in zip(params, stored):
-        tensor.set(weights(param.shape, len(param.name)).astype("float32"), fluid.CPUPlace())
+        value = weights(param.shape, len(param.name)).astype("float32")
+        tensor.set(abs(value) if param.name == "batch_norm_0.w_2" else value, fluid.CPUPlace())
     fetched = executor.run(program, feeds, results, return_numpy=False)
     changed = [tensor for param, tensor in zip(params, stored) if param.stop_gradient]
     return [summary(tensor, index < count) for index, tensor in enumerate(fetched + changed)], [

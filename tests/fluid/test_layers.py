@@ -48,7 +48,8 @@ def test_no_name_is_defined_twice():
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        ("one_hot(i(3, 2), 3)", "last size"), ("one_hot(a([[3]]), 3)", "out of range"), ("pad(c(2), [1])", "two numbers"),
+        ("one_hot(i(3, 2), 3)", "last size"), ("one_hot(a([[3]]), 3)", "out of range"),
+        ("pad(c(2), [1])", "two numbers"),
         ("crop(c(3), [2], [2])", "does not lie within"), ("resize_bilinear(c(1, 1, 2, 2))", "out_shape or scale"),
         ("hsigmoid(c(2, 3), i(2, 2, 1), 3, is_custom=True)", "path_table"), ("expand_as(c(2), c(3))", "no multiple"),
         ("roi_align(c(2, 1, 4, 4), boxes(4, 3))", "by image"), ("box_clip(boxes(9, 3), info(2))", "2 images"),
@@ -81,7 +82,8 @@ def test_random_layers_draw_anew_and_keep_their_elements():
 
 @pytest.mark.parametrize(
     ("sampler", "chances"),
-    [("uniform", [0.25] * 4), ("log_uniform", np.diff(np.log([1, 2, 3, 4, 4])) / math.log(4)), ("custom_dist", [0.1, 0, 0.6, 0.3])],
+    [("uniform", [0.25] * 4), ("log_uniform", np.diff(np.log([1, 2, 3, 4, 4])) / math.log(4)),
+     ("custom_dist", [0.1, 0, 0.6, 0.3])],
 )  # fmt: skip
 def test_nce_draws_from_its_distribution(sampler, chances):
     with fluid.dygraph.guard():
@@ -183,3 +185,28 @@ def test_a_normalized_program_only_infers():
     program = static.normalize_program(fluid.default_main_program(), [x], [y])
     assert [op.type for op in program.global_block().ops] == ["dropout", "spectral_norm"]
     np.testing.assert_allclose(started().run(program, {"x": weight}, [y])[0], weight / 3, atol=1e-6)
+
+
+def test_gradients_that_1_8_gets_wrong():
+    x = np.random.RandomState(0).uniform(-1, 1, (2, 6, 1, 2))
+    ignored = {"label": np.array([1, 3, 3, 0]).reshape(2, 1, 1, 2), "ignore_index": 3, "axis": 1}
+    functions = [
+        lambda x: layers.group_norm(x, 2), lambda x: layers.shuffle_channel(x, 2), lambda x: layers.soft_relu(x, 0.5),
+        lambda x: layers.softmax_with_cross_entropy(x, **ignored | {"label": proa.to_tensor(ignored["label"])}),
+        lambda x: layers.prroi_pool(x[:1], x[1, :4, 0, 0].reshape([1, 4]) * 0.3 + proa.to_tensor([0.0, 0, 1, 1], "float64")),
+    ]  # fmt: skip
+    step = np.random.RandomState(1).uniform(-1e-6, 1e-6, x.shape)
+    with fluid.dygraph.guard():
+        for function in functions:
+            inputs = [proa.to_tensor(each, stop_gradient=False) for each in (x, x + step, x - step)]
+            losses = [proa.cumsum(function(each).flatten()).sin().sum() for each in inputs]
+            losses[0].backward()
+            assert (inputs[0].gradient() * step).sum() == pytest.approx((losses[1] - losses[2]).item() / 2, rel=1e-5)
+
+
+def test_profiler_writes_a_trace(tmp_path):
+    y, executor = layers.relu(fluid.data("x", [2])), started()
+    with fluid.profiler.profiler("CPU", "total", str(tmp_path / "trace")):
+        fluid.profiler.reset_profiler()
+        executor.run(feed={"x": np.float32([1, 2])}, fetch_list=[y])
+    assert "traceEvents" in json.loads((tmp_path / "trace").read_text())

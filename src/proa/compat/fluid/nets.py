@@ -30,7 +30,7 @@ def img_conv_group(
     conv_act: str | None = None, param_attr: Any = None, conv_with_batchnorm: Any = False,
     conv_batchnorm_drop_rate: Any = 0.0, pool_stride: Any = 1, pool_type: str = "max", use_cudnn: bool = True,
 ) -> Tensor:  # fmt: skip
-    """A block of VGG: convolutions, perhaps with batch norm and dropout, then `pool2d`. A list has an entry for each."""
+    """A block of VGG: convolutions, perhaps with batch norm and dropout, then `pool2d`. Lists go by layer."""
     count = len(conv_num_filter)
     options = conv_filter_size, conv_padding, param_attr, conv_with_batchnorm, conv_batchnorm_drop_rate
     if any(len(per_axis(option, count)) != count for option in options):

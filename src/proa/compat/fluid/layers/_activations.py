@@ -12,12 +12,19 @@ from proa.nn import functional
 from proa.static._op import op
 from proa.static._ragged import like, row_wise
 
+
+def _round_half_away(x: Tensor) -> Tensor:
+    whole = tensor.trunc(x)
+    return whole + tensor.trunc((x - whole) * 2)
+
+
 _PLAIN: dict[str, Any] = {
     name: getattr(tensor, name)
-    for name in "exp log sqrt rsqrt abs ceil floor round cos sin acos asin atan reciprocal square sign erf".split()  # noqa: SIM905
+    for name in "exp log sqrt rsqrt abs ceil floor cos sin acos asin atan reciprocal square sign erf".split()  # noqa: SIM905
 } | {
     "relu": functional.relu, "sigmoid": functional.sigmoid, "tanh": functional.tanh, "softplus": functional.softplus,
     "softsign": functional.softsign, "logsigmoid": functional.log_sigmoid, "tanh_shrink": functional.tanhshrink,
+    "round": _round_half_away,
 }  # fmt: skip
 
 __all__ = [
@@ -32,7 +39,7 @@ def _plain(label: str, function: Callable[[Tensor], Tensor]) -> Any:
         return function(as_tensor(x))
 
     apply.__name__ = apply.__qualname__ = label
-    apply.__doc__ = f"`{function.__name__}` of each element."
+    apply.__doc__ = f"`{function.__name__.lstrip('_')}` of each element."
     return op(apply, rows=1)
 
 

@@ -217,7 +217,7 @@ def isfinite(x: Tensor) -> Tensor:
 @op
 def rank(input: Tensor) -> Tensor:
     """The number of axes, as int32."""
-    return from_array(np.array(input.ndim, np.int32))
+    return from_array(np.array([input.ndim], np.int32))
 
 
 @op

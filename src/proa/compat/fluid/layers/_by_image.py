@@ -1,4 +1,4 @@
-"""What the detection layers share. The boxes of a batch are the rows of one tensor, with a LoD that parts the images."""
+"""What the detection layers share. The boxes of a batch are the rows of one tensor, whose LoD parts the images."""
 
 from __future__ import annotations
 

@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from proa._core.primitive import composite
+from proa._core.primitives.pooling import resample
 from proa._core.tensor import Tensor
 from proa._ir.errors import ShapeError
 from proa._ir.spec import filter_order
+from proa._ir.taps import Taps
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.initializer import Normal
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._support import owner, per_axis
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
+from proa.nn.functional._pooling import _sliding
+from proa.nn.functional._support import channels_first, check_choice, frozen, in_format
 from proa.static._op import op
 from proa.static.nn import _channels, _transposed_filter
 
@@ -55,6 +59,15 @@ def _conv2d_transpose(
     convolve: Any = functional.conv3d_transpose if weight.ndim == 5 else functional.conv2d_transpose
     options = {"dilation": dilation, "groups": groups, "output_size": output_size or None, "data_format": data_format}
     return activate(convolve(x, weight, bias, stride, padding, **options), act)
+
+
+@composite
+def _whole_window_mean(x: Tensor, *, rank: int, window: Any, data_format: str) -> Tensor:
+    """Unlike Paddle 2, this also counts what `ceil_mode` adds beyond the padding."""
+    x = channels_first(f"pool{rank}d", x, data_format, rank)
+    windows = _sliding(f"pool{rank}d", x, window, data_format, "padded")
+    even = tuple(Taps(axis.size, axis.index, (axis.index >= 0) / axis.width) for axis in windows)
+    return in_format(resample(x, windows=even), data_format)
 
 
 def _layers(rank: int, usual_format: str) -> list[Any]:
@@ -100,9 +113,11 @@ def _layers(rank: int, usual_format: str) -> list[Any]:
             pool_size, pool_padding = input.shape[2:] if data_format == usual_format else input.shape[1:-1], 0
         elif pool_size == -1:
             raise ValueError(f"{labels[2]}: give pool_size, or global_pooling=True.")
+        if pool_type == "avg" and not exclusive:
+            window = frozen((pool_size, pool_stride, pool_padding, ceil_mode))
+            return _whole_window_mean(input, rank=rank, window=window, data_format=data_format)
         function, options = getattr(functional, f"{pool_type}_{labels[2]}"), {"data_format": data_format}
-        counting = {} if pool_type == "max" or exclusive else {"divisor_override": math.prod(per_axis(pool_size, rank))}
-        return function(input, pool_size, pool_stride, pool_padding, ceil_mode=ceil_mode, **options, **counting)
+        return function(input, pool_size, pool_stride, pool_padding, ceil_mode=ceil_mode, **options)
 
     for function, label in zip((convolve, transposed, pool), labels):
         function.__name__ = function.__qualname__ = label

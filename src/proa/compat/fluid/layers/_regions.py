@@ -92,7 +92,7 @@ def prroi_pool(
     input: Tensor, rois: Tensor, spatial_scale: float = 1.0, pooled_height: int = 1, pooled_width: int = 1,
     batch_roi_nums: Tensor | None = None, name: str | None = None,
 ) -> Tensor:  # fmt: skip
-    """The exact mean of the bilinear interpolation over each bin, with a gradient for the boxes (Jiang et al., 2018)."""
+    """The exact mean of the interpolation over each bin, with a gradient for the boxes (Jiang et al., 2018)."""
     given = None if batch_roi_nums is None else integers(batch_roi_nums)
     counts, (_, _, height, width) = integers(_counts("prroi_pool", input, rois, None, given)), input.shape
     left, top, right, bottom = tensor.unstack(rois * spatial_scale, 1)
