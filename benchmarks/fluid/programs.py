@@ -43,7 +43,10 @@ def resnet():
     loss = layers.mean(layers.cross_entropy(scores, ids("label")))
 
     def batch(random):
-        return {"image": random.randn(32, 3, 32, 32).astype("float32"), "label": random.randint(0, 10, (32, 1), "int64")}
+        return {
+            "image": random.randn(32, 3, 32, 32).astype("float32"),
+            "label": random.randint(0, 10, (32, 1), "int64"),
+        }
 
     return batch, trainer(loss, fluid.optimizer.Momentum(0.001, 0.9, regularization=fluid.regularizer.L2Decay(1e-4)))
 

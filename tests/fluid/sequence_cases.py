@@ -23,7 +23,9 @@ class Inputs:
 
     def given(self, array, *lengths):
         name, array = f"in{len(self.feed)}", np.array(array)
-        self.feed[name] = self.fluid.create_lod_tensor(array, list(lengths), self.fluid.CPUPlace()) if lengths else array
+        self.feed[name] = (
+            self.fluid.create_lod_tensor(array, list(lengths), self.fluid.CPUPlace()) if lengths else array
+        )
         return self.fluid.data(name, [None, *array.shape[1:]], array.dtype.name, len(lengths))
 
     def dense(self, *shape, lengths=()):
@@ -57,15 +59,21 @@ def checked(build, trains, fluid):
     return [*digests, *found[1 : 2 * len(results) : 2], [sum(name.encode()) for name in names]]
 
 
-def dynamic_rnn(layers, x, mixes=False):
-    rnn, words, source, boot, other = layers.DynamicRNN(), x.rows(2), x.rows(3, [1, 2, 3, 2]), x.dense(4, 3), x.dense(4, 3)
+def dynamic_rnn(layers, x, mixed=lambda x: x):
+    rnn, words, source, boot, other = (
+        layers.DynamicRNN(),
+        x.rows(2),
+        x.rows(3, [1, 2, 3, 2]),
+        x.dense(4, 3),
+        x.dense(4, 3),
+    )
     with rnn.block():
         word, whole = rnn.step_input(words), rnn.static_input(source)
         h, c, d = rnn.memory(boot, need_reorder=True), rnn.memory(shape=[3], value=0.5), rnn.memory(other)
         weights = layers.sequence_softmax(layers.fc(whole + layers.sequence_expand(h, whole), 1, act="tanh"))
         context = layers.sequence_pool(layers.elementwise_mul(whole, layers.reshape(weights, [-1]), axis=0), "sum")
         new = layers.fc([word, context, c, d], 3, act="tanh")
-        new = new * layers.reduce_mean(new) if mixes else new
+        new = mixed(new)
         for memory, value in ((h, new), (c, c + new), (d, d * 0.5)):
             rnn.update_memory(memory, value)
         rnn.output(new, c)
@@ -129,7 +137,9 @@ def crf(layers, x, scores, tags, **length):
 
 def basic(x, name, *states):
     attr = x.fluid.ParamAttr(initializer=x.fluid.initializer.Constant(0.1))
-    return getattr(x.fluid.contrib.layers, name)(x.dense(4, 4, 3), *states, 2, 2, x.lengths(), 0, True, True, attr, attr)
+    return getattr(x.fluid.contrib.layers, name)(
+        x.dense(4, 4, 3), *states, 2, 2, x.lengths(), 0, True, True, attr, attr
+    )
 
 
 TRAINED = {
@@ -137,11 +147,15 @@ TRAINED = {
     "softmax": lambda f, x: f.sequence_softmax(x.rows(1)),
     "concat": lambda f, x: f.sequence_concat([x.rows(2), x.rows(2, [1, 0, 3, 2])]),
     "slice": lambda f, x: f.sequence_slice(x.rows(2), x.given([[1], [1], [0], [0]]), x.given([[1], [2], [1], [2]])),
-    "expand": lambda f, x: [f.sequence_expand(x.rows(2), x.rows(1, [2, 1, 3, 1])), f.sequence_expand(x.dense(4, 2), x.rows(1))],
+    "expand": lambda f, x: [
+        f.sequence_expand(x.rows(2), x.rows(1, [2, 1, 3, 1])), f.sequence_expand(x.dense(4, 2), x.rows(1))
+    ],
     "expand_outer": lambda f, x: f.sequence_expand(x.dense(2, 2), x.dense(9, 1, lengths=[[1, 3], LENGTHS]), 0),
     "expand_as": lambda f, x: f.sequence_expand_as(x.dense(4, 2), x.rows(1)),
     "pad": lambda f, x: [f.sequence_pad(x.rows(2), f.assign(numbers(n)), most) for n, most in ((1, None), (2, 5))],
-    "unpad": lambda f, x: [f.sequence_unpad(x.dense(4, 5, 2), x.lengths()), f.sequence_unpad(x.dense(4, 4), x.lengths())],
+    "unpad": lambda f, x: [
+        f.sequence_unpad(x.dense(4, 5, 2), x.lengths()), f.sequence_unpad(x.dense(4, 4), x.lengths())
+    ],
     "reshape": lambda f, x: [f.sequence_reshape(x.rows(6), 2), f.sequence_reshape(x.rows(1, [3, 6]), 3)],
     "reverse": lambda f, x: f.sequence_reverse(x.rows(2)),
     "scatter": lambda f, x: f.sequence_scatter(x.dense(4, 3), x.ids(3), x.rows(1)),
@@ -150,12 +164,16 @@ TRAINED = {
     "im2sequence": lambda f, x: f.im2sequence(x.dense(2, 2, 4, 5), [2, 3], [1, 2], [1, 0, 0, 1]),
     "lstm": lambda f, x: f.dynamic_lstm(x.rows(8), 8)[0],
     "lstm_reverse": lambda f, x: f.dynamic_lstm(x.rows(8), 8, x.dense(4, 2), x.dense(4, 2), None, None, False, True)[0],
-    "lstm_activations": lambda f, x: f.dynamic_lstm(x.rows(8), 8, cell_activation="sigmoid", candidate_activation="relu")[0],
+    "lstm_activations": lambda f, x: (
+        f.dynamic_lstm(x.rows(8), 8, cell_activation="sigmoid", candidate_activation="relu")[0]
+    ),
     "lstm_packed": lambda f, x: f.dynamic_lstm(x.rows(8, [9, 1, 16, 3, 7, 2, 5]), 8, x.dense(7, 2), x.dense(7, 2))[0],
     "lstmp": lambda f, x: f.dynamic_lstmp(x.rows(12), 12, 2, h_0=x.dense(4, 2), c_0=x.dense(4, 3))[0],
     "gru": lambda f, x: f.dynamic_gru(x.rows(6), 2),
     "gru_reverse": lambda f, x: f.dynamic_gru(x.rows(6), 2, None, None, True, "sigmoid", "relu", x.dense(4, 2), True),
-    "gru_unit": lambda f, x: [f.gru_unit(x.dense(3, 6), x.dense(3, 2), 6, origin_mode=mode)[0] for mode in (False, True)],
+    "gru_unit": lambda f, x: [
+        f.gru_unit(x.dense(3, 6), x.dense(3, 2), 6, origin_mode=mode)[0] for mode in (False, True)
+    ],
     "lstm_unit": lambda f, x: f.lstm_unit(x.dense(3, 4), x.dense(3, 2), x.dense(3, 2), 0.5),
     "rnn_gru": lambda f, x: f.rnn(f.GRUCell(2), x.dense(4, 4, 3), None, x.lengths()),
     "rnn_lstm": lambda f, x: f.rnn(f.LSTMCell(2), x.dense(4, 4, 3), None, x.lengths(), True, True),
@@ -163,7 +181,8 @@ TRAINED = {
     "basic_lstm": lambda f, x: basic(x, "basic_lstm", x.dense(4, 4, 2), x.dense(4, 4, 2)),
     "basic_gru": lambda f, x: basic(x, "basic_gru", None),
     "dynamic_rnn": dynamic_rnn,
-    "dynamic_rnn_mixing": functools.partial(dynamic_rnn, mixes=True),
+    "dynamic_rnn_mixing": lambda f, x: dynamic_rnn(f, x, lambda h: h * f.reduce_mean(h)),
+    "dynamic_rnn_softmax": lambda f, x: dynamic_rnn(f, x, lambda h: f.softmax(h, axis=0)),
     "if_else": if_else,
     "crf": lambda f, x: crf(f, x, x.rows(3), x.ids(3)),
     "crf_padded": lambda f, x: crf(f, x, x.dense(4, 4, 3), x.padded_ids(3), length=x.lengths()),
@@ -179,10 +198,15 @@ FIXED = {
     "lod_append": lambda f, x: f.lod_append(x.rows(2), list(range(10))),
     "gru_gates": lambda f, x: f.gru_unit(x.dense(3, 6), x.dense(3, 2), 6),
     "lstmp_clipped": lambda f, x: f.dynamic_lstmp(x.rows(12), 12, 2, cell_clip=0.3, proj_clip=0.1, is_reverse=True),
+    "lstmp_identity": lambda f, x: f.dynamic_lstmp(x.rows(12), 12, 2, proj_activation="identity"),
     "image_sizes": lambda f, x: f.im2sequence(x.dense(2, 1, 4, 4), 2, 1, 0, x.given(np.float32([[8, 8], [5, 6]])), 2),
-    "greedy_ctc": lambda f, x: [f.ctc_greedy_decoder(x.rows(3), 0), f.ctc_greedy_decoder(x.dense(4, 4, 3), 1, x.lengths(), 9)],
+    "greedy_ctc": lambda f, x: [
+        f.ctc_greedy_decoder(x.rows(3), 0), f.ctc_greedy_decoder(x.dense(4, 4, 3), 1, x.lengths(), 9)
+    ],
     "distance": lambda f, x: f.edit_distance(x.ids(4, [5, 0, 7]), x.ids(4, [6, 5, 4]), True, [0]),
-    "distance_padded": lambda f, x: f.edit_distance(x.padded_ids(3), x.padded_ids(3), False, None, x.lengths(), x.lengths()),
+    "distance_padded": lambda f, x: (
+        f.edit_distance(x.padded_ids(3), x.padded_ids(3), False, None, x.lengths(), x.lengths())
+    ),
     "chunks": lambda f, x: [
         f.chunk_eval(x.ids(3 * tags + 1, [90, 70]), x.ids(3 * tags + 1, [90, 70]), scheme, 3, [1])
         for scheme, tags in (("IOB", 2), ("IOE", 2), ("IOBES", 4), ("plain", 1))

@@ -11,13 +11,23 @@ from proa._core.tensor import Tensor as VarBase
 from proa._ir import dtypes
 from proa.base.core import EOFException
 from proa.compat.fluid._lod_tensor import LoDTensor, LoDTensorArray
+from proa.compat.fluid._predictor import (
+    AnalysisConfig,
+    AnalysisPredictor,
+    PaddleDType,
+    PaddleTensor,
+    ZeroCopyTensor,
+    create_paddle_predictor,
+    save_op_compatible_info,
+)
 from proa.device import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, is_compiled_with_cuda
 from proa.static._scope import Entry, Scope
 
 __all__ = [
     "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "Place", "Scope", "LoDTensor", "LoDTensorArray", "Tensor", "VarBase",
     "VarDesc", "SelectedRows", "EOFException", "EnforceNotMet", "is_compiled_with_cuda", "is_compiled_with_mkldnn",
-    "get_cuda_device_count",
+    "get_cuda_device_count", "AnalysisConfig", "AnalysisPredictor", "create_paddle_predictor", "PaddleTensor",
+    "PaddleDType", "ZeroCopyTensor", "save_op_compatible_info",
 ]  # fmt: skip
 
 Tensor = LoDTensor

@@ -24,11 +24,11 @@ def _beam_search(
     for offsets in inner:
         sources = offsets[sources]
     width, before = math.prod(scores.shape[1:]), pre_scores.numpy().reshape(-1, 1)
-    totals, has_ended = scores.numpy().reshape(-1, width), pre_ids.numpy().ravel() == end
+    given, has_ended = scores.numpy().reshape(-1, width), pre_ids.numpy().ravel() == end
     with np.errstate(divide="ignore"):
-        totals = np.where(has_ended[:, None], before, totals if is_accumulated else before + np.log(totals))
-    tokens = np.arange(width) if ids is None else ids.numpy().reshape(-1, width)
-    tokens, totals = np.where(has_ended[:, None], end, tokens).ravel(), totals.ravel()
+        totals = np.where(has_ended[:, None], before, given if is_accumulated else before + np.log(given)).ravel()
+    tokens: Any = np.arange(width) if ids is None else ids.numpy().reshape(-1, width)
+    tokens = np.where(has_ended[:, None], end, tokens).ravel()
     is_open = (~has_ended[:, None] | (np.arange(width) == 0)).ravel()  # An ended prefix has one successor.
     chosen = [np.zeros(0, np.int64)]
     for first, last in itertools.pairwise(sources * width):

@@ -114,7 +114,7 @@ def _held(is_running: Tensor, new: Tensor, old: Tensor) -> Tensor:
 
 
 def _stepped(cell: Any, inputs: Any, states: Any, lengths: Any, reverse: bool, kwargs: Any) -> tuple[Any, Any]:
-    mask = None if lengths is None else _running(leaves(inputs)[0], lengths)
+    mask: Any = None if lengths is None else _running(leaves(inputs)[0], lengths)
     if in_dynamic_mode():
         return _looped(cell, inputs, states, mask, 0, reverse, **kwargs)
 

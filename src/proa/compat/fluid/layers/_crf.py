@@ -40,7 +40,8 @@ def _scores(name: str, input: Tensor, weight: Tensor, length: Tensor | None) -> 
     start, end, moves = split.many(weight, axis=0, sizes=(1, 1, tags))
     lod = x.lod
     is_first, is_last = (
-        from_array(lod.filled_up(lod.places == place)[:, None]) for place in (0, np.repeat(lod.lengths - 1, lod.lengths))
+        from_array(lod.filled_up(lod.places == place)[:, None])
+        for place in (0, np.repeat(lod.lengths - 1, lod.lengths))
     )
     return lod, x.padded + e.masked(is_first, start) + e.masked(is_last, end), moves
 
@@ -70,7 +71,9 @@ def _linear_chain_crf(input: Tensor, weight: Tensor, label: Tensor, length: Tens
     zeros = filled(Spec(weights.shape, scores.dtype), 0)
     _, totals = sweep(_forward, first, [grid.begins, weights], [zeros], [e.exp(moves)])
     earlier = from_array(lod.filled_up(np.where(lod.places > 0, np.arange(lod.rows) - 1, -1)))
-    move = e.where(reshaped(earlier, label.shape) < 0, scalar(-1, label.dtype), take(label, earlier, axis=0) * tags + label)
+    move = e.where(
+        reshaped(earlier, label.shape) < 0, scalar(-1, label.dtype), take(label, earlier, axis=0) * tags + label
+    )
     chosen = _kept(sum_, e.masked(positions(scores.shape, 1) == label, scores), 1)
     costs = e.log(grid.collect(totals).padded) - chosen - take(reshaped(moves, [moves.size]), move, axis=0)
     return with_lod(sequence_pool(Ragged(lod, padded=costs), "sum"), None)
@@ -105,7 +108,9 @@ def _crf_decoding(input: Tensor, weight: Tensor, label: Tensor | None, length: T
     inputs = filled(first, 0), grid.begins, grid.spread(scores.detach()), moves.detach()
     stacks = scan.many(*inputs, body=_advance, carries=1, sequences=2, reverse=False)
     last = filled(Spec((grid.lanes, 1), dtypes.int64), 0)
-    path = grid.collect(scan.many(last, grid.ends(), *stacks, body=_retreat, carries=1, sequences=3, reverse=True)[1]).padded
+    path = grid.collect(
+        scan.many(last, grid.ends(), *stacks, body=_retreat, carries=1, sequences=3, reverse=True)[1]
+    ).padded
     if label is not None:
         path = e.astype(path == e.astype(_tags("crf_decoding", label, lod, length), path.dtype), path.dtype)
     if length is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,9 +15,9 @@ from proa._core.primitives.movement import concat, split, take_slice
 from proa._core.tensor import Tensor, filled, from_array
 from proa._ir.dtypes import as_dtype
 from proa._ir.spec import Spec
-from proa.compat.fluid.layers._declared import declared, level_of, rows_like
+from proa.compat.fluid.layers._declared import Out, declared, level_of
 from proa.nn._rnn import _chooser
-from proa.static._program import Block
+from proa.static._program import Operator
 from proa.static._ragged import LoD, Ragged, sequences, with_lod
 from proa.static._record import check_static
 from proa.static._sequence import gathered, rows_of, spans
@@ -51,14 +52,18 @@ def _part_of(whole: Variable, name: str, lod_level: int | None = None) -> Variab
     return part
 
 
-def _mixes_rows(block: Block) -> bool:
+def _mixes_rows(op: Operator) -> bool:
     """Whether a sequence's results might depend on which others are in the batch."""
-    return any(
-        op.blocks or op.writes or op.has_effect or op.type.startswith(("batch_norm", "data_norm"))
-        or any(v.shape[:1] != [-1] or -1 in v.shape[1:] for v in op.outputs if any(-1 in x.shape for x in op.inputs))
-        or (op.draws and not op.inputs)
-        for op in block.ops
-    )  # fmt: skip
+    if op.blocks or op.writes or op.has_effect or op.type in ("batch_norm", "data_norm", "shuffle_batch"):
+        return True
+    if all(-1 not in x.shape for x in op.inputs):
+        return False
+    if any(result.shape[:1] != [-1] or -1 in result.shape[1:] for result in op.outputs):
+        return True
+    if op.type.startswith("elementwise") or not inspect.isfunction(op.function):
+        return False
+    given = inspect.signature(op.function).bind(*op.args, **op.kwargs).arguments
+    return bool({0, -op.inputs[0].ndim} & set(leaves([given.get(name) for name in ("axis", "axes", "dim")], int)))
 
 
 def _dynamic_rnn(
@@ -119,7 +124,8 @@ class DynamicRNN:
         block.results = [*(self._next.get(memory, memory) for memory in self._first), *self._emitted]
         self.outputs = [_part_of(variable, "dynamic_rnn", 1) for variable in self._emitted]
         given = [list(each.values()) for each in (self._inputs, self._statics, self._first)]
-        append_call("dynamic_rnn", _dynamic_rnn, (block, *given, _mixes_rows(block)), self.outputs)
+        shrinks = any(map(_mixes_rows, block.ops)) or any(-1 in variable.shape for variable in block._outer_reads())
+        append_call("dynamic_rnn", _dynamic_rnn, (block, *given, shrinks), self.outputs)
 
     def _check(self, name: str) -> None:
         if not self._is_open or not (self._inputs or name == "step_input"):
@@ -208,7 +214,7 @@ class IfElse:
         with inside(new_block()) as block:
             yield
         self._open, block.arguments, block.results = None, list(inputs), emitted
-        self._outputs[side] = [_part_of(variable, "if_else") for variable in emitted]
+        self._outputs[side] = [variable_like(variable, block.program._name("if_else")) for variable in emitted]
         empty = [Spec([0, *(max(size, 0) for size in v.shape[1:])], v.dtype) for v in emitted]
         args = block, self.cond, side, list(inputs.values()), empty
         append_call("conditional_block", _branch, args, self._outputs[side])
@@ -228,7 +234,7 @@ class IfElse:
 
     def input(self, x: Variable) -> Variable:
         """This block's share of `x`."""
-        self._current("input")[0][part := _part_of(x, "if_else_input")] = x
+        self._current("input")[0][part := variable_like(x, x.block.program._name("if_else_input"))] = x
         return part
 
     def output(self, *outs: Variable) -> None:
@@ -239,5 +245,8 @@ class IfElse:
         if_false, if_true = self._outputs
         if not (if_false or if_true) or (if_false and if_true and len(if_false) != len(if_true)):
             raise ValueError(f"IfElse: the blocks must have as many outputs, got {len(if_true)} and {len(if_false)}.")
-        merged = [declared(_merge_rows, (self.cond, *pair), rows_like(pair[0])) for pair in zip(if_false, if_true)]
+        merged = [
+            declared(_merge_rows, (self.cond, x, y), Out([self.cond.shape[0], *x.shape[1:]], x.dtype, x.lod_level))
+            for x, y in zip(if_false, if_true)
+        ]
         return merged or if_false or if_true

@@ -74,16 +74,20 @@ def sequence_concat(input: Sequence[Tensor], name: str | None = None) -> Tensor:
 
 def _sequence_slice(input: Tensor, offset: Tensor, length: Tensor) -> Tensor:
     lod, starts, lengths = sequences("sequence_slice", input).lod, offset.numpy().ravel(), length.numpy().ravel()
-    if {len(starts), len(lengths)} != {lod.count} or ((starts | lengths) < 0).any() or (
-        starts + lengths > lod.lengths
-    ).any():
-        raise ValueError(f"sequence_slice: offsets {starts} and lengths {lengths} do not fit sequences of {lod.lengths}.")
+    if (
+        {len(starts), len(lengths)} != {lod.count}
+        or ((starts | lengths) < 0).any()
+        or (starts + lengths > lod.lengths).any()
+    ):
+        raise ValueError(
+            f"sequence_slice: offsets {starts} and lengths {lengths} do not fit sequences of {lod.lengths}."
+        )
     return gathered(input, spans(lod.offsets[:-1] + starts, lengths), LoD.of_lengths([lengths]))
 
 
 def sequence_slice(input: Tensor, offset: Tensor, length: Tensor, name: str | None = None) -> Tensor:
     """Of each sequence, its `length` rows from its `offset` on."""
-    return declared(_sequence_slice, (input, offset, length), rows_like(input, level=1))
+    return declared(_sequence_slice, (input, offset, length), Out(input.shape, input.dtype, 1))
 
 
 def _repeated(name: str, count: int, times: np.ndarray) -> np.ndarray:
@@ -132,7 +136,8 @@ def _sequence_pad(x: Tensor, pad_value: Tensor, maxlen: int | None) -> tuple[Ten
 def sequence_pad(x: Tensor, pad_value: Tensor, maxlen: int | None = None, name: str | None = None) -> Any:
     """[sequences, `maxlen` or the longest, ...] filled up with one number or one row, and the lengths."""
     maxlen = None if maxlen == -1 else maxlen
-    outs = Out([-1, maxlen or -1, *x.shape[1:]], x.dtype), Out([-1], "int64")
+    # Without maxlen, 1.8 declares one step, and programs make their parameters by that shape.
+    outs = Out([-1, maxlen or 1, *x.shape[1:]], x.dtype), Out([-1], "int64")
     return declared(_sequence_pad, (x, pad_value, maxlen), *outs)
 
 
@@ -158,7 +163,9 @@ def _sequence_reshape(input: Tensor, new_dim: int) -> Tensor:
     x = sequences("sequence_reshape", input)
     offsets, rest = np.divmod(x.lod.offsets * math.prod(x.shape[1:]), new_dim)
     if rest.any():
-        raise ShapeError(f"sequence_reshape: sequences of {x.lod.lengths} rows of {x.shape[1:]} do not fill rows of {new_dim}.")
+        raise ShapeError(
+            f"sequence_reshape: sequences of {x.lod.lengths} rows of {x.shape[1:]} do not fill rows of {new_dim}."
+        )
     lod, flat = LoD([offsets]), reshaped(x.padded, [x.padded.size])
     if flat.size % new_dim:
         return gathered(flat, np.arange(lod.rows * new_dim).reshape(lod.rows, new_dim), lod)
@@ -177,14 +184,16 @@ def _sequence_reverse(x: Tensor) -> Tensor:
 
 def sequence_reverse(x: Tensor, name: str | None = None) -> Tensor:
     """Each sequence from its end to its start."""
-    return declared(_sequence_reverse, (x,), rows_like(x))
+    return declared(_sequence_reverse, (x,), Out(x.shape, x.dtype, level_of(x)))
 
 
 def _sequence_scatter(input: Tensor, index: Tensor, updates: Tensor) -> Tensor:
     ids = sequences("sequence_scatter", index)
     if input.ndim != 2 or input.shape[0] != ids.lod.count or updates.size != ids.lod.rows:
         shapes = f"{input.shape}, {ids.lod.count} sequences of {ids.lod.rows} indices and {updates.shape}"
-        raise ShapeError(f"sequence_scatter: expected a row for each sequence and an update for each index, got {shapes}.")
+        raise ShapeError(
+            f"sequence_scatter: expected a row for each sequence and an update for each index, got {shapes}."
+        )
     columns = checked("sequence_scatter: index", reshaped(ids.padded, [ids.lod.padded_rows]), input.shape[1])
     parts = reshaped(rows_of(with_lod(updates, ids.lod)), columns.shape)
     flat = scatter(reshaped(input, [input.size]), ids.lod.owners * input.shape[1] + columns, parts, axis=0, add=True)

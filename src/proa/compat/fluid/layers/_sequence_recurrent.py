@@ -50,7 +50,9 @@ def _check_width(name: str, x: Tensor, width: int) -> None:
 
 def _lstm(input: Tensor, weights: list[Tensor], bias: Tensor, h: Any, c: Any, cell: Lstm, reverse: bool) -> Any:
     x, size = sequences("dynamic_lstm", input), weights[0].shape[1] // 4
-    shift, *peepholes = split.many(reshaped(bias, [bias.size]), axis=0, sizes=(4 * size, *[size] * (bias.size // size - 4)))
+    shift, *peepholes = split.many(
+        reshaped(bias, [bias.size]), axis=0, sizes=(4 * size, *[size] * (bias.size // size - 4))
+    )
     first = {"h_0": (h, weights[0].shape[0]), "c_0": (c, size)}
     return _over_sequences("dynamic_lstm", x, cell, first, [x.padded + shift], weights, peepholes, reverse)
 
@@ -82,7 +84,8 @@ def dynamic_lstmp(
     input: Tensor, size: int, proj_size: int, param_attr: Any = None, bias_attr: Any = None, use_peepholes: bool = True,
     is_reverse: bool = False, gate_activation: str = "sigmoid", cell_activation: str = "tanh",
     candidate_activation: str = "tanh", proj_activation: str = "tanh", dtype: Any = "float32", name: str | None = None,
-    h_0: Tensor | None = None, c_0: Tensor | None = None, cell_clip: float | None = None, proj_clip: float | None = None,
+    h_0: Tensor | None = None, c_0: Tensor | None = None, cell_clip: float | None = None,
+    proj_clip: float | None = None,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """`dynamic_lstm` whose h is projected to `proj_size` (Sak, Senior and Beaufays, 2014)."""
     stem, width = owner("lstmp", name), size // 4

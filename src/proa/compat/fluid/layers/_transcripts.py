@@ -52,14 +52,20 @@ def _ctc_align(input: Tensor, blank: int, length: Tensor | None, padding_value: 
     lod = LoD([np.append(0, np.cumsum(is_kept))[x.lod.offsets]])
     if length is None:
         return Ragged(lod, padded=from_array(lod.filled_up(ids[is_kept, None])))
-    return from_array(np.append(ids[is_kept], padding_value)[lod.steps(input.shape[1])]), from_array(lod.lengths[:, None])
+    return from_array(np.append(ids[is_kept], padding_value)[lod.steps(input.shape[1])]), from_array(
+        lod.lengths[:, None]
+    )
 
 
 def ctc_greedy_decoder(
     input: Tensor, blank: int, input_length: Tensor | None = None, padding_value: int = 0, name: str | None = None
 ) -> Any:
     """The likeliest class of each step, without repeats and blanks. With `input_length`, padded, and their lengths."""
-    outs = [Out([-1, 1], "int64", 1)] if input_length is None else [Out(input.shape[:2], "int64"), Out([-1, 1], "int64")]
+    outs = (
+        [Out([-1, 1], "int64", 1)]
+        if input_length is None
+        else [Out(input.shape[:2], "int64"), Out([input.shape[0], 1], "int64")]
+    )
     return declared(_ctc_align, (input, blank, input_length, padding_value), *outs)
 
 

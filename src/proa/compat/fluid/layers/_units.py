@@ -60,7 +60,7 @@ class Unit(nn.Layer):
         self._full_name = unique_name.generate(f"{name_scope}/{type(self).__name__}")
         self._hidden_size, self._attrs, self._activations, self._is_built = hidden_size, attrs, activations, False
 
-    def _pairs(self, width: int) -> list[Sequence[Tensor]]:
+    def _pairs(self, width: int) -> list[tuple[Tensor, Tensor]]:
         """The weight and bias of each product, for an input of `width`."""
         raise NotImplementedError
 
@@ -77,7 +77,7 @@ class Unit(nn.Layer):
         return not any(self._activations)
 
     def _swept(self, x: Tensor, lengths: Any, states: list[Tensor], reverse: bool) -> list[Tensor]:
-        """Over a time-major `x`: h at each step, h where it stands still after a sequence's end, and the last states."""
+        """Over a time-major `x`: h at each step, h that stands still after a sequence's end, and the last states."""
         over_time, last = Out([*x.shape[:2], self._hidden_size], x.dtype), Out([x.shape[1], self._hidden_size], x.dtype)
         args = x, lengths, states, self._pairs(x.shape[-1]), self._cell, reverse
         return list(declared(_recurrent, args, over_time, over_time, *[last] * len(states)))
@@ -93,7 +93,7 @@ class BasicLSTMUnit(Unit):
         super().__init__(name_scope, hidden_size, (param_attr, bias_attr), (gate_activation, activation), dtype)
         self._cell, self._forget_bias = Lstm("icfo", forget_bias=forget_bias), forget_bias
 
-    def _pairs(self, width: int) -> list[Sequence[Tensor]]:
+    def _pairs(self, width: int) -> list[tuple[Tensor, Tensor]]:
         if not self._is_built:
             self._weight, self._bias, self._is_built = self._made(width, 4, False), self._made(width, 4, True), True
         return [(self._weight, self._bias)]
@@ -117,7 +117,7 @@ class BasicGRUUnit(Unit):
     ) -> None:  # fmt: skip
         super().__init__(name_scope, hidden_size, (param_attr, bias_attr), (gate_activation, activation), dtype)
 
-    def _pairs(self, width: int) -> list[Sequence[Tensor]]:
+    def _pairs(self, width: int) -> list[tuple[Tensor, Tensor]]:
         if not self._is_built:
             self._gate_weight, self._candidate_weight, self._gate_bias, self._candidate_bias = (
                 self._made(width, gates, is_bias, suffix)
