@@ -13,8 +13,9 @@ from proa._core.primitives.movement import reshaped
 from proa._core.tensor import Tensor, spec_of, wrap
 from proa._ir.errors import ShapeError
 from proa.optimizer._rules import averaged_step
+from proa.vision.ops._multiclass import multiclass_nms3
 
-__all__ = ["asgd_", "argsort"]
+__all__ = ["asgd_", "argsort", "multiclass_nms3"]
 
 
 @composite_many

@@ -80,10 +80,8 @@ __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 
 
 def __getattr__(name: str) -> _Any:
-    if name in _SUBPACKAGES or name == "_C_ops":
+    if name in _SUBPACKAGES or name in ("_C_ops", "_legacy_C_ops", "common_ops_import", "pir", "sparse"):
         return _importlib.import_module(f"proa.{name}")
-    if name == "_legacy_C_ops":
-        return _importlib.import_module("proa._C_ops")
     if name == "__version__":  # that of the release which proa follows, once it stands in for Paddle
         if _sys.modules.get("paddle") is _sys.modules[__name__]:
             return _importlib.import_module("proa.version").full_version

@@ -109,3 +109,9 @@ def test_every_listed_name_resolves_and_is_documented():
         for name in module.__all__:
             member = getattr(module, name)
             assert not callable(member) or member.__doc__, name
+
+
+def test_a_running_total_of_losses_can_still_be_indexed():
+    total = proa.to_tensor(1.5).numpy()
+    total += proa.to_tensor(2.0).numpy()
+    assert total[0] == 3.5

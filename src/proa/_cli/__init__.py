@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     inspect = commands.add_parser("inspect", help="list a checkpoint's names, dtypes and shapes, and verify it")
     inspect.add_argument("source", metavar="FILE")
-    convert = commands.add_parser("convert", help="convert between .pdparams, .pdopt and .safetensors")
+    convert = commands.add_parser("convert", help="convert between .pdparams, .pdopt, .safetensors and .ckpt")
     convert.add_argument("source", metavar="IN")
     convert.add_argument("target", metavar="OUT", help="its suffix chooses the format")
     convert.add_argument("--key", help="convert only this entry of a nested file, such as model or state/ema")

@@ -40,7 +40,7 @@ class _Single(np.ndarray):
         return np.asarray(self)[() if type(index) is int and index in (0, -1) and not self.ndim else index]
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
+        return self if array is self else np.asarray(array)[()]  # `total += loss.numpy()` stays indexable
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return np.asarray(self).__reduce_ex__(protocol)

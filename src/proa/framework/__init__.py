@@ -32,4 +32,6 @@ __all__ = [
     "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "IPUPlace", "XPUPlace",
 ]  # fmt: skip
 
-_paths.provide(__name__, {"io framework": "proa.framework", "random": "proa.tensor._random", "dtype": "proa"})
+_paths.provide(
+    __name__, {"io framework": "proa.framework proa.base._internals", "random": "proa.tensor._random", "dtype": "proa"}
+)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import random
+
 import numpy as np
 
 from proa.tensor import seed as seed_core
@@ -12,7 +14,7 @@ _seed: int | None = None
 
 
 def set_seed(seed: int) -> None:
-    """Seed random ops, initializers and NumPy's global generator."""
+    """Seed random ops, initializers, and the global generators of NumPy and Python."""
     global _seed
     if not isinstance(seed, int | np.integer) or isinstance(seed, bool):
         raise TypeError(f"set_seed: seed must be an integer, got {seed!r}.")
@@ -20,6 +22,7 @@ def set_seed(seed: int) -> None:
         raise ValueError(f"set_seed: seed must not be negative, got {seed}.")
     _seed = int(seed)
     np.random.seed(_seed % 2**32)
+    random.seed(_seed)
     seed_core(_seed)
 
 
