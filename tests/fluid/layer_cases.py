@@ -132,6 +132,8 @@ yolo_box(c(1, 14, 3, 3), a([[90, 80]], "int32"), [10, 13, 90, 70], 2, 0.1, 32, F
 yolov3_loss(f(2, 14, 3, 3), abs(c(2, 2, 4)), i32(2, 2, 2), [10, 13, 30, 60, 70, 50], [1, 2], 2, 0.5, 32)
 roi_pool(f(2, 2, 6, 7), boxes(12, 1, 2), 2, 3, 0.5); roi_align(f(2, 2, 6, 7), boxes(12, 1, 2), 2, 3, 0.5)
 roi_align(f(2, 2, 6, 7), boxes(7, 2, 1), 2, 2, 1.0, 2); roi_align(c(2, 2, 6, 7), boxes(7, 3), rois_lod=a([0, 1, 3]))
+deformable_roi_pooling(c(2, 2, 6, 7), boxes(14, 1, 2), c(3, 2, 2, 3), False, 0.5, [1, 1], 2, 3, None, 2)
+deformable_roi_pooling(c(2, 2, 6, 7), boxes(16, 1, 2), c(3, 2, 1, 2), False, 0.5, [1, 1], 2, 2, [1, 2], 3, 0.5)
 psroi_pool(f(2, 8, 6, 7), boxes(12, 1, 2), 2, 0.5, 2, 2); prroi_pool(c(2, 2, 6, 7), boxes(12, 1, 2), 0.5, 2, 3)
 multiclass_nms(reshape(boxes(1, 16), [2, 8, 4]), c(2, 3, 8), 0.1, 5, 6); multiclass_nms(c(2, 3, 4), c(2, 2, 3), 2.0, 5, 6)
 multiclass_nms(reshape(boxes(9, 16), [2, 8, 4]), c(2, 3, 8), -1.0, -1, -1, 0.6, False, 0.8, -1)
@@ -248,9 +250,7 @@ def run(fluid, case):
         tensor.set(abs(value) if param.name == "batch_norm_0.w_2" else value, fluid.CPUPlace())
     fetched = executor.run(program, feeds, results, return_numpy=False)
     changed = [tensor for param, tensor in zip(params, stored) if param.stop_gradient]
-    return [summary(tensor, index < count) for index, tensor in enumerate(fetched + changed)], [
-        list(x.shape) for x in results
-    ]
+    return [summary(tensor, index < count) for index, tensor in enumerate(fetched + changed)]
 
 
 if __name__ == "__main__":
@@ -260,6 +260,6 @@ if __name__ == "__main__":
     for case in CASES:
         programs = fluid.program_guard(fluid.Program(), fluid.Program())
         with programs, fluid.scope_guard(fluid.Scope()), fluid.unique_name.guard():
-            lines.append(json.dumps(run(fluid, case)[0]))
+            lines.append(json.dumps(run(fluid, case)))
     with open(os.path.splitext(__file__)[0] + ".json", "w") as file:
         file.write("[\n" + ",\n".join(lines) + "\n]\n")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import support
 from fluid.layer_cases import CASES, run
+from fluid.test_foundation import _reference, started  # noqa: F401
 
 import proa
 from proa import static
@@ -18,25 +18,13 @@ from proa.vision import ops
 RECORDED = json.loads(Path(__file__).with_name("layer_cases.json").read_text())
 
 
-@pytest.fixture(autouse=True)
-def _reference():
-    with support.backend("reference"):
-        yield
-
-
-def started():
-    executor = fluid.Executor(fluid.CPUPlace())
-    executor.run(fluid.default_startup_program())
-    return executor
-
-
 def stored(name):
     return np.array(fluid.global_scope().find_var(name).get_tensor())
 
 
 @pytest.mark.parametrize(("case", "expected"), list(zip(CASES, RECORDED, strict=True)), ids=[c[:40] for c in CASES])
 def test_equals_paddle_1_8(case, expected):
-    for (form, *sums), (expected_form, size, projection) in zip(run(fluid, case)[0], expected, strict=True):
+    for (form, *sums), (expected_form, size, projection) in zip(run(fluid, case), expected, strict=True):
         assert form == expected_form
         np.testing.assert_allclose(sums, [size, projection], rtol=0, atol=2e-5 * size + 1e-5)
 
@@ -193,15 +181,24 @@ def test_gradients_that_1_8_gets_wrong():
     functions = [
         lambda x: layers.group_norm(x, 2), lambda x: layers.shuffle_channel(x, 2), lambda x: layers.soft_relu(x, 0.5),
         lambda x: layers.softmax_with_cross_entropy(x, **ignored | {"label": proa.to_tensor(ignored["label"])}),
-        lambda x: layers.prroi_pool(x[:1], x[1, :4, 0, 0].reshape([1, 4]) * 0.3 + proa.to_tensor([0.0, 0, 1, 1], "float64")),
+        lambda x: layers.prroi_pool(x[:1], x[1:, :4, 0, 0] * 0.3 + proa.to_tensor(np.array([0.0, 0, 1, 1]))),
+        lambda x: layers.deformable_roi_pooling(x.reshape([1, 1, 4, 6]), box, x[:1, :2], pooled_width=2),
     ]  # fmt: skip
     step = np.random.RandomState(1).uniform(-1e-6, 1e-6, x.shape)
     with fluid.dygraph.guard():
+        box = proa.to_tensor(np.array([[1.0, 1, 4, 2]]))
         for function in functions:
             inputs = [proa.to_tensor(each, stop_gradient=False) for each in (x, x + step, x - step)]
             losses = [proa.cumsum(function(each).flatten()).sin().sum() for each in inputs]
             losses[0].backward()
             assert (inputs[0].gradient() * step).sum() == pytest.approx((losses[1] - losses[2]).item() / 2, rel=1e-5)
+
+
+def test_position_sensitive_bins_have_channels_of_their_own():
+    with fluid.dygraph.guard():
+        x, box = proa.arange(8.0).reshape([1, 8, 1, 1]).tile([1, 1, 5, 5]), proa.to_tensor([[1.0, 1, 3, 3]])
+        pooled = layers.deformable_roi_pooling(x, box, None, True, 1.0, [2, 2], 2, 2, position_sensitive=True)
+        assert pooled.numpy().ravel().tolist() == list(range(8))
 
 
 def test_profiler_writes_a_trace(tmp_path):
