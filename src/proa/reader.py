@@ -114,3 +114,4 @@ def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_
 
 
 _paths.provide(__name__, {"decorator": __name__})
+__path__: list[str] = []  # so that it can be imported

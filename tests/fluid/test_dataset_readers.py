@@ -138,3 +138,15 @@ def test_wmt14(home):
 def test_wmt16(home):
     write(home / "wmt16/wmt16.tar.gz", tar({"wmt16/train": b"a b b\tx y\n", "wmt16/val": b"a b\ty\n"}))
     assert list(dataset.wmt16.validation(5, 4, "de")()) == [([0, 4, 1], [0, 2, 3], [2, 3, 1])]
+
+
+def test_flowers(home):
+    savemat, picture = pytest.importorskip("scipy.io").savemat, io.BytesIO()
+    pytest.importorskip("PIL.Image").new("RGB", (6, 4), (200, 100, 0)).save(picture, "PNG")
+    write(home / "flowers/102flowers.tgz", tar({"jpg/image_00002.jpg": picture.getvalue()}))
+    savemat(home / "flowers/imagelabels.mat", {"labels": [[5, 9]]})
+    savemat(home / "flowers/setid.mat", {"tstid": [[2]], "trnid": [[2]]})
+    for reader in (dataset.flowers.train(), dataset.flowers.test(use_xmap=False)):
+        ((image, label),) = reader()
+        assert label == 8
+        np.testing.assert_allclose(image, np.repeat([-103.94, -16.78, 76.32], 224 * 224), rtol=1e-5)
