@@ -106,6 +106,18 @@ def test_subclasses_find_the_operators_that_the_originals_cells_hold(cell, input
     np.testing.assert_allclose(result.asnumpy(), copy.deepcopy(cell)(*inputs).asnumpy(), atol=1e-6)
 
 
+@pytest.mark.parametrize("container", [nn.CellList, nn.SequentialCell])
+@pytest.mark.parametrize(
+    ("at_first", "prefixes"), [(0, "0.0 0.1.0 0.2.0"), (1, "a.0.0 a.0.1.0 a.0.2.0"), (2, "a.0.0 a.1.0 a.2.0")]
+)
+def test_appended_cells_get_the_odd_names_that_published_checkpoints_hold(container, at_first, prefixes):
+    net, blocks = nn.Cell(), [nn.SequentialCell(nn.Dense(1, 1, has_bias=False)) for _ in range(3)]
+    net.a = container(blocks[:at_first])
+    for block in blocks[at_first:]:
+        net.a.append(block)
+    assert list(net.parameters_dict()) == [f"{prefix}.weight" for prefix in prefixes.split()]
+
+
 def test_the_layers_of_an_encoder_start_apart():
     first, second = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 6), 2).layers
     assert (first.dense1.weight.asnumpy() != second.dense1.weight.asnumpy()).all()

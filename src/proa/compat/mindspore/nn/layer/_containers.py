@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -29,6 +30,21 @@ class _Container(Cell):
 
 
 class _Sequence(_Container):
+    def _guessed_prefix(self) -> str:
+        """The prefix that the original gives to a cell added later. It may be odd, but checkpoints hold those names.
+
+        It ends at the first place where the names of two children both show their keys, or else at the last place
+        where the first child's does.
+        """
+        firsts = ((key, next(cell.get_parameters(), None)) for key, cell in self._cells.items())
+        named = list(itertools.islice(((key, each.name.split(".")) for key, each in firsts if each is not None), 2))
+        if not named:
+            return ""
+        (key, parts), *second = named
+        places = [at for at, part in enumerate(parts) if part == key]
+        shared = [at for at in places for other, words in second if words[at : at + 1] == [other]]
+        return "".join(f"{part}." for part in parts[: (shared or places[-1:] or [0])[0]])
+
     def __bool__(self) -> bool:
         return bool(self._cells)
 
@@ -43,7 +59,7 @@ class _Sequence(_Container):
         return part
 
     def __setitem__(self, index: int, cell: Cell) -> None:
-        self._put(list(self._cells)[index], cell, self._prefix())
+        self._put(list(self._cells)[index], cell, self._guessed_prefix())
 
     def _renumber(self, cells: list[Cell]) -> None:
         prefix = self._prefix()
@@ -66,7 +82,7 @@ class _Sequence(_Container):
 
     def extend(self, cells: Iterable[Cell]) -> Self:
         """Add `cells` at the end."""
-        prefix = self._prefix()
+        prefix = self._guessed_prefix()
         for cell in list(cells):
             number = len(self)
             while str(number) in self._cells:
