@@ -18,7 +18,7 @@ scatter(c(4, 2), a([3, 0]), f(2, 2)); scatter(c(4, 2), a([1, 0, 1]), f(3, 2), ov
 scatter_nd_add(f(3, 4), i(3, 5, 1), f(5, 4)); scatter_nd(i(3, 5, 2), f(5), [3, 3]); index_select(f(3, 4), i(4, 5), 1)
 index_sample(f(3, 4), i(4, 3, 2)); multiplex([f(4, 2), f(4, 2), f(4, 2)], i32(3, 4, 1)); where(c(3, 4) > 0)
 nonzero(c(3, 4) > 0, True); argsort(c(3, 4)); argsort(c(3, 4, 2), 1, True); unique(i(4, 9))
-unique_with_counts(i(4, 9), "int64"); shard_index(i(20, 6, 1), 20, 3, 1)
+unique_with_counts(i(4, 9), "int64"); shard_index(i(20, 6, 1), 20, 3, 1); gather_tree(i(9, 4, 2, 3), i(3, 4, 2, 3))
 pad(f(2, 3), [0, 1, 2, 3], 0.5); pad(f(2, 3, 2, 2), [0, 0, 1, 0, 0, 2, 1, 1]); pad(lod(f(5, 2), 2, 3), [0, 0, 1, 0])
 pad2d(f(2, 2, 4, 5), [0, 1, 2, 3], pad_value=2.0); pad2d(f(2, 2, 4, 5), [1, 2, 3, 0], "reflect")
 pad2d(f(2, 4, 5, 2), [1, 2, 3, 0], "edge", data_format="NHWC"); pad_constant_like(c(3, 4), f(2, 2), 1.5)

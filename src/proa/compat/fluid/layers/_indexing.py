@@ -23,7 +23,7 @@ from proa.static._ragged import like
 
 __all__ = [
     "one_hot", "gather_nd", "scatter", "scatter_nd_add", "scatter_nd", "index_select", "index_sample", "multiplex",
-    "where", "nonzero", "argsort", "unique", "unique_with_counts", "shard_index",
+    "where", "nonzero", "argsort", "unique", "unique_with_counts", "shard_index", "gather_tree",
 ]  # fmt: skip
 
 
@@ -137,6 +137,12 @@ def unique_with_counts(x: Tensor, dtype: Any = "int32") -> tuple[Tensor, ...]:
 def unique(x: Tensor, dtype: Any = "int32") -> tuple[Tensor, Tensor]:
     """`unique_with_counts` without the counts."""
     return unique_with_counts(x, dtype)[:2]
+
+
+@op
+def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
+    """Whole sequences from the `ids` [steps, batch, beams] of a beam search, traced back through `parents`."""
+    return functional.gather_tree(ids, parents)
 
 
 @op(rows=1)
