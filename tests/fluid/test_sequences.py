@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import support
 from fluid.foundation_cases import numbers
-from fluid.sequence_cases import CASES, Inputs, dynamic_rnn
+from fluid.sequence_cases import CASES, TRAINED, Inputs, dynamic_rnn
 
 import proa
 from proa._core.trie import trie
@@ -144,3 +144,13 @@ def test_cells_in_dygraph_loop_as_they_sweep(kind):
         results = [layers.utils.flatten(layers.rnn(cell, x, None, lengths, is_reverse=True)) for cell in (plain, own)]
         for swept, looped in zip(*results, strict=True):
             support.assert_close(swept.numpy(), looped.numpy(), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["conv", "lstm_activations", "lstmp", "gru_reverse", "basic_lstm", "crf", "pad"])
+def test_saved_for_inference(name, tmp_path):
+    inputs = Inputs(fluid)
+    results, executor = layers.utils.flatten(TRAINED[name](layers, inputs)), started()
+    fluid.io.save_inference_model(str(tmp_path), list(inputs.feed), results, executor)
+    program, _, fetches = fluid.io.load_inference_model(str(tmp_path), executor)
+    for got, wanted in zip(executor.run(program, inputs.feed, fetches), executor.run(None, inputs.feed, results)):
+        np.testing.assert_array_equal(got, wanted)

@@ -109,7 +109,7 @@ class Update:
 
     def __call__(self, params: list[Tensor], grads: list[Tensor], *more: Any, rate: Tensor | None = None) -> None:
         if rate is not None:  # for an optimizer whose rate is a variable
-            self.twin._rate_tensor = rate
+            self.twin._rate_tensor = self.twin._rate_source = rate
         if not self.has_gradients:
             for param, grad in zip(params, grads):
                 param.grad = grad  # type: ignore[attr-defined]

@@ -34,7 +34,7 @@ class Lstm:
 
     order: str = "cifo"  # of the candidate and the input, forget and output gates
     gate: Activation = sigmoid
-    cell: Activation = tanh
+    memory: Activation = tanh  # of c
     candidate: Activation = tanh
     forget_bias: float = 0.0
     projection: Activation | None = None
@@ -49,7 +49,7 @@ class Lstm:
         for name, peephole in zip("if", peepholes):
             gates[name] = gates[name] + peephole * c
         c = _clipped(self.gate(gates["f"]) * c + self.gate(gates["i"]) * self.candidate(gates["c"]), self.cell_clip)
-        h = self.gate(gates["o"] + peepholes[2] * c if peepholes else gates["o"]) * self.cell(c)
+        h = self.gate(gates["o"] + peepholes[2] * c if peepholes else gates["o"]) * self.memory(c)
         return [h if self.projection is None else _clipped(self.projection(product(h)), self.projection_clip), c]
 
 
