@@ -130,8 +130,8 @@ def _constant_like(value: int) -> Function:
 
 
 TABLE: dict[str, Function] = {
-    **{name: ROWS[name] for name in "hstack vstack dstack column_stack hsplit vsplit dsplit moveaxis ravel".split()},
-    **{name: ROWS[name] for name in "fliplr flipud broadcast_to squeeze expand_dims argwhere rot90 rand randn".split()},
+    **{name: ROWS[name] for name in ["hstack", "vstack", "dstack", "column_stack", "hsplit", "vsplit", "dsplit", "moveaxis", "ravel"]},
+    **{name: ROWS[name] for name in ["fliplr", "flipud", "broadcast_to", "squeeze", "expand_dims", "argwhere", "rot90", "rand", "randn"]},
     "array asarray copy": array,
     "asfarray": lambda a, dtype=dtypes.float32: array(a, dtype),
     "arange": _arange,

@@ -42,15 +42,6 @@ def _from_operators(names: str, adapt: Function) -> dict[str, Function]:
     return {word.partition("=")[0]: adapt(ROWS[word.rpartition("=")[2]]) for word in names.split()}
 
 
-def _sum(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None) -> Core:
-    """The sum along `axis`, or of all. Truth values and narrow integers are summed in int32."""
-    x = array(a, dtype)
-    return array(
-        _methods._sum(x, axis, None, keepdims, initial),
-        x.dtype if x.dtype.is_float or x.dtype.itemsize > 4 or dtype else int,
-    )
-
-
 def _extreme(function: Function) -> Function:
     return lambda a, axis=None, keepdims=False, initial=None, where=True: function(
         array(a), axis, keepdims, initial=initial, where=where
@@ -81,7 +72,8 @@ TABLE: dict[str, Function] = {
     "multi_dot": lambda arrays: paddle.multi_dot(arrays),
     "cross": lambda a, b, axis=-1: paddle.cross(*paddle.broadcast_tensors([a, b]), axis),
     "trace": lambda a, offset=0, axis1=0, axis2=1, dtype=None: _result(paddle.trace(a, offset, axis1, axis2), dtype or a.dtype),
-    "sum": _sum,
+    "sum": lambda a, axis=None, dtype=None, keepdims=False, initial=None: _methods._sum(
+        array(a), axis, dtype, keepdims, initial),
     "mean": lambda a, axis=None, keepdims=False, dtype=None: _result(paddle.mean(floating(a), axis, keepdims), dtype),
     "average": _average,
     "std": ROWS["std"],

@@ -8,8 +8,27 @@ import typing as _typing
 from proa._paths import provide as _provide
 from proa.compat.mindspore._gradients import get_grad
 from proa.compat.mindspore.ops import (
-    _arrays, _composite, _creation, _detection, _images, _indexing, _linear, _losses, _math, _neural, _ordering,
-    _primitive, _python, _random, _recurrent, _reductions, _state, _table, _transforms, _updates, _windows,
+    _arrays,
+    _composite,
+    _creation,
+    _detection,
+    _images,
+    _indexing,
+    _linear,
+    _losses,
+    _math,
+    _neural,
+    _ordering,
+    _primitive,
+    _python,
+    _random,
+    _recurrent,
+    _reductions,
+    _state,
+    _table,
+    _transforms,
+    _updates,
+    _windows,
 )  # fmt: skip
 from proa.compat.mindspore.ops._composite import *
 from proa.compat.mindspore.ops._primitive import *

@@ -14,7 +14,7 @@ from proa._core.views import alias
 from proa._ir import dtypes
 from proa._ir.spec import Spec
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, core_dtype, mapped, shell
-from proa.compat.mindspore.ops._table import define
+from proa.compat.mindspore.ops._table import before, define
 from proa.tensor._arguments import ints
 
 
@@ -46,8 +46,13 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None)
 
 
 def _range(start: Any, end: Any, step: Any, maxlen: int = 1000000) -> Core:
-    """`arange`, in the dtype of `start` if that is a tensor."""
-    return arange(start, end, step, dtype=start.dtype if isinstance(start, Core) else None)
+    """`arange`, in the dtype of `start` if that is a tensor of floats, or before 2.3 any tensor."""
+    return arange(
+        start,
+        end,
+        step,
+        dtype=start.dtype if isinstance(start, Core) and (start.dtype.is_float or before(2, 3)) else None,
+    )
 
 
 def _linspace(start: Any, end: Any, steps: Any) -> Core:

@@ -37,7 +37,12 @@ def _taps(size: int, outputs: int, scale: float | None, mode: str, align: str) -
     source = source.astype(float) - 0.5 * (align == "centres")
     source = source if mode == "bicubic" else np.clip(source, 0, size - 1)
     index = np.floor(source).astype(int) + (np.arange(-1, 3) if mode == "bicubic" else np.arange(2))
-    weight = _cubic(abs(source - index)) if mode == "bicubic" else 1 - abs(source - index)
+    weight = 1 - abs(source - index)
+    if mode == "bicubic":  # The original reads its kernel from a table, and about centres uses only pixels that exist.
+        weight = _cubic(abs(np.rint(source * 1024) / 1024 - index), -0.5 if align == "centres" else -0.75)
+        if align == "centres":
+            weight = np.where((index >= 0) & (index < size), weight, 0)
+            weight /= weight.sum(1, keepdims=True)
     return Taps(size, np.where(weight == 0, -1, np.clip(index, 0, size - 1)), weight)
 
 
@@ -155,6 +160,8 @@ define({
         input_x, size, "nearest", align_corners, half_pixel_centers),
     "ResizeNearestNeighborV2": lambda x, size, *, align_corners=False, half_pixel_centers=False: _resized(
         x, size, "nearest", align_corners, half_pixel_centers),
+    "ResizeBicubic": lambda images, size, *, align_corners=False, half_pixel_centers=False: _resized(
+        images, size, "bicubic", align_corners, half_pixel_centers),
     "ResizeLinear1D": lambda x, size, *, coordinate_transformation_mode="align_corners": _old_interpolate(
         x, None, None, size, coordinate_transformation_mode),
     "UpsampleNearest3D": lambda x, output_size=None, scales=None: _interpolate(x, output_size, scales),

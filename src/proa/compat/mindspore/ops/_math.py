@@ -132,7 +132,7 @@ _UNARY = {
 }  # fmt: skip
 _OPERATORS = {
     "Add TensorAdd tensor_add": "add", "Sub tensor_sub": "sub", "Mul mul multiply tensor_mul": "mul",
-    "Div RealDiv true_divide tensor_div": "truediv", "Pow pow pows tensor_pow": "pow", "Equal equal eq": "eq",
+    "Div true_divide tensor_div": "truediv", "Pow pow pows tensor_pow": "pow", "Equal equal eq": "eq",
     "FloorDiv floor_divide floor_div floordiv tensor_floordiv": "floordiv", "NotEqual not_equal ne": "ne",
     "FloorMod floor_mod floormod remainder tensor_mod": "mod", "Less less lt tensor_lt": "lt",
     "LessEqual less_equal le tensor_le": "le", "Greater greater gt tensor_gt": "gt",
@@ -167,6 +167,7 @@ define({
     "add": _scaled(BINARY["add"]),
     "sub subtract": _scaled(BINARY["sub"]),
     "div divide": _div,
+    "RealDiv": _of_tensors(lambda x, y: x / y if x.dtype.is_float else _div(x, y, "trunc")),
     "LogicalAnd logical_and": _logical(paddle.logical_and),
     "LogicalOr logical_or": _logical(paddle.logical_or),
     "LogicalXor logical_xor": _logical(paddle.logical_xor),

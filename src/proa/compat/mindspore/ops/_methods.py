@@ -123,12 +123,6 @@ def _spread_method(function: Function) -> Function:
     return call
 
 
-def _arg_extreme(function: Function) -> Function:
-    return lambda x, axis=None, keepdims=False: function(
-        x, axis, keepdims and axis is not None, "int64" if _is_recent() else "int32"
-    )
-
-
 def _repeat(x: Core, *counts: Any, repeats: Any = None, axis: Any = ...) -> Core:
     """Each element repeated along `axis`, or in recent releases the whole tensor tiled by a count for each axis."""
     counts = counts if repeats is None else (repeats, *counts)
@@ -231,11 +225,11 @@ _TRANSLATED: dict[str, Function] = {
     "std": _spread_method(ROWS["std"]),
     "var": _spread_method(ROWS["var"]),
     "ptp": lambda x, axis=None, keepdims=False: _reductions.amax(x, axis, keepdims) - _reductions.amin(x, axis, keepdims),
-    "argmax": _arg_extreme(paddle.argmax),
-    "argmin": _arg_extreme(paddle.argmin),
+    "argmax": ROWS["argmax"],
+    "argmin": ROWS["argmin"],
     "argmax_with_value": lambda x, axis=0, keep_dims=False: ROWS["max"](x, axis, keep_dims),
     "argmin_with_value": lambda x, axis=0, keep_dims=False: ROWS["min"](x, axis, keep_dims),
-    "count_nonzero": lambda x, axis=None, keep_dims=False, dtype=None: typed(paddle.count_nonzero(x, axis, keep_dims), dtype),
+    "count_nonzero": lambda x, axis=None, keep_dims=False, dtype=dtypes.int32: ROWS["count_nonzero"](x, axis, keep_dims, dtype),
     "sort": _sort,
     "argsort": lambda x, axis=-1, descending=False, stable=False: _sort(x, axis, descending)[1],
     "searchsorted": lambda x, v, side="left", sorter=None: ROWS["searchsorted"](x, v, side=side, sorter=sorter),

@@ -81,10 +81,10 @@ def _layer_norm_operator(
     input_x: Core, gamma: Core, beta: Core, *, begin_norm_axis: int = 1, begin_params_axis: int = 1,
     epsilon: float = 1e-7,
 ) -> tuple[Core, ...]:  # fmt: skip
-    """The normalised input, its mean, and the inverse of its deviation, which before 2.3 is its variance."""
+    """The normalised input, its mean and its variance."""
     y = normalization.layer_norm(input_x, gamma, beta, options=(begin_norm_axis, begin_params_axis, epsilon))
     mean, variance = _moments(input_x.detach(), list(range(input_x.ndim))[begin_norm_axis:])
-    return y, mean, variance if before(2, 3) else paddle.rsqrt(variance + epsilon)
+    return y, mean, variance
 
 
 def _batch_norm_operator(

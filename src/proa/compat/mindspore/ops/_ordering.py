@@ -10,7 +10,7 @@ from proa._core.tensor import Tensor as Core
 from proa._ir import dtypes
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.ops._reductions import typed
-from proa.compat.mindspore.ops._table import define
+from proa.compat.mindspore.ops._table import before, define
 
 
 def _sort(input_x: Core, axis: int = -1, descending: bool = False) -> tuple[Core, Core]:
@@ -84,7 +84,7 @@ def _list_diff(x: Core, y: Core, *, out_idx: Any = dtypes.int32) -> tuple[Core, 
 
 def _histc(input: Core, bins: int = 100, min: float = 0.0, max: float = 0.0) -> Core:
     """The counts in `bins` equal parts of a range, by default that of the data."""
-    return typed(paddle.histogram(input, bins, min, max), dtypes.int32)
+    return typed(paddle.histogram(input, bins, min, max), dtypes.int32 if before(2, 3) else input.dtype)
 
 
 define({

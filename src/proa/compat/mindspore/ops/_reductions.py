@@ -27,7 +27,7 @@ def typed(x: Core, dtype: Any) -> Core:
 def _keeping_type(function: Function) -> Function:
     def reduce(x: Core, axis: Any = (), keep_dims: bool = False) -> Core:
         result = function(x, axis=axis, keepdim=keep_dims)
-        return e.astype(result, x.dtype) if x.dtype.is_integer else result
+        return result if x.dtype.is_float else e.astype(result, x.dtype)
 
     return reduce
 
@@ -174,8 +174,8 @@ define({f"reduce_{name.lower()}": function for name, function in _REDUCTIONS.ite
 define({
     "sum": lambda input, dim=None, keepdim=False, *, dtype=None: paddle.sum(input, dim, dtype, keepdim),
     "mean": lambda x, axis=None, keep_dims=False, *, dtype=None: _REDUCTIONS["Mean"](typed(x, dtype), axis, keep_dims),
-    "prod": lambda input, axis=None, keep_dims=False, dtype=None: _REDUCTIONS["Prod"](typed(input, dtype), axis,
-                                                                                     keep_dims),
+    "prod": lambda input, axis=None, keep_dims=False, dtype=None: paddle.prod(
+        typed(input, dtype or (None if input.dtype.is_float or before(2, 3) else dtypes.int64)), axis, keep_dims),
     "all": _REDUCTIONS["All"],
     "any": _REDUCTIONS["Any"],
     "amax": amax,

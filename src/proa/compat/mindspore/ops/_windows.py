@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from proa._core.primitives import elementwise as e
@@ -127,6 +128,10 @@ def _means(x: Core, window: Any, counts_padding: bool, divisor: Any = 0, data_fo
     rank = len(window[0])
     if divisor:
         refuse("avg_pool with divisor_override", ceil_mode=(window[3], False))
+    elif counts_padding and not window[3]:  # The core counts only as much padding after as there is before.
+        divisor = math.prod(window[0])
+    elif counts_padding and isinstance(window[2], tuple) and len(window[2]) == 2 * rank:
+        refuse("avg_pool with uneven padding", ceil_mode=(window[2][::2] != window[2][1::2], False))
     options = {"exclusive": not (counts_padding or divisor), "divisor": divisor or None}
     return _avg_pool(x, rank=rank, window=window, data_format=data_format or _FORMATS[rank], **options)
 
