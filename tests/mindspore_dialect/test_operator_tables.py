@@ -50,7 +50,7 @@ CASES = {
         lambda x: ops.BoundingBoxDecode((25, 14), *STANDARDISED)(ANCHORS[:1], floats([0.1, 0.2, 0.1, 0.1])),
         floats([0.4323, 1.8753, 12.8677, 25])),
     "valid": (lambda x: ops.CheckValid()(BOXES, floats(10, 5, 2)), np.array([True, False])),
-    "suppression": (lambda x: ops.NMSWithMask(0.3)(np.c_[BOXES, floats(1, 2)])[2], np.array([True, False])),
+    "suppression": (lambda x: ops.NMSWithMask(0.2)(np.c_[BOXES, floats(1, 2)])[2], np.array([True, False])),
     "regions": (lambda x: ops.ROIAlign(1, 2, 0.5)(IMAGE, floats([0, 1, 1, 4, 5])), floats([[[8, 9]]])),
     "choice": (lambda x: ops.RandomChoiceWithMask(2)(K == 2)[0], ints([0, 1], [0, 0])),
     "swap": (lambda x: x.transpose(0, 2), X.swapaxes(0, 2)),

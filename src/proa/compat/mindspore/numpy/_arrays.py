@@ -129,9 +129,12 @@ def _constant_like(value: int) -> Function:
     return lambda a, dtype=None, shape=None: _full_like(a, value, dtype, shape)
 
 
+_SAME_AS_OPERATORS = """
+hstack vstack dstack column_stack hsplit vsplit dsplit moveaxis ravel fliplr flipud broadcast_to squeeze expand_dims
+argwhere rot90 rand randn
+"""
 TABLE: dict[str, Function] = {
-    **{name: ROWS[name] for name in ["hstack", "vstack", "dstack", "column_stack", "hsplit", "vsplit", "dsplit", "moveaxis", "ravel"]},
-    **{name: ROWS[name] for name in ["fliplr", "flipud", "broadcast_to", "squeeze", "expand_dims", "argwhere", "rot90", "rand", "randn"]},
+    **{name: ROWS[name] for name in _SAME_AS_OPERATORS.split()},
     "array asarray copy": array,
     "asfarray": lambda a, dtype=dtypes.float32: array(a, dtype),
     "arange": _arange,

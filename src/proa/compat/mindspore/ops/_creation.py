@@ -118,7 +118,8 @@ define({
     "OnesLike ones_like": lambda input, dtype=None: fill(dtype or input.dtype, input.shape, 1),
     "Eye": lambda n, m, t: paddle.eye(n, m, core_dtype(t)),
     "eye": lambda n, m=None, dtype=None: paddle.eye(n, m, core_dtype(dtype or _F32)),
-    "OneHot": lambda indices, depth, on_value, off_value, *, axis=-1: _one_hot(indices, depth, on_value, off_value, axis),
+    "OneHot": lambda indices, depth, on_value, off_value, *, axis=-1: _one_hot(
+        indices, depth, on_value, off_value, axis),
     "one_hot": _one_hot,
     "arange": arange,
     "range": _range,
@@ -155,7 +156,8 @@ define({
     "HammingWindow": lambda n, *, periodic=True, alpha=0.54, beta=0.46, dtype=_F32: _hamming(
         n, periodic, alpha, beta, dtype),
     "Identity deepcopy": lambda x: alias(x),
-    "ScalarToTensor scalar_to_tensor ScalarToArray scalar_to_array": lambda input_x, dtype=_F32: as_core(input_x, dtype),
+    "ScalarToTensor scalar_to_tensor ScalarToArray scalar_to_array": lambda input_x, dtype=_F32: as_core(
+        input_x, dtype),
     "TupleToArray tuple_to_array": lambda input_x: as_core(input_x, _I32 if type(input_x[0]) is int else None),
     "TensorShape DynamicShape dyn_shape": lambda input_x: as_core(input_x.shape, dtypes.int64),
 })  # fmt: skip

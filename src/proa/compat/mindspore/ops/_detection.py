@@ -142,7 +142,8 @@ def _crop_and_resize(
     first = checked("crop_and_resize: image", box_indices, count)[:, None, None] * height
     pixels = reshaped(e.astype(image, dtypes.float32), [count * height * width, channels])
     y = paddle.add_n([
-        take(pixels, (first + row[:, :, None]) * width + column[:, None], axis=0) * (a[:, :, None] * b[:, None])[..., None]
+        take(pixels, (first + row[:, :, None]) * width + column[:, None], axis=0)
+        * (a[:, :, None] * b[:, None])[..., None]
         for row, a in down for column, b in across
     ])  # fmt: skip
     return paddle.where((is_row[:, :, None] & is_column[:, None])[..., None], y, as_core(extrapolation_value, y.dtype))

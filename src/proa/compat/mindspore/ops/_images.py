@@ -173,7 +173,8 @@ define({
     "affine_grid": lambda theta, size, align_corners=False: functional.affine_grid(theta, size, align_corners),
     "AffineGrid": lambda theta, size, *, align_corners=False: functional.affine_grid(theta, size, align_corners),
     "pixel_shuffle": lambda input, upscale_factor: _on_last_axes(functional.pixel_shuffle)(input, upscale_factor),
-    "pixel_unshuffle": lambda input, downscale_factor: _on_last_axes(functional.pixel_unshuffle)(input, downscale_factor),
+    "pixel_unshuffle": lambda input, downscale_factor: _on_last_axes(
+        functional.pixel_unshuffle)(input, downscale_factor),
     "channel_shuffle": _channel_shuffle,
     "ChannelShuffle": lambda x, *, group: _channel_shuffle(x, group),
     "RGBToHSV": _to_hsv,

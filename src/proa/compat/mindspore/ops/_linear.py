@@ -155,11 +155,12 @@ define({
     "addmv": lambda input, mat, vec, *, beta=1, alpha=1: _added(input, _matmul(mat, vec), beta, alpha),
     "addr": lambda x, vec1, vec2, beta=1, alpha=1: _added(x, paddle.outer(vec1, vec2), beta, alpha),
     "baddbmm": lambda input, batch1, batch2, beta=1, alpha=1: _added(input, _matmul(batch1, batch2), beta, alpha),
-    "addbmm": lambda input, batch1, batch2, *, beta=1, alpha=1: _added(input, _matmul(batch1, batch2).sum(0), beta, alpha),
+    "addbmm": lambda input, batch1, batch2, *, beta=1, alpha=1: _added(
+        input, _matmul(batch1, batch2).sum(0), beta, alpha),
     "adjoint": lambda x: _adjoint(x),
     "ConjugateTranspose": lambda x, perm: paddle.conj(paddle.transpose(x, perm)),
     "Trace trace": lambda input: e.astype(paddle.trace(input), input.dtype),
-    "vander": lambda x, N=None: paddle.vander(x, N, True),
+    "vander": lambda x, N=None: paddle.vander(x, N),
     "cov": _cov,
     "MatrixBandPart matrix_band_part": _band_part,
     "MatrixInverse": lambda x, *, adjoint=False: linalg.inv(_adjoint(x, adjoint)),
@@ -195,7 +196,8 @@ define({
     "Lstsq": lambda x, a: linalg.lstsq(x, a)[0],
     "lstsq": lambda input, A: linalg.lstsq(input, A)[0],
     "LuSolve lu_solve": lambda b, LU_data, LU_pivots: linalg.lu_solve(b, LU_data, LU_pivots),
-    "LuUnpack": lambda LU_data, LU_pivots, *, unpack_data=True, unpack_pivots=True: linalg.lu_unpack(LU_data, LU_pivots),
+    "LuUnpack": lambda LU_data, LU_pivots, *, unpack_data=True, unpack_pivots=True: linalg.lu_unpack(
+        LU_data, LU_pivots),
     "lu_unpack": lambda LU_data, LU_pivots, unpack_data=True, unpack_pivots=True: linalg.lu_unpack(
         LU_data, LU_pivots, unpack_data, unpack_pivots),
     "fftshift": lambda input, dim=None: fft.fftshift(input, dim),

@@ -187,7 +187,8 @@ define({
     "SigmoidCrossEntropyWithLogits": lambda logits, label: _binary_logits(logits, label.detach(), reduction="none"),
     "kl_div": _kl_div,
     "KLDivLoss": lambda logits, labels, *, reduction="mean": _kl_div(logits, labels, reduction),
-    "SoftMarginLoss": lambda logits, labels, *, reduction="mean": functional.soft_margin_loss(logits, labels, reduction),
+    "SoftMarginLoss": lambda logits, labels, *, reduction="mean": functional.soft_margin_loss(
+        logits, labels, reduction),
     "soft_margin_loss": lambda input, target, reduction="mean": functional.soft_margin_loss(input, target, reduction),
     "multi_margin_loss": _multi_margin,
     "MultiMarginLoss": lambda inputs, target, weight=None, *, p=1, margin=1.0, reduction="mean": _multi_margin(

@@ -11,7 +11,7 @@ from proa._core.tensor import wrap
 from proa._core.views import alias
 from proa._ir import dtypes
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, attach, core_dtype, shell
-from proa.compat.mindspore.ops import _arrays, _indexing, _reductions
+from proa.compat.mindspore.ops import _arrays, _indexing
 from proa.compat.mindspore.ops._creation import fill
 from proa.compat.mindspore.ops._reductions import typed
 from proa.compat.mindspore.ops._table import DEFINED, ROWS, before, operator_function
@@ -26,15 +26,15 @@ expand_as expand_dims expm1 fills flip fliplr flipud float_power floor floor_div
 gather_elements gather_nd gcd ge ger greater greater_equal gt hardshrink heaviside histc hsplit hypot i0 igamma igammac
 imag index_fill index_select inner inplace_update inv inverse invert is_complex is_floating_point isclose isfinite isinf
 isnan isneginf isposinf isreal lcm ldexp le lerp less less_equal lgamma log log10 log1p log2 log_matrix_determinant
-logaddexp logaddexp2 logcumsumexp logdet logical_and logical_not logical_or logical_xor logit logsumexp lstsq lt lu_solve
-masked_fill masked_scatter masked_select matmul matrix_determinant matrix_power maximum mean median minimum mm moveaxis
-movedim msort mul multinomial multiply mvlgamma nan_to_num nanmean nanmedian nanquantile nansum narrow ne neg negative
-nextafter nonzero norm not_equal numel orgqr ormqr outer positive pow prod quantile rad2deg random_categorical ravel real
-reciprocal remainder renorm repeat_interleave reshape_as reverse reverse_sequence roll rot90 round rsqrt scatter
-select_scatter sgn sigmoid sign signbit sin sinc sinh slice_scatter slogdet soft_shrink softmax split sqrt square squeeze
-sub subtract svd swapaxes swapdims t tan tanh tensor_split top_k topk tril triu true_divide trunc unbind unfold
-unique_consecutive unique_with_pad unsorted_segment_max unsorted_segment_min unsorted_segment_prod unsqueeze view_as
-vsplit xdivy xlogy
+logaddexp logaddexp2 logcumsumexp logdet logical_and logical_not logical_or logical_xor logit logsumexp lstsq lt
+lu_solve masked_fill masked_scatter masked_select matmul matrix_determinant matrix_power maximum mean median minimum mm
+moveaxis movedim msort mul multinomial multiply mvlgamma nan_to_num nanmean nanmedian nanquantile nansum narrow ne neg
+negative nextafter nonzero norm not_equal numel orgqr ormqr outer positive pow prod quantile rad2deg random_categorical
+ravel real reciprocal remainder renorm repeat_interleave reshape_as reverse reverse_sequence roll rot90 round rsqrt
+scatter select_scatter sgn sigmoid sign signbit sin sinc sinh slice_scatter slogdet soft_shrink softmax split sqrt
+square squeeze sub subtract svd swapaxes swapdims t tan tanh tensor_split top_k topk tril triu true_divide trunc unbind
+unfold unique_consecutive unique_with_pad unsorted_segment_max unsorted_segment_min unsorted_segment_prod unsqueeze
+view_as vsplit xdivy xlogy
 """
 _IN_PLACE = """
 add addmm clamp div erfinv exp floor floor_divide index_add index_fill index_put log masked_fill masked_scatter mul
@@ -115,7 +115,7 @@ def _spread_method(function: Function) -> Function:
         x: Core, axis: Any = None, ddof: Any = None, keepdims: Any = None, *, dim: Any = ..., correction: Any = None,
         keepdim: Any = None,
     ) -> Core:  # fmt: skip
-        """With `axis` the divisor is the count less `ddof`, 0 by default; with `dim` less `correction`, 1 by default."""
+        """The divisor is the count less `ddof`, 0 by default, or with `dim` less `correction`, 1 by default."""
         is_new = dim is not ... or keepdim is not None
         lost = next(each for each in (ddof, correction, int(is_new)) if each is not None)
         return function(x, axis if dim is ... else dim, lost, bool(keepdims or keepdim))
@@ -224,12 +224,13 @@ _TRANSLATED: dict[str, Function] = {
     "sum_to_size": lambda x, *size: paddle.reduce_as(x, fill(x.dtype, _spread(size), 0)),
     "std": _spread_method(ROWS["std"]),
     "var": _spread_method(ROWS["var"]),
-    "ptp": lambda x, axis=None, keepdims=False: _reductions.amax(x, axis, keepdims) - _reductions.amin(x, axis, keepdims),
+    "ptp": lambda x, axis=None, keepdims=False: x.amax(axis, keepdims) - x.amin(axis, keepdims),
     "argmax": ROWS["argmax"],
     "argmin": ROWS["argmin"],
     "argmax_with_value": lambda x, axis=0, keep_dims=False: ROWS["max"](x, axis, keep_dims),
     "argmin_with_value": lambda x, axis=0, keep_dims=False: ROWS["min"](x, axis, keep_dims),
-    "count_nonzero": lambda x, axis=None, keep_dims=False, dtype=dtypes.int32: ROWS["count_nonzero"](x, axis, keep_dims, dtype),
+    "count_nonzero": lambda x, axis=None, keep_dims=False, dtype=dtypes.int32: ROWS["count_nonzero"](
+        x, axis, keep_dims, dtype),
     "sort": _sort,
     "argsort": lambda x, axis=-1, descending=False, stable=False: _sort(x, axis, descending)[1],
     "searchsorted": lambda x, v, side="left", sorter=None: ROWS["searchsorted"](x, v, side=side, sorter=sorter),
@@ -247,7 +248,8 @@ _TRANSLATED: dict[str, Function] = {
     "index_add": lambda x, dim, index, source, *, alpha=1: paddle.index_add(x, index, dim, source * alpha),
     "index_put": lambda x, indices, values, accumulate=False: paddle.index_put(x, indices, values, accumulate),
     "diagonal": lambda x, offset=0, axis1=0, axis2=1: paddle.diagonal(x, offset, axis1, axis2),
-    "trace": lambda x, offset=0, axis1=0, axis2=1, dtype=None: typed(paddle.trace(x, offset, axis1, axis2), dtype or x.dtype),
+    "trace": lambda x, offset=0, axis1=0, axis2=1, dtype=None: typed(
+        paddle.trace(x, offset, axis1, axis2), dtype or x.dtype),
     "fill": lambda x, value: fill(x.dtype, x.shape, value),
     "fill_diagonal": _indexing._fill_diagonal,
     "new_zeros new_empty": lambda x, size, dtype=None: fill(dtype or x.dtype, size, 0),

@@ -149,7 +149,8 @@ define({
     "standard_normal": lambda shape, seed=None: _randn(shape, seed=seed),
     "normal": lambda shape, mean, stddev, seed=None: _randn(_with(shape, mean, stddev), seed=seed) * stddev + mean,
     "TruncatedNormal": _truncated_normal,
-    "LogNormalReverse": lambda input, *, mean=1.0, std=2.0: paddle.exp(_randn(input.shape, dtype=input.dtype) * std + mean),
+    "LogNormalReverse": lambda input, *, mean=1.0, std=2.0: paddle.exp(
+        _randn(input.shape, dtype=input.dtype) * std + mean),
     "Cauchy": lambda *, size, median=0.0, sigma=1.0: median + sigma * paddle.tan(math.pi * (_rand(size) - 0.5)),
     "StandardLaplace": lambda shape, *, seed=0, seed2=0: _laplace(shape, seed),
     "standard_laplace": _laplace,
@@ -166,7 +167,8 @@ define({
     "Multinomial": lambda x, num_samples, *, seed=0, seed2=0, dtype=_I32: e.astype(
         _multinomial(x, num_samples, True, seed), dtype),
     "multinomial": _multinomial,
-    "RandomCategorical": lambda logits, num_sample, seed=0, *, dtype=_I64: _categorical(logits, num_sample, seed, dtype),
+    "RandomCategorical": lambda logits, num_sample, seed=0, *, dtype=_I64: _categorical(
+        logits, num_sample, seed, dtype),
     "random_categorical": _categorical,
     "RandomShuffle": lambda x, *, seed=0, seed2=0: _shuffle(x, seed),
     "shuffle": _shuffle,

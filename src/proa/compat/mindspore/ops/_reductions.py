@@ -189,9 +189,11 @@ define({
     "Argmin": lambda x, *, axis=-1, output_type=dtypes.int32: typed(paddle.argmin(x, axis), output_type),
     "argmax": lambda input, dim=None, keepdim=False: paddle.argmax(input, dim, keepdim and dim is not None,
                                                                   "int32" if before(2, 1) else "int64"),
-    "argmin": lambda input, axis=None, keepdims=False: paddle.argmin(input, axis, keepdims and axis is not None, "int32"),
+    "argmin": lambda input, axis=None, keepdims=False: paddle.argmin(
+        input, axis, keepdims and axis is not None, "int32"),
     "nansum": lambda input, axis=None, keepdims=False, *, dtype=None: paddle.nansum(input, axis, dtype, keepdims),
-    "nanmean": lambda input, axis=None, keepdims=False, *, dtype=None: typed(paddle.nanmean(input, axis, keepdims), dtype),
+    "nanmean": lambda input, axis=None, keepdims=False, *, dtype=None: typed(
+        paddle.nanmean(input, axis, keepdims), dtype),
     "logsumexp": lambda input, dim, keepdim=False: paddle.logsumexp(input, dim, keepdim),
     "count_nonzero": lambda x, axis=(), keep_dims=False, dtype=dtypes.int32: typed(
         paddle.count_nonzero(x, axis, keep_dims), dtype),

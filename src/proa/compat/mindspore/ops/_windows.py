@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from proa._core.primitives import elementwise as e
@@ -128,10 +127,10 @@ def _means(x: Core, window: Any, counts_padding: bool, divisor: Any = 0, data_fo
     rank = len(window[0])
     if divisor:
         refuse("avg_pool with divisor_override", ceil_mode=(window[3], False))
-    elif counts_padding and not window[3]:  # The core counts only as much padding after as there is before.
-        divisor = math.prod(window[0])
-    elif counts_padding and isinstance(window[2], tuple) and len(window[2]) == 2 * rank:
-        refuse("avg_pool with uneven padding", ceil_mode=(window[2][::2] != window[2][1::2], False))
+    if counts_padding or divisor:
+        widths = window_padding("avg_pool", window[2], tuple(x.shape[2:]), *window[:2], "NCHW")
+        if any(low != high for low, high in widths):  # The core counts only as much padding after as there is before.
+            x, window = padded(x, [(0, 0), (0, 0), *widths]), (*window[:2], 0, window[3])
     options = {"exclusive": not (counts_padding or divisor), "divisor": divisor or None}
     return _avg_pool(x, rank=rank, window=window, data_format=data_format or _FORMATS[rank], **options)
 
@@ -235,7 +234,8 @@ define({
     "AvgPool": lambda x, *, kernel_size=1, strides=1, pad_mode="valid", data_format="NCHW": _means(
         x, _window(2, kernel_size, strides, pad_mode, False, data_format), False, 0, data_format),
     "MaxPool3D": lambda x, *, kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=None,
-    data_format="NCDHW": _maxima(x, _window(3, kernel_size, strides, _named(pad_mode, pad_list), ceil_mode), data_format)[0],
+    data_format="NCDHW": _maxima(
+        x, _window(3, kernel_size, strides, _named(pad_mode, pad_list), ceil_mode), data_format)[0],
     "AvgPool3D": lambda x, *, kernel_size=1, strides=1, pad_mode="valid", pad=0, ceil_mode=False,
     count_include_pad=True, divisor_override=0, data_format="NCDHW": _means(
         x, _window(3, kernel_size, strides, _named(pad_mode, pad), ceil_mode), count_include_pad, divisor_override,
@@ -252,8 +252,8 @@ define({
     "lp_pool1d": _lp_pool(1),
     "lp_pool2d": _lp_pool(2),
     "unfold": _unfold,
-    "Im2Col": lambda x, *, ksizes, strides=1, dilations=1, pads=0: _unfold(x, ksizes, dilations, pads, strides).unflatten(
-        1, [x.shape[1], -1]),
+    "Im2Col": lambda x, *, ksizes, strides=1, dilations=1, pads=0: _unfold(
+        x, ksizes, dilations, pads, strides).unflatten(1, [x.shape[1], -1]),
     "fold": _fold,
     "col2im": lambda input_x, output_size, kernel_size, dilation, padding_value, stride: _fold(
         input_x, output_size, kernel_size, dilation, padding_value, stride),
