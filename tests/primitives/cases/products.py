@@ -44,6 +44,7 @@ CASES = [
     Case(matmul, "broadcast", [normal(2, 1, 3, 5), normal(3, 5, 4)], dtypes=WIDE_FLOATS),
     Case(matmul, "ordered", [normal(2, 3, 5), normal(2, 5, 4)], dtypes=WIDE_FLOATS, order=(2, 0, 1)),
     Case(matmul, "transposed", [normal(5, 3), normal(4, 5)], through=lambda x, y: matmul(swap_last(x), swap_last(y))),
+    Case(matmul, "many-columns", [normal(16, 3, 5), normal(16, 5, 1)], expect=np.matmul, order=(1, 0, 2)),
     Case(matmul, "no-depth", [normal(3, 0), normal(0, 4)], exact=True),
     Case(matmul, "no-rows", [normal(0, 3), normal(3, 4)], exact=True),
     Case(matmul, "not-finite", [values([[np.inf, 1], [np.nan, 1], [1, 2]]), values([[0, 1, -1]] * 2)], derivatives=0),

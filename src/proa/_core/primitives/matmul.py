@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from proa._core.checks import broadcast_shapes, check_same_dtype
 from proa._core.primitive import Primitive
-from proa._core.primitives.elementwise import astype, widened
+from proa._core.primitives.elementwise import astype, conform, widened
 from proa._core.primitives.movement import moveaxis, reshaped
+from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor, spec_of
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError, ShapeError
@@ -29,6 +31,11 @@ class Contraction(Primitive):
         return astype(self(widened(x), widened(y), **attrs), x.dtype)
 
 
+def _is_many_thin_products(x: Spec, y: Spec) -> bool:
+    """A result of one column would fill one lane of each tile. This decides the order of the sum."""
+    return y.shape[-1] == 1 and x.dtype.is_float and x.shape[:-2] == y.shape[:-2] and math.prod(x.shape[:-2]) >= 16
+
+
 class Matmul(Contraction):
     """[..., m, k] times [..., k, n], with the leading axes broadcast. `order` is the result's layout."""
 
@@ -42,6 +49,15 @@ class Matmul(Contraction):
             )
         batch = broadcast_shapes("matmul", x.shape[:-2], y.shape[:-2])
         return Spec((*batch, x.shape[-2], y.shape[-1]), x.dtype, order)
+
+    def expansion(self, op: Op) -> Graph | None:
+        return Primitive.expansion(self, op) if _is_many_thin_products(*op.inputs) else super().expansion(op)
+
+    def expand(self, x: Tensor, y: Tensor, **attrs: Any) -> Tensor:
+        if x.dtype.is_half:
+            return super().expand(x, y, **attrs)
+        result = sum_(x * swap_last(y), axes=(x.ndim - 1,))
+        return conform(result, self.infer(spec_of(x), spec_of(y), **attrs))
 
     def reference(self, x: np.ndarray, y: np.ndarray, *, order: Shape | None = None) -> np.ndarray:
         return x.astype(np.float64) @ y.astype(np.float64) if x.dtype.kind == "f" else x @ y
