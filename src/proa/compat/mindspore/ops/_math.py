@@ -110,7 +110,7 @@ def _isclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equ
 
 def _population_count(input_x: Core) -> Core:
     """The number of bits that are set."""
-    bits = [(input_x >> place) & 1 for place in range(8 * input_x.dtype.itemsize)]
+    bits = [paddle.bitwise_right_shift(*alike(input_x, place)) & 1 for place in range(8 * input_x.dtype.itemsize)]
     return e.astype(paddle.add_n(bits), dtypes.uint8)
 
 

@@ -84,6 +84,8 @@ def _sum(x: Core, axis: Any = None, dtype: Any = None, keepdims: bool = False, i
     """The sum along `axis`, or of all. A bool in second place is `keepdims`."""
     if isinstance(dtype, bool):
         dtype, keepdims = None, dtype
+    if dtype is None and before(2, 3) and not x.dtype.is_float and x.dtype is not dtypes.int64:
+        dtype = dtypes.int32
     total = paddle.sum(x, axis, dtype, keepdims)
     return total if initial is None else total + initial
 
@@ -150,7 +152,8 @@ def _scatter_add(x: Core, *args: Any, **kwargs: Any) -> Core:
     """`scatter_add(dim, index, src)` by elements, or `scatter_add(indices, updates)` by coordinates."""
     if len(args) + len(kwargs) == 2:
         return ROWS["tensor_scatter_add"](x, *args, **kwargs)
-    return (lambda dim, index, src: _indexing.scatter_elements(x, index, src, dim, "add"))(*args, **kwargs)
+    given = dict(zip(("dim", "index", "src"), args), **kwargs)
+    return _indexing.scatter_elements(x, given["index"], given["src"], given["dim"], "add")
 
 
 def _select(x: Core, condition: Any, y: Any) -> Core:

@@ -188,7 +188,7 @@ define({
     "Argmax": lambda x, *, axis=-1, output_type=dtypes.int32: typed(paddle.argmax(x, axis), output_type),
     "Argmin": lambda x, *, axis=-1, output_type=dtypes.int32: typed(paddle.argmin(x, axis), output_type),
     "argmax": lambda input, dim=None, keepdim=False: paddle.argmax(input, dim, keepdim and dim is not None,
-                                                                  "int32" if before(2, 1) else "int64"),
+                                                                  "int32" if before(2, 0) else "int64"),
     "argmin": lambda input, axis=None, keepdims=False: paddle.argmin(
         input, axis, keepdims and axis is not None, "int32"),
     "nansum": lambda input, axis=None, keepdims=False, *, dtype=None: paddle.nansum(input, axis, dtype, keepdims),

@@ -220,7 +220,9 @@ def _fold(
 ) -> Core:
     """The sum of columns, each laid on its window."""
     columns = input.flatten(1, 2) if input.ndim == 4 else input
-    return functional.fold(columns, *map(_pair, (output_size, kernel_size, stride, padding, dilation)))
+    return functional.fold(
+        columns, _pair(output_size), _pair(kernel_size), _pair(stride), _pair(padding), _pair(dilation)
+    )
 
 
 for _rank in _FORMATS:
