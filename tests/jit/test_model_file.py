@@ -110,9 +110,7 @@ def test_a_changed_graph_loads_or_raises_the_one_error(tmp_path):
     assert refused > 50
 
 
-@pytest.mark.parametrize(
-    ("name", "start"), [("net.pdmodel", b"\n\xd2\x05\x08\x00\x10"), ("net.json", b'{"base_code":{"magic":"pir",')]
-)
+@pytest.mark.parametrize(("name", "start"), [("net.json", b'{"base_code":{"magic":"pir",')])
 def test_a_graph_of_paddle_is_recognised(name, start, tmp_path):
     (tmp_path / name).write_bytes(start)
     for load in jit.load, lambda path: proa.static.load_inference_model(path, None):

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
+from proa._core.autograd import leaves
 from proa._core.tensor import Tensor, new_object
 from proa.device import _mode
 from proa.nn._layer import Layer
@@ -24,8 +25,12 @@ def eager(function: Callable[P, R]) -> Callable[P, R]:
     # With `eagerly()` itself as the decorator, errors would name a line of contextlib as the user's.
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        with _mode.eagerly():
-            return function(*args, **kwargs)
+        outer, leaves.overwrites = leaves.overwrites, False  # `Model` adds gradients up, in fluid's dygraph too.
+        try:
+            with _mode.eagerly():
+                return function(*args, **kwargs)
+        finally:
+            leaves.overwrites = outer
 
     return call
 

@@ -10,6 +10,7 @@ from typing import Any
 from proa import fft, linalg, metric, signal, tensor
 from proa._core.tensor import Tensor
 from proa.nn import functional
+from proa.static import _fluid
 from proa.static._mode import diversions
 
 _TENSOR = """
@@ -112,4 +113,11 @@ def _names() -> dict[Any, str]:
 
 def public_name(function: Any) -> str | None:
     """The name in `FUNCTIONS` of what a program recorded, if it has one."""
-    return _names().get(function)
+    return _names().get(function) or _names().get(getattr(function, "__wrapped__", None))  # as when it keeps a LoD
+
+
+def named(name: str) -> Callable[..., Any] | None:
+    """The function that a model file means by `name`, if it may call it."""
+    if name.startswith("fluid."):
+        return _fluid.borrowed("_stored_calls").named(name.removeprefix("fluid."))
+    return FUNCTIONS.get(name)

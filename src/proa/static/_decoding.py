@@ -19,7 +19,7 @@ from proa._ir import dtypes
 from proa.amp import auto_cast
 from proa.device._mode import in_dynamic_mode
 from proa.static import _layer_data
-from proa.static._calls import FUNCTIONS
+from proa.static._calls import named
 from proa.static._control import cond, while_loop
 from proa.static._encoding import CACHES
 from proa.static._layer_call import LayerCall, state_of
@@ -164,8 +164,8 @@ class Decoder:
         elif name in _CONTROL:
             first, second = call["blocks"]
             function, blocks = _CONTROL[name], [self.body(first, known), self.body(second, known)]
-        elif name in FUNCTIONS:
-            function = FUNCTIONS[name]
+        elif (found := named(name)) is not None:
+            function = found
         else:
             raise ValueError(f"it calls {name!r:.80}, which is not among the functions that this release allows")
         self._changed.update(self._reference(number, known).number for number in call.get("changes", []))

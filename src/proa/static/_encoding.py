@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,12 +13,13 @@ import numpy as np
 from proa._ir import dtypes
 from proa.device._places import CPUPlace
 from proa.nn import MultiHeadAttention
-from proa.static import _layer_data
+from proa.static import _fluid, _layer_data
 from proa.static._calls import public_name
 from proa.static._control import _branch, _loop
 from proa.static._layer_call import LayerCall
 from proa.static._program import Block, Operator, Program
 from proa.static._replay import _needed
+from proa.static._structured import Unset, become
 from proa.static._tree import leaves
 from proa.static._variable import Variable
 
@@ -68,14 +70,21 @@ class Encoder:
 
     def _block(self, arguments: Sequence[Variable], ops: Sequence[Operator], results: Any) -> dict[str, Any]:
         ids, calls = [self._new(variable) for variable in arguments], []
+        own = {variable._key for op in ops for variable in op.outputs}
         for op in ops:
+            if op.function is Unset:
+                continue
+            if op.function is become and op.args[0]._key in own:  # From here on the variable is another value.
+                copy = {"call": "fluid.assign", "args": [self._data(op.args[1])], "kwargs": {}}
+                calls.append(copy | {"results": [self._new(op.args[0])]})
+                continue
             inner = [self._inner(block) for block in op.blocks]
             try:
                 calls.append(self._call(op, inner))
             except NotImplementedError as error:
                 raise refusal(op, "a model file", error) from None
         made = [*arguments, *(variable for op in ops for variable in op.outputs)]
-        stops = [self._ids[variable._key] for variable in made if variable._is_stopped]
+        stops = [self._ids[variable._key] for variable in made if variable._is_stopped and variable._key in self._ids]
         return {"arguments": ids, "calls": calls, "results": self._data(results), "stop_gradient": stops}
 
     def _inner(self, block: Block) -> dict[str, Any]:
@@ -95,7 +104,7 @@ class Encoder:
         return self._stored_ids[key]
 
     def _call(self, op: Operator, blocks: list[dict[str, Any]]) -> dict[str, Any]:
-        args, call = op.args, dict[str, Any]()
+        args, kwargs, call = op.args, op.kwargs, dict[str, Any]()
         if op.function is _branch:
             args, call = args[:1], {"call": "static.nn.cond", "blocks": blocks}
         elif op.function is _loop:
@@ -104,11 +113,13 @@ class Encoder:
             args, call = args[1:], self._layer_call(op.function, args[0])
         elif name := public_name(op.function):
             call = {"call": name}
+        elif "proa.compat.fluid" in sys.modules and (form := _fluid.borrowed("_stored_calls").stored_form(op)):
+            call["call"], args, kwargs = form
         else:
             raise NotImplementedError(
                 "it runs Python that is not a public function of proa, and the file holds no code"
             )
-        call |= {"args": self._data(list(args)), "kwargs": {key: self._data(item) for key, item in op.kwargs.items()}}
+        call |= {"args": self._data(list(args)), "kwargs": {key: self._data(item) for key, item in kwargs.items()}}
         # A fed variable is an argument, whatever call would make it.
         call["results"] = [None if v is None or v._key in self._ids else self._new(v) for v in leaves(op.result)]
         if op.writes:

@@ -6,15 +6,16 @@ import contextlib
 import os
 import threading
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from proa._core.autocast import casting
 from proa._core.autograd.tape import grad_mode
+from proa._core.tensor import Tensor
 from proa._files import api
-from proa._files.errors import FormatError
+from proa._files.errors import FormatError, is_path
 from proa.device import _mode
 from proa.device._mode import eagerly, thread
 from proa.static import _model_file
@@ -89,9 +90,13 @@ def save(program: Program, model_path: Any, protocol: int = 4, **configs: Any) -
     """
     check_options("static.save", configs, ["pickle_protocol"])
     program, prefix = _program("static.save", program), _prefix("static.save", model_path)
-    protocol, following = configs.get("pickle_protocol", protocol), f"{prefix}.pdopt.next"
+    save_pair(prefix, program.state_dict("param"), program.state_dict("opt"), configs.get("pickle_protocol", protocol))
+
+
+def save_pair(prefix: str, weights: Mapping[str, Tensor], state: Mapping[str, Tensor], protocol: int = 4) -> None:
+    following = f"{prefix}.pdopt.next"
     with eagerly():
-        params, rest = ({k: t.numpy() for k, t in program.state_dict(mode).items()} for mode in ("param", "opt"))
+        params, rest = ({name: tensor.numpy() for name, tensor in part.items()} for part in (weights, state))
         with contextlib.suppress(FormatError, FileNotFoundError):
             if os.path.exists(following) and _waiting(prefix, _read(f"{prefix}.pdparams")):
                 os.replace(following, f"{prefix}.pdopt")
@@ -146,27 +151,42 @@ def save_inference_model(path_prefix: Any, feed_vars: Any, fetch_vars: Any, exec
     check_options(caller, kwargs, ["program", "clip_extra", "legacy_format"])
     prefix, feeds, fetches = _model_file.prefix_of(caller, path_prefix), listed(feed_vars), listed(fetch_vars)
     program = _program(caller, kwargs.get("program") or default_main_program())
+    _model_file.write(prefix, {"forward": modes_of(caller, program, feeds, fetches)})
+
+
+def modes_of(caller: str, program: Program, feeds: list[Any], fetches: list[Any]) -> _model_file.Modes:
+    """The part of `program` between `feeds` and `fetches`, for evaluation and as it is."""
     if not fetches or not all(isinstance(item, Variable) for item in feeds + fetches):
         raise ValueError(f"{caller}: feed_vars and fetch_vars must hold variables, got {feeds} and {fetches}.")
     if foreign := [variable.name for variable in feeds + fetches if variable not in program._variables]:
         raise ValueError(f"{caller}: {foreign} are not variables of the program. Pass the right one as program=.")
     evaluation = extracted(program.clone(for_test=True), feeds, fetches)
-    _model_file.write(prefix, {"forward": _model_file.Modes(evaluation, extracted(program, feeds, fetches))})
+    return _model_file.Modes(evaluation, extracted(program, feeds, fetches))
 
 
 def load_inference_model(path_prefix: Any, executor: Any, **kwargs: Any) -> list[Any]:
-    """[program, feed names, fetch variables] of what `save_inference_model` or `jit.save` wrote.
+    """[program, feed names, fetch variables] of a model that proa, or Paddle 1.x or 2.x, has saved.
 
     The program holds its own parameters, so it works in any scope and never overwrites those of another.
     """
-    check_options("load_inference_model", kwargs, [])
-    prefix = _model_file.prefix_of("load_inference_model", path_prefix)
-    stored, methods = _model_file.load(prefix)
+    check_options("load_inference_model", kwargs, ["model_filename", "params_filename"])
+    is_folder = is_path(path_prefix) and os.path.isdir(path_prefix)
+    prefix = _model_file.prefix_of("load_inference_model", os.path.normpath(path_prefix) if is_folder else path_prefix)
+    return program_of_model(prefix, _model_file.load(prefix, **kwargs))
+
+
+def program_of_model(
+    source: str, model: _model_file.Model, place: Callable[[_model_file.Stored], Tensor] = lambda entry: entry.tensor
+) -> list[Any]:
+    """[program, feed names, fetch variables], in which `place` says what stands for each stored tensor."""
+    (stored, methods), program = model, Program()
     if "forward" not in methods:
-        raise FormatError(f"Cannot load {prefix}{_model_file.SUFFIX}: it has only the methods {list(methods)}.")
-    program, method = Program(), methods["forward"]
+        raise FormatError(f"Cannot load {source}: it has only the methods {list(methods)}.")
+    method, inputs = methods["forward"], []
     with building(program):
-        inputs = [data(str(spec.name), spec.shape, spec.dtype) for spec in method.inputs]
-        values = {number: program._adopted(entry.tensor) for number, entry in stored.items()}
+        for spec, (lod_level, checks_shape) in zip(method.inputs, method.feeding):
+            inputs.append(data(str(spec.name), spec.shape, spec.dtype, lod_level))
+            inputs[-1]._checks_shape = checks_shape
+        values = {number: program._adopted(place(entry)) for number, entry in stored.items()}
         results = method.run(values, inputs, training=False)
     return [program, [variable.name for variable in inputs], leaves(results, Variable)]

@@ -5,23 +5,27 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from proa._core.primitives.elementwise import conform
 from proa._core.tensor import Tensor, new_object, read, spec_of
-from proa._files import safetensors
-from proa._files.errors import MAX_DEPTH, MAX_RANK, FormatError, MissingFileError, is_path
+from proa._files import arrays as file_arrays
+from proa._files import program_desc, safetensors, variables
+from proa._files.errors import MAX_DEPTH, MAX_RANK, FormatError, MissingFileError, is_path, name_of, reading
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError
 from proa._ir.spec import Spec
 from proa.device._mode import eagerly, in_dynamic_mode
 from proa.nn._parameter import ParamAttr, Parameter
+from proa.static import _fluid
 from proa.static._decoding import Body, Decoder, Values, expect
 from proa.static._encoding import Encoder, Function
+from proa.static._finding import SUFFIX, find
 from proa.static._input_spec import InputSpec
 
-SUFFIX = ".model.safetensors"
 VERSION = 1
 _GRAPH = "proa.graph"
 
@@ -44,6 +48,7 @@ class Method:
     eval: Body
     train: Body | str
     default_dtype: dtypes.DType
+    feeding: list[tuple[int, bool]]  # for each input of a program, its levels of LoD and whether its shape is checked
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Method:
         return self  # It never changes.
@@ -64,6 +69,10 @@ class Method:
             dtypes.set_default_float(outer)
 
 
+Model = tuple[dict[int, Stored], dict[str, Method]]  # new tensors by their numbers, and the methods
+Outside = Callable[[list[str]], Mapping[str, np.ndarray]]  # reads the variables that are in files of their own
+
+
 def prefix_of(caller: str, path: Any) -> str:
     if not is_path(path):
         raise TypeError(f"{caller}: the path must be a string, got {type(path).__name__}.")
@@ -75,22 +84,39 @@ def prefix_of(caller: str, path: Any) -> str:
 
 def write(prefix: str, methods: Mapping[str, Modes], keys: Mapping[Tensor, list[str]] | None = None) -> None:
     """`keys` gives those of eager tensors in `state_dict`. Without it, every variable goes by its name."""
+    encode(methods, keys)[0](prefix + SUFFIX)
+
+
+def _input(variable: Any) -> dict[str, Any]:
+    entry = {"name": variable.name, "shape": variable._declared[0], "dtype": variable._declared[1].name}
+    if variable.lod_level:
+        entry["lod_level"] = variable.lod_level
+    return entry if variable._checks_shape else entry | {"any_shape": True}
+
+
+def encode(
+    methods: Mapping[str, Modes], keys: Mapping[Tensor, list[str]] | None = None, *, apart: bool = False
+) -> tuple[Callable[[Any], None], dict[str, Tensor]]:
+    """What writes the model to a path or a binary file, and by name the variables that it leaves out if `apart`."""
     encoder, encoded = Encoder(), {}
     for name, (evaluation, training) in methods.items():
-        inputs = [{"name": v.name, "shape": v._declared[0], "dtype": v._declared[1].name} for v in evaluation.inputs]
+        inputs = list(map(_input, evaluation.inputs))
         encoded[name] = method = {"inputs": inputs, "eval": encoder.function(evaluation)}
         try:
             method["train"] = training if isinstance(training, str) else encoder.function(training)
         except NotImplementedError as error:
             method["train"] = str(error).partition(", called at")[0] + " cannot be exported."
     tensors: dict[str, Any] = {f"array@{index}": array for index, array in enumerate(encoder.arrays)}
-    entries = []
+    entries, outside = [], dict[str, Tensor]()
     for number, variable in encoder.stored.items():
         tensor = variable._stored(None)
         own = [variable.name] if keys is None else keys.get(tensor, [])
         key = own[0] if own and own[0] not in tensors else f"constant@{number}"
-        tensors[key] = tensor
-        entry = {"value": number, "tensor": key, "name": variable.name, "keys": own, "order": spec_of(tensor).order}
+        entry = {"value": number, "name": variable.name, "keys": own, "order": spec_of(tensor).order}
+        if apart and own and variable.name not in outside:
+            outside[variable.name], entry["outside"] = tensor, {"shape": tensor.shape, "dtype": tensor.dtype.name}
+        else:
+            tensors[key], entry["tensor"] = tensor, key
         if isinstance(variable, Parameter):
             entry["parameter"] = {
                 "trainable": not variable.stop_gradient, "need_clip": bool(variable.need_clip),
@@ -103,8 +129,12 @@ def write(prefix: str, methods: Mapping[str, Modes], keys: Mapping[Tensor, list[
     }  # fmt: skip
     text = json.dumps(graph, separators=(",", ":"), allow_nan=False, default=lambda number: number.item())
     _check_depth(graph)
-    with eagerly():
-        safetensors.write(prefix + SUFFIX, tensors, {_GRAPH: text})
+
+    def write_to(target: Any) -> None:
+        with eagerly():
+            safetensors.write(target, tensors, {_GRAPH: text})
+
+    return write_to, outside
 
 
 def _check_depth(graph: Any) -> None:
@@ -116,34 +146,32 @@ def _check_depth(graph: Any) -> None:
     raise ValueError(f"the graph is nested more than {MAX_DEPTH} deep")
 
 
-def _missing(prefix: str) -> Exception:
-    for path in (f"{prefix}.pdmodel", f"{prefix}.json", os.path.join(prefix, "__model__"), prefix):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                start = file.read(4096)
-            is_protobuf = start[:1] == b"\n" and path.endswith((".pdmodel", "__model__"))
-            if is_protobuf or (start.lstrip()[:1] == b"{" and b'"pir"' in start):
-                return FormatError(
-                    f"Cannot load {path}: it is a graph written by PaddlePaddle, whose operators proa does not run. "
-                    "Build the model from its Python class, load its .pdparams with paddle.load, and save it again."
-                )
-    if os.path.isfile(prefix):
-        return FormatError(f"Cannot load {prefix}: it is not an exported model, whose name ends in {SUFFIX}.")
-    return MissingFileError(f"Cannot load {prefix}{SUFFIX}: there is no such file.")
+def load(prefix: str, model_filename: str | None = None, params_filename: str | None = None) -> Model:
+    """The model under a prefix or in a folder, which proa or Paddle 1.x or 2.x wrote."""
+    path, folder, combined = find(prefix, model_filename, params_filename)
+    return read_model(path, lambda names: variables.load(folder, names, combined))
 
 
-def load(prefix: str) -> tuple[dict[int, Stored], dict[str, Method]]:
-    """New tensors by their numbers, and the methods."""
-    path = prefix + SUFFIX
-    if not os.path.exists(path):
-        raise _missing(prefix)
+def read_model(source: Any, outside: Outside) -> Model:
+    """From a path or a binary file."""
+    path = name_of(source)
+    with reading(source) as file:
+        start = file.read(32)
+        file.seek(0)
+        is_paddles = not (safetensors.begins(start) or path.endswith(SUFFIX))
+        description = program_desc.parse(file.read()) if is_paddles else None
+    if description is not None:
+        model: Model = _fluid.borrowed("_operators._graph").model_of(description, path, outside)
+        return model
     with eagerly():
-        contents = safetensors.read(path)
+        contents = safetensors.read(source)
         if _GRAPH not in contents.metadata or not contents.is_verified:
             lack = "has no checksum" if _GRAPH in contents.metadata else "holds no graph"
             raise FormatError(f"Cannot load {path}: it {lack}, so it is damaged or not an exported model.")
         try:
-            return _parsed(json.loads(contents.metadata[_GRAPH]), contents.tensors)
+            return _parsed(json.loads(contents.metadata[_GRAPH]), contents.tensors, outside)
+        except (FormatError, MissingFileError):
+            raise  # of a parameter's file
         except (
             ValueError,
             TypeError,
@@ -157,12 +185,30 @@ def load(prefix: str) -> tuple[dict[int, Stored], dict[str, Method]]:
             raise FormatError(f"Cannot load {path}: its graph cannot be used: {cause}.") from error
 
 
-def _parsed(graph: Any, tensors: dict[str, Any]) -> tuple[dict[int, Stored], dict[str, Method]]:
+def declared_tensor(name: str, array: np.ndarray, shape: Sequence[int], dtype: str) -> Tensor:
+    """The array of a parameter's file, which must be what the graph declares."""
+    fits = array.ndim == len(shape) and all(size in (-1, found) for size, found in zip(shape, array.shape))
+    if not (fits or (array.size == 1 and not shape)) or file_arrays.dtype_name(array) != dtype:
+        raise FormatError(
+            f"Cannot load {name!r:.200}: the model needs {dtype}{list(shape)}, and the file of its parameters has "
+            f"{file_arrays.dtype_name(array)}{list(array.shape)}."
+        )
+    return file_arrays.tensor_of(array)
+
+
+def _parsed(graph: Any, tensors: dict[str, Any], outside: Outside) -> Model:
     if not 1 <= expect(int, graph["version"]) <= VERSION:
         raise ValueError(f"it has format version {graph['version']}, and this release reads up to {VERSION}. Upgrade")
     _check_depth(graph)
     arrays = {index: read(tensors[f"array@{index}"]) for index in range(expect(int, graph["arrays"]))}
-    stored = {expect(int, entry["value"]): _stored(entry, tensors) for entry in expect(list, graph["stored"])}
+    apart = {expect(str, entry["name"]): entry["outside"] for entry in graph["stored"] if "outside" in entry}
+    found = {name: declared_tensor(name, array, **apart[name]) for name, array in outside(list(apart)).items()}
+    stored = {
+        expect(int, entry["value"]): stored_as(
+            entry, found[entry["name"]] if "outside" in entry else tensors.pop(entry["tensor"])
+        )
+        for entry in expect(list, graph["stored"])
+    }
     default_dtype, methods = dtypes.as_dtype(expect(str, graph["default_dtype"])), {}
     for name, method in expect(dict, graph["methods"]).items():
         inputs = [
@@ -177,14 +223,16 @@ def _parsed(graph: Any, tensors: dict[str, Any]) -> tuple[dict[int, Stored], dic
         ]
         if any(isinstance(body, Body) and len(body.arguments) != len(inputs) for body in bodies):
             raise ValueError(f"the inputs of {name!r:.60} do not match its arguments")
-        methods[name] = Method(inputs, bodies[0], bodies[1], default_dtype)
+        feeding = [(expect(int, given.get("lod_level", 0)), not given.get("any_shape")) for given in method["inputs"]]
+        methods[name] = Method(inputs, bodies[0], bodies[1], default_dtype, feeding)
     return stored, methods
 
 
-def _stored(entry: Any, tensors: dict[str, Any]) -> Stored:
-    tensor, order = expect(Tensor, tensors.pop(entry["tensor"])), entry["order"]
+def stored_as(entry: Any, tensor: Tensor) -> Stored:
+    """`tensor` with the name, the layout and the part in training that `entry` gives it."""
+    tensor, order = expect(Tensor, tensor), entry["order"]
     if sorted(expect(int, axis) for axis in order) != list(range(tensor.ndim)):
-        raise ValueError(f"{order!r:.60} is not an order of the axes of {entry['tensor']!r:.60}")
+        raise ValueError(f"{order!r:.60} is not an order of the axes of {entry['name']!r:.60}")
     tensor, name = conform(tensor, Spec(tensor.shape, tensor.dtype, order)), expect(str, entry["name"])
     if (given := entry.get("parameter")) is not None:
         attr = ParamAttr(

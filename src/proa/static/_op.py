@@ -17,7 +17,7 @@ from proa.static._structured import carried
 from proa.static._variable import Variable
 from proa.static._writes import write
 
-OPS: dict[str, Callable[..., Any]] = {}  # what programs record, by module and name
+OPS: dict[Callable[..., Any], Callable[..., Any]] = {}  # from what a program records to the function that records it
 
 
 def put(target: Any, source: Tensor) -> Any:
@@ -62,5 +62,5 @@ def op(function: Callable[..., Any] | None = None, /, *, rows: int = 0, out: str
             return put(target, run(*given.args, **given.kwargs))
         return put(target, record(label, run, given.args, given.kwargs))
 
-    OPS[f"{function.__module__}.{function.__name__}"] = run
+    OPS[run] = call
     return call

@@ -18,6 +18,7 @@ from proa._ir.spec import Spec
 
 # The data of a cleared gradient. It is told from other zeros by identity, and never added to anything.
 CLEARED = float("0")
+overwrites = False  # In the dygraph of Paddle 1.x, a backward pass replaces the gradients that it reaches.
 
 
 class SparseGrad(NamedTuple):
@@ -61,7 +62,7 @@ def get_grad(leaf: Tensor) -> Tensor | None:
 def grad_so_far(leaf: Tensor) -> Value | None:
     """What a new gradient must be added to, if anything."""
     grad = leaf._grad if leaf._grad_rows is None else get_grad(leaf)
-    return None if grad is None or grad._value.data is CLEARED else grad._value
+    return None if grad is None or grad._value.data is CLEARED or overwrites else grad._value
 
 
 def accumulated(leaf: Tensor, earlier: Tensor | None, grad: Gradient) -> list[Tensor]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from proa import _release
 from proa._core import primitive
 from proa.device import _mode
+from proa.static import _fluid
 from proa.utils import unique_name
 
 RELEASE = (1, 8, 5)
@@ -12,6 +13,8 @@ RELEASE = (1, 8, 5)
 
 def is_fluid_program() -> bool:
     """False for a program of Paddle 2, which may import `paddle.fluid` for one helper."""
+    if _fluid.is_borrowing:
+        return False
     if _release.is_stated("paddle"):
         return _release.of("paddle") < (2, 0, 0)
     return not (primitive._ops or unique_name.generator._counters or _mode.leave_static)

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from proa._files.variables import DTYPES
 from proa._ir import dtypes
 from proa._ir.dtypes import DType
 
@@ -13,24 +14,16 @@ from proa._ir.dtypes import DType
 _BOOKKEEPING = """
     op_role op_role_var op_namescope op_callstack op_device use_mkldnn use_cudnn use_quantizer force_cpu is_test
     mkldnn_data_type workspace_size_MB exhaustive_search force_fp32_output Scale_in Scale_in_eltwise Scale_out
-    Scale_weights Scale_x Scale_y scale_x scale_y scale_out
+    Scale_weights Scale_x Scale_y scale_x scale_y scale_out with_quant_attr out_threshold skip_quant place_type
+    @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@ @ENABLE_CACHE_RUNTIME_CONTEXT@
 """.split()  # noqa: SIM905
-_DTYPES = {
-    0: "bool",
-    1: "int16",
-    2: "int32",
-    3: "int64",
-    4: "float16",
-    5: "float32",
-    6: "float64",
-    20: "uint8",
-    21: "int8",
-}
 
 
-def dtype_of(attribute: Any) -> DType:
-    """The dtype that an attribute gives, perhaps by its number in a file."""
-    return dtypes.as_dtype(_DTYPES.get(attribute, attribute) if isinstance(attribute, int) else attribute)
+def dtype_of(attribute: Any) -> DType | None:
+    """The dtype that an attribute gives, perhaps by its number in a file, where -1 is none."""
+    if isinstance(attribute, int):
+        return None if attribute < 0 else dtypes.as_dtype(DTYPES.get(attribute, attribute))
+    return dtypes.as_dtype(attribute)
 
 
 class Rule(NamedTuple):
@@ -39,6 +32,9 @@ class Rule(NamedTuple):
     lists: set[str]  # the slots that hold any number of variables
     outputs: list[str]
     ignored: set[str]
+
+    def knows(self, name: str) -> bool:
+        return name in self.names or name in self.ignored
 
 
 RULES: dict[str, Rule] = {}
@@ -56,25 +52,32 @@ def rule(types: str, function: Callable[..., Any], names: str = "X:x", outputs: 
     renamed = {parameter: parameter for parameter in inspect.signature(function).parameters}
     renamed |= {slot.rstrip("*"): parameter for slot, parameter in pairs.items()}
     for kind in types.split():
+        assert kind not in RULES, f"{kind} has two rules"
         RULES[kind] = Rule(
             function, renamed, lists, outputs.replace("*", "").split(), {*_BOOKKEEPING, *ignored.split()}
         )
 
 
+def lacks(kind: str, inputs: Mapping[str, Sequence[Any]], attrs: Mapping[str, Any]) -> list[str]:
+    """What of such an operator is not supported."""
+    if (found := RULES.get(kind)) is None:
+        return [kind]
+    given = [f"the input {slot}" for slot, items in inputs.items() if len(items) and not found.knows(slot)]
+    given += [f"{name}={value!r:.40}" for name, value in attrs.items() if not found.knows(name) and value]
+    return [f"{kind} with {what}" for what in given]
+
+
 def translate(kind: str, inputs: Mapping[str, Sequence[Any]], attrs: Mapping[str, Any]) -> dict[str, list[Any]]:
     """Make the calls of one operator, and return its results by slot."""
-    if (found := RULES.get(kind)) is None:
-        raise NotImplementedError(f"The operator {kind!r} is not supported.")
-    given = dict(attrs)  # An input replaces an attribute that goes to the same parameter.
-    given |= {slot: list(items) if slot in found.lists else items[0] for slot, items in inputs.items() if len(items)}
-    arguments = {}
-    for name, value in given.items():
-        if name in found.names:
-            arguments[found.names[name]] = value
-        elif name not in found.ignored and (name in inputs or value):
-            raise NotImplementedError(f"The operator {kind!r} is not supported with {name}={value!r}.")
+    if missing := lacks(kind, inputs, attrs):
+        raise NotImplementedError(f"The operator {missing[0]} is not supported.")
+    found = RULES[kind]
+    arguments = {found.names[name]: value for name, value in attrs.items() if name in found.names}
+    for slot, items in sorted(inputs.items(), key=lambda pair: pair[0] in found.lists):
+        if len(items) and slot in found.names:  # An input replaces an attribute, and a list of inputs both.
+            arguments[found.names[slot]] = list(items) if slot in found.lists or len(items) > 1 else items[0]
     if "dtype" in arguments:
         arguments["dtype"] = dtype_of(arguments["dtype"])
     results = found.function(**arguments)
-    results = results if len(found.outputs) > 1 else [results]
+    results = results if len(found.outputs) > 1 and isinstance(results, list | tuple) else [results]
     return {slot: list(result) if slot in found.lists else [result] for slot, result in zip(found.outputs, results)}

@@ -1,12 +1,34 @@
 """Fluid's imperative mode."""
+# ruff: noqa: F403
 
-from proa.compat.fluid.dygraph import base, layers, nn
-from proa.compat.fluid.dygraph.base import disable_dygraph, enable_dygraph, enabled, grad, guard, no_grad, to_variable
-from proa.compat.fluid.dygraph.layers import Layer
-from proa.compat.fluid.dygraph.nn import Conv2D, Conv2DTranspose, InstanceNorm, Linear
-from proa.compat.fluid.layers._schedules import LearningRateDecay
+from proa import _paths
+from proa.compat.fluid.dygraph import _beta, amp, base, checkpoint, jit, layers, learning_rate_scheduler, nn, parallel
+from proa.compat.fluid.dygraph.amp import *
+from proa.compat.fluid.dygraph.base import *
+from proa.compat.fluid.dygraph.checkpoint import *
+from proa.compat.fluid.dygraph.jit import (
+    ProgramTranslator,
+    TracedLayer,
+    TranslatedLayer,
+    declarative,
+    dygraph_to_static_func,
+)
+from proa.compat.fluid.dygraph.layers import *
+from proa.compat.fluid.dygraph.learning_rate_scheduler import *
+from proa.compat.fluid.dygraph.nn import *
+from proa.compat.fluid.dygraph.parallel import *
 
-__all__ = [
-    "base", "layers", "nn", "guard", "enable_dygraph", "disable_dygraph", "enabled", "to_variable", "grad", "no_grad",
-    "Layer", "Linear", "Conv2D", "Conv2DTranspose", "InstanceNorm", "LearningRateDecay",
-]  # fmt: skip
+__all__ = ["jit", "declarative", "dygraph_to_static_func", "ProgramTranslator", "TracedLayer", "TranslatedLayer"]
+__all__ += [
+    name for module in (amp, base, checkpoint, layers, learning_rate_scheduler, nn, parallel) for name in module.__all__
+]
+
+_paths.provide(
+    __name__,
+    {
+        "container": f"{__name__}.layers",
+        "backward_strategy": f"{__name__}.base",
+        "io dygraph_to_static dygraph_to_static.program_translator": f"{__name__}.jit",
+    },
+)
+_beta.install()

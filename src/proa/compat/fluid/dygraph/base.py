@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,31 +13,38 @@ from proa import _release, autograd
 from proa._core.autograd import leaves
 from proa._core.tensor import Tensor, from_array
 from proa.autograd import no_grad
+from proa.compat.fluid import _training
 from proa.device._mode import disable_static, in_dynamic_mode
 from proa.static._mode import enable_static
 from proa.static._program import Program, program_guard
 from proa.utils import unique_name
 
-__all__ = ["guard", "enable_dygraph", "disable_dygraph", "enabled", "to_variable", "grad", "no_grad"]
+__all__ = [
+    "guard", "enable_dygraph", "disable_dygraph", "enable_imperative", "disable_imperative", "enabled", "to_variable",
+    "grad", "no_grad", "BackwardStrategy",
+]  # fmt: skip
 
-_ACCUMULATING = leaves.grad_so_far
 
+@dataclasses.dataclass(slots=True)
+class BackwardStrategy:
+    """For `backward`, where it has no effect: gradients are always summed in one order."""
 
-def _overwrite_gradients(overwrites: bool) -> None:
-    """In 1.x each backward pass replaces the gradients that it reaches."""
-    leaves.grad_so_far = (lambda leaf: None) if overwrites else _ACCUMULATING
+    sort_sum_gradient: bool = False
 
 
 def enable_dygraph(place: Any = None) -> None:
     """Compute at once from now on."""
     disable_static(place)
-    _overwrite_gradients(_release.of("paddle") < (2, 0, 0))
+    leaves.overwrites = _release.of("paddle") < (2, 0, 0)
 
 
 def disable_dygraph() -> None:
     """Build programs from now on."""
-    _overwrite_gradients(False)
+    leaves.overwrites, _training.switched = False, None
     enable_static()
+
+
+enable_imperative, disable_imperative = enable_dygraph, disable_dygraph
 
 
 def enabled() -> bool:
@@ -47,21 +55,22 @@ def enabled() -> bool:
 @contextlib.contextmanager
 def guard(place: Any = None) -> Iterator[None]:
     """Dygraph for the length of a block, in which generated names count from 0."""
-    was_dynamic, rule = in_dynamic_mode(), leaves.grad_so_far
+    was_dynamic, outer = in_dynamic_mode(), (leaves.overwrites, _training.switched)
     with program_guard(Program(), Program()), unique_name.guard():
         enable_dygraph(place)
+        _training.switched = None
         try:
             yield
         finally:
             (disable_static if was_dynamic else enable_static)()
-            leaves.grad_so_far = rule
+            leaves.overwrites, _training.switched = outer
 
 
 def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: Any = None) -> Tensor:
     """A tensor with a copy of an array or list, in its own dtype. A tensor is returned as it is."""
     if isinstance(value, Tensor):
         return value
-    if not in_dynamic_mode():
+    if not _training.is_dygraph_code():
         raise RuntimeError("to_variable is for dygraph. Use it inside fluid.dygraph.guard().")
     result: Any = from_array(np.atleast_1d(value))
     result = result if dtype is None else result.astype(dtype)

@@ -1,14 +1,18 @@
-"""The base of dygraph's layers."""
+"""The base of dygraph's layers, and its containers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from proa import nn
+from proa.compat.fluid import _training
 from proa.compat.fluid._parameters import parameter
+from proa.compat.fluid.layers._creation import create_tensor
+from proa.utils import unique_name
 
-__all__ = ["Layer"]
+__all__ = ["Layer", "Sequential", "LayerList", "ParameterList"]
 
 
 class Layer(nn.Layer):
@@ -23,3 +27,48 @@ class Layer(nn.Layer):
     ) -> Any:  # fmt: skip
         """A parameter named after this layer, or None if `attr` is False."""
         return parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
+
+    def create_variable(  # type: ignore[override]
+        self, name: str | None = None, persistable: bool | None = None, dtype: Any = None, type: Any = None
+    ) -> Any:
+        """An empty variable named after this layer."""
+        label = f"{self._full_name}.{name}" if name else unique_name.generate(f"{self._full_name}._generated_var")
+        return create_tensor(dtype or self._dtype, label, bool(persistable))
+
+    def sublayers(self, include_sublayers: bool = True, *, include_self: bool = False) -> list[nn.Layer]:  # type: ignore[override]
+        """The sublayers at any depth, or without `include_sublayers` the direct ones."""
+        return super().sublayers(include_self) if include_sublayers else [self] * include_self + list(self.children())
+
+    def named_sublayers(self, prefix: str = "", *args: Any, include_sublayers: bool = True, **options: Any) -> Any:
+        """`sublayers` with their paths."""
+        found = super().named_sublayers(prefix, *args, **options)
+        return found if include_sublayers else (pair for pair in found if pair[1] in {self, *self.children()})
+
+    def set_dict(  # type: ignore[override]
+        self, stat_dict: Mapping[str, Any], include_sublayers: bool = True, use_structured_name: bool = True
+    ) -> None:
+        """Copy in values keyed by path, or else by parameter name. Any that is absent or does not fit is an error."""
+        targets = nn.Layer.state_dict(self, None, include_sublayers, use_hook=False)
+        keys = {path: path if use_structured_name else tensor.name for path, tensor in targets.items()}
+        if missing := [key for key in keys.values() if key not in stat_dict]:
+            raise RuntimeError(f"set_dict: the state lacks {missing!s:.400}. set_state_dict skips what is absent.")
+        others = nn.Layer.state_dict(self, use_hook=False)
+        self.load_state_dict(others | {path: stat_dict[key] for path, key in keys.items()})
+
+    load_dict = set_dict  # type: ignore[assignment]
+
+    def _set_training(self, mode: bool) -> None:
+        super()._set_training(mode)
+        _training.switched = weakref.ref(self)
+
+
+class Sequential(nn.Sequential, Layer):  # type: ignore[misc]
+    """Calls its layers in order. Give layers, or (name, layer) pairs."""
+
+
+class LayerList(nn.LayerList, Layer):  # type: ignore[misc]
+    """A list whose layers are registered."""
+
+
+class ParameterList(nn.ParameterList, Layer):  # type: ignore[misc]
+    """A list whose parameters are registered."""

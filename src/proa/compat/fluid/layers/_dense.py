@@ -12,6 +12,7 @@ from proa._core.primitives.movement import reshaped
 from proa._core.tensor import Tensor
 from proa._ir.errors import ShapeError
 from proa.compat.fluid._parameters import parameter
+from proa.compat.fluid._training import is_evaluating
 from proa.compat.fluid.initializer import _seeded
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._support import owner
@@ -96,4 +97,4 @@ def dropout(
     check_choice(
         "dropout", "dropout_implementation", dropout_implementation, ("downgrade_in_infer", "upscale_in_train")
     )
-    return _dropout(x, dropout_prob, not is_test, seed, dropout_implementation)
+    return _dropout(x, dropout_prob, not (is_test or is_evaluating()), seed, dropout_implementation)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from proa import static, tensor
@@ -41,6 +41,8 @@ def _decay_step_counter(begin: int = 0) -> Tensor:
 class LearningRateDecay:
     """A rate for dygraph. Each call gives `step()` and then counts; an optimizer calls it once in `minimize`."""
 
+    _saved: tuple[str, ...] = ("step_num",)
+
     def __init__(self, begin: int = 0, step: int = 1, dtype: Any = "float32") -> None:
         self.step_num, self.step_size, self.dtype = begin, step, dtype
 
@@ -57,16 +59,53 @@ class LearningRateDecay:
         self.step_num += self.step_size
         return rate if isinstance(rate, Tensor) else self.create_lr_var(rate)
 
+    def _coming(self) -> Any:
+        """What the next call will give."""
+        return self.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        """How far it has come."""
+        values = {key: getattr(self, key) for key in self._saved}
+        return {key: value.item() if isinstance(value, Tensor) else value for key, value in values.items()}
+
+    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Load what `state_dict` gave."""
+        if missing := [key for key in self._saved if key not in state_dict]:
+            raise RuntimeError(f"{type(self).__name__}.set_dict: the state lacks {missing}.")
+        for key in self._saved:
+            setattr(self, key, value.item() if hasattr(value := state_dict[key], "item") else value)
+
 
 class FormulaDecay(LearningRateDecay):
     """`formula(step, *settings)`, where a setting may itself be a decay."""
 
-    def __init__(self, formula: Formula, settings: Sequence[Any], begin: int = 0, step: int = 1) -> None:
-        super().__init__(begin, step)
+    def __init__(
+        self, formula: Formula, settings: Sequence[Any], begin: int = 0, step: int = 1, dtype: Any = "float32"
+    ) -> None:
+        super().__init__(begin, step, dtype)
         self._formula, self._settings = formula, settings
+        self._inner = [item for item in settings if isinstance(item, LearningRateDecay)]
+
+    def __call__(self) -> Tensor:
+        rate = super().__call__()
+        for decay in self._inner:
+            decay()
+        return rate
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | ({"inner": [decay.state_dict() for decay in self._inner]} if self._inner else {})
+
+    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        before = self.step_num
+        super().set_dict(state_dict)
+        for place, decay in enumerate(self._inner):
+            if "inner" in state_dict:
+                decay.set_dict(state_dict["inner"][place])
+            else:  # Paddle does not save it, but the two count together.
+                decay.step_num += (self.step_num - before) // self.step_size * decay.step_size
 
     def step(self) -> Tensor:
-        settings = [item() if isinstance(item, LearningRateDecay) else item for item in self._settings]
+        settings = [item._coming() if isinstance(item, LearningRateDecay) else item for item in self._settings]
         return self._formula(self.create_lr_var(self.step_num), *settings)
 
 

@@ -6,11 +6,13 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from proa import optimizer, static
 from proa._core.primitives.elementwise import astype
 from proa._core.primitives.movement import reshaped
 from proa._core.recorder import state
-from proa._core.tensor import Tensor, wrap
+from proa._core.tensor import Tensor, from_array, wrap
 from proa._core.value import Value
 from proa.compat.fluid.layers._schedules import LearningRateDecay
 from proa.device._mode import in_dynamic_mode
@@ -106,7 +108,7 @@ class Optimizer(optimizer.Optimizer):
         if (source := self._rate_source) is None:
             return self.get_lr()
         if isinstance(source, LearningRateDecay):
-            source = source.step() if self._rate_tensor is None else self._rate_tensor
+            source = source._coming() if self._rate_tensor is None else self._rate_tensor
         return float(source)
 
     def set_lr(self, value: Any) -> None:
@@ -154,21 +156,40 @@ class Optimizer(optimizer.Optimizer):
         self._next_rate()
         return super().minimize(loss, None, parameter_list or self._parameters(), no_grad_set)
 
+    def step(self) -> None:
+        """Update every parameter that has a gradient, as `Model` asks for."""
+        if not isinstance(self._rate_source, static.Variable):
+            self._next_rate()
+        elif self._rate_tensor is None:  # A program's run has put it there.
+            raise NotImplementedError("Model cannot follow a variable as the rate. Use a decay of fluid.dygraph.")
+        super().step()
+
     def _is_predicable(self) -> bool:
-        return type(self).step is optimizer.Optimizer.step and not self._has_own_update
+        is_own = type(self).step is Optimizer.step and type(self).minimize is Optimizer.minimize
+        return is_own and not self._has_own_update
 
     def state_dict(self) -> dict[str, Any]:
         """The slots by name, and how far a decay has come."""
         result = super().state_dict()
-        if isinstance(self._rate_source, LearningRateDecay):
-            result["LR_Scheduler"] = {"step_num": self._rate_source.step_num}
+        if isinstance(decay := self._rate_source, LearningRateDecay):
+            result["LR_Scheduler"] = decay.state_dict()
+            result["global_step"] = from_array(np.array([decay.step_num], np.int32))
         return result
 
-    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Load what `state_dict` gave."""
-        self.set_state_dict(
-            {key: value for key, value in state_dict.items() if key not in ("LR_Scheduler", "global_step")}
-        )
-        if isinstance(self._rate_source, LearningRateDecay):
-            saved = state_dict.get("LR_Scheduler")
-            self._rate_source.step_num = saved["step_num"] if saved else int(state_dict["global_step"][0])
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Load what `state_dict` gave. State that does not fit raises and changes nothing."""
+        slots = {key: value for key, value in state_dict.items() if key not in ("LR_Scheduler", "global_step")}
+        if not isinstance(decay := self._rate_source, LearningRateDecay):
+            return super().set_state_dict(slots)
+        if len(slots) == len(state_dict):
+            raise ValueError("set_dict: this optimizer has a decay, but the state has no 'LR_Scheduler'.")
+        before = decay.state_dict()
+        decay.set_dict(state_dict.get("LR_Scheduler") or {"step_num": state_dict["global_step"]})
+        try:
+            super().set_state_dict(slots)
+        except Exception:
+            decay.set_dict(before)
+            raise
+        self._rate_tensor = None
+
+    set_dict = set_state_dict

@@ -1,0 +1,67 @@
+"""Finds a saved model, whoever wrote it, and the files of its parameters."""
+
+from __future__ import annotations
+
+import glob
+import os
+from typing import NamedTuple
+
+from proa._files import folders
+from proa._files.errors import FormatError, MissingFileError
+
+SUFFIX = ".model.safetensors"
+GRAPH = "__model__"
+_COMBINED = ("__params__", "__variables__")
+
+
+class Location(NamedTuple):
+    graph: str
+    folder: str
+    combined: str | None  # the file of all parameters, relative to `folder`; without it each has its own
+
+
+def _in_folder(folder: str, name: str, combined: str | None) -> Location | None:
+    if not os.path.isfile(graph := folders.located(folder, name)):
+        return None
+    usual = (name.removesuffix(".pdmodel") + ".pdiparams", *_COMBINED)
+    if combined is not None and not os.path.isfile(folders.located(*os.path.split(os.path.join(folder, combined)))):
+        usual = (combined + ".pdiparams",)
+    elif combined is not None:
+        usual = ()
+    return Location(graph, folder, next((n for n in usual if os.path.isfile(folders.located(folder, n))), combined))
+
+
+def find(prefix: str, model_filename: str | None = None, params_filename: str | None = None) -> Location:
+    """`prefix` is that of the model's files, or their folder."""
+    parent, stem = os.path.split(prefix)
+    if model_filename is None and os.path.exists(prefix + SUFFIX):
+        return Location(prefix + SUFFIX, parent, None)
+    if model_filename is None:
+        alone = glob.glob("*.pdmodel", root_dir=prefix) if os.path.isdir(prefix) else []
+        places = [(parent, f"{stem}.pdmodel"), (prefix, GRAPH), *((prefix, name) for name in alone if len(alone) == 1)]
+    else:
+        name = os.path.basename(model_filename)
+        endings = "", ".pdmodel"
+        places = [(prefix if os.path.isdir(prefix) else parent, name + ending) for ending in endings]
+        places.append((places[0][0], name.removesuffix(".pdmodel") + SUFFIX))
+    for folder, name in places:
+        if found := _in_folder(folder or ".", name, params_filename):
+            return found
+    raise _missing(prefix, model_filename)
+
+
+def _missing(prefix: str, model_filename: str | None) -> Exception:
+    for path in (f"{prefix}.json", prefix):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                start = file.read(4096)
+            if start.lstrip()[:1] == b"{" and b'"pir"' in start:
+                return FormatError(
+                    f"Cannot load {path}: it is a graph written by PaddlePaddle 3, whose operators proa does not run. "
+                    "Build the model from its Python class, load its .pdparams with paddle.load, and save it again."
+                )
+    if os.path.isfile(prefix):
+        return FormatError(f"Cannot load {prefix}: it is not an exported model, whose name ends in {SUFFIX}.")
+    is_folder = model_filename is not None or os.path.isdir(prefix)
+    path = os.path.join(prefix, model_filename or GRAPH) if is_folder else prefix + SUFFIX
+    return MissingFileError(f"Cannot load {path}: there is no such file.")
