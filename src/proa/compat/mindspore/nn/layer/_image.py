@@ -12,9 +12,9 @@ from proa._core.primitives.movement import pad
 from proa._core.tensor import Tensor as Core
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
-from proa.compat.mindspore import ops
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.nn._table import define_cells
+from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
 from proa.nn.functional._support import check_choice, check_rank, window_padding
 
@@ -109,7 +109,7 @@ def _multiscale_ssim(
 define_cells(globals(), {
     "ResizeBilinear": _resize_bilinear, "Unfold": _unfold, "CentralCrop": _central_crop,
     "ImageGradients": _image_gradients, "PSNR": _psnr, "SSIM": _ssim, "MSSSIM": _multiscale_ssim,
-    "ChannelShuffle": lambda x, *, groups: ops.channel_shuffle(x, groups),
-    "PixelShuffle": lambda input, *, upscale_factor: ops.pixel_shuffle(input, upscale_factor),
-    "PixelUnshuffle": lambda input, *, downscale_factor: ops.pixel_unshuffle(input, downscale_factor),
+    "ChannelShuffle": lambda x, *, groups: ROWS["channel_shuffle"](x, groups),
+    "PixelShuffle": lambda input, *, upscale_factor: ROWS["pixel_shuffle"](input, upscale_factor),
+    "PixelUnshuffle": lambda input, *, downscale_factor: ROWS["pixel_unshuffle"](input, downscale_factor),
 })  # fmt: skip

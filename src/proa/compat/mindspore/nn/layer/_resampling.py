@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from proa._core.tensor import Tensor as Core
-from proa.compat.mindspore import ops
 from proa.compat.mindspore._tensor import Function
 from proa.compat.mindspore.nn._table import define_cells
+from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
 from proa.nn.functional._support import per_axis
 
@@ -62,9 +62,10 @@ def _unpooling(rank: int) -> Function:
 
 define_cells(globals(), {
     "Upsample": lambda x, *, size=None, scale_factor=None, mode="nearest", align_corners=None,
-    recompute_scale_factor=None: ops.interpolate(x, size, scale_factor, mode, align_corners, recompute_scale_factor),
-    "LRN": lambda input_x, *, depth_radius=5, bias=1.0, alpha=1.0, beta=0.5, norm_region="ACROSS_CHANNELS": ops.lrn(
-        input_x, depth_radius, bias, alpha, beta, norm_region),
+    recompute_scale_factor=None: ROWS["interpolate"](
+        x, size, scale_factor, mode, align_corners, recompute_scale_factor),
+    "LRN": lambda input_x, *, depth_radius=5, bias=1.0, alpha=1.0, beta=0.5, norm_region="ACROSS_CHANNELS":
+        ROWS["lrn"](input_x, depth_radius, bias, alpha, beta, norm_region),
     **{f"AdaptiveAvgPool{rank}d": _adaptive_average(rank) for rank in (1, 2, 3)},
     **{f"AdaptiveMaxPool{rank}d": _adaptive_maximum(rank) for rank in (1, 2, 3)},
     **{f"MaxUnpool{rank}d": _unpooling(rank) for rank in (1, 2, 3)},

@@ -10,11 +10,11 @@ from proa._core.primitives.lookup import checked
 from proa._core.primitives.movement import positions
 from proa._core.tensor import Tensor as Core
 from proa._ir.errors import ShapeError
-from proa.compat.mindspore import ops
 from proa.compat.mindspore._tensor import as_core, inner, outer, shell
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.compat.mindspore.nn.loss._base import L1Loss, LossBase, _distance
+from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
 from proa.nn.functional._loss import reduced
 from proa.nn.functional._support import formula
@@ -133,9 +133,9 @@ define_cells(globals(), {
     "FocalLoss": _focal, "CTCLoss": _connectionist, "TripletMarginLoss": _triplet,
     "TripletMarginWithDistanceLoss": _triplet_with,
     "RMSELoss": lambda logits, label: e.sqrt(_distance(logits, label, is_squared=True, reduction="mean")),
-    "SmoothL1Loss": lambda logits, labels, *, beta=1.0, reduction="none": ops.smooth_l1_loss(
+    "SmoothL1Loss": lambda logits, labels, *, beta=1.0, reduction="none": ROWS["smooth_l1_loss"](
         logits, _same_shape("SmoothL1Loss", logits, labels), beta, reduction),
-    "HuberLoss": lambda logits, labels, *, reduction="mean", delta=1.0: ops.huber_loss(
+    "HuberLoss": lambda logits, labels, *, reduction="mean", delta=1.0: ROWS["huber_loss"](
         logits, labels, reduction, delta),
     "SoftMarginLoss": lambda logits, labels, *, reduction="mean": functional.soft_margin_loss(
         logits, _like(logits, labels), reduction),
