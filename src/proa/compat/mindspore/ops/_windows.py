@@ -128,7 +128,7 @@ def _means(x: Core, window: Any, counts_padding: bool, divisor: Any = 0, data_fo
     if divisor:
         refuse("avg_pool with divisor_override", ceil_mode=(window[3], False))
     if counts_padding or divisor:
-        widths = window_padding("avg_pool", window[2], tuple(x.shape[2:]), *window[:2], "NCHW")
+        widths = window_padding("avg_pool", window[2], tuple(x.shape[2:]), window[0], window[1], "NCHW")
         if any(low != high for low, high in widths):  # The core counts only as much padding after as there is before.
             x, window = padded(x, [(0, 0), (0, 0), *widths]), (*window[:2], 0, window[3])
     options = {"exclusive": not (counts_padding or divisor), "divisor": divisor or None}
