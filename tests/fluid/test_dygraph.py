@@ -156,6 +156,13 @@ def test_dygraph_becomes_an_inference_model(way, tmp_path):
     assert executor.run(program, {name: numbers(5, 3)}, targets) == [expected]
 
 
+def test_a_layer_appends_operators():
+    helper = dygraph.Layer()._helper
+    out = helper.create_variable_for_type_inference("float32")
+    helper.append_op(type="scale", inputs={"X": to_variable(ROWS)}, outputs={"Out": out}, attrs={"scale": 2.0})
+    assert np.array_equal(out.numpy(), ROWS * 2)
+
+
 def test_get_program():
     program, _, (x,), (y,) = dygraph.ProgramTranslator().get_program(lambda x: layers.scale(x, 2.0), ROWS)
     assert np.array_equal(fluid.Executor().run(program, {x.name: ROWS}, [y])[0], ROWS * 2)

@@ -85,7 +85,7 @@ def _record(file: IO[bytes]) -> tuple[Record, int | None]:
 
 def read_open(file: IO[bytes]) -> list[Record]:
     """Every variable up to the end."""
-    records, following = [], None
+    records, following = list[Record](), None
     while bytes_left(file) or following or not records:
         record, following = _record(file)
         records.append(record)

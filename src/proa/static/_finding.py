@@ -23,7 +23,7 @@ class Location(NamedTuple):
 def _in_folder(folder: str, name: str, combined: str | None) -> Location | None:
     if not os.path.isfile(graph := folders.located(folder, name)):
         return None
-    usual = (name.removesuffix(".pdmodel") + ".pdiparams", *_COMBINED)
+    usual: tuple[str, ...] = (name.removesuffix(".pdmodel") + ".pdiparams", *_COMBINED)
     if combined is not None and not os.path.isfile(folders.located(*os.path.split(os.path.join(folder, combined)))):
         usual = (combined + ".pdiparams",)
     elif combined is not None:

@@ -73,7 +73,9 @@ def _cell_as_data(item: Any) -> Any:
 def _cell_from_data(item: Any) -> Any:
     if type(item) is not dict or "kind of cell" not in item:
         return item
-    fields = {key: _steps.named("cell", *value) if type(value) is list else value for key, value in item.items()}
+    fields: dict[str, Any] = {
+        key: _steps.named("cell", *value) if type(value) is list else value for key, value in item.items()
+    }
     return _CELLS[fields.pop("kind of cell")](**fields)
 
 

@@ -89,7 +89,7 @@ def _steps(description: Description, known: set[str], fetches: list[str]) -> tup
     for op in ops:
         if unknown := [name for names in op.inputs.values() for name in names if name not in known and not lacks]:
             raise FormatError(f"{op.type!r:.60} reads {unknown[0]!r:.60}, which is not fed, stored or computed")
-        rule, results = _table.RULES.get(op.type), []
+        rule, results = _table.RULES.get(op.type), list[Any]()
         for slot, names in op.outputs.items() if rule else ():
             if rule and slot not in rule.outputs:
                 lacks += [f"the output {slot} of {op.type}" for name in names if name in read and name not in known]

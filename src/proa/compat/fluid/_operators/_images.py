@@ -7,6 +7,7 @@ from typing import Any
 
 from proa import tensor
 from proa.compat.fluid import layers
+from proa.compat.fluid._operators._networks import _format
 from proa.compat.fluid._operators._table import rule
 from proa.compat.fluid.layers import _detections, _resizing, _weighted
 from proa.compat.fluid.layers._by_image import counts_of
@@ -14,10 +15,6 @@ from proa.compat.fluid.layers._support import integers
 from proa.nn import functional
 from proa.vision import ops
 from proa.vision.ops._multiclass import multiclass_nms3
-
-
-def _format(data_format: str) -> str:
-    return "NCHW" if data_format == "AnyLayout" else data_format
 
 
 def _resize(
@@ -33,9 +30,7 @@ def _resize(
         else [each for each in (factors if isinstance(factors, list) else [factors]) if each and each > 0]
     )
     size = None if factors else [out_d, out_h, out_w][2 - X.ndim :] if size is None else integers(size)
-    layout = _format(data_layout)
-    if X.ndim == 5:
-        layout = "NCDHW" if layout[1] == "C" else "NDHWC"
+    layout = _format(data_layout, X.ndim)
     if is_later and factors and not align_corners:  # Only from Paddle 2 on does a scale say where to sample.
         factor = factors if len(factors) > 1 else factors[0]
         return functional.interpolate(

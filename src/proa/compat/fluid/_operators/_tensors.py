@@ -29,7 +29,7 @@ def _strided_slice(Input: Any, axes: Any, starts: Any, ends: Any, strides: Any, 
 
 
 def _constant(shape: Any, dtype: Any, **kinds: Any) -> Any:
-    values = next((values for values in kinds.values() if len(values)), [])
+    values: Any = next((values for values in kinds.values() if len(values)), [])
     return layers.assign(np.array(values, dtype.numpy).reshape(shape))
 
 

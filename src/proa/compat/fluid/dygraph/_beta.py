@@ -50,7 +50,7 @@ def install() -> None:
     model: Any = hapi.Model
     model.prepare, model.test_batch = also(loss_function="loss")(model.prepare), model.predict_batch
     LeNet.__init__ = _taking_activation(LeNet.__init__)  # type: ignore[method-assign]
-    Tensor.backward = _taking_strategy(Tensor.backward)  # type: ignore[method-assign]
+    Tensor.backward = _taking_strategy(Tensor.backward)  # type: ignore[attr-defined]
     for name in ("save", "load"):
         setattr(later_jit, name, _taking_configs(getattr(later_jit, name), getattr(jit, name)))
     vars(later_jit).update(

@@ -102,8 +102,8 @@ class InstanceNorm(_Scaled):
         return _instance_norm(input, self.scale, self.bias, self._epsilon)
 
 
-class SpectralNorm(nn.SpectralNorm, Layer):  # type: ignore[misc]
+class SpectralNorm(nn.SpectralNorm, Layer):
     """Divides a weight by an estimate of its largest singular value."""
 
-    def forward(self, weight: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, weight: Tensor) -> Tensor:
         return _spectral_norm(weight, self.weight_u, self.weight_v, self._dim, self._power_iters, self._eps)

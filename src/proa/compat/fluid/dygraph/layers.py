@@ -9,6 +9,7 @@ from typing import Any
 from proa import nn
 from proa.compat.fluid import _training
 from proa.compat.fluid._parameters import parameter
+from proa.compat.fluid.layer_helper import LayerHelper
 from proa.compat.fluid.layers._creation import create_tensor
 from proa.utils import unique_name
 
@@ -21,6 +22,11 @@ class Layer(nn.Layer):
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         super().__init__(name_scope, dtype)
 
+    @property
+    def _helper(self) -> LayerHelper:  # type: ignore[override]
+        """Layers of 1.x append operators through it."""
+        return LayerHelper(self._full_name, name=self._full_name)
+
     def create_parameter(  # type: ignore[override]
         self, shape: Sequence[int], attr: Any = None, dtype: Any = "float32", is_bias: bool = False,
         default_initializer: Any = None,
@@ -28,7 +34,7 @@ class Layer(nn.Layer):
         """A parameter named after this layer, or None if `attr` is False."""
         return parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
 
-    def create_variable(  # type: ignore[override]
+    def create_variable(
         self, name: str | None = None, persistable: bool | None = None, dtype: Any = None, type: Any = None
     ) -> Any:
         """An empty variable named after this layer."""
@@ -62,13 +68,13 @@ class Layer(nn.Layer):
         _training.switched = weakref.ref(self)
 
 
-class Sequential(nn.Sequential, Layer):  # type: ignore[misc]
+class Sequential(nn.Sequential, Layer):
     """Calls its layers in order. Give layers, or (name, layer) pairs."""
 
 
-class LayerList(nn.LayerList, Layer):  # type: ignore[misc]
+class LayerList(nn.LayerList, Layer):
     """A list whose layers are registered."""
 
 
-class ParameterList(nn.ParameterList, Layer):  # type: ignore[misc]
+class ParameterList(nn.ParameterList, Layer):
     """A list whose parameters are registered."""

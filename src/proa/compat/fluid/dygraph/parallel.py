@@ -50,7 +50,7 @@ class DataParallel(Layer):
         """That of the wrapped layer."""
         return self._layers.state_dict(*args, **kwargs)
 
-    def set_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def set_dict(self, *args: Any, **kwargs: Any) -> Any:
         """Load into the wrapped layer."""
         return self._layers.set_dict(*args, **kwargs)
 
@@ -58,4 +58,4 @@ class DataParallel(Layer):
         """Load into the wrapped layer, skipping what is absent."""
         return self._layers.set_state_dict(*args, **kwargs)
 
-    load_dict = set_dict  # type: ignore[assignment]
+    load_dict = set_dict

@@ -33,10 +33,11 @@ class DistributedStrategy(BuildStrategy):
         )  # fmt: skip
 
     def _translated(self) -> later.DistributedStrategy:
-        if self.use_local_sgd or self.use_dist_fc or self.collective_mode == "local_sgd":
+        own = vars(self)
+        if own["use_local_sgd"] or own["use_dist_fc"] or own["collective_mode"] == "local_sgd":
             raise NotImplementedError("DistributedStrategy: use_local_sgd and use_dist_fc are not supported.")
         strategy = later.DistributedStrategy()
-        strategy.amp, strategy.amp_configs = self.use_amp, {"init_loss_scaling": self.amp_loss_scaling}
+        strategy.amp, strategy.amp_configs = own["use_amp"], {"init_loss_scaling": own["amp_loss_scaling"]}
         strategy.sync_batch_norm = getattr(self, "sync_batch_norm", False)
         return strategy
 

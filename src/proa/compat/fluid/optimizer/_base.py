@@ -103,13 +103,13 @@ class Optimizer(optimizer.Optimizer):
             self._rate_variables[program] = rate
         return self._rate_variables[program]
 
-    def current_step_lr(self) -> float:
+    def current_step_lr(self) -> Any:
         """The rate of the last step in dygraph, or before any that of the first."""
         if (source := self._rate_source) is None:
             return self.get_lr()
         if isinstance(source, LearningRateDecay):
             source = source._coming() if self._rate_tensor is None else self._rate_tensor
-        return float(source)
+        return np.float32(float(source))
 
     def set_lr(self, value: Any) -> None:
         """Change a rate that no decay drives."""
