@@ -256,3 +256,10 @@ def test_stored_calls_keep_their_names_and_arguments():
     kept, now = json.loads(Path(__file__).with_name("stored_calls.json").read_text()), stored_signatures()
     assert {name: " ".join(own[: len(kept.get(name, "").split())]) for name, own in now.items()} == kept
     assert set(_stored_calls._PROBED.split()) <= set(now)
+
+
+def test_load_reads_a_folder_of_variables():
+    found = proa.load(SAMPLES / "paddle185_persistables", return_numpy=True)
+    assert found and set(found) == {name for name in CHECKS if not name.startswith("check/")}
+    for name, array in found.items():
+        np.testing.assert_array_equal(array, CHECKS[name])

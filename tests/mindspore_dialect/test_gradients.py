@@ -133,3 +133,9 @@ def test_float_status(scale):
     ms.grad(lambda x: x.astype(ms.float16).astype(ms.float32) * scale)(Tensor(1.0))
     ops.NPUGetFloatStatus()(status)
     assert bool(status.sum() >= 1) == (scale > 65504)
+
+
+def test_the_label_of_the_loss_on_logits_has_a_gradient():
+    logits, labels = ms.Tensor([0.5, -2.0]), ms.Tensor([1.0, 0.25])
+    found = ms.grad(nn.BCEWithLogitsLoss("sum"), 1)(logits, labels)
+    np.testing.assert_allclose(found.asnumpy(), [-0.5, 2.0], 1e-6)

@@ -101,8 +101,8 @@ def test_paddles_tensor_is_left_alone():
 
 
 def test_context(monkeypatch):
-    monkeypatch.setattr(ms.context, "_noticed", set())
-    with pytest.warns(UserWarning, match="Ascend") as notices:
+    monkeypatch.setattr("proa.device._places._has_warned", False)
+    with pytest.warns(UserWarning, match="ascend") as notices:
         ms.set_context(device_target="Ascend")
         ms.set_device("GPU")
     assert (len(notices), ms.get_context("device_target")) == (1, "GPU")

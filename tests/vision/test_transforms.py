@@ -237,4 +237,4 @@ proa.vision.image_load("cat.png")
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout == "[3, 4, 4]\n"
-    assert "pip install 'proa[vision]'" in result.stderr.splitlines()[-1]
+    assert "pip install '/path/to/proa[vision]'" in result.stderr.splitlines()[-1]

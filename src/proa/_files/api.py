@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import IO, Any, NamedTuple
 
-from proa._files import arrays, ckpt, pickles, safetensors, seal
+from proa._files import arrays, ckpt, pickles, safetensors, seal, variables
 from proa._files.errors import FormatError, is_path, name_of, reading
 
 _FOREIGN = {
@@ -82,9 +82,11 @@ class Contents(NamedTuple):
 
 def read(source: Any, *, return_numpy: bool, keep_name_table: bool = False, allow: Iterable[Any] = ()) -> Contents:
     if is_path(source) and os.path.isdir(source):
-        raise FormatError(f"Cannot load {name_of(source)}: it is a folder. Name a file in it.")
+        return _of_variables(*variables.contents(source), return_numpy)
     with reading(source) as file:
         kind = _format_of(file)
+        if kind == "variables":
+            return _of_variables(*variables.contents(source, file), return_numpy)
         if kind == "ckpt":
             entries, is_verified = ckpt.read(file)
             return Contents({name: _loaded(item, return_numpy) for name, item in entries.items()}, kind, is_verified)
@@ -95,6 +97,12 @@ def read(source: Any, *, return_numpy: bool, keep_name_table: bool = False, allo
         if is_verified and is_path(source) and file.read(1):
             raise FormatError("it is damaged: bytes follow its checksum")
         return Contents(value, "pickle", is_verified)
+
+
+def _of_variables(found: Any, is_verified: bool, return_numpy: bool) -> Contents:
+    convert: Any = (lambda array: array) if return_numpy else arrays.tensor_of
+    value = {name: convert(array) for name, array in found.items()} if isinstance(found, dict) else convert(found)
+    return Contents(value, "Paddle's variables", is_verified)
 
 
 def _loaded(item: Any, return_numpy: bool) -> Any:
@@ -114,6 +122,8 @@ def _format_of(file: IO[bytes]) -> str:
         raise FormatError("it is empty")
     if safetensors.begins(start):
         return "safetensors"
+    if variables.begins(start):
+        return "variables"
     if ckpt.begins(start):
         return "ckpt"
     if start[:1] not in b"\x80(c}]":  # how pickles begin; the last four, those before protocol 2

@@ -10,11 +10,12 @@ from typing import Any
 from proa._backends.xla import devices as xla
 from proa._core import devices
 from proa._core.value import user_site
+from proa._extras import install_hint
 from proa._ir import settings
 
 VARIABLE = "PROA_DEVICE"  # which `proa run --device` sets
 
-_NAME = re.compile(r"(cpu|gpu|gpu_pinned|cuda|xpu|ipu|npu|mlu|dcu|gcu|mps|sdaa|\w+_gpu)(:\d+)?|xla:cpu")
+_NAME = re.compile(r"(cpu|gpu|gpu_pinned|cuda|xpu|ipu|npu|ascend|mlu|dcu|gcu|mps|sdaa|\w+_gpu)(:\d+)?|xla:cpu")
 _LOCAL_RANK = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
 _has_warned = _is_pinned = False
 
@@ -137,7 +138,7 @@ def _serving(name: str, wanted: str) -> str:
         return devices.current()
     best = devices.current() if devices.current() != "cpu" or not count else _default_gpu(count)
     absent = f"{wanted!r} is not available"
-    remedy = f" This machine has a GPU. {xla.INSTALL.format('cuda')}" if not count and xla.has_gpu_hardware() else ""
+    remedy = f" This machine has a GPU. {install_hint('cuda')}" if not count and xla.has_gpu_hardware() else ""
     stand_in = "the CPU" if best == "cpu" else best
     if settings.choice("PROA_STRICT_DEVICE", "0", "1") == "1":
         raise ValueError(f"{name}: device {absent}, and PROA_STRICT_DEVICE=1 forbids {stand_in}.{remedy}")

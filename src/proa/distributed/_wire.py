@@ -17,12 +17,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from proa._core import recorder
+from proa._extras import install_hint
 from proa.distributed import _ranks
 
 # Tags. A note says what its sender is doing, and the data follows it.
 NOTE, DATA, LETTER_NOTE, LETTER = range(4)
 GOODBYE = "the end of its program"
-INSTALL = "Several ranks need MPI: pip install 'proa[mpi]'"
+INSTALL = f"Several ranks need MPI. {install_hint('mpi')}"
 INTERRUPTED = 130  # the exit status after Ctrl-C
 
 _NOTE_BYTES = 256

@@ -6,6 +6,7 @@ import os
 import time
 from typing import Any
 
+from proa._extras import install_hint
 from proa.hapi._callback import Logs, logged_number
 from proa.hapi._control import Counting
 
@@ -19,7 +20,7 @@ class TensorBoard(Counting):
         try:
             from tensorboardX import SummaryWriter
         except ImportError as error:
-            raise ImportError("The TensorBoard callback needs tensorboardX: pip install 'proa[logs]'.") from error
+            raise ImportError(f"The TensorBoard callback needs tensorboardX. {install_hint('logs')}") from error
         super().__init__()
         self.log_dir, self._open = os.fspath(log_dir), SummaryWriter
         self.epoch = self.train_step = 0

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from proa._extras import install_hint
+
 __all__ = ["export"]
 
 
@@ -29,5 +31,5 @@ def _writer(caller: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != "onnx":
             raise
-        raise ModuleNotFoundError(f"{caller} needs the onnx package: pip install 'proa[onnx]'.", name="onnx") from None
+        raise ModuleNotFoundError(f"{caller} needs the onnx package. {install_hint('onnx')}", name="onnx") from None
     return _model

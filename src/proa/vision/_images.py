@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from proa._extras import install_hint
+
 _backend = "pil"
 
 
@@ -19,7 +21,7 @@ def pillow(module: str = "Image") -> Any:
         return importlib.import_module(f"PIL.{module}")
     except ImportError as error:
         raise ImportError(
-            "Image files and PIL images need Pillow: pip install 'proa[vision]'. "
+            f"Image files and PIL images need Pillow. {install_hint('vision')} "
             "Without it, MNIST and CIFAR give arrays with backend='cv2'."
         ) from error
 

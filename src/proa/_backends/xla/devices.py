@@ -7,8 +7,9 @@ import importlib.util
 import os
 from typing import Any
 
+from proa._extras import install_hint
+
 _DRIVERS = ("/dev/nvidiactl", "/dev/dxg")  # The second is that of Windows, seen from WSL.
-INSTALL = "Install proa's {0} extra, as in: pip install '/path/to/proa[{0}]'."
 
 
 def has_gpu_hardware() -> bool:
@@ -38,7 +39,7 @@ def find(name: str) -> Any:
     try:
         import jax
     except ImportError as error:
-        raise ImportError(f"The device 'xla:cpu' needs JAX. {INSTALL.format('xla')}") from error
+        raise ImportError(f"The device 'xla:cpu' needs JAX. {install_hint('xla')}") from error
     return jax.local_devices(backend="cpu")[0]
 
 

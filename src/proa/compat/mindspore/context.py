@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from types import SimpleNamespace
 from typing import Any
 
-from proa._core.value import user_site
+from proa.device._places import select
 
 __all__ = [
     "GRAPH_MODE", "PYNATIVE_MODE", "STRICT", "COMPATIBLE", "LAX", "ParallelMode", "set_context", "get_context",
@@ -30,7 +29,6 @@ _WITHOUT_EFFECT = """
     save_ms_model save_ms_model_path load_compile_cache save_compile_cache
 """
 _state = SimpleNamespace(mode=PYNATIVE_MODE, device_target="CPU", device_id=0, **dict.fromkeys(_WITHOUT_EFFECT.split()))
-_noticed: set[str] = set()
 
 
 def set_context(**kwargs: Any) -> None:
@@ -42,10 +40,8 @@ def set_context(**kwargs: Any) -> None:
             raise ValueError(f"set_context: mode must be GRAPH_MODE or PYNATIVE_MODE, got {value!r}.")
         if key == "device_target" and value not in _TARGETS:
             raise ValueError(f"set_context: device_target must be 'CPU', 'GPU' or 'Ascend', got {value!r}.")
-    if (target := kwargs.get("device_target", "CPU")) != "CPU" and not _noticed:
-        _noticed.add(target)
-        notice = f"This program asks for the device {target}; proa runs it on the CPU."
-        warnings.warn_explicit(notice, UserWarning, *(user_site() or ("proa", 0)))
+    if "device_target" in kwargs:
+        select("set_context", kwargs["device_target"].replace("Davinci", "Ascend"))
     vars(_state).update(kwargs)
 
 

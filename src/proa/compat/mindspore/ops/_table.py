@@ -28,6 +28,7 @@ _SYNONYMS = [
     "other y input_y x2 input2 mat2 vec2 b exponent value",
     "target targets labels label",
     "axis dim dims axes",
+    "padding paddings",
     "keepdims keep_dims keepdim",
     "dims perm input_perm multiples reps",
     "shape size new_shape newshape input_shape",

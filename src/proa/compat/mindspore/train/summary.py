@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from proa._extras import install_hint
 from proa._paths import provide as _provide
 
 __all__ = ["SummaryRecord"]
@@ -22,7 +23,7 @@ class SummaryRecord:
         try:
             from tensorboardX import SummaryWriter
         except ImportError as error:
-            raise ImportError("MindSpore's summaries need tensorboardX: pip install 'proa[logs]'.") from error
+            raise ImportError(f"MindSpore's summaries need tensorboardX. {install_hint('logs')}") from error
         self.log_dir, self._open = os.fspath(log_dir), SummaryWriter
         self._writer: Any = None
         self._values: list[tuple[str, str, np.ndarray]] = []
