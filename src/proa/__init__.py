@@ -42,7 +42,8 @@ newaxis = None
 _SUBPACKAGES = (
     "amp", "autograd", "base", "callbacks", "compat", "dataset", "device", "distributed", "distribution", "fft",
     "framework", "hapi", "hub", "incubate", "inference", "io", "jit", "linalg", "metric", "nn", "onnx", "optimizer",
-    "pir_utils", "profiler", "reader", "regularizer", "signal", "static", "sysconfig", "utils", "version", "vision",
+    "pir_utils", "profiler", "reader", "regularizer", "signal", "static", "sysconfig", "text", "utils", "version",
+    "vision",
 )  # fmt: skip
 _LATE_NAMES = {
     "enable_static": "static._mode",

@@ -87,6 +87,20 @@ def is_autocast_enabled(device_type: Any = None) -> bool:
     return state.policy is not None
 
 
+def amp_state() -> dict[str, Any] | None:
+    """The arguments of this thread's `auto_cast`, or None if nothing is being cast."""
+    if (policy := state.policy) is None:
+        return None
+    lists = {"custom_white_list": set(policy.white) or None, "custom_black_list": set(policy.black) or None}
+    return {
+        "enable": True,
+        **lists,
+        "level": policy.level,
+        "dtype": policy.dtype.name,
+        "use_promote": policy.use_promote,
+    }
+
+
 def get_autocast_dtype(device_type: Any = None) -> str:
     """The 16-bit type of this thread's `auto_cast`; "float16" outside one."""
     return "float16" if state.policy is None else str(state.policy.dtype.name)

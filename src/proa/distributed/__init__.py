@@ -53,6 +53,10 @@ QueueDataset = _unsupported("paddle.distributed.QueueDataset", _FEEDS_SERVERS)
 InMemoryDataset = _unsupported("paddle.distributed.InMemoryDataset", _FEEDS_SERVERS)
 
 _is_parallel_ctx_initialized = is_initialized  # Programs reach for it through `parallel.parallel_helper`.
+_get_global_group = get_group
+_get_reduce_op = _unsupported(
+    "paddle.distributed.communication.reduce._get_reduce_op", "pass a ReduceOp to all_reduce."
+)
 
 __all__ = [
     "init_parallel_env", "is_initialized", "is_available", "get_rank", "get_world_size", "get_backend", "ParallelEnv",
@@ -63,7 +67,9 @@ __all__ = [
     "QueueDataset", "InMemoryDataset",
 ]  # fmt: skip
 
-_provide(__name__, {"parallel parallel.parallel_helper collective communication communication.group": __name__})
+_provide(__name__, {
+    "parallel parallel.parallel_helper collective communication communication.group communication.reduce": __name__,
+})  # fmt: skip
 
 
 def __getattr__(name: str) -> _Any:

@@ -36,6 +36,7 @@ _paths.provide(
     __name__,
     {
         "reader dataloader.dataset dataloader.sampler dataloader.batch_sampler": "proa.io",
+        "dataloader.dataloader_iter": "proa.io._epoch",
         "dataloader.worker": "proa.io._worker",
     },
 )

@@ -76,6 +76,10 @@ class Epoch:
                 "as the epoch begins, from the global generators or from its `epoch`."
             )
 
+    @property
+    def _batch_sampler(self) -> Any:  # Trainers read it.
+        return self._loader.batch_sampler
+
     def __iter__(self) -> Epoch:
         return self
 
@@ -167,3 +171,6 @@ def _made_by_workers(loader: DataLoader, recipe: Recipe, order: Iterator[Any], s
         pool.close()
         raise
     loader._return_pool(pool)
+
+
+_DataLoaderIterBase = Epoch  # the name by which programs tell an iterator from its loader

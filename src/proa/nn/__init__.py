@@ -207,7 +207,8 @@ def __getattr__(name: str) -> Any:
 _FILES = "activation common container conv distance layers loss norm pooling rnn transformer vision"
 provide(__name__, {
     " ".join(["layer modules", *(f"layer.{name}" for name in _FILES.split())]): (
-        "proa.nn proa.nn._norm proa.nn._conv proa.nn._attention proa.nn._transformer proa.nn._members"
+        "proa.nn proa.nn._norm proa.nn._conv proa.nn._attention proa.nn._transformer proa.nn._members "
+        "proa.nn._declarative"
     ),
     "loss parameter modules.module": "proa.nn",
     "clip": "proa.nn._clip",

@@ -134,6 +134,10 @@ def _merge(source: Path, target: Path) -> None:
         source.replace(target)
 
 
+def _decompress(fname: str) -> str:
+    return str(_unpacked(Path(fname)))
+
+
 def _get_unique_endpoints(trainer_endpoints: list[str]) -> set[str]:
     """One "host:port" of each host, by which programs choose the ranks that download."""
     return set({each.partition(":")[0]: each for each in sorted(trainer_endpoints, reverse=True)}.values())

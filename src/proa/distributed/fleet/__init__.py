@@ -2,7 +2,7 @@
 
 from proa._paths import provide as _provide
 from proa._unsupported import unsupported as _unsupported
-from proa.distributed.fleet import data_generator, utils
+from proa.distributed.fleet import data_generator, meta_parallel, utils
 from proa.distributed.fleet._fleet import Fleet
 from proa.distributed.fleet._roles import NO_SERVERS as _NO_SERVERS
 from proa.distributed.fleet._roles import (
@@ -32,7 +32,7 @@ TreeIndex = _unsupported("paddle.distributed.fleet.dataset.TreeIndex", f"it serv
 __all__ = [
     "Fleet", "DistributedStrategy", "PaddleCloudRoleMaker", "UserDefinedRoleMaker", "Role", "UtilBase", "util", "utils",
     "HybridCommunicateGroup", "MultiSlotDataGenerator", "MultiSlotStringDataGenerator", "data_generator", "rank",
-    "nranks", "world_size", *_METHODS,
+    "nranks", "world_size", "meta_parallel", *_METHODS,
 ]  # fmt: skip
 
 _provide(
@@ -40,6 +40,12 @@ _provide(
     {
         "base base.role_maker base.distributed_strategy base.topology base.util_factory": __name__,
         "dataset": f"{__name__} proa.distributed",
+        "layers layers.mpu layers.mpu.mp_layers layers.mpu.mp_ops layers.mpu.random": (
+            f"{__name__}.meta_parallel {__name__}._parallel_layers {__name__}._tracker"
+        ),
+        "model meta_optimizers meta_optimizers.dygraph_optimizer": f"{__name__}.meta_parallel",
+        "meta_optimizers.dygraph_optimizer.hybrid_parallel_optimizer": f"{__name__}.meta_parallel",
+        "meta_optimizers.dygraph_optimizer.dygraph_sharding_optimizer": f"{__name__}.meta_parallel",
         "recompute": f"{__name__}.utils",
     },
 )

@@ -16,17 +16,20 @@ from proa._core.random import default_stream
 from proa._core.recorder import state
 from proa._core.tensor import Tensor, scalar, wrap
 from proa.device._mode import in_dynamic_mode
+from proa.distributed.fleet._tracker import get_rng_state_tracker
 from proa.static._tree import leaves, mapped
 
 
 def _generators() -> tuple[Any, ...]:
-    return default_stream.seed, default_stream.draws, np.random.get_state(), random.getstate()
+    named = get_rng_state_tracker().get_states_tracker()
+    return default_stream.seed, default_stream.draws, np.random.get_state(), random.getstate(), named
 
 
 def _set_generators(states: tuple[Any, ...]) -> None:
     default_stream.seed, default_stream.draws = states[:2]
     np.random.set_state(states[2])
     random.setstate(states[3])
+    get_rng_state_tracker().set_states_tracker(states[4])
 
 
 def _sources(outputs: Sequence[Tensor], first: int) -> list[Edge]:
