@@ -99,6 +99,19 @@ class MultiHeadAttention(Layer):
         empty = Spec((key.shape[0], self.num_heads, 0, self.head_dim), key.dtype)
         return self.Cache(filled(empty, 0), filled(empty, 0))
 
+    def _prepare_qkv(self, query: Tensor, key: Tensor, value: Tensor, cache: Any = None) -> tuple[Any, ...]:
+        # Subclasses override this name of Paddle's, for instance to add rotary positions.
+        q = _split_heads(self.q_proj(query), heads=self.num_heads)
+        if isinstance(cache, self.StaticCache):
+            k, v = cache
+        else:
+            k, v = self.compute_kv(key, value)
+            if isinstance(cache, self.Cache):
+                k, v = cache = self.Cache(concat(cache.k, k, axis=2), concat(cache.v, v, axis=2))
+            elif cache is not None:
+                raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got a {type(cache).__name__}.")
+        return (q, k, v) if cache is None else (q, k, v, cache)
+
     def forward(
         self,
         query: Tensor,
@@ -112,20 +125,10 @@ class MultiHeadAttention(Layer):
         `attn_mask` broadcasts to [batch, heads, query length, key length]. The result is followed by the weights
         if `need_weights`, and by the next cache if one was given.
         """
-        q = _split_heads(self.q_proj(query), heads=self.num_heads)
-        if isinstance(cache, self.StaticCache):
-            k, v = cache
-        else:
-            k, v = self.compute_kv(query if key is None else key, query if value is None else value)
-            if isinstance(cache, self.Cache):
-                k, v = cache = self.Cache(concat(cache.k, k, axis=2), concat(cache.v, v, axis=2))
-            elif cache is not None:
-                raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got a {type(cache).__name__}.")
+        q, k, v, *caches = self._prepare_qkv(
+            query, query if key is None else key, query if value is None else value, cache
+        )
         rate = self.dropout if self.training else 0.0
         out, weights = attend(q, k, v, additive(attn_mask, q), dropout_p=rate, need_weights=self.need_weights)
-        results = [
-            self.out_proj(_join_heads(out)),
-            *[weights] * bool(self.need_weights),
-            *[cache] * (cache is not None),
-        ]
+        results = [self.out_proj(_join_heads(out)), *[weights] * bool(self.need_weights), *caches]
         return results[0] if len(results) == 1 else tuple(results)
