@@ -1,6 +1,8 @@
 """Programs, seeds, LoD and input of the fluid dialect."""
 
 import json
+import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +45,67 @@ def test_equals_paddle_1_8(name):
 def test_import_chooses_the_mode(before, expected):
     code = f"import proa\n{before}\nprint(proa.fluid.in_dygraph_mode(), proa._release.of('paddle'))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == expected
+
+
+PADDLE_2_SCRIPT = """
+import proa
+from proa.compat.fluid.param_attr import ParamAttr
+{asks}
+loss = proa.nn.Linear(3, 2, weight_attr=ParamAttr())(proa.ones([1, 3])).mean()
+for use in (loss.backward, loss.numpy, loss.item):
+    try:
+        use()
+        print("works")
+    except RuntimeError as error:
+        print("hints" if "paddle.fluid was imported" in str(error) and "--as paddle==2.4" in str(error) else "fails")
+"""
+
+
+@pytest.mark.parametrize(
+    ("asks", "release", "expected"),
+    [
+        ("", "", "hints"),
+        ("proa.enable_static()", "", "fails"),
+        ("", "paddle==1.8", "fails"),
+        ("", "paddle==2.4", "works"),
+    ],
+)
+def test_errors_say_when_the_import_chose_the_mode(asks, release, expected):
+    command = [sys.executable, "-c", PADDLE_2_SCRIPT.format(asks=asks)]
+    environment = os.environ | {"PROA_AS": release, "PROA_BACKEND": "reference"}
+    assert subprocess.check_output(command, text=True, env=environment).split() == [expected] * 3
+
+
+def test_a_fetched_element_converts_to_a_number():
+    x = fluid.data("x", [None])
+    total = layers.reduce_sum(x)
+    loss, whole = started().run(feed={"x": np.float32([1, 2.5])}, fetch_list=[total, x])
+    assert (loss.shape, loss[0], float(loss), int(loss), float((0 + loss) / 2)) == ((1,), 3.5, 3.5, 3, 1.75)
+    assert "%.1f %r" % (loss, loss) == "3.5 array([3.5], dtype=float32)"  # noqa: UP031
+    assert type(loss.mean()) is np.float32
+    assert {type(each) for each in (whole, whole + loss, pickle.loads(pickle.dumps(loss)))} == {np.ndarray}
+    assert started().run(feed={"x": loss}, fetch_list=[total]) == [3.5]
+
+
+def test_a_feed_may_lack_its_last_axes():
+    doubled = layers.scale(fluid.data("x", [3, 1]), 2.0)
+    assert started().run(feed={"x": np.float32([1, 2, 3])}, fetch_list=[doubled])[0].tolist() == [2, 4, 6]
+    for shape in ([4], [3, 2], [3, 1, 1]):
+        with pytest.raises(ValueError, match="takes the shape"):
+            started().run(feed={"x": np.ones(shape, "float32")}, fetch_list=[doubled])
+
+
+def test_reshape_in_place_changes_the_variable():
+    x, given = fluid.data("x", [None, 4]), np.arange(-4, 4, dtype="float32").reshape(2, 4)
+    x.stop_gradient = False
+    hidden = x * 3
+    positive = layers.reshape(hidden, [0, 2, 2], act="relu", inplace=True)
+    assert hidden.shape == positive.shape == (-1, 2, 2)
+    (gradient,) = fluid.gradients(layers.reduce_sum(hidden * positive), x)
+    for _ in range(2):
+        got = started().run(feed={"x": given}, fetch_list=[hidden, gradient])
+        np.testing.assert_array_equal(got[0], 3 * given.reshape(2, 2, 2))
+        np.testing.assert_array_equal(got[1], 18 * np.maximum(given, 0))
 
 
 def test_seeds():

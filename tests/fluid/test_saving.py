@@ -247,6 +247,22 @@ def test_all_that_is_lacking_is_named(tmp_path):
         io.load_inference_model(tmp_path, EXECUTOR)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: layers.add_position_encoding(x, 0.5, 2.0),
+        lambda x: layers.gather_tree(x.astype("int64"), layers.zeros_like(x).astype("int64")),
+        lambda x: layers.reshape(doubled := x * 2, [0, 8], inplace=True) + doubled,
+        lambda x: layers.reshape(x, [0, 8], inplace=True),
+    ],
+)
+def test_rare_calls_are_saved(build, tmp_path):
+    result, feed = build(fluid.data("x", [None, 2, 4])), {"x": np.arange(24, dtype="float32").reshape(3, 2, 4)}
+    io.save_inference_model(tmp_path, ["x"], [result], EXECUTOR)
+    program, _, fetches = io.load_inference_model(tmp_path, EXECUTOR)
+    assert_close(EXECUTOR.run(program, feed, fetches), EXECUTOR.run(feed=feed, fetch_list=[result]))
+
+
 def stored_signatures():
     return {name: list(inspect.signature(pair[0]).parameters) for name, pair in _stored_calls._table().items()}
 

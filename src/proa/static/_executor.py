@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from proa import _release
 from proa._core.old_shapes import indexable
 from proa._core.random import Stream, default_stream
 from proa._core.recorder import state
@@ -61,7 +62,9 @@ class Feed:
 
     def _check(self, got: Sequence[int], kind: DType) -> None:
         (shape, dtype), name = self.variable._declared, self.variable.name
-        fits = len(shape) == len(got) and all(size in (-1, other) for size, other in zip(shape, got))
+        # Paddle 1.x looks only at the axes that are fed, so labels of [N] pass for [N, 1].
+        has_axes = len(got) == len(shape) or (0 < len(got) < len(shape) and _release.of("paddle") < (2,))
+        fits = has_axes and all(size in (-1, other) for size, other in zip(shape, got))
         if self.variable._checks_shape and not fits:
             raise ShapeError(f"Executor.run: {name!r} takes the shape {list(shape)}, but was fed {list(got)}.")
         if kind is not dtype:

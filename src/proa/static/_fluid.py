@@ -4,6 +4,17 @@ import importlib
 from typing import Any
 
 is_borrowing = False  # The import is not the program's own, so it must not change the mode or the release.
+chose_the_mode = False  # Static mode is on because the dialect was imported, and the program has not asked for it.
+
+
+def mode_hint() -> str:
+    """What to add to an error that a program of Paddle 2 meets in a static mode that it never wanted."""
+    if not chose_the_mode:
+        return ""
+    return (
+        " Static mode is on because paddle.fluid was imported, as in Paddle 1.x. If this is a script for Paddle 2, "
+        "start it with `proa run --as paddle==2.4`."
+    )
 
 
 def borrowed(module: str) -> Any:

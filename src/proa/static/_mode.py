@@ -16,7 +16,7 @@ from proa._core.tensor import Tensor
 from proa.device import _mode
 from proa.nn import functional
 from proa.nn._parameter import Parameter
-from proa.static import _backward, _optimize, _parameters, _spelled_out
+from proa.static import _backward, _fluid, _optimize, _parameters, _spelled_out
 from proa.static._intercept import Diversion, Handler
 from proa.static._layer_call import LayerCall, state_of
 from proa.static._program import default_main_program
@@ -90,7 +90,7 @@ def _given_real(counterpart: Callable[..., Any]) -> Handler:
 
 def _refused(name: str, remedy: str) -> Handler:
     def handler(*_: Any) -> NoReturn:
-        raise RuntimeError(f"{name} cannot be part of a static program. {remedy}")
+        raise RuntimeError(f"{name} cannot be part of a static program. {remedy}{_fluid.mode_hint()}")
 
     return handler
 
@@ -153,11 +153,13 @@ def diversions() -> dict[str, Diversion]:
 def _switch(on: bool) -> None:
     for diversion in diversions().values():
         diversion.switch(on)
+    _fluid.chose_the_mode = False
     _mode.leave_static = functools.partial(_switch, False) if on else None
 
 
 def enable_static() -> None:
     """From now on, add calls to the default main program and return variables. An `Executor` runs the program."""
+    _fluid.chose_the_mode = False
     if _mode.leave_static is None:
         _switch(True)
 
@@ -165,9 +167,10 @@ def enable_static() -> None:
 @contextlib.contextmanager
 def static_mode() -> Iterator[None]:
     """Static mode for the length of a block."""
-    was_static = _mode.leave_static is not None
+    was_static, was_chosen = _mode.leave_static is not None, _fluid.chose_the_mode
     enable_static()
     try:
         yield
     finally:
         (enable_static if was_static else _mode.disable_static)()
+        _fluid.chose_the_mode = was_chosen

@@ -9,12 +9,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import inspect
 import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +22,12 @@ from proa._core.random import default_stream
 from proa._core.recorder import Recorder, state
 from proa._core.tensor import Tensor, filled, from_array, read, wrap
 from proa._core.value import Value
-from proa._ir.dtypes import DType, as_dtype
 from proa._ir.errors import ShapeError
 from proa._ir.graph import Op
-from proa._ir.spec import Shape, Spec
+from proa._ir.spec import Spec
 from proa.device._mode import eagerly
 from proa.static import _ragged
+from proa.static._results import Outcome, Result, level_of
 from proa.static._tree import leaves, mapped
 from proa.static._variable import Variable
 from proa.tensor._random import Generator
@@ -47,55 +45,6 @@ _CHOOSING = {"nms", "matrix_nms", "multiclass_nms3", "generate_proposals", "dist
 _COUNTING = {"roi_align", "roi_pool", "psroi_pool"}
 
 Numbers = tuple[int, ...]
-
-
-class Found(NamedTuple):
-    """What holds of a result, or of a changed argument, for every size."""
-
-    shape: Shape
-    dtype: DType
-    passes_gradient: bool
-    known: list[int | None] | None
-    lod_level: int
-
-
-class Outcome(NamedTuple):
-    result: Any  # with a `Box` for each new tensor, and the variable itself for an argument changed in place
-    writes: dict[Variable, Found]
-    shares: bool
-    draws: int
-
-
-class Box:
-    """Keeps a `Found` from being walked as a tuple."""
-
-    def __init__(self, found: Found) -> None:
-        self.found = found
-
-
-def declared(shape: Sequence[int], dtype: Any, lod_level: int = 0, passes_gradient: bool = False) -> Box:
-    """A result, for the rule of `declares`."""
-    return Box(Found(tuple(shape), as_dtype(dtype), passes_gradient, None, lod_level))
-
-
-def declares(rule: Callable[[Any], Any], draws: int = 0) -> Callable[[Any], Any]:
-    """Decorate a function that changes no argument and is not to be probed.
-
-    `rule` is given the arguments as attributes, and returns the results with `declared` in place of each tensor.
-    """
-
-    def decorate(function: Any) -> Any:
-        signature = inspect.signature(function)
-
-        def outcome(*args: Any, **kwargs: Any) -> Outcome:
-            given = signature.bind(*args, **kwargs)
-            given.apply_defaults()
-            return Outcome(rule(SimpleNamespace(**given.arguments)), {}, False, draws)
-
-        function._outcome = outcome
-        return function
-
-    return decorate
 
 
 class _Trial(NamedTuple):
@@ -301,12 +250,13 @@ class Probe:
             known = None
             if first.elements[index] is not None and -1 not in shape:
                 known = list(map(_common, zip(*(trial.elements[index] for trial in trials))))
-            found.append(Found(shape, tensor.dtype, not tensor.stop_gradient, known, getattr(tensor, "lod_level", 0)))
+            flows = not tensor.stop_gradient
+            found.append(Result(shape, tensor.dtype, level_of(tensor), passes_gradient=flows, known=known))
         changed = {id(first.inputs[variable]): variable for variable in first.writes}
         given, rest = set(first.inputs.values()), iter(found)
 
         def described(leaf: Any) -> Any:
-            return changed.get(id(leaf), Box(next(rest))) if isinstance(leaf, Tensor) else leaf
+            return changed.get(id(leaf), next(rest)) if isinstance(leaf, Tensor) else leaf
 
         result = mapped(described, first.result)
         shares = any(

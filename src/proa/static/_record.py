@@ -10,9 +10,10 @@ from proa._core.recorder import state
 from proa._ir import dtypes
 from proa.device._mode import in_dynamic_mode
 from proa.static._input_spec import InputSpec
-from proa.static._probe import Box, Probe
+from proa.static._probe import Probe
 from proa.static._program import Operator, default_main_program
 from proa.static._ragged import Ragged
+from proa.static._results import Outcome, Result
 from proa.static._tree import leaves, mapped
 from proa.static._variable import Variable
 
@@ -65,28 +66,40 @@ def Print(
 
 def record(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Add a call of the eager `function`, and return what it will, with a variable for each tensor."""
+    args, kwargs = mapped(default_main_program()._adopted, (tuple(args), kwargs))
+    return _add(name, function, args, kwargs, Probe(name, function, args, kwargs).outcome())
+
+
+def declared(function: Callable[..., Any], args: Sequence[Any], *results: Result) -> Any:
+    """`function(*args)`, now in dynamic mode and otherwise in each run, with one new tensor for each of `results`.
+
+    It is for a caller that knows more of the results than the arguments tell; otherwise see `declares`.
+    """
+    if in_dynamic_mode():
+        return function(*args)
+    args = mapped(default_main_program()._adopted, tuple(args))
+    outcome = Outcome(results[0] if len(results) == 1 else results, {})
+    return _add(function.__name__.lstrip("_"), function, args, {}, outcome)
+
+
+def _add(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], outcome: Outcome) -> Any:
     program = default_main_program()
-    block = program.current_block()
-    args, kwargs = mapped(program._adopted, (tuple(args), kwargs))
-    probe = Probe(name, function, args, kwargs)
-    outcome = probe.outcome()
-    if not outcome.writes and not leaves(outcome.result, Box):
+    block, inputs = program.current_block(), leaves((args, kwargs), Variable)
+    if not outcome.writes and not leaves(outcome.result, Result):
         return outcome.result  # an answer about shapes or dtypes
     stem, no_grad = program._name(name), not state.grad_enabled
-    is_constant = bool(probe.variables) and all(variable.stop_gradient for variable in probe.variables)
+    is_constant = bool(inputs) and all(variable.stop_gradient for variable in inputs)
     made: list[Variable] = []
     flows = set()
 
     def variable_for(leaf: Any) -> Any:
-        if not isinstance(leaf, Box):
+        if not isinstance(leaf, Result):
             return leaf
-        shape, dtype, passes_gradient, known, lod_level = leaf.found
-        variable = Variable(
-            block, f"{stem}.tmp_{len(made)}", shape, dtype, no_grad or is_constant or not passes_gradient
-        )
-        variable._known, variable.lod_level = known, lod_level
+        stops = no_grad or is_constant or not leaf.passes_gradient
+        variable = Variable(block, f"{stem}.tmp_{len(made)}", leaf.shape, leaf.dtype, stops)
+        variable._known, variable.lod_level = leaf.known, leaf.lod_level
         made.append(variable)
-        if passes_gradient:
+        if leaf.passes_gradient:
             flows.add(variable)
         return variable
 

@@ -13,6 +13,7 @@ from proa._core.tensor import Tensor, wrap
 from proa._core.value import user_site
 from proa._ir.dtypes import DType
 from proa.nn._parameter import Parameter
+from proa.static._fluid import mode_hint
 from proa.static._scope import Scope, global_scope
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ class Variable(Tensor):
         remedy = "Call get_value()" if self.persistable else "Put it in the fetch_list of Executor.run"
         raise RuntimeError(
             f"{self.name} is a variable of a static program, and has no value while the program is built. {remedy} to "
-            "read it, and use static.nn.cond or while_loop to branch on it. Ops on variables need enable_static()."
+            "read it, and use static.nn.cond or while_loop to branch on it."
+            + (mode_hint() or " Ops on variables need enable_static().")
         )
 
     @property

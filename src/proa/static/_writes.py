@@ -1,4 +1,4 @@
-"""Calls whose results are declared and not probed, and calls that overwrite a variable or hold a block."""
+"""Calls that overwrite a variable, hold a block or work on a list of tensors."""
 
 from __future__ import annotations
 

@@ -56,6 +56,7 @@ from proa.compat.fluid.framework import (
     require_version,
     set_flags,
 )
+from proa.compat.fluid.io import load, save
 from proa.compat.fluid.layers._indexing import one_hot_v2 as one_hot
 from proa.compat.fluid.param_attr import ParamAttr, WeightNormParamAttr
 from proa.static import append_backward, gradients
@@ -70,9 +71,8 @@ __all__ = [
     "cuda_pinned_places", "default_main_program", "default_startup_program", "device_guard", "get_flags", "set_flags",
     "in_dygraph_mode", "is_compiled_with_cuda", "name_scope", "program_guard", "require_version", "ParamAttr",
     "WeightNormParamAttr", "gradients", "memory_optimize", "release_memory", "DistributeTranspiler",
-    "DistributeTranspilerConfig", "DatasetFactory", "append_backward", "one_hot", "nets", "profiler",
+    "DistributeTranspilerConfig", "DatasetFactory", "append_backward", "one_hot", "nets", "profiler", "save", "load",
 ]  # fmt: skip
-__all__ += [name for name in ("save", "load") if name in io.__all__]
 
 enable_imperative, disable_imperative = enable_dygraph, disable_dygraph
 DistributeTranspiler, DistributeTranspilerConfig, DatasetFactory = (
@@ -110,8 +110,6 @@ _paths.provide(
         "learning_rate_decay": f"{__name__}.layers._schedules",
     },
 )
-if not importlib.util.find_spec(f"{__name__}.transpiler"):
-    _paths.provide(__name__, {"transpiler": __name__})
 _toplevel.install()
 if _is_fluid_program:
     _startup.enter()

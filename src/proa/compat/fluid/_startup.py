@@ -26,6 +26,7 @@ def enter() -> None:
 
     _release.assume("paddle", RELEASE)
     enable_static()
+    _fluid.chose_the_mode = not _release.is_stated("paddle")
 
 
 def leave() -> None:

@@ -13,39 +13,40 @@ from typing import Any
 
 from proa.compat.fluid._operators._graph import operator
 from proa.compat.fluid.layers import _steps
-from proa.compat.fluid.layers._declared import Out, declared
 from proa.static._mode import OF_FLUID
 from proa.static._op import OPS
 from proa.static._program import Operator
+from proa.static._record import declared
+from proa.static._results import Result
 
 # Functions under `op`, whose results are probed.
 _PROBED = """
-    abs accuracy acos adaptive_pool2d adaptive_pool3d addcmul addmm affine_channel affine_grid allclose anchor_generator
-    argmax argmin argsort asin assign at_least_1d atan batch_norm bilinear_tensor_product bipartite_match bmm box_clip
-    box_coder box_decoder_and_assign bpr_loss brelu by_anchor cast ceil center_loss clamp clip clip_by_norm
-    collect_fpn_proposals concat continuous_value_model conv2d conv2d_transpose cos cos_sim crop crop_tensor cross
-    cross_entropy cumsum data_norm deformable_conv density_prior_box diag diag_embed dice_loss dist
-    distribute_fpn_proposals dot dropout elementwise_add elementwise_div elementwise_equal elementwise_floordiv
-    elementwise_max elementwise_min elementwise_mod elementwise_mul elementwise_pow elementwise_sub elu equal erf exp
-    expand expand_as eye fc fill_any_like fill_constant fill_constant_batch_size_like flatten floor fsp_matrix gather
-    gather_nd gaussian_random gaussian_random_batch_size_like gelu generate_mask_labels generate_proposal_labels
-    generate_proposals greater_equal greater_than grid_sampler group_norm gru_unit hard_shrink hard_sigmoid hard_swish
-    has_inf has_nan hierarchical_sigmoid huber_loss image_resize_short increment index_sample index_select instance_norm
-    interp iou_similarity is_empty isfinite kldiv_loss kron l2_normalize label_smooth layer_norm leaky_relu less_equal
-    less_than linspace log log1p log_loss log_softmax logical_and logical_not logical_or logical_xor logsigmoid
-    logsumexp lookup_table lookup_table_v2 lrn lstm_unit margin_rank_loss matmul matrix_nms maxout mean mean_iou
-    meshgrid mish mul multiclass_nms2 multiplex not_equal npair_loss one_hot one_hot_v2 ones_like pad pad2d
-    pad_constant_like pixel_shuffle polygon_box_transform pool2d pool3d pow prelu prior_box prroi_pool psroi_pool
-    randint random_crop randperm range rank rank_loss reciprocal reduce_all reduce_any reduce_max reduce_mean reduce_min
-    reduce_prod reduce_sum relu relu6 reshape retinanet_detection_output retinanet_target_assign reverse roi_align
-    roi_pool roll round row_conv rpn_target_assign rsqrt sampled_softmax_with_cross_entropy sampling_id scale scatter
-    scatter_nd scatter_nd_add selu sequence_mask sequence_pool shape shard_index shuffle_channel sigmoid
-    sigmoid_cross_entropy_with_logits sigmoid_focal_loss sign similarity_focus sin size slice smooth_l1 soft_relu
-    softmax softmax_with_cross_entropy softplus softshrink softsign space_to_depth spectral_norm split sqrt square
-    square_error_cost squeeze ssd_loss stack stanh strided_slice sums swish t tanh tanh_shrink target_assign
-    teacher_student_sigmoid_loss temporal_shift thresholded_relu topk trace transpose tril triu unfold uniform_random
-    uniform_random_batch_size_like unique_with_counts unsqueeze unstack weight_norm where yolo_box yolov3_loss
-    zeros_like
+    abs accuracy acos adaptive_pool2d adaptive_pool3d add_position_encoding addcmul addmm affine_channel affine_grid
+    allclose anchor_generator argmax argmin argsort asin assign at_least_1d atan batch_norm bilinear_tensor_product
+    bipartite_match bmm box_clip box_coder box_decoder_and_assign bpr_loss brelu by_anchor cast ceil center_loss clamp
+    clip clip_by_norm collect_fpn_proposals concat continuous_value_model conv2d conv2d_transpose cos cos_sim crop
+    crop_tensor cross cross_entropy cumsum data_norm deformable_conv deformable_roi_pooling density_prior_box diag
+    diag_embed dice_loss dist distribute_fpn_proposals dot dropout elementwise_add elementwise_div elementwise_equal
+    elementwise_floordiv elementwise_max elementwise_min elementwise_mod elementwise_mul elementwise_pow elementwise_sub
+    elu equal erf exp expand expand_as eye fc fill_any_like fill_constant fill_constant_batch_size_like filter_by_instag
+    flatten floor fsp_matrix gather gather_nd gather_tree gaussian_random gaussian_random_batch_size_like gelu
+    generate_mask_labels generate_proposal_labels generate_proposals greater_equal greater_than grid_sampler group_norm
+    gru_unit hard_shrink hard_sigmoid hard_swish has_inf has_nan hierarchical_sigmoid huber_loss image_resize_short
+    increment index_sample index_select instance_norm interp iou_similarity is_empty isfinite kldiv_loss kron
+    l2_normalize label_smooth layer_norm leaky_relu less_equal less_than linspace log log1p log_loss log_softmax
+    logical_and logical_not logical_or logical_xor logsigmoid logsumexp lookup_table lookup_table_v2 lrn lstm_unit
+    margin_rank_loss matmul matrix_nms maxout mean mean_iou meshgrid mish mul multiclass_nms2 multiplex not_equal
+    npair_loss one_hot one_hot_v2 ones_like pad pad2d pad_constant_like pixel_shuffle polygon_box_transform pool2d
+    pool3d pow prelu prior_box prroi_pool psroi_pool randint random_crop randperm range rank rank_loss reciprocal
+    reduce_all reduce_any reduce_max reduce_mean reduce_min reduce_prod reduce_sum relu relu6 reshape
+    retinanet_detection_output retinanet_target_assign reverse roi_align roi_pool roll round row_conv rpn_target_assign
+    rsqrt sampled_softmax_with_cross_entropy sampling_id scale scatter scatter_nd scatter_nd_add selu sequence_mask
+    sequence_pool shape shard_index shuffle_channel sigmoid sigmoid_cross_entropy_with_logits sigmoid_focal_loss sign
+    similarity_focus sin size slice smooth_l1 soft_relu softmax softmax_with_cross_entropy softplus softshrink softsign
+    space_to_depth spectral_norm split sqrt square square_error_cost squeeze ssd_loss stack stanh strided_slice sums
+    swish t tanh tanh_shrink target_assign teacher_student_sigmoid_loss temporal_shift thresholded_relu topk trace
+    transpose tril triu unfold uniform_random uniform_random_batch_size_like unique_with_counts unsqueeze unstack
+    weight_norm where yolo_box yolov3_loss zeros_like
 """
 # Functions whose results the file declares, by their modules in `layers`.
 _DECLARED = {
@@ -83,8 +84,8 @@ def _probed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*map(_cell_from_data, args), **kwargs)
 
 
-def _declared(function: Callable[..., Any], /, *args: Any, results: list[list[Any]]) -> Any:
-    return declared(function, list(map(_cell_from_data, args)), *(Out(*result) for result in results))
+def _with_results(function: Callable[..., Any], /, *args: Any, results: list[list[Any]]) -> Any:
+    return declared(function, list(map(_cell_from_data, args)), *(Result(*result) for result in results))
 
 
 @functools.cache
@@ -99,7 +100,7 @@ def _table() -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]]:
     for module, names in _DECLARED.items():
         for name in names.split():
             function = getattr(importlib.import_module(f"proa.compat.fluid.layers.{module}"), f"_{name}")
-            table[name] = function, functools.partial(_declared, function)
+            table[name] = function, functools.partial(_with_results, function)
     return table
 
 
@@ -112,6 +113,6 @@ def stored_form(op: Operator) -> tuple[str, list[Any], dict[str, Any]] | None:
     for name, (recorded, maker) in _table().items():
         if recorded is op.function or recorded is getattr(op.function, "__wrapped__", None):
             results = [[list(v._shape), v.dtype.name, v.lod_level] for v in op.outputs]
-            more = {"results": results} if getattr(maker, "func", None) is _declared else {}
+            more = {"results": results} if getattr(maker, "func", None) is _with_results else {}
             return f"fluid.{name}", list(map(_cell_as_data, op.args)), op.kwargs | more
     return None

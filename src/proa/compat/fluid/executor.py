@@ -11,9 +11,10 @@ import numpy as np
 from proa import static
 from proa._unsupported import unsupported
 from proa.compat.fluid import _lod_tensor, _parallel
+from proa.compat.fluid._one_element import convertible
 from proa.compat.fluid.compiler import CompiledProgram
 from proa.static import Program, Scope, default_main_program, global_scope, scope_guard
-from proa.static._tree import listed
+from proa.static._tree import listed, mapped
 
 __all__ = ["Executor", "ParallelExecutor", "global_scope", "scope_guard", "as_numpy"]
 
@@ -64,7 +65,7 @@ class Executor(static.Executor):
                 program, feeds[0], fetch_list, scope=scope, return_numpy=return_numpy, use_prune=use_prune
             )
             if return_numpy:
-                return [np.array(each, ndmin=1) if getattr(each, "ndim", 1) == 0 else each for each in results]
+                return list(map(convertible, results))
             return list(map(_lod_tensor.fetched, results))
         if use_prune:
             raise NotImplementedError("Executor.run: use_prune is not supported on several places.")
@@ -73,7 +74,7 @@ class Executor(static.Executor):
         found = replicated.run(self, feeds, listed(fetch_list), scope or global_scope(), given._averages)
         results = [list(map(_lod_tensor.fetched, parts)) for parts in found]
         results = list(map(_merged, results)) if return_merged else results
-        return as_numpy(results) if return_numpy else results
+        return mapped(convertible, as_numpy(results)) if return_numpy else results
 
 
 class ParallelExecutor:

@@ -12,7 +12,7 @@ from proa._core.tensor import Tensor
 from proa.compat.fluid import layers
 from proa.compat.fluid.layers._precision import Tally, detection_map
 from proa.static._op import op
-from proa.static._probe import declared, declares
+from proa.static._results import declares, detached
 
 __all__ = [
     "MetricBase", "CompositeMetric", "Precision", "Recall", "Accuracy", "ChunkEvaluator", "EditDistance", "Auc",
@@ -179,7 +179,7 @@ class DetectionMAP:
             tallies[0].add(detections, truth)
             return tallies[0].mean()
 
-        self.accum_map = op(declares(lambda _: declared([1], "float32"))(accumulated_map))(input, truth, self.has_state)
+        self.accum_map = op(declares(lambda _: detached([1], "float32"))(accumulated_map))(input, truth, self.has_state)
         # This write depends on the result, so that a run that does not fetch it still counts its batch.
         layers.assign(layers.cast(self.accum_map >= 0, "int32"), self.has_state)
 

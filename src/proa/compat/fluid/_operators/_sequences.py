@@ -8,10 +8,11 @@ from typing import Any
 from proa.compat.fluid import layers
 from proa.compat.fluid._operators._table import rule
 from proa.compat.fluid.layers import _crf, _sequence_recurrent, _sequence_windows
-from proa.compat.fluid.layers._declared import declared, rows_like
 from proa.compat.fluid.layers._steps import Gru, Lstm, named
 from proa.static import _layer_data
 from proa.static._layer_call import state_of
+from proa.static._record import declared
+from proa.static._results import rows_like
 
 _BY_NUMBER = ("identity", "sigmoid", "tanh", "relu")
 _CLASSES = {"LSTM": "LSTM", "GRU": "GRU", "RNN_TANH": "SimpleRNN", "RNN_RELU": "SimpleRNN"}

@@ -17,8 +17,8 @@ from proa.compat.fluid.layers._support import numpy_generator, owner
 from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit
 from proa.nn.functional._support import check_choice
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import like
+from proa.static._results import Result, declares
 from proa.static._tree import listed
 
 __all__ = ["shuffle_batch", "partial_concat", "partial_sum", "fused_embedding_seq_pool", "multiclass_nms2"]
@@ -26,7 +26,7 @@ __all__ += ["basic_lstm", "basic_gru", "BasicLSTMUnit", "BasicGRUUnit"]
 
 
 @op
-@declares(lambda given: declared(given.x.shape, given.x.dtype, given.x.lod_level, given.x.dtype.is_float), draws=1)
+@declares(lambda given: Result(given.x.shape, given.x.dtype, given.x.lod_level), draws=1)
 def shuffle_batch(x: Tensor, seed: Any = None) -> Tensor:
     """The vectors along the last axis in a random order, which is new in each run even with a `seed`."""
     rows = x.reshape([-1, x.shape[-1]])

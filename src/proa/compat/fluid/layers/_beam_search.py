@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from proa._core.tensor import Tensor, from_array
-from proa.compat.fluid.layers._declared import Out, declared
 from proa.static._ragged import LoD, Ragged, sequences
+from proa.static._record import declared
+from proa.static._results import detached
 from proa.static._structured import TensorList
 
 __all__ = ["beam_search", "beam_search_decode"]
@@ -53,8 +54,8 @@ def beam_search(
     A source whose beams have all ended gets none. Unless `is_accumulated`, `scores` are this step's probabilities.
     """
     args = pre_ids, pre_scores, ids, scores, beam_size, end_id, level, is_accumulated
-    outs = Out([-1, 1], "int64", 2), Out([-1, 1], scores.dtype, 2), Out([-1], "int32")
-    return declared(_beam_search, args, *outs, has_gradient=False)[: 2 + return_parent_idx]
+    outs = detached([-1, 1], "int64", 2), detached([-1, 1], scores.dtype, 2), detached([-1], "int32")
+    return declared(_beam_search, args, *outs)[: 2 + return_parent_idx]
 
 
 def _beam_search_decode(ids: TensorList, scores: TensorList, end: int) -> list[Tensor]:
@@ -84,5 +85,5 @@ def _beam_search_decode(ids: TensorList, scores: TensorList, end: int) -> list[T
 
 def beam_search_decode(ids: Any, scores: Any, beam_size: int, end_id: int, name: str | None = None) -> Any:
     """From the arrays of each step's results: the ids and scores of each source's hypotheses, the best first."""
-    outs = Out([-1], "int64", 2), Out([-1], scores.dtype, 2)
-    return declared(_beam_search_decode, (ids, scores, end_id), *outs, has_gradient=False)
+    outs = detached([-1], "int64", 2), detached([-1], scores.dtype, 2)
+    return declared(_beam_search_decode, (ids, scores, end_id), *outs)

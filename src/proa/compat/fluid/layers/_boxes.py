@@ -15,8 +15,8 @@ from proa._core.tensor import Tensor, from_array
 from proa.compat.fluid.layers._by_image import by_image, last_pixel, overlaps
 from proa.compat.fluid.layers._convolution import conv2d
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import like
+from proa.static._results import Result, declares, detached
 from proa.vision import ops
 from proa.vision.ops._boxes import _numbers
 from proa.vision.ops._support import check_shape
@@ -127,8 +127,8 @@ def multi_box_head(
 def _coded(given: Any) -> Any:
     prior, target = given.prior_box, given.target_box
     if given.code_type.startswith("encode"):
-        return declared([target.shape[0], prior.shape[0], 4], target.dtype, target.lod_level)
-    return declared(target.shape, target.dtype, (prior if given.axis else target).lod_level)
+        return detached([target.shape[0], prior.shape[0], 4], target.dtype, target.lod_level)
+    return detached(target.shape, target.dtype, (prior if given.axis else target).lod_level)
 
 
 @op
@@ -143,7 +143,7 @@ def box_coder(
 
 
 @op
-@declares(lambda given: declared(given.input.shape, given.input.dtype, given.input.lod_level))
+@declares(lambda given: detached(given.input.shape, given.input.dtype, given.input.lod_level))
 def box_clip(input: Tensor, im_info: Tensor, name: str | None = None) -> Tensor:
     """Boxes within their original image, whose height and width are those in `im_info` over its scale."""
     images, bounds = by_image("box_clip", im_info.shape[0], input), last_pixel(im_info.numpy())
@@ -152,7 +152,7 @@ def box_clip(input: Tensor, im_info: Tensor, name: str | None = None) -> Tensor:
 
 
 @op
-@declares(lambda given: declared([given.x.shape[0], given.y.shape[0]], given.x.dtype, given.x.lod_level))
+@declares(lambda given: detached([given.x.shape[0], given.y.shape[0]], given.x.dtype, given.x.lod_level))
 def iou_similarity(x: Tensor, y: Tensor, box_normalized: bool = True, name: str | None = None) -> Tensor:
     """[N, M]: the intersection over the union of each box of `x` with each of `y`."""
     check_shape("iou_similarity", "x", x, "N", 4)
@@ -162,7 +162,7 @@ def iou_similarity(x: Tensor, y: Tensor, box_normalized: bool = True, name: str 
 
 def _assigned(given: Any) -> Any:
     prior = given.prior_box
-    return declared(given.target_box.shape, prior.dtype), declared(prior.shape, prior.dtype, prior.lod_level)
+    return detached(given.target_box.shape, prior.dtype), detached(prior.shape, prior.dtype, prior.lod_level)
 
 
 @op
@@ -185,7 +185,7 @@ def box_decoder_and_assign(
 def _yolo_boxes(given: Any) -> Any:
     batch, _, *sides = given.x.shape
     count = -1 if -1 in sides else math.prod(sides) * (len(given.anchors) // 2)
-    return tuple(declared([batch, count, width], given.x.dtype) for width in (4, given.class_num))
+    return tuple(detached([batch, count, width], given.x.dtype) for width in (4, given.class_num))
 
 
 @op
@@ -199,7 +199,7 @@ def yolo_box(
 
 
 @op
-@declares(lambda given: declared(given.x.shape[:1], given.x.dtype, 0, True))
+@declares(lambda given: Result(given.x.shape[:1], given.x.dtype))
 def yolov3_loss(
     x: Tensor, gt_box: Tensor, gt_label: Tensor, anchors: Sequence[int], anchor_mask: Sequence[int], class_num: int,
     ignore_thresh: float, downsample_ratio: int, gt_score: Tensor | None = None, use_label_smooth: bool = True,

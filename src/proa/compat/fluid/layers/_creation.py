@@ -19,8 +19,8 @@ from proa.compat.fluid.layers._support import at_least_1d, integers, owner
 from proa.compat.fluid.param_attr import ParamAttr
 from proa.device._mode import in_dynamic_mode
 from proa.static._op import op, put
-from proa.static._probe import declared, declares
 from proa.static._ragged import Ragged
+from proa.static._results import declares, detached
 from proa.static._structured import carried
 from proa.static._variable import Variable
 from proa.utils import unique_name
@@ -125,7 +125,7 @@ def ones_like(x: Tensor, out: Tensor | None = None) -> Tensor:
 
 
 @op
-@declares(lambda given: declared([-1], given.dtype))
+@declares(lambda given: detached([-1], given.dtype))
 def range(start: Any, end: Any, step: Any, dtype: Any) -> Tensor:
     """From `start` up to `end`."""
     return tensor.arange(*[item.item() if isinstance(item, Tensor) else item for item in (start, end, step)], dtype)

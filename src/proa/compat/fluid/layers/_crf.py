@@ -16,13 +16,14 @@ from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa._ir.spec import Spec
 from proa.compat.fluid._parameters import parameter
-from proa.compat.fluid.layers._declared import Out, declared, rows_like
 from proa.compat.fluid.layers._sequence_layout import unpadded
 from proa.compat.fluid.layers._support import owner
 from proa.compat.fluid.layers._sweep import Product, Tensors, grid_of, sweep
 from proa.compat.fluid.param_attr import ParamAttr
 from proa.static._program import default_main_program
 from proa.static._ragged import LoD, Ragged, sequences, with_lod
+from proa.static._record import declared
+from proa.static._results import Result, rows_like
 from proa.static._sequence import rows_of, sequence_pool
 
 __all__ = ["linear_chain_crf", "crf_decoding"]
@@ -83,7 +84,7 @@ def linear_chain_crf(input: Tensor, label: Tensor, param_attr: Any = None, lengt
     """Minus the log-likelihood of each sequence's tags. With `length`, the inputs are padded and have no LoD."""
     tags = input.shape[-1]
     weight = parameter(owner("linear_chain_crf", None), [tags + 2, tags], input.dtype, param_attr)
-    return declared(_linear_chain_crf, (input, weight, label, length), Out([-1, 1], input.dtype))
+    return declared(_linear_chain_crf, (input, weight, label, length), Result([-1, 1], input.dtype))
 
 
 def _best(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,7 +121,7 @@ def _crf_decoding(input: Tensor, weight: Tensor, label: Tensor | None, length: T
 
 def decoding_with(input: Tensor, weight: Tensor, label: Tensor | None = None, length: Tensor | None = None) -> Tensor:
     """`crf_decoding` on a given parameter."""
-    out = rows_like(input, 1, dtype="int64") if length is None else Out(input.shape[:2], "int64")
+    out = rows_like(input, 1, dtype="int64") if length is None else Result(input.shape[:2], "int64")
     return declared(_crf_decoding, (input, weight, label, length), out)
 
 

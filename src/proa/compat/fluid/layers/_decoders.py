@@ -12,11 +12,12 @@ from proa._core.tensor import Tensor, scalar
 from proa._ir import dtypes
 from proa.compat.fluid.initializer import _seeded
 from proa.compat.fluid.layers._cells import refilled, swapped
-from proa.compat.fluid.layers._declared import Out, declared
 from proa.device._mode import in_dynamic_mode
 from proa.nn import _decoding, functional
 from proa.nn._decoding import Decoder
 from proa.static._op import op
+from proa.static._record import declared
+from proa.static._results import Result
 from proa.static._tree import leaves, mapped
 from proa.static._variable import Variable
 from proa.static._writes import append_call, inside, new_block, variable_like
@@ -54,7 +55,7 @@ class BeamSearchDecoder(_decoding.BeamSearchDecoder):
     """Follows the `beam_size` likeliest sequences. A step is `embedding_fn`, `cell`, and `output_fn` to logits."""
 
     def _split_batch_beams(self, x: Tensor) -> Tensor:
-        return declared(_split_beams, (x, self.beam_size), Out([-1, self.beam_size, *x.shape[1:]], x.dtype))
+        return declared(_split_beams, (x, self.beam_size), Result([-1, self.beam_size, *x.shape[1:]], x.dtype))
 
     def _merge_batch_beams(self, x: Tensor) -> Tensor:
         return _merge_beams(x)
@@ -73,7 +74,7 @@ class BeamSearchDecoder(_decoding.BeamSearchDecoder):
     def finalize(self, outputs: Any, final_states: Any, sequence_lengths: Any) -> tuple[Any, Any]:
         """The tokens [steps, batch, beams] of the beams that survived."""
         ids = outputs.predicted_ids
-        return declared(functional.gather_tree, (ids, outputs.parent_ids), Out(ids.shape, ids.dtype)), final_states
+        return declared(functional.gather_tree, (ids, outputs.parent_ids), Result(ids.shape, ids.dtype)), final_states
 
 
 class _Recorded(Decoder):
@@ -161,7 +162,8 @@ class TrainingHelper(DecodeHelper):
     def _at(self, time: Any) -> Any:
         axis = int(not self.time_major)
         return mapped(
-            lambda x: declared(_input_at, (x, time, axis), Out([x.shape[1 - axis], *x.shape[2:]], x.dtype)), self.inputs
+            lambda x: declared(_input_at, (x, time, axis), Result([x.shape[1 - axis], *x.shape[2:]], x.dtype)),
+            self.inputs,
         )
 
     def initialize(self) -> tuple[Any, Tensor]:

@@ -16,8 +16,8 @@ from proa.compat.fluid.layers._by_image import by_image, counts_of, joined, last
 from proa.compat.fluid.layers._shapes import transpose
 from proa.compat.fluid.layers._support import integers
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import LoD, with_lod
+from proa.static._results import declares, detached
 from proa.vision import ops
 from proa.vision.ops._multiclass import multiclass_nms3
 from proa.vision.ops._selection import _best_first, _proposed, survivors
@@ -34,8 +34,8 @@ locality_aware_nms = unsupported("paddle.fluid.layers.locality_aware_nms", "the 
 def _detected(given: Any) -> Any:
     """As in 1.8, the declared number of rows is that of the candidates, and not of those that remain."""
     rows = given.bboxes.shape[1] if given.scores.ndim == 3 else -1
-    found = declared([rows, given.bboxes.shape[2] + 2], given.bboxes.dtype, 1)
-    return (found, declared([rows, 1], "int32", 1)) if given.return_index else found
+    found = detached([rows, given.bboxes.shape[2] + 2], given.bboxes.dtype, 1)
+    return (found, detached([rows, 1], "int32", 1)) if given.return_index else found
 
 
 @op
@@ -93,7 +93,7 @@ def detection_output(
 
 
 @op
-@declares(lambda given: declared([given.bboxes[0].shape[1], 6], given.bboxes[0].dtype, 1))
+@declares(lambda given: detached([given.bboxes[0].shape[1], 6], given.bboxes[0].dtype, 1))
 def retinanet_detection_output(
     bboxes: Sequence[Tensor], scores: Sequence[Tensor], anchors: Sequence[Tensor], im_info: Tensor,
     score_threshold: float = 0.05, nms_top_k: int = 1000, keep_top_k: int = 100, nms_threshold: float = 0.3,
@@ -119,8 +119,8 @@ def retinanet_detection_output(
 
 
 def _proposals(given: Any) -> Any:
-    made = [declared([-1, width], given.scores.dtype, 1) for width in (4, 1)]
-    return (*made, declared([-1], "int64")) if given.return_rois_num else tuple(made)
+    made = [detached([-1, width], given.scores.dtype, 1) for width in (4, 1)]
+    return (*made, detached([-1], "int64")) if given.return_rois_num else tuple(made)
 
 
 @op
@@ -154,7 +154,7 @@ def generate_proposals(
 
 def _distributed(given: Any) -> Any:
     levels = range(given.min_level, given.max_level + 1)
-    return [declared([-1, 4], given.fpn_rois.dtype, 1) for _ in levels], declared([-1, 1], "int32")
+    return [detached([-1, 4], given.fpn_rois.dtype, 1) for _ in levels], detached([-1, 1], "int32")
 
 
 @op
@@ -169,7 +169,7 @@ def distribute_fpn_proposals(
 
 
 @op
-@declares(lambda given: declared([given.post_nms_top_n, 4], given.multi_rois[0].dtype, 1))
+@declares(lambda given: detached([given.post_nms_top_n, 4], given.multi_rois[0].dtype, 1))
 def collect_fpn_proposals(
     multi_rois: Sequence[Tensor], multi_scores: Sequence[Tensor], min_level: int, max_level: int, post_nms_top_n: int,
     name: str | None = None,

@@ -15,11 +15,11 @@ from proa._core.primitives.movement import concat, split, take_slice
 from proa._core.tensor import Tensor, filled, from_array
 from proa._ir.dtypes import as_dtype
 from proa._ir.spec import Spec
-from proa.compat.fluid.layers._declared import Out, declared, level_of
 from proa.nn._rnn import _chooser
 from proa.static._program import Operator
 from proa.static._ragged import LoD, Ragged, sequences, with_lod
-from proa.static._record import check_static
+from proa.static._record import check_static, declared
+from proa.static._results import Result, level_of
 from proa.static._sequence import gathered, rows_of, spans
 from proa.static._structured import carried
 from proa.static._tree import leaves
@@ -246,7 +246,7 @@ class IfElse:
         if not (if_false or if_true) or (if_false and if_true and len(if_false) != len(if_true)):
             raise ValueError(f"IfElse: the blocks must have as many outputs, got {len(if_true)} and {len(if_false)}.")
         merged = [
-            declared(_merge_rows, (self.cond, x, y), Out([self.cond.shape[0], *x.shape[1:]], x.dtype, x.lod_level))
+            declared(_merge_rows, (self.cond, x, y), Result([self.cond.shape[0], *x.shape[1:]], x.dtype, x.lod_level))
             for x, y in zip(if_false, if_true)
         ]
         return merged or if_false or if_true

@@ -12,8 +12,8 @@ from proa._unsupported import unsupported
 from proa.compat.fluid.layers._by_image import by_image, counts_of
 from proa.compat.fluid.layers._creation import assign
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import LoD, Ragged, row_wise, with_lod
+from proa.static._results import Result, declares, detached
 
 __all__ = [
     "add_position_encoding", "filter_by_instag", "merge_selected_rows", "get_tensor_from_selected_rows", "hash", "load",
@@ -37,7 +37,7 @@ def add_position_encoding(input: Tensor, alpha: float, beta: float, name: str | 
 
 
 @op
-@declares(lambda given: [declared([-1, given.ins.shape[1]], given.ins.dtype, 1, True), declared([-1, 1], "float32", 1)])
+@declares(lambda given: [Result([-1, given.ins.shape[1]], given.ins.dtype, 1), detached([-1, 1], "float32", 1)])
 def filter_by_instag(
     ins: Tensor, ins_tag: Tensor, filter_tag: Tensor, is_lod: bool, out_val_if_empty: float = 0
 ) -> list[Tensor]:

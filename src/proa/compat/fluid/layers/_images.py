@@ -17,7 +17,7 @@ from proa.compat.fluid.layers._support import integers
 from proa.nn import functional
 from proa.nn.functional._support import check_choice, check_rank, is_channels_last
 from proa.static._op import op
-from proa.static._probe import declared, declares
+from proa.static._results import declares, detached
 
 __all__ = [
     "adaptive_pool2d", "adaptive_pool3d", "affine_channel", "lrn", "maxout", "pixel_shuffle", "shuffle_channel",
@@ -130,7 +130,7 @@ def fsp_matrix(x: Tensor, y: Tensor) -> Tensor:
 
 
 @op
-@declares(lambda given: declared(given.input.shape, given.input.dtype))
+@declares(lambda given: detached(given.input.shape, given.input.dtype))
 def similarity_focus(input: Tensor, axis: int, indexes: Sequence[int], name: str | None = None) -> Tensor:
     """A mask, alike along `axis`, of the largest elements of the matrices `indexes` that share no row or column."""
     check_choice("similarity_focus", "axis", axis, (1, 2, 3))

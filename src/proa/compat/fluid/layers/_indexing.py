@@ -18,8 +18,8 @@ from proa.compat.fluid.layers._support import at_least_1d, integers
 from proa.device._mode import in_dynamic_mode
 from proa.nn import functional
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import like
+from proa.static._results import Result, declares, detached
 
 __all__ = [
     "one_hot", "gather_nd", "scatter", "scatter_nd_add", "scatter_nd", "index_select", "index_sample", "multiplex",
@@ -48,7 +48,7 @@ def _gathered(given: Any) -> Any:
     x, index = given.input, given.index
     if not 0 <= index.shape[-1] <= x.ndim:
         raise ShapeError(f"gather_nd: the last size of the index {index.shape} must be fixed, and at most {x.ndim}.")
-    return declared([*index.shape[:-1], *x.shape[index.shape[-1] :]] or [1], x.dtype, 0, x.dtype.is_float)
+    return Result([*index.shape[:-1], *x.shape[index.shape[-1] :]] or [1], x.dtype)
 
 
 @op
@@ -97,7 +97,7 @@ def multiplex(inputs: Sequence[Tensor], index: Tensor) -> Tensor:
 
 
 @op
-@declares(lambda given: declared([-1, given.condition.ndim], "int64"))
+@declares(lambda given: detached([-1, given.condition.ndim], "int64"))
 def where(condition: Tensor) -> Tensor:
     """A row of coordinates for each true element."""
     return from_array(np.ascontiguousarray(np.argwhere(read(condition)), np.int64))
@@ -124,7 +124,7 @@ def argsort(input: Tensor, axis: int = -1, descending: bool = False, name: str |
 
 
 @op
-@declares(lambda given: tuple(map(declared, ([-1], given.x.shape, [-1]), (given.x.dtype, given.dtype, given.dtype))))
+@declares(lambda given: tuple(map(detached, ([-1], given.x.shape, [-1]), (given.x.dtype, given.dtype, given.dtype))))
 def unique_with_counts(x: Tensor, dtype: Any = "int32") -> tuple[Tensor, ...]:
     """The distinct elements in the order of their first use, which of them each element is, and how often each is."""
     values, firsts, kinds, counts = np.unique(read(x), True, True, True)

@@ -20,8 +20,8 @@ from proa.compat.fluid.layers._support import numpy_generator, owner
 from proa.nn import functional
 from proa.nn.functional._support import check_choice
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import like
+from proa.static._results import Result, declares
 
 __all__ = ["hsigmoid", "nce", "sampled_softmax_with_cross_entropy"]
 
@@ -130,7 +130,7 @@ def _distinct_samples(generator: np.random.Generator, classes: int, count: int) 
 
 
 @op
-@declares(lambda given: declared([given.logits.shape[0], 1], given.logits.dtype, 0, True), draws=1)
+@declares(lambda given: Result([given.logits.shape[0], 1], given.logits.dtype), draws=1)
 def sampled_softmax_with_cross_entropy(
     logits: Tensor, label: Tensor, num_samples: int, num_true: int = 1, remove_accidental_hits: bool = True,
     use_customized_samples: bool = False, customized_samples: Tensor | None = None,

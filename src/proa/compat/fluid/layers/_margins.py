@@ -13,8 +13,8 @@ from proa.compat.fluid.layers._support import integers, numpy_generator
 from proa.nn import functional
 from proa.nn.functional._support import check_choice
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import like, row_wise
+from proa.static._results import declares, detached
 
 __all__ = [
     "pad", "pad2d", "pad_constant_like", "crop", "crop_tensor", "random_crop", "strided_slice", "reverse", "flip",
@@ -74,7 +74,7 @@ def crop_tensor(x: Tensor, shape: Any = None, offsets: Any = None, name: str | N
 
 
 @op
-@declares(lambda given: declared([*given.x.shape[: -len(given.shape)], *given.shape], given.x.dtype), draws=1)
+@declares(lambda given: detached([*given.x.shape[: -len(given.shape)], *given.shape], given.x.dtype), draws=1)
 def random_crop(x: Tensor, shape: Sequence[int], seed: Any = None) -> Tensor:
     """From each entry of the first axes, a block of `shape` at a random place in the last ones."""
     kept, generator = x.ndim - len(shape), numpy_generator(seed)

@@ -13,7 +13,7 @@ from proa.compat.fluid.layers._by_image import by_image, deltas, overlaps
 from proa.nn import functional
 from proa.nn.functional._support import check_choice
 from proa.static._op import op
-from proa.static._probe import declared, declares
+from proa.static._results import Result, declares, detached
 from proa.vision.ops._support import check_shape
 
 __all__ = ["bipartite_match", "target_assign", "ssd_loss"]
@@ -39,7 +39,7 @@ def _matched(similarity: np.ndarray, match_type: str | None, threshold: float | 
 
 
 @op
-@declares(lambda given: tuple(declared(given.dist_matrix.shape, dtype) for dtype in ("int32", given.dist_matrix.dtype)))
+@declares(lambda given: tuple(detached(given.dist_matrix.shape, dtype) for dtype in ("int32", given.dist_matrix.dtype)))
 def bipartite_match(
     dist_matrix: Tensor, match_type: str | None = None, dist_threshold: float | None = None, name: str | None = None
 ) -> tuple[Tensor, ...]:
@@ -53,7 +53,7 @@ def bipartite_match(
 
 def _targets(given: Any) -> Any:
     shape = given.matched_indices.shape
-    return declared([*shape, given.input.shape[-1]], given.input.dtype), declared([*shape, 1], "float32")
+    return detached([*shape, given.input.shape[-1]], given.input.dtype), detached([*shape, 1], "float32")
 
 
 @op
@@ -79,7 +79,7 @@ def target_assign(
 
 
 @op
-@declares(lambda given: declared([given.location.shape[0], 1], given.location.dtype, 0, True))
+@declares(lambda given: Result([given.location.shape[0], 1], given.location.dtype))
 def ssd_loss(
     location: Tensor, confidence: Tensor, gt_box: Tensor, gt_label: Tensor, prior_box: Tensor,
     prior_box_var: Any = None, background_label: int = 0, overlap_threshold: float = 0.5, neg_pos_ratio: float = 3.0,

@@ -20,8 +20,8 @@ from proa.compat.fluid.layers._support import at_least_1d, owner
 from proa.nn import functional
 from proa.nn.functional._support import check_choice
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import like
+from proa.static._results import declares, detached
 
 __all__ = [
     "log_loss", "smooth_l1", "huber_loss", "mse_loss", "kldiv_loss", "label_smooth", "sigmoid_focal_loss", "dice_loss",
@@ -170,7 +170,7 @@ def center_loss(
 
 
 @op
-@declares(lambda given: (declared([1], "float32"), *(declared([given.num_classes], "int32") for _ in range(2))))
+@declares(lambda given: (detached([1], "float32"), *(detached([given.num_classes], "int32") for _ in range(2))))
 def mean_iou(input: Tensor, label: Tensor, num_classes: int) -> tuple[Tensor, Tensor, Tensor]:
     """The mean intersection over union of the classes that occur, and the wrong and the correct pixels of each."""
     guess, truth = (checked("mean_iou: class", reshaped(each, [input.size]), num_classes) for each in (input, label))

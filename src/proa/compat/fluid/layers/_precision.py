@@ -11,7 +11,7 @@ from proa._core.tensor import Tensor, from_array
 from proa.compat.fluid.layers._by_image import by_image, overlaps
 from proa.nn.functional._support import check_choice
 from proa.static._op import op
-from proa.static._probe import declared, declares
+from proa.static._results import declares, detached
 
 __all__ = ["detection_map"]
 
@@ -58,7 +58,7 @@ class Tally:
 
 
 @op
-@declares(lambda given: declared([1], "float32"))
+@declares(lambda given: detached([1], "float32"))
 def _detection_map(detections: Tensor, truth: Tensor, *rules: Any) -> Tensor:
     tally = Tally(*rules)
     tally.add(detections, truth)

@@ -18,7 +18,7 @@ from proa._unsupported import unsupported
 from proa.compat.fluid.layers._by_image import counts_of
 from proa.compat.fluid.layers._support import integers, per_axis
 from proa.static._op import op
-from proa.static._probe import declared, declares
+from proa.static._results import Result, declares
 from proa.vision import ops
 from proa.vision.ops._regions import _rounded
 from proa.vision.ops._support import check_shape
@@ -31,9 +31,7 @@ roi_perspective_transform = unsupported("paddle.fluid.layers.roi_perspective_tra
 def _pooled(given: Any) -> Any:
     channels = getattr(given, "output_channels", given.input.shape[1])
     channels //= given.pooled_height * given.pooled_width if getattr(given, "position_sensitive", False) else 1
-    return declared(
-        [given.rois.shape[0], channels, given.pooled_height, given.pooled_width], given.input.dtype, 0, True
-    )
+    return Result([given.rois.shape[0], channels, given.pooled_height, given.pooled_width], given.input.dtype)
 
 
 def _counts(name: str, x: Tensor, rois: Tensor, offsets: Tensor | None = None, counts: Any = None) -> Tensor:

@@ -13,11 +13,12 @@ from proa._core.primitives.lookup import checked, scatter, take
 from proa._core.primitives.movement import concat, reshaped
 from proa._core.tensor import Tensor, from_array
 from proa._ir.errors import ShapeError
-from proa.compat.fluid.layers._declared import Out, declared, level_of, rows_like
 from proa.compat.fluid.layers._support import integers
 from proa.nn import functional
 from proa.static._op import op
 from proa.static._ragged import LoD, Ragged, sequences, with_lod
+from proa.static._record import declared
+from proa.static._results import Result, level_of, rows_like
 from proa.static._sequence import by_row, gathered, rows_of, spans
 
 __all__ = [
@@ -43,7 +44,7 @@ def lod_reset(x: Tensor, y: Tensor | None = None, target_lod: Sequence[int] | No
     """`x` with the LoD of `y`; or with one level, whose offsets are the elements of `y` or `target_lod`."""
     if y is None and target_lod is None:
         raise ValueError("lod_reset: give y or target_lod.")
-    return declared(_lod_reset, (x, target_lod if y is None else y), Out(x.shape, x.dtype, max(level_of(y), 1)))
+    return declared(_lod_reset, (x, target_lod if y is None else y), Result(x.shape, x.dtype, max(level_of(y), 1)))
 
 
 def _lod_append(x: Any, level: Any) -> Tensor:
@@ -53,7 +54,7 @@ def _lod_append(x: Any, level: Any) -> Tensor:
 
 def lod_append(x: Tensor, level: Any) -> Tensor:
     """`x` with one more, innermost level of offsets."""
-    return declared(_lod_append, (x, level), Out(x.shape, x.dtype, level_of(x) + 1))
+    return declared(_lod_append, (x, level), Result(x.shape, x.dtype, level_of(x) + 1))
 
 
 def _sequence_concat(inputs: list[Tensor]) -> Tensor:
@@ -87,7 +88,7 @@ def _sequence_slice(input: Tensor, offset: Tensor, length: Tensor) -> Tensor:
 
 def sequence_slice(input: Tensor, offset: Tensor, length: Tensor, name: str | None = None) -> Tensor:
     """Of each sequence, its `length` rows from its `offset` on."""
-    return declared(_sequence_slice, (input, offset, length), Out(input.shape, input.dtype, 1))
+    return declared(_sequence_slice, (input, offset, length), Result(input.shape, input.dtype, 1))
 
 
 def _repeated(name: str, count: int, times: np.ndarray) -> np.ndarray:
@@ -137,7 +138,7 @@ def sequence_pad(x: Tensor, pad_value: Tensor, maxlen: int | None = None, name: 
     """[sequences, `maxlen` or the longest, ...] filled up with one number or one row, and the lengths."""
     maxlen = None if maxlen == -1 else maxlen
     # Without maxlen, 1.8 declares one step, and programs make their parameters by that shape.
-    outs = Out([-1, maxlen or 1, *x.shape[1:]], x.dtype), Out([-1], "int64")
+    outs = Result([-1, maxlen or 1, *x.shape[1:]], x.dtype), Result([-1], "int64")
     return declared(_sequence_pad, (x, pad_value, maxlen), *outs)
 
 
@@ -184,7 +185,7 @@ def _sequence_reverse(x: Tensor) -> Tensor:
 
 def sequence_reverse(x: Tensor, name: str | None = None) -> Tensor:
     """Each sequence from its end to its start."""
-    return declared(_sequence_reverse, (x,), Out(x.shape, x.dtype, level_of(x)))
+    return declared(_sequence_reverse, (x,), Result(x.shape, x.dtype, level_of(x)))
 
 
 def _sequence_scatter(input: Tensor, index: Tensor, updates: Tensor) -> Tensor:
@@ -202,7 +203,7 @@ def _sequence_scatter(input: Tensor, index: Tensor, updates: Tensor) -> Tensor:
 
 def sequence_scatter(input: Tensor, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
     """`input` with sequence i of `updates` added to row i, at the columns in sequence i of `index`."""
-    return declared(_sequence_scatter, (input, index, updates), Out(input.shape, input.dtype))
+    return declared(_sequence_scatter, (input, index, updates), Result(input.shape, input.dtype))
 
 
 @op

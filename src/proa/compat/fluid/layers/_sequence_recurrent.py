@@ -9,7 +9,6 @@ from proa._core.tensor import Tensor, filled
 from proa._ir.errors import ShapeError
 from proa._ir.spec import Spec
 from proa.compat.fluid._parameters import parameter
-from proa.compat.fluid.layers._declared import declared, rows_like
 from proa.compat.fluid.layers._dense import fc
 from proa.compat.fluid.layers._shapes import concat as concat_layer
 from proa.compat.fluid.layers._steps import Gru, Lstm, Restarting, named
@@ -18,6 +17,8 @@ from proa.compat.fluid.layers._sweep import Cell, Tensors, grid_of, sweep
 from proa.nn import functional
 from proa.static._op import op
 from proa.static._ragged import Ragged, sequences
+from proa.static._record import declared
+from proa.static._results import rows_like
 
 __all__ = ["dynamic_lstm", "dynamic_lstmp", "dynamic_gru", "gru_unit", "lstm_unit"]
 

@@ -15,11 +15,12 @@ from proa._core.tensor import Tensor, from_array, scalar
 from proa._ir.errors import ShapeError
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._activations import activate
-from proa.compat.fluid.layers._declared import Out, declared, level_of, rows_like
 from proa.compat.fluid.layers._support import owner, per_axis
 from proa.nn import functional
 from proa.static._op import op
 from proa.static._ragged import LoD, Ragged, sequences
+from proa.static._record import declared
+from proa.static._results import Result, level_of, rows_like
 from proa.static._sequence import gathered
 
 __all__ = ["sequence_conv", "sequence_softmax", "sequence_enumerate", "row_conv", "im2sequence"]
@@ -67,7 +68,7 @@ def _sequence_softmax(input: Tensor) -> Tensor:
 
 def sequence_softmax(input: Tensor, use_cudnn: bool = False, name: str | None = None) -> Tensor:
     """The softmax over each sequence of single numbers."""
-    return declared(_sequence_softmax, (input,), Out(input.shape, input.dtype, level_of(input)))
+    return declared(_sequence_softmax, (input,), Result(input.shape, input.dtype, level_of(input)))
 
 
 def _sequence_enumerate(input: Tensor, size: int, pad_value: int) -> Tensor:

@@ -17,8 +17,9 @@ from proa._ir.errors import ShapeError
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._reductions import as_matrix
 from proa.compat.fluid.layers._support import at_least_1d, integers
-from proa.static._op import op
+from proa.static._op import op, put
 from proa.static._ragged import LoD, Ragged, like, row_wise, with_lod
+from proa.static._variable import Variable
 
 __all__ = [
     "reshape", "transpose", "concat", "split", "stack", "unstack", "squeeze", "unsqueeze", "flatten", "expand", "slice",
@@ -41,12 +42,24 @@ def _reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 @op
+def _reshape(
+    x: Tensor, shape: Any, actual_shape: Tensor | None = None, act: str | None = None, inplace: bool = False,
+    name: str | None = None,
+) -> Tensor:  # fmt: skip
+    return activate(_reshaped(x, integers(shape if actual_shape is None else actual_shape)), act)
+
+
 def reshape(
     x: Tensor, shape: Any, actual_shape: Tensor | None = None, act: str | None = None, inplace: bool = False,
     name: str | None = None,
 ) -> Tensor:  # fmt: skip
-    """`x` in `actual_shape` or else `shape`, where 0 keeps a size and -1 is the rest; then `act`."""
-    return activate(_reshaped(x, integers(shape if actual_shape is None else actual_shape)), act)
+    """`x` in `actual_shape` or else `shape`, where 0 keeps a size and -1 is the rest; then `act`.
+
+    With `inplace`, a result of the current block has the new shape itself from here on.
+    """
+    if inplace and isinstance(x, Variable) and x.op and not x.persistable and x.block is x.block.program._current:
+        return activate(put(x, _reshape(x, shape, actual_shape)), act)
+    return _reshape(x, shape, actual_shape, act)
 
 
 @op

@@ -12,7 +12,6 @@ from proa._core.tensor import Tensor
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._cells import RNNCell, rnn, swapped
 from proa.compat.fluid.layers._creation import fill_constant_batch_size_like
-from proa.compat.fluid.layers._declared import Out, declared
 from proa.compat.fluid.layers._dense import dropout
 from proa.compat.fluid.layers._shapes import concat
 from proa.compat.fluid.layers._steps import Lstm
@@ -21,6 +20,8 @@ from proa.compat.fluid.layers._sweep import at_step, sweep
 from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit, Unit, suffixed
 from proa.nn import functional
 from proa.nn._rnn_cells import check_states
+from proa.static._record import declared
+from proa.static._results import Result
 from proa.static._tree import listed
 
 __all__ = ["lstm"]
@@ -120,11 +121,11 @@ def lstm(
     widths = [input.shape[-1]] * ways + [ways * hidden_size] * ways * (num_layers - 1)
     total = sum(4 * hidden_size * (width + hidden_size + 2) for width in widths)
     weight = parameter(owner("cudnn_lstm", name), [total], input.dtype, None, False, default_initializer)
-    state = Out([ways, init_h.shape[1], hidden_size], input.dtype)
+    state = Result([ways, init_h.shape[1], hidden_size], input.dtype)
     for index in range(num_layers):
         if index and dropout_prob:
             x = dropout(x, dropout_prob, is_test, seed + index if seed >= 0 else None, None, "upscale_in_train")
         args = x, init_h, init_c, weight, hidden_size, widths, range(index * ways, (index + 1) * ways)
-        x, *states = declared(_cudnn_lstm, args, Out([*x.shape[:2], ways * hidden_size], x.dtype), state, state)
+        x, *states = declared(_cudnn_lstm, args, Result([*x.shape[:2], ways * hidden_size], x.dtype), state, state)
         last.append(states)
     return x, *(concat(list(states), 0) for states in zip(*last))

@@ -13,8 +13,8 @@ from proa._ir.errors import ShapeError
 from proa.compat.fluid.layers._by_image import by_image, deltas, joined, overlaps
 from proa.compat.fluid.layers._support import numpy_generator
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import sequences
+from proa.static._results import Result, declares, detached
 
 __all__ = ["rpn_target_assign", "retinanet_target_assign", "generate_proposal_labels", "generate_mask_labels"]
 
@@ -62,9 +62,9 @@ def _gathered(found: list[list[np.ndarray]], logits: Tensor, classes: int, offse
 
 def _for_anchors(given: Any) -> Any:
     dtype, classes = given.bbox_pred.dtype, getattr(given, "num_classes", None)
-    made = [declared([-1, width], dtype, 0, True) for width in (classes or 1, 4)]
-    made += [declared([-1, 1], "int32", 1), declared([-1, 4], dtype, 1), declared([-1, 4], dtype, 1)]
-    return (*made, declared([-1, 1], "int32", 1)) if classes else tuple(made)
+    made = [Result([-1, width], dtype) for width in (classes or 1, 4)]
+    made += [detached([-1, 1], "int32", 1), detached([-1, 4], dtype, 1), detached([-1, 4], dtype, 1)]
+    return (*made, detached([-1, 1], "int32", 1)) if classes else tuple(made)
 
 
 @op
@@ -110,8 +110,8 @@ def _for_proposals(given: Any) -> Any:
     if given.class_nums is None:
         raise ValueError("generate_proposal_labels: give class_nums.")
     dtype = given.rpn_rois.dtype
-    by_class = [declared([-1, 4 * given.class_nums], dtype, 1) for _ in range(3)]
-    return declared([-1, 4], dtype, 1), declared([-1, 1], "int32", 1), *by_class
+    by_class = [detached([-1, 4 * given.class_nums], dtype, 1) for _ in range(3)]
+    return detached([-1, 4], dtype, 1), detached([-1, 1], "int32", 1), *by_class
 
 
 @op
@@ -169,7 +169,7 @@ def _filled(corners: np.ndarray, side: int, fine: int = 5) -> np.ndarray:
 
 def _for_masks(given: Any) -> Any:
     width = given.num_classes * given.resolution**2
-    return declared([-1, 4], given.rois.dtype, 1), declared([-1, 1], "int32", 1), declared([-1, width], "int32", 1)
+    return detached([-1, 4], given.rois.dtype, 1), detached([-1, 1], "int32", 1), detached([-1, width], "int32", 1)
 
 
 @op

@@ -11,11 +11,12 @@ import numpy as np
 from proa._core.primitives.lookup import take
 from proa._core.primitives.movement import reshaped
 from proa._core.tensor import Tensor, from_array
-from proa.compat.fluid.layers._declared import Out, declared
 from proa.compat.fluid.layers._sequence_layout import unpadded
 from proa.nn import functional
 from proa.nn.functional._support import check_choice
 from proa.static._ragged import LoD, Ragged, sequences
+from proa.static._record import declared
+from proa.static._results import Result, detached
 
 __all__ = ["warpctc", "ctc_greedy_decoder", "edit_distance", "chunk_eval"]
 
@@ -42,7 +43,7 @@ def warpctc(
 ) -> Tensor:  # fmt: skip
     """The CTC loss of each sequence of logits. Padded logits are [steps, batch, classes]."""
     args = input, label, blank, norm_by_times, input_length, label_length
-    return declared(_warpctc, args, Out([-1, 1], input.dtype))
+    return declared(_warpctc, args, Result([-1, 1], input.dtype))
 
 
 def _ctc_align(input: Tensor, blank: int, length: Tensor | None, padding_value: int) -> Any:
@@ -62,9 +63,9 @@ def ctc_greedy_decoder(
 ) -> Any:
     """The likeliest class of each step, without repeats and blanks. With `input_length`, padded, and their lengths."""
     outs = (
-        [Out([-1, 1], "int64", 1)]
+        [Result([-1, 1], "int64", 1)]
         if input_length is None
-        else [Out(input.shape[:2], "int64"), Out([input.shape[0], 1], "int64")]
+        else [Result(input.shape[:2], "int64"), Result([input.shape[0], 1], "int64")]
     )
     return declared(_ctc_align, (input, blank, input_length, padding_value), *outs)
 
@@ -97,7 +98,7 @@ def edit_distance(
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """Each sequence's Levenshtein distance from its label, if `normalized` over that one's length; and their number."""
     args = (input, label), (input_length, label_length), normalized, list(ignored_tokens or ())
-    return declared(_edit_distance, args, Out([-1, 1], "float32"), Out([1], "int64"), has_gradient=False)
+    return declared(_edit_distance, args, detached([-1, 1], "float32"), Result([1], "int64"))
 
 
 def _chunks(x: Ragged, roles: str, types: int, excluded: list[int]) -> set[tuple[int, ...]]:
@@ -128,4 +129,4 @@ def chunk_eval(
     """Precision, recall and F1 of chunks, then how many were found, are labelled, and are right."""
     check_choice("chunk_eval", "chunk_scheme", chunk_scheme, tuple(_SCHEMES))
     args = input, label, seq_length, _SCHEMES[chunk_scheme], num_chunk_types, list(excluded_chunk_types or ())
-    return declared(_chunk_eval, args, *[Out([1], "float32")] * 3, *[Out([1], "int64")] * 3, has_gradient=False)
+    return declared(_chunk_eval, args, *[detached([1], "float32")] * 3, *[Result([1], "int64")] * 3)

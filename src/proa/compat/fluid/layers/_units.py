@@ -13,13 +13,14 @@ from proa._ir import dtypes
 from proa._ir.spec import Spec
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._activations import activate
-from proa.compat.fluid.layers._declared import Out, declared
 from proa.compat.fluid.layers._shapes import concat
 from proa.compat.fluid.layers._shapes import split as split_layer
 from proa.compat.fluid.layers._steps import Gru, Holding, Lstm
 from proa.compat.fluid.layers._sweep import Cell, at_step, sweep
 from proa.nn import functional
 from proa.nn._rnn_cells import check_states
+from proa.static._record import declared
+from proa.static._results import Result
 from proa.utils import unique_name
 
 
@@ -78,7 +79,10 @@ class Unit(nn.Layer):
 
     def _swept(self, x: Tensor, lengths: Any, states: list[Tensor], reverse: bool) -> list[Tensor]:
         """Over a time-major `x`: h at each step, h that stands still after a sequence's end, and the last states."""
-        over_time, last = Out([*x.shape[:2], self._hidden_size], x.dtype), Out([x.shape[1], self._hidden_size], x.dtype)
+        over_time, last = (
+            Result([*x.shape[:2], self._hidden_size], x.dtype),
+            Result([x.shape[1], self._hidden_size], x.dtype),
+        )
         args = x, lengths, states, self._pairs(x.shape[-1]), self._cell, reverse
         return list(declared(_recurrent, args, over_time, over_time, *[last] * len(states)))
 

@@ -19,8 +19,8 @@ from proa.compat.fluid.param_attr import ParamAttr
 from proa.nn import functional
 from proa.nn.functional._support import check_choice
 from proa.static._op import op
-from proa.static._probe import declared, declares
 from proa.static._ragged import like
+from proa.static._results import Result, declares
 from proa.static.nn import _channels, _spectral_norm, continuous_value_model
 from proa.vision import ops
 
@@ -163,9 +163,7 @@ def bilinear_tensor_product(
 
 
 @op
-@declares(
-    lambda given: declared([given.x.shape[0], given.weight.shape[0], *given.offset.shape[2:]], given.x.dtype, 0, True)
-)
+@declares(lambda given: Result([given.x.shape[0], given.weight.shape[0], *given.offset.shape[2:]], given.x.dtype))
 def _deformable_conv(
     x: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, bias: Tensor | None = None, stride: Any = 1,
     padding: Any = 0, dilation: Any = 1, deformable_groups: int = 1, groups: int = 1,
