@@ -32,6 +32,14 @@ class View(ModuleType):
         return sorted({*vars(self), *self.__all__})
 
 
+class _Guarded(ModuleType):
+    """Importing a view sets it on its parent, where a function of the same name must win, as in the original."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not (isinstance(value, View) and name in vars(self)):
+            super().__setattr__(name, value)
+
+
 def provide(package: str, table: Mapping[str, str]) -> None:
     """Add views below `package`. Each row maps paths, parents first, to the modules that hold their names:
 
@@ -42,4 +50,6 @@ def provide(package: str, table: Mapping[str, str]) -> None:
             name = f"{package}.{path}"
             view = sys.modules[name] = View(name, sources.split())
             parent, _, last = name.rpartition(".")
-            vars(sys.modules[parent]).setdefault(last, view)  # A function of the same name wins, as in the original.
+            owner = sys.modules[parent]
+            if vars(owner).setdefault(last, view) is not view and not isinstance(owner, _Guarded):
+                owner.__class__ = type("Package", (type(owner), _Guarded)[type(owner) is ModuleType :], {})

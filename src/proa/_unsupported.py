@@ -11,3 +11,12 @@ def unsupported(name: str, reason: str) -> Any:
 
     members = {"__new__": refuse, "__doc__": f"Not available: {reason}", "unsupported": reason}
     return type(name.rpartition(".")[2], (), members)
+
+
+def refuse_overrides(owner: object, entry: str, hooks: str) -> None:
+    """Raise if a user's class overrides one of the original's private `hooks`, which proa's `entry` would not call."""
+    kind = type(owner)
+    if getattr(kind, entry).__module__.startswith("proa."):
+        for hook in hooks.split():
+            if hasattr(kind, hook):
+                raise NotImplementedError(f"{kind.__name__} overrides {hook}, which is not called. Override {entry}.")

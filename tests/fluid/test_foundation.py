@@ -85,6 +85,8 @@ def test_a_fetched_element_converts_to_a_number():
     assert type(loss.mean()) is np.float32
     assert {type(each) for each in (whole, whole + loss, pickle.loads(pickle.dumps(loss)))} == {np.ndarray}
     assert started().run(feed={"x": loss}, fetch_list=[total]) == [3.5]
+    with fluid.dygraph.guard():
+        assert float(layers.mean(fluid.dygraph.to_variable(whole)).numpy()) == 1.75
 
 
 def test_a_feed_may_lack_its_last_axes():

@@ -291,3 +291,12 @@ def test_a_subclass_around_a_built_in_update():
     params = [one()]
     opt = Doubled(1.0, 0.5, params)
     assert [moves(opt, params) for _ in range(2)] == [[2], [3]]
+
+
+def test_an_override_that_would_never_be_called_is_refused():
+    class Scaled(optimizer.SGD):
+        def _create_regularization_of_grad(self, param, grad, regularization=None):
+            return grad * 2
+
+    with pytest.raises(NotImplementedError, match="Scaled overrides _create_regularization_of_grad"):
+        Scaled(0.1, nn.Linear(1, 1).parameters())

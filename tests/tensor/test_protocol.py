@@ -112,6 +112,6 @@ def test_every_listed_name_resolves_and_is_documented():
 
 
 def test_a_running_total_of_losses_can_still_be_indexed():
-    total = proa.to_tensor(1.5).numpy()
-    total += proa.to_tensor(2.0).numpy()
+    total = p.to_tensor(1.5).numpy()
+    total += p.to_tensor(2.0).numpy()
     assert total[0] == 3.5

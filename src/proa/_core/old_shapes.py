@@ -49,6 +49,38 @@ class _Single(np.ndarray):
         return repr(np.asarray(self))
 
 
+class _OneElement(np.ndarray):
+    """Converts to a number, as do arrays of one element made from it. NumPy no longer allows that with axes."""
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        plain = np.asarray(array)
+        return self if array is self else convertible(plain) if plain.ndim else plain[()]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def convertible(fetched: Any) -> Any:
+    """`fetched`; if that is an array of one element, with at least one axis and converting to a number."""
+    if isinstance(fetched, np.ndarray) and fetched.size == 1:
+        return np.atleast_1d(np.asarray(fetched)).view(_OneElement)
+    return fetched
+
+
 def indexable(array: np.ndarray) -> np.ndarray:
-    """`array` for the program that called the function that asks, which may write `loss.numpy()[0]`."""
-    return array.view(_Single) if not array.ndim and _is_program(sys._getframe(1).f_back) else array
+    """`array` for the program that called the function that asks, which may write `loss.numpy()[0]`.
+
+    One for an old release may also write `float(loss.numpy())`.
+    """
+    if array.size != 1 or not _is_program(sys._getframe(1).f_back):
+        return array
+    return array.view(_Single) if not array.ndim else convertible(array) if is_followed() else array

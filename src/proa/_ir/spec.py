@@ -37,7 +37,8 @@ class Spec:
         key = (shape, dtype, order)
         if (self := _interned.get(key)) is not None:
             return self
-        self = object.__new__(cls)
+        self, shape = object.__new__(cls), tuple(map(int, shape))  # A subclass of int would reach every equal spec.
+        key = (shape, dtype, order)
         self.shape, self.dtype, self.order = key
         self.ndim, self.size = len(shape), math.prod(shape)
         self.nbytes = self.size * dtype.itemsize

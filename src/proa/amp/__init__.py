@@ -1,8 +1,5 @@
 """Training in mixed precision: 16-bit floats where they are safe, and float32 elsewhere."""
 
-import sys as _sys
-from types import ModuleType as _ModuleType
-
 from proa._paths import provide
 from proa.amp._auto_cast import (
     auto_cast,
@@ -25,13 +22,3 @@ __all__ = [
 ]  # fmt: skip
 
 provide(__name__, {"auto_cast grad_scaler": f"{__name__} {__name__}._auto_cast"})
-
-
-class _Package(_ModuleType):
-    def __setattr__(self, name: str, value: object) -> None:
-        # Importing the path `paddle.amp.auto_cast` must not hide the context of that name.
-        if not (name == "auto_cast" and isinstance(value, _ModuleType)):
-            super().__setattr__(name, value)
-
-
-_sys.modules[__name__].__class__ = _Package

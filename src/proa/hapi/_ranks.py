@@ -28,7 +28,7 @@ def average_gradients(network: Layer, loss: Any) -> None:
     """Just before an update, so that accumulated gradients travel once."""
     if (peers := world()).size > 1:
         params: list[Tensor] = [] if isinstance(network, DataParallel) else [*network.parameters()]
-        Reducer(peers, params + (loss.parameters() if isinstance(loss, Layer) else []), finds_unused=True).reduce()
+        Reducer(peers, [*params, *(loss.parameters() if isinstance(loss, Layer) else [])], finds_unused=True).reduce()
 
 
 def whole(batches: Any) -> Any:

@@ -17,6 +17,7 @@ from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError, ShapeError
 from proa._ir.spec import Spec
+from proa._unsupported import refuse_overrides
 from proa.nn._clip import Pairs
 from proa.optimizer import _state
 from proa.optimizer._groups import NO_ATTRIBUTES, Clip, Decay, Group, Grouped, Parameters, own_rate
@@ -62,6 +63,7 @@ class Optimizer(Grouped, Inspectable):
         self._signature: list[Any] | None = None
         self._prepared = Prepared()
         self._read_settings = operator.attrgetter(*_SHARED, *self._settings)
+        refuse_overrides(self, "step", "_apply_optimize _create_optimization_pass _create_regularization_of_grad")
         self._has_own_update = type(self)._append_optimize_op is not Optimizer._append_optimize_op
 
     def __getstate__(self) -> dict[str, Any]:

@@ -124,7 +124,7 @@ class _Segment:
         self.operands = [(view, *encoder.word(view)) for view in then.views()] if then else []
 
     def finish(self, numbering: dict[Any, int]) -> None:
-        self.program = array("q", [word if type(word) is int else numbering[word] for word in self._words])
+        self.program = array("q", [word if isinstance(word, int) else numbering[word] for word in self._words])
         self.address = self.program.buffer_info()[0]
         self.operands = [(v, word, [(numbering.get(e, e), f) for e, f in terms]) for v, word, terms in self.operands]
         del self._words

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from proa._core.tensor import Tensor, from_array
+from proa._unsupported import refuse_overrides
 from proa.vision.transforms import functional as F
 from proa.vision.transforms._pixels import elements, pair, unpack
 
@@ -39,6 +40,7 @@ class BaseTransform:
     params: Any = None
 
     def __init__(self, keys: Keys = None) -> None:
+        refuse_overrides(self, "_apply_image", "_get_param _dynamic_get_param _dynamic_apply_image")
         self.keys = ("image",) if keys is None else keys
         if isinstance(keys, str) or not all(hasattr(self, f"_apply_{key}") for key in self.keys):
             kinds = [name.removeprefix("_apply_") for name in dir(self) if name.startswith("_apply_")]

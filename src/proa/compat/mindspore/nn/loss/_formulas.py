@@ -16,7 +16,7 @@ from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.compat.mindspore.nn.loss._base import L1Loss, LossBase, _distance
 from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
-from proa.nn.functional._loss import reduced
+from proa.nn.functional._loss import _binary_cross_entropy_with_logits, or_one, reduced
 from proa.nn.functional._support import formula
 
 __all__ = ["MAELoss"]
@@ -53,7 +53,9 @@ def _binary_logits(
 ) -> Core:
     """The binary cross-entropy of logits. `pos_weight` scales the term of the positive label."""
     labels, weight = _same_shape("BCEWithLogitsLoss", logits, labels), _like(logits, weight)
-    return functional.binary_cross_entropy_with_logits(logits, labels, weight, reduction, _like(logits, pos_weight))
+    factors = or_one(weight, logits), or_one(_like(logits, pos_weight), logits)
+    # Unlike Paddle's function, this gives the labels a gradient.
+    return _binary_cross_entropy_with_logits(logits, labels, *factors, reduction=reduction)
 
 
 def _dice(logits: Core, label: Core, *, smooth: float = 1e-5) -> Core:
