@@ -181,3 +181,12 @@ def test_plans_made_in_haste_for_changing_lengths(monkeypatch):
         for actual, wanted in zip(losses_and_weights(), expected, strict=True):
             support.assert_same_bits(actual, wanted)
     assert copies.call_count > 50
+
+
+@pytest.mark.parametrize(("depth", "dtype"), [(1024, np.float32), (1021, np.float32), (512, np.float64)])
+def test_rows_a_page_apart_are_copied_before_a_wide_product(depth, dtype):
+    wide, w = np.random.randn(101, 4096 // dtype().itemsize).astype(dtype), np.random.randn(depth, 530).astype(dtype)
+    x, y = proa.to_tensor(wide), proa.to_tensor(w)
+    found = (x[:, :depth] @ y).numpy()
+    support.assert_close(found, wide[:, :depth] @ w, 1e-5)
+    support.assert_same_bits(found[:, :9], (x[:, :depth] @ y[:, :9]).numpy())

@@ -16,6 +16,7 @@ from proa._backends.cpu.codegen.values import I64, PTR, Type, Val
 STRIP = 96  # rows that are finished together; also the chunk in which columns are summed
 PACKED_A_ROW = 112  # a strip's rows and a gap, so that successive k fall in different cache sets
 MAX_DEPTH_BLOCK = 1024
+SPACED_A_ROW = MAX_DEPTH_BLOCK + 144  # likewise, for successive rows
 PACKED_A_AT, PACKED_B_AT = 64, 1 << 20  # in a thread's scratch
 
 
@@ -132,6 +133,19 @@ def pack_strip(vector: Type) -> Builder:
         for row, mask in code.vectors(rows, vector.lanes):
             code.prefetch(ahead + a_rows[row])
             code.store(out + (k * PACKED_A_ROW + row) * vector.itemsize, code.load(vector, start + a_rows[row], mask))
+    return code
+
+
+@generated
+def pack_rows(vector: Type) -> Builder:
+    """Copies a strip of A whose k is consecutive in whole vectors, as [rows, SPACED_A_ROW]."""
+    code = Builder([PTR, PTR, PTR, I64, I64, PTR])
+    a, a_rows, a_depth, depth, rows, out = code.parameters
+    for row in code.range(rows):
+        start, ahead = a + a_rows[row], a + a_rows[code.min(row + 2, rows - 1)]
+        for k, mask in code.vectors(depth, vector.lanes):
+            code.prefetch(ahead + a_depth[k])
+            code.store(out + (row * SPACED_A_ROW + k) * vector.itemsize, code.load(vector, start + a_depth[k], mask))
     return code
 
 

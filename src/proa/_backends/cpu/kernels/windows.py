@@ -84,6 +84,36 @@ def window(mode: str, dtype: DType, vectors: int, is_ragged: bool) -> Builder:
 
 
 @generated
+def unpool(dtype: DType, vectors: int, is_ragged: bool) -> Builder:
+    """The gradient of a maximum over windows that tile the image, so that each pixel of `y` is read only once.
+
+    A unit is one line of `y`. The entries are those of the pooling: an offset in `out`, and its position.
+    """
+    code = Builder()
+    y, where, lines, columns = code.pointers("y where lines columns")
+    line_count, width, channels = code.integers("line_count width channels")
+    lanes = code.lanes(elements.in_register(dtype))
+    vector, positions, size = elements.in_register(dtype, lanes), Type("i32", lanes), dtype.itemsize
+    for unit in code.units():
+        image, line = code.split(unit, line_count)
+        out = code.pointer("out") + image * code.integer("out_image")
+        for column in code.range(width):
+            for channel in code.range(0, channels, lanes * vectors):
+                masks = _masks(code, channel, vector, vectors, is_ragged)
+                starts = [(unit * width + column) * channels + channel + v * lanes for v in range(vectors)]
+                # Adding zero turns -0.0 into 0.0, as the sum over overlapping windows does.
+                grads = [elements.load(code, dtype, y + at * size, lanes, m) + 0 for at, m in zip(starts, masks)]
+                chosen = [code.load(positions, where + at * 4, mask) for at, mask in zip(starts, masks)]
+                for line_offset, line_position in _entries(code, lines, line):
+                    for offset, position in _entries(code, columns, column):
+                        here, place = (line_position + position).resize("i32"), out + line_offset + offset
+                        for v, mask in enumerate(masks):
+                            share = code.select(chosen[v].eq(here), grads[v], 0)
+                            elements.store(code, dtype, place + (channel + v * lanes) * size, share, mask)
+    return code
+
+
+@generated
 def filter_grad(dtype: DType, vectors: int, is_ragged: bool) -> Builder:
     """Partial gradients [unit, taps, channels] of depthwise weights. A unit is `chunk` lines of the batch.
 

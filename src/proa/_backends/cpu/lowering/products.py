@@ -30,7 +30,7 @@ class Tiling(NamedTuple):
     vector: Type
     rows: int
     vectors: int
-    is_shallow: bool  # a tile is over so soon that prefetching would cost more than it saves
+    is_shallow: bool  # a tile is so small, or over so soon, that prefetching would cost more than it saves
 
     @property
     def columns(self) -> int:
@@ -74,13 +74,19 @@ def _is_consecutive(view: View, axes: slice, lanes: int) -> bool:
     return bool(runs) and runs[-1][1] == 1 and (len(runs) == 1 or runs[-1][0] % lanes == 0)
 
 
+def _rows_share_cache_sets(a: View, axes: slice) -> bool:
+    """A tile's rows then evict each other from the first-level cache."""
+    runs = _merged(a.shape[axes], a.strides[axes])
+    return bool(runs) and runs[-1][1] * a.dtype.itemsize % 4096 == 0
+
+
 def _tiling(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
     target, element = host.target(), elements.in_memory(dtype)
     lanes = target.vector_bytes // max(dtype.itemsize, 4)
     if 2 * columns <= lanes and target.vector_bytes > 16:
         lanes //= 2
     needed, is_cached = _ceil(columns, lanes), rows * columns * dtype.itemsize <= 2 * host.l2_bytes()
-    is_shallow = columns <= 16 or (depth <= 32 and (columns <= 32 or is_cached))
+    is_shallow = target.registers < 32 or columns <= 16 or (depth <= 32 and (columns <= 32 or is_cached))
     widest = 2 if target.registers < 32 else 4
     vectors = min(needed, 3 if needed in (5, 6, 9) else 4, widest)
     # A last tile of one row takes as long as a whole one, so narrow tiles stretch to take that row in.
@@ -212,6 +218,14 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
     is_scattered = bool(depth_runs) and abs(depth_runs[-1][1]) * itemsize >= 512 and depth >= 32
     if is_scattered and _is_consecutive(a, row_axes, lanes):
         arguments["pack_a"] = tiles.pack_strip(tiling.vector).address
+    elif (
+        column_block >= 8 * tiling.columns
+        and _rows_share_cache_sets(a, row_axes)
+        and _is_consecutive(a, a_depth, lanes)
+    ):
+        arguments["pack_a"] = tiles.pack_rows(tiling.vector).address
+        arguments["packed_rows"] = _small_offsets(((STRIP, tiles.SPACED_A_ROW),), itemsize)
+        arguments["packed_depth"] = _small_offsets(((tiles.MAX_DEPTH_BLOCK, 1),), itemsize)
     if batches == 1 and (b.source in context.shared or b.source in context.invariant):
         arguments |= {"b": _packed_once(context, b, tiling, arguments), "pack_b": 0}
 

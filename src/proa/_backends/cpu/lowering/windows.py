@@ -67,6 +67,11 @@ def _by_pixel(view: View) -> _Word:
     return _Word(_in_bytes(view.strides[2:], view), (0,) * (len(view.shape) - 2))
 
 
+def _by_position(view: View) -> _Word:
+    rank = len(view.shape) - 2
+    return _Word(dense_strides(view.shape[2:], range(rank)), (0,) * rank)
+
+
 def _by_tap(weights: View) -> _Word:
     return _Word(*reversed(_by_pixel(weights)))
 
@@ -103,22 +108,31 @@ def _resample(context: Context, op: Op, x: View) -> View:
 @lowers("max_pool")
 def _max_pool(context: Context, op: Op, x: View) -> list[View]:
     x, (out, where), axes = _images(context, x), map(context.result, op.outputs), op.attrs["windows"]
-    position = _Word(dense_strides(x.shape[2:], range(len(axes))), (0,) * len(axes))
-    _launch(context, "max", x, out, axes, other=where, **_tables(axes, _by_pixel(x), position))
+    _launch(context, "max", x, out, axes, other=where, **_tables(axes, _by_pixel(x), _by_position(x)))
     return [out, where]
 
 
 @lowers("max_pool_grad")
 def _max_pool_grad(context: Context, op: Op, y: View, where: View) -> View:
-    y, where, out, axes = (
-        _images(context, y),
-        _images(context, where),
-        context.result(op.outputs[0]),
-        op.attrs["windows"],
-    )
+    out, axes = context.result(op.outputs[0]), op.attrs["windows"]
+    if all(axis.width == 1 and axis.index.min() >= 0 for axis in axes):
+        _unpool(context, y, where, out, [axis.transposed for axis in axes])
+        return out
+    y, where = _images(context, y), _images(context, where)
     tables = _tables(axes, _by_pixel(y), _by_pixel(where))
     _launch(context, "route", y, out, axes, other=where, other_image=where.strides[0] * 4, **tables)
     return out
+
+
+def _unpool(context: Context, y: View, where: View, out: View, axes: Sequence[Taps]) -> None:
+    y, where = (context.dense(view, channels_last(len(y.shape))) for view in (y, where))
+    lines = math.prod(y.shape[2:-1])
+    arguments: dict[str, Any] = {"y": y, "where": where, "out": out, "out_image": out.strides[0] * out.dtype.itemsize}
+    arguments |= {"line_count": lines, "width": y.shape[-1], "channels": y.shape[1]}
+    arguments |= _tables(axes, _by_pixel(out), _by_position(out))
+    units, work = y.shape[0] * lines, out.size // out.shape[1] * max(out.shape[1], 16) * 6
+    kernel = windows.unpool(out.dtype, *_channel_blocks(out))
+    context.launch(Launch(kernel, units, loops.tasks_for(units, work), arguments))
 
 
 def filtered(context: Context, x: View, w: View, out: View, axes: Sequence[Taps]) -> None:
