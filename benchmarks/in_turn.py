@@ -2,8 +2,8 @@
 
     proa run benchmarks/in_turn.py WORKLOAD SECONDS FORM ...
 
-A form is a script and its mode, such as paddle:eager, paddle:bfloat16 or mindspore:graph. Each is printed with its median
-step, and the median of its ratio to the first form's in the same round.
+A form is a script and its mode, such as paddle:eager, paddle:bfloat16 or mindspore:graph. Each is printed with its
+median step, and the median of its ratio to the first form's in the same round.
 """
 
 import importlib
