@@ -52,4 +52,4 @@ def provide(package: str, table: Mapping[str, str]) -> None:
             parent, _, last = name.rpartition(".")
             owner = sys.modules[parent]
             if vars(owner).setdefault(last, view) is not view and not isinstance(owner, _Guarded):
-                owner.__class__ = type("Package", (type(owner), _Guarded)[type(owner) is ModuleType :], {})
+                owner.__class__ = type("Package", (_Guarded, type(owner)), {})

@@ -75,9 +75,13 @@ def _update_slice(x: Array, part: Array, *starts: Array, window: Window, add: bo
     return lax.dynamic_update_slice(x, block, corner, allow_negative_indices=False)
 
 
+def is_inside(index: Array, size: int) -> Array:
+    return (index >= 0) & (index < size)
+
+
 def _or_beyond(index: Array, size: int) -> Array:
     """JAX would count a negative index from the end."""
-    return jnp.where((index >= 0) & (index < size), index, size)
+    return jnp.where(is_inside(index, size), index, size)
 
 
 @lowers("take")

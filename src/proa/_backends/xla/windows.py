@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from proa._backends.xla.movement import scatter, take
+from proa._backends.xla.movement import is_inside, scatter, take
 from proa._backends.xla.registry import lowers
 from proa._ir.taps import Taps
 
@@ -53,13 +53,9 @@ def _max_pool_grad(y: Array, where: Array, *, windows: Sequence[Taps]) -> Array:
     return jnp.where(where == here, y, 0).sum(tuple(range(3, y.ndim, 2)))
 
 
-def _is_row(index: Array, size: int) -> Array:
-    return (index >= 0) & (index < size)
-
-
 @lowers("blend")
 def _blend(x: Array, index: Array, weight: Array) -> Array:
-    return (take(x, index, axis=0) * jnp.where(_is_row(index, len(x)), weight, 0)[..., None]).sum(1)
+    return (take(x, index, axis=0) * jnp.where(is_inside(index, len(x)), weight, 0)[..., None]).sum(1)
 
 
 @lowers("blend_rows_grad")
@@ -69,4 +65,4 @@ def _blend_rows_grad(y: Array, index: Array, weight: Array, *, size: int) -> Arr
 
 @lowers("blend_weight_grad")
 def _blend_weight_grad(x: Array, index: Array, y: Array) -> Array:
-    return jnp.where(_is_row(index, len(x)), (take(x, index, axis=0) * y[:, None]).sum(2), 0)
+    return jnp.where(is_inside(index, len(x)), (take(x, index, axis=0) * y[:, None]).sum(2), 0)

@@ -16,7 +16,7 @@ from proa._backends.cpu.codegen.values import I64, PTR, Type, Val
 STRIP = 96  # rows that are finished together; also the chunk in which columns are summed
 PACKED_A_ROW = 112  # a strip's rows and a gap, so that successive k fall in different cache sets
 MAX_DEPTH_BLOCK = 1024
-SPACED_A_ROW = MAX_DEPTH_BLOCK + 144  # likewise, for successive rows
+SPACED_A_ROW = MAX_DEPTH_BLOCK + 144  # with a gap, so that successive rows fall in different cache sets
 PACKED_A_AT, PACKED_B_AT = 64, 1 << 20  # in a thread's scratch
 
 
