@@ -183,6 +183,22 @@ def three_by_three_convolutions(s):
     return _convolved(s, s.pick(1, 2, 3), channels, filters, size, (3, 3), Geometry((1, 1), padding, (1, 1)))
 
 
+def pooled_convolutions(s):
+    """Gradients that a max pooling has left mostly zero."""
+    images, channels, filters = s.pick(1, 3, 70), s.pick(8, 13, 24, 47), s.pick(1, 9, 50, 100)
+    size, kernel = (s.between(9, 12), s.between(9, 12)), (s.pick(1, 2, 4), s.pick(3, 5))
+    geometry = Geometry((1, s.pick(1, 2)), ((s.pick(0, 2), 0), (1, 1)), (1, 1))
+    x, w = s.operand((images, channels, *size), float32), s.operand((filters, channels, *kernel), float32)
+    outputs = geometry.outputs(size, kernel)
+    windows = tuple(taps.sliding(n, n // 2, 2, 2, (0, 0), 1) for n in outputs)
+    top, where = pooling.max_pool.many(s.dense((images, filters, *outputs), float32), windows=windows)
+    y = pooling.max_pool_grad(top, where, windows=tuple(window.transposed for window in windows))
+    return [
+        s.apply(conv_input_grad, y, w, geometry=geometry, size=size),
+        s.apply(conv_weight_grad, x, y, geometry=geometry, size=kernel),
+    ]
+
+
 def _window(s, size, divisor):
     if s.chance(0.25):
         return taps.adaptive(size, s.between(1, size + 1))
@@ -348,4 +364,5 @@ FAMILIES = {
     elementwise: 14, copies: 10, reductions: 16, large_reductions: 10, norms: 8, products: 16, large_products: 10,
     deep_columns: 2, shared_products: 4, convolutions: 12, depthwise_convolutions: 5, deep_convolutions: 8,
     three_by_three_convolutions: 4, pools: 6, lookups: 8, noise: 4, scans: 5, graphs: 12, blends: 6,
+    pooled_convolutions: 6,
 }  # fmt: skip

@@ -47,6 +47,7 @@ class Group:
     reads: dict[Var, None] = field(default_factory=dict)
     stores: list[Var] = field(default_factory=list)
     is_consumed: bool = False
+    stores_head: bool = True  # whether anything but its own loop reads what the head gives
 
     def has_whole_rows(self) -> bool:
         """Whether the loop can go on from a row's reductions."""
@@ -212,6 +213,7 @@ class _Fuser:
             needed.update(var for var in group.reads if self.homes.get(var) is not group)
         for group in self.groups:
             group.stores = [node.outputs[0] for node in group.nodes if node.outputs[0] in needed]
+            group.stores_head = group.head is not None and not needed.isdisjoint(group.head.outputs)
         return Schedule(list(self.groups), self.producers, self.recomputed)
 
 

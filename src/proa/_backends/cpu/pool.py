@@ -18,7 +18,7 @@ from proa._backends.cpu.codegen.jit import generated, immortal
 from proa._backends.cpu.codegen.values import I32, I64, PTR, Val
 from proa._ir.buffer import map_pages
 
-SCRATCH_BYTES = 2 << 20  # for each thread. Its first word is zero whenever a new job begins.
+SCRATCH_BYTES = 3 << 20  # for each thread. Its first word is zero whenever a new job begins.
 MAX_ARGUMENTS = 4096
 
 # The pool's shared words. What different threads write lies on different cache lines.

@@ -18,6 +18,7 @@ from proa._backends.cpu.codegen import elements, operations
 from proa._backends.cpu.codegen.builder import Builder
 from proa._backends.cpu.codegen.jit import generated
 from proa._backends.cpu.codegen.values import F32, Type, Val
+from proa._backends.cpu.kernels.tiles import STRIP_AT
 from proa._ir import dtypes
 from proa._ir.dtypes import DType
 
@@ -25,7 +26,7 @@ ROW_LANES = 16
 MAX_COLUMN_BLOCK = 1024  # where columns are reduced, since their totals are on the stack
 MAX_KEPT_ROW = 2048  # a costly value is kept between passes over a row this long, and otherwise computed again
 COSTLY = {"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos", "pow", "sqrt", "divide"}
-SOURCES = ("load", "number", "position")
+SOURCES = ("load", "number", "position", "strip")  # A strip is the block that a product left in the scratch.
 
 
 class Step(NamedTuple):
@@ -65,8 +66,11 @@ class _Loop:
         for i, step in enumerate(self.steps):
             varies = step.access in ("unit", "strided") or any(self.varies[j] for j in step.operands)
             self.varies.append(varies and i not in self.reductions)
-        self.names = {f"x{i}": step.dtype for i, step in enumerate(self.steps) if step.name in ("load", "position")}
+        self.names = {
+            f"x{i}": step.dtype for i, step in enumerate(self.steps) if step.name in ("load", "position", "strip")
+        }
         self.names |= {f"y{j}": self.steps[i].dtype for j, (i, _) in enumerate(program.stores)}
+        self.strips = {f"x{i}" for i, step in enumerate(self.steps) if step.name == "strip"}
         self.reduced = {f"y{j}": i for j, (i, access) in enumerate(program.stores) if access == "reduced"}
         self.starts: dict[str, Val] = {}  # of each operand's current row
         self.row_values: dict[int, Val] = {}
@@ -214,6 +218,13 @@ class _Loop:
             first_row, first_column = block_row * row_block, block_column * column_block
             width, corners = code.min(column_block, columns - first_column), {}
             for name in self.names:
+                if name in self.strips:
+                    corners[name] = (
+                        code.parameters[3].convert("ptrtoint", "i64")
+                        + STRIP_AT
+                        - first_row * code.integer(f"{name}.row")
+                    )
+                    continue
                 corner = code.integer(name)
                 for axis, index in enumerate(indices):
                     corner += index * code.integer(f"{name}.outer{axis}")

@@ -9,15 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from proa._backends.cpu.codegen import elements
 from proa._backends.cpu.codegen.builder import Builder
 from proa._backends.cpu.codegen.jit import generated
 from proa._backends.cpu.codegen.values import I64, PTR, Type, Val
+from proa._ir.dtypes import DType
 
 STRIP = 96  # rows that are finished together; also the chunk in which columns are summed
-PACKED_A_ROW = 112  # a strip's rows and a gap, so that successive k fall in different cache sets
 MAX_DEPTH_BLOCK = 1024
 SPACED_A_ROW = MAX_DEPTH_BLOCK + 144  # with a gap, so that successive rows fall in different cache sets
-PACKED_A_AT, PACKED_B_AT = 64, 1 << 20  # in a thread's scratch
+PACKED_A_AT, PACKED_B_AT, STRIP_AT = 64, 1 << 20, 2 << 20  # in a thread's scratch
 
 
 @generated
@@ -55,7 +56,8 @@ def tile(vector: Type, rows: int, vectors: int, edge: int, is_shallow: bool) -> 
     for row in range(rows):
         start = c + c_rows[row]
         for v, mask in enumerate(masks):
-            code.store(start + v * width, totals[row][v].value, mask)
+            # Adding zero turns -0.0 into 0.0, so that not even a sign depends on whether zero terms were skipped.
+            code.store(start + v * width, totals[row][v].value + 0, mask)
     return code
 
 
@@ -69,8 +71,15 @@ def transposed(vectors: list[Val]) -> list[Val]:
     return vectors
 
 
+def _load(code: Builder, vector: Type, dtype: DType, address: Val, mask: Val | None = None) -> Val:
+    """A vector of an operand. One of 16-bit floats is widened."""
+    if dtype.is_half:
+        return elements.load(code, dtype, address, vector.lanes, mask)
+    return code.load(vector, address, mask)
+
+
 @generated
-def pack(vector: Type, vectors: int, access: str) -> Builder:
+def pack(vector: Type, dtype: DType, vectors: int, access: str) -> Builder:
     """Copies `depth` by `columns` of B into panels [depth, vectors], `panel` bytes apart and padded with zeros.
 
     Along the columns B is "unit" or "strided", or it is "transposed": k is consecutive in whole vectors.
@@ -88,7 +97,8 @@ def pack(vector: Type, vectors: int, access: str) -> Builder:
             starts = [b + code.min(column + lane, columns - 1) * stride for lane in range(lanes)]
             for k, mask in code.vectors(depth, lanes):
                 offset, target = b_depth[k], place(k, column)
-                for row, value in enumerate(transposed([code.load(vector, s + offset, mask) for s in starts])):
+                square = [_load(code, vector, dtype, start + offset, mask) for start in starts]
+                for row, value in enumerate(transposed(square)):
                     if mask is None:
                         code.store(target + row * vectors * width, value)
                     else:
@@ -100,13 +110,14 @@ def pack(vector: Type, vectors: int, access: str) -> Builder:
         start = b + b_depth[k]
         for index in code.range(whole):
             for v in range(vectors):
-                value = code.load(vector, start + (index * vectors + v) * width)
+                value = _load(code, vector, dtype, start + (index * vectors + v) * lanes * dtype.itemsize)
                 code.store(out + index * panel + (k * vectors + v) * width, value)
         for column in code.range(whole * lanes * vectors, columns, lanes):
             address = start + column * stride
             if access == "strided":
                 address += code.lane_numbers(vector.of("i64")) * stride
-            code.store(place(k, column), code.load(vector, address, code.first_lanes(columns - column, lanes)))
+            mask = code.first_lanes(columns - column, lanes)
+            code.store(place(k, column), _load(code, vector, dtype, address, mask))
     return code
 
 
@@ -124,20 +135,21 @@ def pack_whole() -> Builder:
 
 
 @generated
-def pack_strip(vector: Type) -> Builder:
-    """Copies a strip of A whose rows are consecutive in whole vectors, as [depth, PACKED_A_ROW]."""
+def pack_strip(vector: Type, dtype: DType) -> Builder:
+    """Copies a strip of A whose rows are consecutive in whole vectors, as [rows / lanes, SPACED_A_ROW, lanes]."""
     code = Builder([PTR, PTR, PTR, I64, I64, PTR])
     a, a_rows, a_depth, depth, rows, out = code.parameters
     for k in code.range(depth):
         start, ahead = a + a_depth[k], a + a_depth[code.min(k + 8, depth - 1)]
         for row, mask in code.vectors(rows, vector.lanes):
             code.prefetch(ahead + a_rows[row])
-            code.store(out + (k * PACKED_A_ROW + row) * vector.itemsize, code.load(vector, start + a_rows[row], mask))
+            place = out + (row * SPACED_A_ROW + k * vector.lanes) * vector.itemsize
+            code.store(place, _load(code, vector, dtype, start + a_rows[row], mask))
     return code
 
 
 @generated
-def pack_rows(vector: Type) -> Builder:
+def pack_rows(vector: Type, dtype: DType) -> Builder:
     """Copies a strip of A whose k is consecutive in whole vectors, as [rows, SPACED_A_ROW]."""
     code = Builder([PTR, PTR, PTR, I64, I64, PTR])
     a, a_rows, a_depth, depth, rows, out = code.parameters
@@ -145,7 +157,8 @@ def pack_rows(vector: Type) -> Builder:
         start, ahead = a + a_rows[row], a + a_rows[code.min(row + 2, rows - 1)]
         for k, mask in code.vectors(depth, vector.lanes):
             code.prefetch(ahead + a_depth[k])
-            code.store(out + (row * SPACED_A_ROW + k) * vector.itemsize, code.load(vector, start + a_depth[k], mask))
+            place = out + (row * SPACED_A_ROW + k) * vector.itemsize
+            code.store(place, _load(code, vector, dtype, start + a_depth[k], mask))
     return code
 
 
@@ -159,6 +172,7 @@ def product(itemsize: int) -> Builder:
     tile_rows, tile_columns, lanes = code.integers("tile_rows tile_columns lanes")
     group_rows, column_block, depth_block, part_depth = code.integers("group_rows column_block depth_block part_depth")
     packs_a, packs_b, b_row = code.integer("pack_a").ne(0), code.integer("pack_b").ne(0), tile_columns * itemsize
+    is_private = code.integer("private").ne(0)  # Only the chained loop reads C, so each strip may stay in the scratch.
 
     for unit in code.units():
         batch, part, block, group = code.split(unit, *code.integers("parts column_blocks groups"))
@@ -186,6 +200,8 @@ def product(itemsize: int) -> Builder:
                 source = code.select(packs_a, scratch + PACKED_A_AT, a)
                 row_table = code.select(packs_a, code.pointer("packed_rows"), a_rows + strip * 8)
                 depth_table = code.select(packs_a, code.pointer("packed_depth"), a_depth + k * 8)
+                target = code.select(is_private, scratch + STRIP_AT, c)
+                target_rows = c_rows + code.select(is_private, 0, strip * 8)
                 for row in code.range(0, height, tile_rows):
                     kind, b_panel = code.select(row + tile_rows > height, 2, 0), code.variable(panels)
                     for column in code.range(0, width, tile_columns):
@@ -193,7 +209,7 @@ def product(itemsize: int) -> Builder:
                         code.call(
                             function.convert("inttoptr", "ptr"), None,
                             source, row_table + row * 8, depth_table, count, b_panel.value, b_row,
-                            c + column * itemsize, c_rows + (strip + row) * 8, k - first_k, columns & (lanes - 1),
+                            target + column * itemsize, target_rows + row * 8, k - first_k, columns & (lanes - 1),
                         )  # fmt: skip
                         b_panel.value += panel
                 with code.when(code.integer("then").ne(0) & (k + count).eq(end_k)):

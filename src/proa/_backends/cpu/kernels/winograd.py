@@ -11,9 +11,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from proa._backends.cpu.codegen import elements
 from proa._backends.cpu.codegen.builder import Builder
 from proa._backends.cpu.codegen.jit import generated
 from proa._backends.cpu.codegen.values import F32, Type, Val
+from proa._ir.dtypes import DType
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -63,11 +65,11 @@ def _times(code: Builder, matrix: Matrix, column: Sequence[Val]) -> list[Val]:
 
 
 @generated
-def transform(matrix: Matrix, source: str, target: str, is_ragged: bool) -> Builder:
+def transform(matrix: Matrix, source: str, target: str, dtype: DType, is_ragged: bool) -> Builder:
     """`matrix @ tile @ matrix.T` for each tile, between an "image" and "planes". A unit is one row of tiles.
 
     An image is [n, height, width, channels], where a tile begins every `BLOCK` pixels and zeros lie outside.
-    Planes are [place in the tile, tile, channels].
+    Planes are [place in the tile, tile, channels]. The source is of `dtype`, and the target is float32.
     """
     code = Builder()
     vector, inputs, outputs = Type("float", code.lanes(F32)), len(matrix[0]), len(matrix)
@@ -76,11 +78,11 @@ def transform(matrix: Matrix, source: str, target: str, is_ragged: bool) -> Buil
         image, tile_row = code.split(unit, code.integer("down"))
         for tile_column in code.range(across):
 
-            def locate(name: str, kind: str, side: int) -> list[list[tuple[Val, Val | None]]]:
+            def locate(name: str, kind: str, side: int, itemsize: int) -> list[list[tuple[Val, Val | None]]]:
                 """The address of each place in the tile, and for an image whether it is inside."""
                 start = code.pointer(name)
                 if kind == "planes":
-                    start += (unit * across + tile_column) * channels * 4  # noqa: B023
+                    start += (unit * across + tile_column) * channels * itemsize  # noqa: B023
                     plane = code.integer(f"{name}.plane")
                     return [[(start + plane * (i * side + j), None) for j in range(side)] for i in range(side)]
                 top, left = tile_row * BLOCK - code.integer("top"), tile_column * BLOCK - code.integer("left")  # noqa: B023
@@ -93,16 +95,19 @@ def transform(matrix: Matrix, source: str, target: str, is_ragged: bool) -> Buil
             # Places outside the image read from, or write to, one vector of scratch: no branch is needed.
             zeros, sink = code.parameters[3] + 64, code.parameters[3] + 128
             code.store(zeros, code.value(0, vector))
-            reads, writes = locate("x", source, inputs), locate("y", target, outputs)
+            reads, writes = locate("x", source, inputs, dtype.itemsize), locate("y", target, outputs, 4)
             for channel in code.range(0, channels, vector.lanes):
                 mask = code.first_lanes(channels - channel, vector.lanes) if is_ragged else None
 
-                def at(place: tuple[Val, Val | None], outside: Val) -> Val:
-                    address, is_inside = place[0] + channel * 4, place[1]  # noqa: B023
+                def at(place: tuple[Val, Val | None], outside: Val, itemsize: int) -> Val:
+                    address, is_inside = place[0] + channel * itemsize, place[1]  # noqa: B023
                     return address if is_inside is None else code.select(is_inside, address, outside)
 
-                half = [_times(code, matrix, [code.load(vector, at(p, zeros), mask) for p in row]) for row in reads]
+                half = []
+                for row in reads:
+                    loaded = [elements.load(code, dtype, at(p, zeros, dtype.itemsize), vector.lanes, mask) for p in row]
+                    half.append(_times(code, matrix, loaded))
                 for column, places in zip(zip(*half), zip(*writes)):
                     for value, place in zip(_times(code, matrix, column), places):
-                        code.store(at(place, sink), value, mask)
+                        code.store(at(place, sink, 4), value, mask)
     return code

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from proa._backends.cpu.commands import Command, Launch, Storage, View
 from proa._backends.cpu.lowering import loops
-from proa._ir.dtypes import DType
+from proa._ir.dtypes import DType, float32
 from proa._ir.graph import Site
 from proa._ir.spec import Shape, Spec, dense_strides
 
@@ -36,6 +36,7 @@ class Context:
         self.checks = 0
         self.invariant: set[Storage] = set()  # what no turn of the loop changes
         self.shared: set[Storage] = set()  # the right-hand sides of many products
+        self.mostly_zero = False  # whether the output's gradient is, in the gradient of a convolution being lowered
         self.packed: dict[Any, View] = {}
         self.chain: loops.Chain | None = None  # the product just launched, if a loop may follow it
 
@@ -74,7 +75,19 @@ class Context:
 
     def stored(self, view: View) -> View:
         """`view` in memory, with any strides."""
-        if view.is_stored:
+        return view if view.is_stored else self.copied(_distinct(view)).broadcast(view.shape)
+
+    def widened(self, view: View) -> View:
+        """`view` itself, or if it holds 16-bit floats a float32 copy whose axes lie in the same order."""
+        if not view.dtype.is_half:
             return view
-        distinct = [size if stride else min(size, 1) for size, stride in zip(view.shape, view.strides)]
-        return self.copied(view.restrided(distinct, view.strides)).broadcast(view.shape)
+        source = _distinct(view)
+        target = self.empty(source.shape, float32, loops.memory_order(source))
+        self.copy(target, source)
+        return target.broadcast(view.shape)
+
+
+def _distinct(view: View) -> View:
+    """`view` without the repeats of its broadcast axes."""
+    sizes = [size if stride else min(size, 1) for size, stride in zip(view.shape, view.strides)]
+    return view.restrided(sizes, view.strides)

@@ -6,13 +6,14 @@ Which algorithm runs depends on shapes only, since each has its own order of sum
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from proa._backends.cpu import host
 from proa._backends.cpu.commands import View
 from proa._backends.cpu.kernels.tiles import STRIP
-from proa._backends.cpu.lowering import products, windows, winograd
+from proa._backends.cpu.lowering import products, sparse, windows, winograd
 from proa._backends.cpu.lowering.context import Context, lowers
+from proa._ir.dtypes import accumulator
 from proa._ir.geometry import Geometry
 from proa._ir.graph import Op
 from proa._ir.spec import Shape, channels_last, filter_order
@@ -28,9 +29,9 @@ def _padded(context: Context, x: View, padding: Sequence[tuple[int, int]]) -> Vi
     padding = [(max(low, 0), max(high, 0)) for low, high in padding]
     stays_planar = x.shape[1] < _FEW_CHANNELS and x.strides[1] != 1
     if not any(map(any, padding)) and (stays_planar or x.strides[1] == 1):
-        return x
+        return context.widened(x) if x.shape[1] % 16 else x  # Whole vectors of channels are widened strip by strip.
     shape = [*x.shape[:2], *(size + low + high for size, (low, high) in zip(x.shape[2:], padding))]
-    out = inside = context.empty(shape, x.dtype, None if stays_planar else channels_last(len(shape)))
+    out = inside = context.empty(shape, accumulator(x.dtype), None if stays_planar else channels_last(len(shape)))
     for axis, (low, high) in enumerate(padding, 2):
         context.fill(inside.sliced(axis, 0, low), 0)
         context.fill(inside.sliced(axis, shape[axis] - high, high), 0)
@@ -86,7 +87,9 @@ def _correlate(context: Context, x: View, filters: View, out: View, geometry: Ge
 def _conv(context: Context, op: Op, x: View, w: View) -> View:
     geometry, out = op.attrs["geometry"], context.result(op.outputs[0])
     if _is_depthwise(geometry, w.shape):
-        windows.filtered(context, x, w, out, _windows(geometry, x.shape[2:], w.shape[2:]))
+        windows.filtered(
+            context, context.widened(x), context.widened(w), out, _windows(geometry, x.shape[2:], w.shape[2:])
+        )
         return out
     w = context.dense(w, filter_order(len(w.shape)))
     if winograd.applies(op, out.shape, w.shape):
@@ -103,15 +106,26 @@ def _conv_weight_grad(context: Context, op: Op, x: View, y: View) -> View:
     if not y.size or not x.size:
         context.fill(out, 0)
     elif _is_depthwise(geometry, out.shape):
-        windows.filter_grad(context, x, y, out, _windows(geometry, x.shape[2:], taps))
+        windows.filter_grad(context, context.widened(x), context.widened(y), out, _windows(geometry, x.shape[2:], taps))
     elif winograd.applies(op, y.shape, out.shape):
         winograd.weight_grad(context, x, y, out, [low for low, _ in geometry.padding])
     else:
-        patches = _patches(_padded(context, x, geometry.padding), geometry, y.shape[2:], taps)
-        pixel_axes = range(1, len(taps) + 2)
-        patches = patches.permuted([0, *range(len(taps) + 2, len(patches.shape)), *pixel_axes])
-        products.multiply(context, patches, _pixels(y, geometry.groups), _filters(out, geometry.groups), 1)
+        _sum_over_pixels(context, _padded(context, x, geometry.padding), y, out, geometry)
     return out
+
+
+def _sum_over_pixels(context: Context, x: View, y: View, out: View, geometry: Geometry) -> None:
+    """The weights' gradient, from the padded `x` and the dense `y`."""
+    may_skip, rank, filters = context.mostly_zero and geometry.groups == 1, len(x.shape) - 2, y.shape[1]
+    x = context.widened(x) if may_skip else x
+    patches, sums = _patches(x, geometry, y.shape[2:], out.shape[2:]), _filters(out, geometry.groups)
+    if may_skip and sparse.suits(patches, rank + 2):
+        grads = context.widened(y).restrided([filters, y.size // filters], [1, filters])
+        sums = sums.permuted([rank + 2, *range(1, rank + 2)])
+        sparse.multiply(context, grads, patches, sums, sparse.number_to_skip(context, x))
+        return
+    patches = patches.permuted([0, *range(rank + 2, len(patches.shape)), *range(1, rank + 2)])
+    products.multiply(context, patches, _pixels(y, geometry.groups), sums, 1)
 
 
 def _spreading_is_cheaper(geometry: Geometry, y: Shape, w: Shape, size: Shape) -> bool:
@@ -129,17 +143,20 @@ def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
     geometry, size, out = op.attrs["geometry"], op.attrs["size"], context.result(op.outputs[0])
     groups, taps = geometry.groups, w.shape[2:]
     if _is_depthwise(geometry, w.shape):
-        windows.filtered(context, y, w, out, [axis.transposed for axis in _windows(geometry, size, taps)])
+        windows.filtered(
+            context,
+            context.widened(y),
+            context.widened(w),
+            out,
+            [axis.transposed for axis in _windows(geometry, size, taps)],
+        )
         return out
     w = context.dense(w, filter_order(len(w.shape)))
     if winograd.applies(op, y.shape, w.shape):
         winograd.convolve(context, y, w, out, [2 - low for low, _ in geometry.padding], backward=True)
         return out
     if _spreading_is_cheaper(geometry, y.shape, w.shape, size):
-        y, count = context.dense(y, channels_last(len(y.shape))), _images_at_once(y.shape, w.shape, groups)
-        for first in range(0, y.shape[0], count):
-            part = [view.sliced(0, first, min(count, y.shape[0] - first)) for view in (y, out)]
-            _spread(context, part[0], w, part[1], geometry)
+        _spread(context, context.dense(y, channels_last(len(y.shape))), w, out, geometry)
         return out
     # Each input pixel gathers from the outputs that saw it: a convolution with the weights reversed.
     spans = [dilation * (count - 1) for dilation, count in zip(geometry.dilation, taps)]
@@ -161,18 +178,34 @@ def _images_at_once(y: Shape, w: Shape, groups: int) -> int:
 
 def _spread(context: Context, y: View, w: View, out: View, geometry: Geometry) -> None:
     """Each output pixel gives a patch [*taps, channels] by one product, and overlapping patches are added."""
-    groups, taps, rank = geometry.groups, w.shape[2:], len(w.shape) - 2
-    count, channels, filters = math.prod(taps), w.shape[1], w.shape[0] // groups
-    images, pixels = y.shape[0], math.prod(y.shape[2:])
-    spread = context.empty([images, *y.shape[2:], *taps, groups * channels], y.dtype)
-    rows, row, total = images * pixels, count * groups * channels, w.shape[0]
-    if groups == 1:
-        a, b = y.restrided([rows, total], [total, 1]), w.restrided([total, row], [1, total])
-        products.multiply(context, a, b, spread.restrided([rows, row], [row, 1]), 0)
-    else:
+    taps, rank, count = w.shape[2:], len(w.shape) - 2, _images_at_once(y.shape, w.shape, geometry.groups)
+    axes = [axis.transposed for axis in _windows(geometry, out.shape[2:], taps)]
+    multiply = _spreader(context, w, geometry.groups)
+    for first in range(0, y.shape[0], count):
+        grads, images = (view.sliced(0, first, min(count, y.shape[0] - first)) for view in (y, out))
+        spread = context.empty([grads.shape[0], *y.shape[2:], *taps, out.shape[1]], out.dtype)
+        rows, row = grads.size // y.shape[1], math.prod(spread.shape[rank + 1 :])
+        multiply(grads.restrided([rows, y.shape[1]], [y.shape[1], 1]), spread.restrided([rows, row], [row, 1]))
+        windows.overlap_add(context, spread, images, axes, spread.strides[1 : rank + 1], spread.strides[rank + 1 : -1])
+
+
+def _spreader(context: Context, w: View, groups: int) -> Callable[[View, View], object]:
+    """The function that fills patches [pixel, *taps and channels] from gradients [pixel, filter]."""
+    (total, channels), count = w.shape[:2], math.prod(w.shape[2:])
+    filters = total // groups
+
+    def grouped(y: View, patches: View) -> None:
+        rows, row = patches.shape
         a = y.restrided([count, groups, rows, filters], [0, filters, total, 1])
         b = w.restrided([count, groups, filters, channels], [channels * total, filters, 1, total])
-        c = spread.restrided([count, groups, rows, channels], [groups * channels, channels, row, 1])
+        c = patches.restrided([count, groups, rows, channels], [groups * channels, channels, row, 1])
         products.multiply(context, a, b, c, 2)
-    axes = [axis.transposed for axis in _windows(geometry, out.shape[2:], taps)]
-    windows.overlap_add(context, spread, out, axes, spread.strides[1 : rank + 1], spread.strides[rank + 1 : -1])
+
+    if groups > 1:
+        return grouped
+    matrix = w.restrided([total, count * channels], [1, total])
+    if context.mostly_zero and sparse.suits(by_rows := context.empty(matrix.shape, accumulator(w.dtype)), 1):
+        context.copy(by_rows, matrix)
+        skipped = sparse.number_to_skip(context, by_rows)
+        return lambda y, patches: sparse.multiply(context, context.widened(y), by_rows, patches, skipped)
+    return lambda y, patches: products.multiply(context, y, matrix, patches, 0)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from proa._backends.cpu import host
 from proa._backends.cpu.commands import POSITIONS, Launch, View
 from proa._backends.cpu.kernels import loops
@@ -33,6 +35,7 @@ class Chain(NamedTuple):
     rows: Run
     column: int
     column_block: int
+    is_private: bool = False  # nothing but the loop reads the result
 
 
 class Nest(NamedTuple):
@@ -50,20 +53,27 @@ def tasks_for(units: int, work: int) -> int:
     return min(units, 8 * host.thread_count()) if work >= _WORTH_SHARING else 1
 
 
+def memory_order(view: View) -> list[int]:
+    return sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]))
+
+
 def copy(context: Context, target: View, source: View, *, add: bool) -> None:
     if not target.size:
         return
-    order = sorted(range(len(target.shape)), key=lambda axis: -abs(target.strides[axis]))
+    order = memory_order(target)
     steps, inputs = [Step("load", source.dtype)], {0: source}
     if add:
         steps, inputs = [*steps, *steps, Step("add", source.dtype, (0, 1))], {0: target, 1: source}
+    elif source.dtype is not target.dtype:
+        steps.append(Step("cast", target.dtype, (0,)))
     launch = emit(context, Nest(target.shape, order, steps, inputs, [(len(steps) - 1, target)]), part="copy")
-    launch.is_copy = not add
+    launch.is_copy = len(steps) == 1
 
 
 def reduce(context: Context, axis: int, *reductions: tuple[str, View, View]) -> None:
     """For each (reduction, source, target), reduce the dense, row-major source along `axis`. Sources share a shape."""
     shape = reductions[0][1].shape
+    assert shape[axis] > 1, "a loop tells what it reduces from the sizes of the axes"
     nest = Nest(shape, range(len(shape)), [], {}, [], (axis,))
     for name, source, target in reductions:
         load = len(nest.steps)
@@ -226,6 +236,10 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
         return "unit" if strides[-1] == 1 or columns == 1 else "strided" if strides[-1] else "fixed"
 
     steps = list(nest.steps)
+    if followed and chain and chain.is_private:
+        for index, pitch in _keep_in_scratch(chain, inputs).items():
+            arguments[f"x{index}.row"] = pitch
+            steps[index] = Step("strip", inputs.pop(index).dtype, (), "unit")
     for index, view in inputs.items():
         access = bind(f"x{index}", view)
         if view.is_stored or view.source is POSITIONS:
@@ -278,6 +292,19 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
     if partials:
         reduce(context, len(outer) + (reduces == "rows"), *partials)
     return launch
+
+
+def _keep_in_scratch(chain: Chain, inputs: dict[int, View]) -> dict[int, int]:
+    """Have the product write each strip to its thread's scratch. Gives a row's bytes for each step that reads it."""
+    product = chain.launch.arguments
+    if product["depth"] > product["depth_block"]:
+        return {}
+    result = product["c"]
+    pitch = (
+        -(-chain.column_block * result.dtype.itemsize // 64) | 1
+    ) * 64  # An odd count of lines fills all cache sets.
+    product |= {"private": 1, "c": 0, "c_rows": np.arange(STRIP) * pitch}
+    return {index: pitch for index, view in inputs.items() if view.source is result.source}
 
 
 def _is_last(program: Program, passes: list[int], index: int) -> bool:

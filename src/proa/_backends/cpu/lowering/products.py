@@ -41,7 +41,7 @@ def _ceil(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def _merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[tuple[int, int], ...]:
+def merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[tuple[int, int], ...]:
     """(size, stride) of each evenly spaced stretch."""
     runs: list[tuple[int, int]] = []
     for size, stride in zip(shape, strides):
@@ -52,31 +52,31 @@ def _merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[tuple[int, in
     return tuple(runs)
 
 
-def _build_offsets(runs: tuple[tuple[int, int], ...], itemsize: int) -> np.ndarray:
+def build_offsets(runs: tuple[tuple[int, int], ...], itemsize: int) -> np.ndarray:
     table = np.zeros(1, np.int64)
     for size, stride in runs:
         table = (table[:, None] + np.arange(size, dtype=np.int64) * (stride * itemsize)).ravel()
     return table
 
 
-_small_offsets = functools.lru_cache(256)(_build_offsets)
+_small_offsets = functools.lru_cache(256)(build_offsets)
 
 
-def _offsets(view: View, axes: slice) -> np.ndarray:
+def offsets(view: View, axes: slice) -> np.ndarray:
     """The byte offset of each element of some axes, in row-major order."""
-    build = _small_offsets if math.prod(view.shape[axes]) <= 4096 else _build_offsets
-    return build(_merged(view.shape[axes], view.strides[axes]), view.dtype.itemsize)
+    build = _small_offsets if math.prod(view.shape[axes]) <= 4096 else build_offsets
+    return build(merged(view.shape[axes], view.strides[axes]), view.dtype.itemsize)
 
 
 def _is_consecutive(view: View, axes: slice, lanes: int) -> bool:
     """Whether these axes are consecutive in memory within each group of `lanes`."""
-    runs = _merged(view.shape[axes], view.strides[axes])
+    runs = merged(view.shape[axes], view.strides[axes])
     return bool(runs) and runs[-1][1] == 1 and (len(runs) == 1 or runs[-1][0] % lanes == 0)
 
 
 def _rows_share_cache_sets(a: View, axes: slice) -> bool:
     """A tile's rows then evict each other from the first-level cache."""
-    runs = _merged(a.shape[axes], a.strides[axes])
+    runs = merged(a.shape[axes], a.strides[axes])
     return bool(runs) and runs[-1][1] * a.dtype.itemsize % 4096 == 0
 
 
@@ -160,15 +160,17 @@ def _busiest(count: int, widths: list[int], heights: list[int], threads: int) ->
     return max(loads)
 
 
-def _parts(batches: int, rows: int, columns: int, depth: int) -> int:
-    return max(1, min(depth // PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS // (batches * rows * columns)))
+def part_depth(batches: int, rows: int, columns: int, depth: int) -> int:
+    """How many terms each partial sum of a product takes."""
+    parts = max(1, min(depth // PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS // (batches * rows * columns)))
+    return _ceil(_ceil(depth, parts), 16) * 16
 
 
 def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch | None:
     """c[batch..., rows..., n] = sum of a[batch..., rows..., depth...] * b[batch..., depth..., n].
 
     `batch` counts the leading axes, and c is consecutive along n. The result is the launch that finishes c,
-    if a loop can follow it.
+    if a loop can follow it. Where c is float32, a and b may be 16-bit floats.
     """
     a, b, dtype = context.stored(a), context.stored(b), c.dtype
     batch_axes, row_axes = slice(batch), slice(batch, len(c.shape) - 1)
@@ -178,17 +180,19 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
     if not depth:
         context.fill(c, 0)
         return None
-    part_depth = _ceil(_ceil(depth, _parts(batches, rows, columns, depth)), 16) * 16
-    parts, out = _ceil(depth, part_depth), c
+    part = part_depth(batches, rows, columns, depth)
+    parts, out = _ceil(depth, part), c
     if parts > 1:
         partials = context.empty([parts, *c.shape], dtype)
         out = partials.restrided(c.shape, partials.strides[1:])
 
     tiling, threads = _tiling(dtype, rows, columns, depth), host.thread_count()
     lanes, itemsize = tiling.vector.lanes, dtype.itemsize
+    if a.dtype.is_half and not (_is_consecutive(a, row_axes, lanes) or _is_consecutive(a, a_depth, lanes)):
+        a = context.widened(a)
     if batches * rows * _ceil(columns, lanes) * depth < _WORTH_SHARING:
         threads = 1
-    blocking = _blocking(batches * parts, rows, columns, min(depth, part_depth), tiling, threads, host.l2_bytes())
+    blocking = _blocking(batches * parts, rows, columns, min(depth, part), tiling, threads, host.l2_bytes())
     group_rows, column_block, depth_block = blocking
     access = (
         "unit"
@@ -197,35 +201,22 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         if _is_consecutive(b, b_depth, lanes)
         else "strided"
     )
-    pack_b = tiles.pack(tiling.vector, tiling.vectors, access).address
+    pack_b = tiles.pack(tiling.vector, b.dtype, tiling.vectors, access).address
     arguments: dict[str, Any] = {
-        "a": a, "b": b, "c": out, "c_part": out.size * itemsize, "pack_a": 0, "pack_b": pack_b, "then": 0, "then_at": 0,
-        "a_rows": _offsets(a, row_axes), "a_depth": _offsets(a, a_depth), "c_rows": _offsets(out, row_axes),
-        "b_depth": _offsets(b, b_depth), "b_stride": b.strides[-1] * itemsize if columns > 1 else itemsize,
-        "batches": np.stack([_offsets(view, batch_axes) for view in (a, b, out)], 1),
+        "a": a, "b": b, "c": out, "c_part": out.size * itemsize, "pack_b": pack_b, "then": 0, "then_at": 0,
+        "a_rows": offsets(a, row_axes), "a_depth": offsets(a, a_depth), "c_rows": offsets(out, row_axes),
+        "b_depth": offsets(b, b_depth), "b_stride": (b.strides[-1] if columns > 1 else 1) * b.dtype.itemsize,
+        "batches": np.stack([offsets(view, batch_axes) for view in (a, b, out)], 1),
         "tiles": _tile_table(
             host.target(), tiling, rows % tiling.rows, columns % tiling.columns,
             (rows >= tiling.rows, columns >= tiling.columns),
         ),
-        "rows": rows, "columns": columns, "depth": depth, "parts": parts, "part_depth": part_depth, "lanes": lanes,
+        "rows": rows, "columns": columns, "depth": depth, "parts": parts, "part_depth": part, "lanes": lanes,
         "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strips": _ceil(rows, STRIP),
         "group_rows": group_rows, "groups": _ceil(rows, group_rows), "depth_block": depth_block,
         "column_block": column_block, "column_blocks": _ceil(columns, column_block),
-        "packed_rows": _small_offsets(((STRIP, 1),), itemsize),
-        "packed_depth": _small_offsets(((tiles.MAX_DEPTH_BLOCK, tiles.PACKED_A_ROW),), itemsize),
+        "private": 0, **_packing_of_a(a, row_axes, tiling, column_block),
     }  # fmt: skip
-    depth_runs = _merged(a.shape[a_depth], a.strides[a_depth])
-    is_scattered = bool(depth_runs) and abs(depth_runs[-1][1]) * itemsize >= 512 and depth >= 32
-    if is_scattered and _is_consecutive(a, row_axes, lanes):
-        arguments["pack_a"] = tiles.pack_strip(tiling.vector).address
-    elif (
-        column_block >= 8 * tiling.columns
-        and _rows_share_cache_sets(a, row_axes)
-        and _is_consecutive(a, a_depth, lanes)
-    ):
-        arguments["pack_a"] = tiles.pack_rows(tiling.vector).address
-        arguments["packed_rows"] = _small_offsets(((STRIP, tiles.SPACED_A_ROW),), itemsize)
-        arguments["packed_depth"] = _small_offsets(((tiles.MAX_DEPTH_BLOCK, 1),), itemsize)
     if batches == 1 and (b.source in context.shared or b.source in context.invariant):
         arguments |= {"b": _packed_once(context, b, tiling, arguments), "pack_b": 0}
 
@@ -240,15 +231,36 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
     return None
 
 
+def _packing_of_a(a: View, row_axes: slice, tiling: Tiling, column_block: int) -> dict[str, Any]:
+    """The kernel that copies a strip of A, if the tiles should not read it in place, and the tables of that copy."""
+    vector, depth_axes, must = tiling.vector, slice(row_axes.stop, None), a.dtype.is_half
+    runs, lanes, line = merged(a.shape[depth_axes], a.strides[depth_axes]), vector.lanes, tiles.SPACED_A_ROW
+    is_scattered = bool(runs) and abs(runs[-1][1]) * vector.itemsize >= 512 and math.prod(a.shape[depth_axes]) >= 32
+    is_crowded = column_block >= 8 * tiling.columns and _rows_share_cache_sets(a, row_axes)
+    rows: tuple[tuple[int, int], ...]
+    if (must or is_scattered) and _is_consecutive(a, row_axes, lanes):
+        kernel, rows, step = tiles.pack_strip, ((STRIP // lanes, line * lanes), (lanes, 1)), lanes
+    elif (must or is_crowded) and _is_consecutive(a, depth_axes, lanes):
+        kernel, rows, step = tiles.pack_rows, ((STRIP, line),), 1
+    else:
+        return {"pack_a": 0, "packed_rows": 0, "packed_depth": 0}
+    return {
+        "pack_a": kernel(vector, a.dtype).address,
+        "packed_rows": _small_offsets(rows, vector.itemsize),
+        "packed_depth": _small_offsets(((tiles.MAX_DEPTH_BLOCK, step),), vector.itemsize),
+    }
+
+
 def _packed_once(context: Context, b: View, tiling: Tiling, product: dict[str, Any]) -> View:
     if context.outer is not None and b.source in context.invariant:
         context.outer.name = context.name
         context = context.outer
     if (b, tiling) not in context.packed:
         panels = _ceil(product["columns"], tiling.columns)
-        out = context.packed[b, tiling] = context.empty([panels, product["depth"], tiling.columns], b.dtype)
+        dtype = product["c"].dtype
+        out = context.packed[b, tiling] = context.empty([panels, product["depth"], tiling.columns], dtype)
         arguments = {name: product[name] for name in ("b", "b_depth", "depth", "columns", "b_stride", "tile_columns")}
-        arguments |= {"out": out, "pack": product["pack_b"], "panel": out.strides[0] * b.dtype.itemsize}
+        arguments |= {"out": out, "pack": product["pack_b"], "panel": out.strides[0] * dtype.itemsize}
         context.launch(Launch(tiles.pack_whole(), panels, loops.tasks_for(panels, out.size * 4), arguments), "pack")
     return context.packed[b, tiling]
 

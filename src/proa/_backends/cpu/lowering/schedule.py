@@ -7,16 +7,18 @@ from collections.abc import Collection, Mapping, Sequence
 
 from proa._backends.cpu.commands import HostCall, View
 from proa._backends.cpu.kernels.loops import Step
-from proa._backends.cpu.lowering import loops, repeats
+from proa._backends.cpu.lowering import loops, repeats, sparse
 from proa._backends.cpu.lowering.context import RULES, Context
 from proa._compiler.fusion import Group, fuse
 from proa._compiler.rematerialize import rematerialize
 from proa._compiler.simplify import simplify
+from proa._compiler.widening import drop_widening
 from proa._ir import dtypes, profile
 from proa._ir.graph import Graph, Node, Var
 from proa._ir.spec import Spec
 
 _PRODUCTS = ("matmul", "conv", "conv_input_grad")
+_GRADIENT_AT = {"conv_input_grad": 0, "conv_weight_grad": 1}  # which input is the output's gradient
 _SHARED_FROM = 3  # products with one right-hand side, from which packing it once pays
 
 
@@ -25,7 +27,8 @@ def lower_graph(
 ) -> list[View]:
     """Emit `graph` and give its outputs. Where it is free, an output is computed straight into its target."""
     repeated = repeats.repeated_bodies(graph) if graph.is_fleeting else set()
-    graph = rematerialize(simplify(graph, lambda op: op.name == "scan" or op.graph in repeated))
+    graph = simplify(graph, lambda op: op.name == "scan" or op.graph in repeated)
+    graph = rematerialize(drop_widening(graph, (*_PRODUCTS, "conv_weight_grad")))
     wanted = {var: view for var, view in zip(graph.outputs, targets) if view and view.is_dense(var.spec.order)}
     walk = _Walk(context, graph, dict(zip(graph.inputs, inputs)), wanted, repeated)
     for group in walk.schedule.groups:
@@ -119,6 +122,9 @@ class _Walk:
             self.describe([head], " ".join(str(list(view.shape)) for view in inputs[:2]))
             if head.op.name == "matmul" and self.right_sides[head.inputs[1]] >= _SHARED_FROM:
                 context.shared.add(inputs[1].source)
+            if head.op.name in _GRADIENT_AT:
+                grad = head.inputs[_GRADIENT_AT[head.op.name]]
+                context.mostly_zero = sparse.is_mostly_zero(grad, self.schedule.producers)
             self.run_rule(head, inputs)
         if group.stores:
             self.emit_loop(group)
@@ -154,4 +160,5 @@ class _Walk:
         self.views.update((var, view) for var, (_, view) in zip(group.stores, nest.stores))
         if domain.size:
             self.describe(group.nodes, "" if group.head else list(domain.shape))
-            loops.emit(context, nest, context.chain if len(context.commands) == commands else None)
+            chain = context.chain if len(context.commands) == commands else None
+            loops.emit(context, nest, chain and chain._replace(is_private=not group.stores_head))

@@ -44,7 +44,7 @@ def _planes(rows: int, columns: int) -> View:
 
 def _launch(context: Context, matrix: Matrix, kinds: tuple[str, str], part: str, **arguments: Any) -> None:
     units, channels = arguments["images"] * arguments["down"], arguments["channels"]
-    kernel = winograd.transform(matrix, *kinds, channels % (host.target().vector_bytes // 4) != 0)
+    kernel = winograd.transform(matrix, *kinds, arguments["x"].dtype, channels % (host.target().vector_bytes // 4) != 0)
     tasks = loops.tasks_for(units, units * arguments["across"] * channels * 300)
     context.launch(Launch(kernel, units, tasks, arguments), f"Winograd {part}")
 
@@ -52,7 +52,8 @@ def _launch(context: Context, matrix: Matrix, kinds: tuple[str, str], part: str,
 def _image(image: View, tiled: Shape, top: int = 0, left: int = 0) -> dict[str, int]:
     (images, channels, height, width), (step, _, line, pixel) = image.shape, image.strides
     sizes = {"images": images, "channels": channels, "height": height, "width": width, "top": top, "left": left}
-    strides = {"image": step * 4, "line": line * 4, "pixel": pixel * 4}
+    itemsize = image.dtype.itemsize
+    strides = {"image": step * itemsize, "line": line * itemsize, "pixel": pixel * itemsize}
     return sizes | strides | {"down": _tiles(tiled[2]), "across": _tiles(tiled[3])}
 
 
@@ -65,7 +66,7 @@ def _from_image(context: Context, matrix: Matrix, x: View, tiled: Shape, corner:
 
 
 def _between_planes(context: Context, matrix: Matrix, x: View, y: View) -> None:
-    strides = {"x.plane": x.strides[0] * 4, "y.plane": y.strides[0] * 4}
+    strides = {"x.plane": x.strides[0] * x.dtype.itemsize, "y.plane": y.strides[0] * 4}
     sizes = {"images": x.shape[1], "down": 1, "across": 1, "channels": x.shape[2]}
     _launch(context, matrix, ("planes", "planes"), "weights", x=x, y=y, **sizes, **strides)
 
