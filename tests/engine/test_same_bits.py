@@ -11,7 +11,8 @@ import support
 import proa
 import proa.nn.functional as F
 from proa import nn
-from proa._backends.cpu.lowering import repeats
+from proa._backends.cpu.lowering import repeats, tasks
+from proa._compiler.outline import Outline, Refitter
 
 
 class Mixed(nn.Layer):
@@ -153,8 +154,8 @@ def test_many_narrow_rows(width):
             support.assert_same_bits(other, first)
 
 
-def test_plans_made_in_haste_for_changing_lengths(monkeypatch):
-    """Repeated layers are then lowered once and copied, with their dropout, running statistics and loops."""
+def test_plans_that_reuse_earlier_work_for_changing_lengths(monkeypatch):
+    """Passes run once for many lengths, and repeated layers are lowered once. Lengths meet other sizes, and 1."""
 
     def losses_and_weights():
         proa.seed(3)
@@ -162,7 +163,7 @@ def test_plans_made_in_haste_for_changing_lengths(monkeypatch):
         encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, 0.1), 2)
         model = nn.LayerList([nn.Sequential(*blocks), nn.GRU(8, 8, 2), encoder])
         optimizer, rng, losses = proa.optimizer.SGD(0.1, model.parameters()), np.random.default_rng(0), []
-        for length in [*range(3, 14), *[13] * 6]:
+        for length in [*range(3, 20), 2, 8, 4, 16, 33, 2, 8, 9]:
             x = model[0](proa.to_tensor(rng.standard_normal((2, 8, length), np.float32))).transpose([0, 2, 1])
             loss = (model[2](model[1](x)[0])[:, 1:] * x[:, :-1]).mean()
             loss.backward()
@@ -171,16 +172,26 @@ def test_plans_made_in_haste_for_changing_lengths(monkeypatch):
             losses.append(loss.numpy())
         return [*losses, *(value.numpy() for value in model.state_dict().values())]
 
-    with monkeypatch.context() as patch:
-        patch.setattr(repeats, "repeated_bodies", lambda graph: set())
-        with support.backend("cpu"):
-            expected = losses_and_weights()
-    copies = mock.Mock(side_effect=repeats._Renaming)
-    monkeypatch.setattr(repeats, "_Renaming", copies)
-    with support.backend("cpu"):
+    with monkeypatch.context() as patch, support.backend("cpu"):
+        patch.setattr(tasks, "_can_be_copied", lambda task: False)
+        patch.setattr(tasks, "_kept", {})
+        patch.setattr(Refitter, "refit", mock.Mock(side_effect=AssertionError("refitted")))
+        patch.setattr(tasks, "Outline", _Unique)
+        expected = losses_and_weights()
+    with (
+        support.backend("cpu"),
+        mock.patch.object(Refitter, "refit", autospec=True, side_effect=Refitter.refit) as refits,
+        mock.patch.object(repeats.Template, "copy", autospec=True, side_effect=repeats.Template.copy) as copies,
+    ):
         for actual, wanted in zip(losses_and_weights(), expected, strict=True):
             support.assert_same_bits(actual, wanted)
-    assert copies.call_count > 50
+    assert refits.call_count > 10 and copies.call_count > 500
+
+
+class _Unique(Outline):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.key = object()
 
 
 @pytest.mark.parametrize(("depth", "dtype"), [(1024, np.float32), (1021, np.float32), (512, np.float64)])

@@ -64,7 +64,8 @@ class Schedule:
     recomputed: dict[Var, tuple[Var, ...]]  # cheap values that each user computes itself, from these
 
 
-def _domain(node: Node) -> Spec:
+def domain_of(node: Node) -> Spec:
+    """What a loop for `node` walks over."""
     return node.inputs[0].spec if node.op.kind == "reduction" else node.outputs[0].spec
 
 
@@ -104,7 +105,7 @@ class _Fuser:
         for user in users:
             if user.op.kind not in ("elementwise", "reduction") or not (self.whole or user.origin is node.origin):
                 return False
-            if reads and not _same_walk(_domain(user), spec):
+            if reads and not _same_walk(domain_of(user), spec):
                 return False
         full = [var.spec for var in reads if var.spec.size == spec.size]
         if any(s.dtype.is_float == spec.dtype.is_float and s.dtype.itemsize > spec.dtype.itemsize for s in full):
@@ -130,7 +131,7 @@ class _Fuser:
                 is_ready = var.spec.shape == group.domain.shape or group.has_whole_rows()
                 if var in self.bases or not is_ready:
                     return False
-        domain = _domain(node)
+        domain = domain_of(node)
         if node.op.kind == "reduction":
             return _same_walk(domain, group.domain) and group.axes in (None, node.op.attrs["axes"])
         if _same_walk(domain, group.domain):
@@ -166,7 +167,7 @@ class _Fuser:
         return sorted(filter(None, found), key=lambda group: -group.position)
 
     def add_to_loop(self, node: Node, reads: tuple[Var, ...]) -> None:
-        sources, domain = self.sources(reads), _domain(node)
+        sources, domain = self.sources(reads), domain_of(node)
         candidates = sources[:1]
         if node.op.kind == "reduction":  # Sums over the same data share one pass.
             siblings = [self.last_readers.get(var) for var in reads if var.spec.size == domain.size]

@@ -69,7 +69,7 @@ def _repeat_cheap_ops(graph: Graph) -> Graph:
 
 def _is_shallow(node: Node) -> bool:
     """Whether `node` is a product that makes a small operand much larger with little arithmetic."""
-    if node.op.name not in ("conv", "matmul") or node.op.graph is not None:
+    if node.op.name not in ("conv", "matmul"):
         return False
     x, weights = node.op.inputs
     depth = math.prod(weights.shape[1:]) if node.op.name == "conv" else x.shape[-1]

@@ -15,7 +15,8 @@ class _Rewriter:
         self.constants: dict[tuple[object, ...], Var] = {}
 
     def constant(self, var: Var) -> Var:
-        return self.constants.setdefault((var.spec, repr(var.constant)), var)  # repr tells 0.0 from -0.0
+        key = var.spec, repr(var.constant)  # repr tells 0.0 from -0.0
+        return self.constants.get(key) or self.constants.setdefault(key, Var(var.spec, var.constant))
 
     def inline(self, graph: Graph, arguments: Sequence[Var], site: Site | None, origin: Node | None) -> list[Var]:
         renamed = dict(zip(graph.inputs, arguments))
@@ -42,8 +43,11 @@ class _Rewriter:
         return made.outputs
 
     def rewrite(self, graph: Graph) -> Graph:
-        outputs = self.inline(graph, graph.inputs, None, None)
-        return Graph(graph.inputs, prune(self.nodes, outputs), outputs, graph.uniform)
+        """The result shares no node or variable with `graph`, so later passes may change it."""
+        inputs = [Var(var.spec) for var in graph.inputs]
+        outputs = self.inline(graph, inputs, None, None)
+        uniform = frozenset(new for old, new in zip(graph.inputs, inputs) if old in graph.uniform)
+        return Graph(inputs, prune(self.nodes, outputs), outputs, uniform)
 
 
 def simplify(graph: Graph, keeps: Callable[[Op], bool]) -> Graph:

@@ -20,8 +20,7 @@ def drop_widening(graph: Graph, products: Collection[str]) -> Graph:
         return graph
     wide: set[Var] = set(graph.outputs)
     for node in reversed(graph.nodes):
-        is_product = node.op.name in products and node.op.graph is None  # and not one that is lowered as a whole
-        if not is_product and (node.op.name not in _VIEWS or node.outputs[0] in wide):
+        if node.op.name not in products and (node.op.name not in _VIEWS or node.outputs[0] in wide):
             wide.update(node.inputs)
     nodes, narrow = [], dict[Var, Var]()
     for node in graph.nodes:

@@ -85,6 +85,7 @@ class Recorder:
                 step = parent.children.get(tuple(key))
                 if step is None and primitive.commits and trie.keeps_changing_shape(parent):
                     # The update is the same for every shape, so on its own it needs no new plan.
+                    del slots  # The run replaces this dict, and its hold on every value would make each an output.
                     self.run("changing shapes")
                     return self.record(primitive, attrs, values)
                 step = step or _new_step(parent, primitive, attrs, values, key)

@@ -19,7 +19,6 @@ _MAX_CACHE_BYTES = 48 << 20
 _STEP_BYTES = 1500  # of a step with its op and specs, roughly
 _MAX_VARIANTS = 8
 _MAX_SHAPES = 6
-_HASTY_RUNS = 4
 
 # An operand is the slot of a value already in the graph, the spec of a new buffer, or (spec,) for a new number.
 Operand = int | Spec | tuple[Spec]
@@ -33,7 +32,6 @@ class Variant:
     inputs: list[int]
     outputs: list[int]
     is_final: bool
-    hasty_runs: int = 0  # that are left, before the plan has earned a better one
 
 
 class Step:
@@ -126,14 +124,13 @@ class Trie:
         if held not in step.variants and len(step.variants) >= _MAX_VARIANTS:
             # What Python holds keeps changing, so settle on one plan that serves all the choices seen.
             held = step.held = tuple(map(any, zip(held, step.held or held, *step.variants)))
-        if (known := step.variants.get(held)) and (known.is_final or known.hasty_runs):
-            known.hasty_runs -= not known.is_final
+        if (known := step.variants.get(held)) and known.is_final:
             return known
         start = time.monotonic_ns()
         self.sightings[step.skeleton] += 1
         whole = step.depth > 1 and (at_once or self.sightings[step.skeleton] > 1 or _backends.is_xla())
         graph, inputs, outputs, _ = step.graph(held)
-        graph.is_fleeting = whole and not (known or _backends.is_xla()) and self.sightings[step.skeleton] > _MAX_SHAPES
+        graph.has_many_shapes = step.depth > 1 and self.sightings[step.skeleton] > _MAX_SHAPES
         spare = frozenset(var for var, slot in zip(graph.inputs, inputs) if not held[slot]) - graph.uniform
         with no_collection():
             plan = _backends.make_plan(graph, spare, whole=whole)
@@ -141,8 +138,6 @@ class Trie:
             self.clear()
         self.nbytes += plan.nbytes
         step.variants[held] = variant = Variant(plan, inputs, outputs, whole or step.depth == 1)
-        if graph.is_fleeting:
-            variant.is_final, variant.hasty_runs = False, _HASTY_RUNS
         if profile.active:
             profile.active.add("planning", start, time.monotonic_ns())
         return variant

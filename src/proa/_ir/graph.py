@@ -86,7 +86,7 @@ class Graph:
     nodes: list[Node]
     outputs: list[Var]
     uniform: frozenset[Var] = frozenset()
-    is_fleeting: bool = False  # it may never run again, so it should be planned in haste
+    has_many_shapes: bool = False  # its structure keeps coming with other sizes
 
     def weight(self) -> int:
         """The nodes that it keeps in memory: its own, and those of the graphs that it calls."""

@@ -125,12 +125,13 @@ class Optimizer(Grouped, Inspectable):
                     continue
                 if param._grad_rows is None or (sparse := leaves.sparse_grad(param)) is None:
                     grads.append(param._grad._value)
+                    form: Any = grads[-1].spec
                 else:
                     grads += sparse.ids, sparse.rows
-                    signature.append(getattr(param, "_has_lazy_rows", False))
+                    form = getattr(param, "_has_lazy_rows", False)
                 own = getattr(param, "regularizer", None)
                 signature += (
-                    id(param), param._value.spec, grads[-1].spec, own, own and getattr(own, "_coeff", None),
+                    id(param), param._value.spec, form, own, own and getattr(own, "_coeff", None),
                     getattr(param, "optimize_attr", NO_ATTRIBUTES).get("learning_rate"),
                     clip and getattr(param, "need_clip", True),
                 )  # fmt: skip

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from proa._core import views
 from proa._core.autograd import leaves
+from proa._core.primitive import Call
 from proa._core.recorder import state
 from proa._core.tensor import Tensor
 from proa._core.value import Value
@@ -59,7 +60,8 @@ class Prepared:
         self.numbers: list[Value] = []
         self.rates: list[tuple[int, float]] = []
         self.rate: float | None = None
-        self.calls: list[Any] = [None, None]  # without a predicate, and with one
+        self.sparse: list[int] = []  # the places of ids and rows among the gradients, whose specs may vary
+        self.calls: dict[Any, Call] = {}  # by those specs, and by whether there is a predicate
         self.reads_tensors = False
 
     def _place(self, name: str, number: Any, dtype: DType) -> int:
@@ -91,6 +93,9 @@ class Prepared:
         dtype = dtypes.accumulator(param.dtype)
         places = tuple(self._place(name, number, dtype) for name, number in numbers.items())
         skips_rows = method.is_lazy or (is_sparse and method.rests_at_zero and slope is None)
+        if is_sparse:
+            place = len(self.recipes) + len(self.sparse) // 2
+            self.sparse += place, place + 1
         self.recipes.append(Recipe(formula, places, is_sparse, skips_rows))
         self.state += param, *slots.values()
 
@@ -114,9 +119,12 @@ class Prepared:
         values += self.numbers
         if skip is not None:
             values.append(skip._value)
-        if (call := self.calls[skip is not None]) is None:
+        key: Any = skip is None
+        for place in self.sparse:
+            key = key, values[place].spec
+        if (call := self.calls.get(key)) is None:
             call = traced_step(tuple(self.recipes), tuple(self.clippings), tuple(value.spec for value in values))
-            self.calls[skip is not None] = call
+            self.calls[key] = call
         try:
             results = recorder.record(call, (), values)[1]
         except NonFiniteError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -49,11 +50,11 @@ class View(NamedTuple):
 
     @classmethod
     def dense(cls, storage: Storage, spec: Spec) -> View:
-        return cls(storage, spec.dtype, spec.shape, spec.strides)
+        return new_view((storage, spec.dtype, spec.shape, spec.strides, 0, ()))
 
     @classmethod
     def uniform(cls, number: Number | Entry, dtype: DType, shape: Shape) -> View:
-        return cls(number, dtype, shape, (0,) * len(shape))
+        return new_view((number, dtype, shape, (0,) * len(shape), 0, ()))
 
     @property
     def size(self) -> int:
@@ -79,12 +80,14 @@ class View(NamedTuple):
         return self.is_stored
 
     def restrided(self, shape: Sequence[int], strides: Sequence[int], moved: int = 0) -> View:
-        return View(self.source, self.dtype, tuple(shape), tuple(strides), self.offset + moved, self.shifts)
+        return new_view((self.source, self.dtype, tuple(shape), tuple(strides), self.offset + moved, self.shifts))
 
     def permuted(self, axes: Sequence[int]) -> View:
         return self.restrided([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
     def broadcast(self, shape: Shape) -> View:
+        if shape == self.shape and 1 not in shape:
+            return self
         strides = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides)]
         return self.restrided(shape, [0] * (len(shape) - len(strides)) + strides)
 
@@ -94,6 +97,9 @@ class View(NamedTuple):
         if isinstance(start, Entry):
             return self.restrided(shape, strides)._replace(shifts=(*self.shifts, (start, self.strides[axis])))
         return self.restrided(shape, strides, start * self.strides[axis])
+
+
+new_view = functools.partial(tuple.__new__, View)  # from all six fields, without a call in Python
 
 
 @dataclass(eq=False)
@@ -116,8 +122,13 @@ class Launch:
     name: str = ""
     site: Site | None = None
 
+    @functools.cached_property
+    def view_names(self) -> list[str]:
+        """The arguments that are views. Ask only once the launch is complete."""
+        return [name for name, value in self.arguments.items() if type(value) is View]
+
     def own_views(self) -> list[View]:
-        return [view for view in self.arguments.values() if type(view) is View and view.is_stored]
+        return [view for name in self.view_names if type((view := self.arguments[name])[0]) is Storage]
 
     def views(self) -> list[View]:
         return self.own_views() + (self.chained.own_views() if self.chained else [])

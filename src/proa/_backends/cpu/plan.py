@@ -7,7 +7,7 @@ import struct
 import time
 from array import array
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,12 @@ def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> CpuPlan:
     return CpuPlan(commands, outputs, overwritable, floats)
 
 
+class _Program(NamedTuple):
+    words: list[Any]
+    entries: list[int]  # the places of the words that name a table entry
+    launches: list[tuple[int, Launch]]
+
+
 class _Encoder:
     """Writes commands as words. Table entries are numbered as they are first needed, and then renumbered."""
 
@@ -41,9 +47,8 @@ class _Encoder:
         self.buffers: list[Storage] = []
         self.numbers: list[Entry] = []
         self.counters: list[Entry] = []
-        self.tables: dict[int, np.ndarray] = {}
+        self.tables: dict[int, tuple[np.ndarray, int]] = {}  # with their addresses
         self.known: set[Storage | Entry] = set(self.fresh)
-        self.patches: list[tuple[list[Any], int]] = []
 
     def entry(self, key: Storage | Entry) -> Storage | Entry:
         if key not in self.known:
@@ -62,72 +67,74 @@ class _Encoder:
                 return value.offset, [(self.entry(entry), factor) for entry, factor in value.shifts]
             if type(source) is not Storage:
                 return self.word(float(source) if value.dtype.is_float and type(source) is int else source)
-            shifts = [(self.entry(entry), factor * itemsize) for entry, factor in value.shifts]
-            home = self.layout.home(source)
+            shifts = value.shifts and [(self.entry(entry), factor * itemsize) for entry, factor in value.shifts]
+            home = self.layout.homes.get(source, source)
             if home in self.layout.offsets:
                 return self.layout.offsets[home] + value.offset * itemsize, [(ARENA, 1), *shifts]
             return value.offset * itemsize, [(self.entry(home), 1), *shifts]
         if type(value) is Entry:
             return 0, [(self.entry(value), 1)]
         if type(value) is np.ndarray:
-            self.tables[id(value)] = value
-            return ctypes.addressof(ctypes.c_char.from_buffer(value.data)), []
+            if id(value) not in self.tables:
+                self.tables[id(value)] = value, ctypes.addressof(ctypes.c_char.from_buffer(value.data))
+            return self.tables[id(value)][1], []
         return struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value, []
 
-    def encode(self, commands: Sequence[Command], words: list[Any], launches: list[tuple[int, Launch]]) -> None:
+    def encode(self, commands: Sequence[Command], program: _Program) -> None:
+        words = program.words
         for command in commands:
             if isinstance(command, Repeat):
                 start = len(words)
-                self.encode(command.body, words, launches)
-                words += [
-                    0,
-                    self.entry(command.counter),
-                    command.count,
-                    0,
-                    0,
-                    len(words) + executor.HEADER - start,
-                    0,
-                    0,
-                ]
+                self.encode(command.body, program)
+                program.entries.append(len(words) + executor.UNITS)
+                back = len(words) + executor.HEADER - start
+                words += 0, self.entry(command.counter), command.count, 0, 0, back, 0, 0
             elif isinstance(command, Launch) and command not in self.layout.needless:
-                values = [command.arguments[name] for name in command.kernel.arguments]
-                if command.chained:
-                    values += [command.chained.arguments[name] for name in command.chained.kernel.arguments]
-                assert len(values) <= pool.MAX_ARGUMENTS and command.units * command.tasks <= _LARGEST_WORD
-                patches: list[Any] = []
-                for position, value in enumerate(values):
-                    if type(value) is not int:
-                        values[position], terms = self.word(value)
-                        for entry, factor in terms:
-                            patches += position, entry, factor
-                launches.append((len(words), command))
-                header = [command.kernel.address, command.units, command.tasks, len(values), len(patches) // 3, 0, 0, 0]
-                words += header + values + patches
+                self._encode_launch(command, program)
+
+    def _encode_launch(self, launch: Launch, program: _Program) -> None:
+        values = list(map(launch.arguments.__getitem__, launch.kernel.arguments))
+        if launch.chained:
+            values += map(launch.chained.arguments.__getitem__, launch.chained.kernel.arguments)
+        assert len(values) <= pool.MAX_ARGUMENTS and launch.units * launch.tasks <= _LARGEST_WORD
+        patches: list[Any] = []
+        for position in [position for position, value in enumerate(values) if type(value) is not int]:
+            values[position], terms = self.word(values[position])
+            for entry, factor in terms:
+                patches += position, entry, factor
+        words = program.words
+        program.launches.append((len(words), launch))
+        words += launch.kernel.address, launch.units, launch.tasks, len(values), len(patches) // 3, 0, 0, 0
+        words += values
+        program.entries.extend(range(len(words) + 1, len(words) + len(patches), 3))
+        words += patches
 
     def numbering(self) -> dict[Any, int]:
         varying = [*self.buffers, *self.fresh, *self.numbers, *self.counters]
         fixed = {key: key.index for key in self.known if isinstance(key, Entry) and key.index is not None}
-        return fixed | {key: index for index, key in enumerate(varying, executor.FIXED_ENTRIES)}
+        return {ARENA: ARENA} | fixed | {key: index for index, key in enumerate(varying, executor.FIXED_ENTRIES)}
 
 
 class _Segment:
     """A native program, and the NumPy op that follows it, if any."""
 
     def __init__(self, encoder: _Encoder, commands: Sequence[Command], then: HostCall | None) -> None:
-        self._words: list[Any] = [0, int(then is None)]
-        launches: list[tuple[int, Launch]] = []
-        encoder.encode(commands, self._words, launches)
-        self._words[executor.END] = len(self._words)
-        self.work = [(position, _work_of(launch)) for position, launch in launches] if profile.active else []
+        self._draft = draft = _Program([0, int(then is None)], [], [])
+        encoder.encode(commands, draft)
+        draft.words[executor.END] = len(draft.words)
+        self.work = [(position, _work_of(launch)) for position, launch in draft.launches] if profile.active else []
         self.op: Op | None = then.op if then else None
         self.site: Site | None = then.site if then else None
         self.operands = [(view, *encoder.word(view)) for view in then.views()] if then else []
 
     def finish(self, numbering: dict[Any, int]) -> None:
-        self.program = array("q", [word if isinstance(word, int) else numbering[word] for word in self._words])
+        words = self._draft.words
+        for place in self._draft.entries:
+            words[place] = numbering[words[place]]
+        self.program = array("q", words)
         self.address = self.program.buffer_info()[0]
-        self.operands = [(v, word, [(numbering.get(e, e), f) for e, f in terms]) for v, word, terms in self.operands]
-        del self._words
+        self.operands = [(v, word, [(numbering[e], f) for e, f in terms]) for v, word, terms in self.operands]
+        del self._draft
 
     def call_host(self, table: Sequence[int]) -> None:
         assert self.op is not None
@@ -187,7 +194,7 @@ class CpuPlan:
         numbers = "".join("d" if index in floats else "q" for index in self.numbers)
         addresses, counters = len(self.buffers) + len(self.fresh), 8 * len(encoder.counters)
         self.format = struct.Struct(f"{8 * executor.FIXED_ENTRIES}x{addresses}q{numbers}{counters}x")
-        self.tables = list(encoder.tables.values())  # The program holds their addresses.
+        self.tables = [table for table, _ in encoder.tables.values()]  # The program holds their addresses.
         self.nbytes = 2000 + sum(t.nbytes for t in self.tables) + sum(8 * len(s.program) for s in self.segments)
         self.execute = executor.executor(profile.active is not None)
 

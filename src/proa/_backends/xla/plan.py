@@ -26,7 +26,9 @@ _BYTES_PER_NODE = 1000  # of a plan, roughly
 
 
 def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> XlaPlan:
-    return XlaPlan(in_rules(graph), spare, devices.find(_backends.current))
+    simple = in_rules(graph)
+    spare = frozenset(new for old, new in zip(graph.inputs, simple.inputs) if old in spare)
+    return XlaPlan(simple, spare, devices.find(_backends.current))
 
 
 def _logical(array: Any, var: Var) -> Any:

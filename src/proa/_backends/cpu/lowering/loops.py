@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from proa._backends.cpu import host
+from proa._backends.cpu.codegen.jit import Kernel
 from proa._backends.cpu.commands import POSITIONS, Launch, View
 from proa._backends.cpu.kernels import loops
 from proa._backends.cpu.kernels.loops import Program, Step
@@ -145,6 +148,8 @@ def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
 
     That changes the order of a sum down the columns, so for those nothing but the shape may decide.
     """
+    if not nest.shape or nest.shape[nest.order[-1]] > _NARROW:
+        return None
     *axes, column = [axis for axis in nest.order if nest.shape[axis] > 1] or [0]
     width, rows = nest.shape[column] if axes else 0, math.prod([nest.shape[axis] for axis in axes])
     fold = 16 // math.gcd(width, 16)
@@ -204,7 +209,7 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
 def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: int) -> Launch:
     shape, inputs = nest.shape, dict(nest.inputs)
     reduced_run = [axis for axis in nest.order if axis in nest.axes and shape[axis] > 1]
-    for index, view in inputs.items():
+    for index, view in inputs.items() if len(reduced_run) > 1 else ():
         if len(_runs(reduced_run, shape, [view])) > 1:  # A sum runs over one evenly spaced stretch.
             inputs[index], chain = context.copied(view, nest.order), None
     stores = [(index, view.broadcast(shape), view.shape != shape) for index, view in nest.stores]
@@ -226,13 +231,14 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
     arguments |= {"rows": rows, "row_block": row_block, "row_blocks": row_blocks}
     arguments |= {"columns": columns, "column_block": column_block, "column_blocks": column_blocks}
 
+    stepping = operator.itemgetter(*[run[-1] if run else -1 for run in [*outer, row_run, column_run]])
+
     def bind(name: str, view: View, strides: Sequence[int] = ()) -> str:
-        strides = strides or [view.strides[run[-1]] if run else 0 for run in [*outer, row_run, column_run]]
+        strides = strides or stepping((*view.strides, 0))
         scale = view.dtype.itemsize if view.is_stored else 1
         arguments[name] = view
-        arguments[f"{name}.row"], arguments[f"{name}.column"] = strides[-2] * scale, strides[-1] * scale
-        for axis in range(len(outer)):
-            arguments[f"{name}.outer{axis}"] = strides[axis] * scale
+        for word, stride in zip(_stride_names(name, len(outer)), strides):
+            arguments[word] = stride * scale
         return "unit" if strides[-1] == 1 or columns == 1 else "strided" if strides[-1] else "fixed"
 
     steps = list(nest.steps)
@@ -241,11 +247,10 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
             arguments[f"x{index}.row"] = pitch
             steps[index] = Step("strip", inputs.pop(index).dtype, (), "unit")
     for index, view in inputs.items():
-        access = bind(f"x{index}", view)
         if view.is_stored or view.source is POSITIONS:
-            steps[index] = Step("load" if view.is_stored else "position", view.dtype, (), access)
+            steps[index] = Step("load" if view.is_stored else "position", view.dtype, (), bind(f"x{index}", view))
         else:
-            steps[index] = Step("number", view.dtype)
+            steps[index], arguments[f"x{index}"] = Step("number", view.dtype), view
 
     chunks = {"": 1, "rows": column_blocks, "columns": row_blocks}[reduces]
     accesses, partials, totals_access = [], [], "unit"
@@ -255,7 +260,7 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
             partial = context.empty([*sizes, *last], view.dtype)
             bind(f"y{j}", partial, partial.strides)
             kept = [1, columns] if reduces == "columns" else [rows, 1]
-            strides = [view.strides[run[-1]] if run else 0 for run in [*outer, row_run, column_run]]
+            strides = stepping((*view.strides, 0))
             partials.append((steps[index].name, partial, view.restrided([*sizes, *kept], strides)))
             accesses.append((index, "reduced"))
         else:
@@ -273,13 +278,9 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
         totals_access,
     )
     units = math.prod(sizes) * row_blocks * column_blocks
-    work = math.prod(sizes) * rows * max(columns, 16) * loops.cost(program)
-    launch = Launch(loops.loop(program), units, tasks_for(units, work), arguments)
-    passes = program.passes()
-    # A store may replace what it was computed from, unless a later pass over the row reads that again.
-    written = [
-        view for i, view, is_reduced in stores if not is_reduced and (reduces != "rows" or _is_last(program, passes, i))
-    ]
+    kernel, cost, replacing = _facts(program, host.target())
+    launch = Launch(kernel, units, tasks_for(units, math.prod(sizes) * rows * max(columns, 16) * cost), arguments)
+    written = [stores[j][1] for j in replacing]
     if rows > 64 and columns < 16 and len(steps) > 1:
         written = []  # A row's masked store would stall the next row's load, which lies under the same vector.
     launch.in_place = [(w, r) for w in written for r in inputs.values() if r.is_stored and r.strides == w.strides]
@@ -292,6 +293,11 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
     if partials:
         reduce(context, len(outer) + (reduces == "rows"), *partials)
     return launch
+
+
+@functools.cache
+def _stride_names(name: str, outer: int) -> list[str]:
+    return [*(f"{name}.outer{axis}" for axis in range(outer)), f"{name}.row", f"{name}.column"]
 
 
 def _keep_in_scratch(chain: Chain, inputs: dict[int, View]) -> dict[int, int]:
@@ -307,6 +313,13 @@ def _keep_in_scratch(chain: Chain, inputs: dict[int, View]) -> dict[int, int]:
     return {index: pitch for index, view in inputs.items() if view.source is result.source}
 
 
-def _is_last(program: Program, passes: list[int], index: int) -> bool:
-    stored = [passes[i] for i, access in program.stores if access != "reduced"]
-    return passes[index] >= max(max(passes) - 1, *stored)
+@functools.cache
+def _facts(program: Program, target: host.Target) -> tuple[Kernel, int, list[int]]:
+    """Its kernel, its cost, and the stores that may replace what they were computed from.
+
+    One may not if a later pass over the row reads that again.
+    """
+    passes = program.passes()
+    stored = {j: passes[index] for j, (index, access) in enumerate(program.stores) if access != "reduced"}
+    last = max([max(passes) - 1, *stored.values()]) if program.reduces == "rows" else 0
+    return loops.loop(program), loops.cost(program), [j for j, number in stored.items() if number >= last]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import heapq
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from proa._ir.spec import Shape
 _WORTH_SHARING = 8000  # vector multiply-adds
 # A deep product with a small result is summed in parts. These fix the order of that sum, and must never change.
 PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
+_ONE_BATCH = np.zeros(3, np.int64)
 
 
 class Tiling(NamedTuple):
@@ -41,7 +41,8 @@ def _ceil(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[tuple[int, int], ...]:
+@functools.lru_cache(1024)
+def merged(shape: Shape, strides: Shape) -> tuple[tuple[int, int], ...]:
     """(size, stride) of each evenly spaced stretch."""
     runs: list[tuple[int, int]] = []
     for size, stride in zip(shape, strides):
@@ -53,10 +54,8 @@ def merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[tuple[int, int
 
 
 def build_offsets(runs: tuple[tuple[int, int], ...], itemsize: int) -> np.ndarray:
-    table = np.zeros(1, np.int64)
-    for size, stride in runs:
-        table = (table[:, None] + np.arange(size, dtype=np.int64) * (stride * itemsize)).ravel()
-    return table
+    tables = [np.arange(size, dtype=np.int64) * (stride * itemsize) for size, stride in runs or [(1, 0)]]
+    return functools.reduce(np.add.outer, tables).ravel()
 
 
 _small_offsets = functools.lru_cache(256)(build_offsets)
@@ -66,6 +65,10 @@ def offsets(view: View, axes: slice) -> np.ndarray:
     """The byte offset of each element of some axes, in row-major order."""
     build = _small_offsets if math.prod(view.shape[axes]) <= 4096 else build_offsets
     return build(merged(view.shape[axes], view.strides[axes]), view.dtype.itemsize)
+
+
+def _batch_table(a: View, b: View, c: View, axes: slice) -> np.ndarray:
+    return np.array([offsets(view, axes) for view in (a, b, c)]).T.copy()
 
 
 def _is_consecutive(view: View, axes: slice, lanes: int) -> bool:
@@ -206,7 +209,7 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         "a": a, "b": b, "c": out, "c_part": out.size * itemsize, "pack_b": pack_b, "then": 0, "then_at": 0,
         "a_rows": offsets(a, row_axes), "a_depth": offsets(a, a_depth), "c_rows": offsets(out, row_axes),
         "b_depth": offsets(b, b_depth), "b_stride": (b.strides[-1] if columns > 1 else 1) * b.dtype.itemsize,
-        "batches": np.stack([offsets(view, batch_axes) for view in (a, b, out)], 1),
+        "batches": _batch_table(a, b, out, batch_axes) if batches > 1 else _ONE_BATCH,
         "tiles": _tile_table(
             host.target(), tiling, rows % tiling.rows, columns % tiling.columns,
             (rows >= tiling.rows, columns >= tiling.columns),

@@ -1,38 +1,11 @@
-"""Lowers an op that stands in a graph many times once, and copies its commands.
-
-Nothing then fuses across that op, so this is for graphs that may never run again, where planning costs the most.
-"""
+"""Deep models repeat their layers, so a task is lowered once and its launches are copied for its twins."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-from proa._backends.cpu.commands import Command, Entry, HostCall, Launch, Repeat, Storage, View
-from proa._backends.cpu.lowering.context import Context
-from proa._ir.graph import Graph, Op
-
-# Beyond this, the extra passes over an op's operands cost more than planning it does.
-_MAX_BYTES = 24 << 20
-
-
-def _ops(graph: Graph) -> Iterator[Op]:
-    for node in graph.nodes:
-        yield node.op
-        if node.op.kind == "call" and node.op.graph is not None:
-            yield from (inner.op for inner in node.op.graph.nodes)
-
-
-def repeated_bodies(graph: Graph) -> set[Graph]:
-    """The expansions of those ops that are worth lowering only once."""
-    counts = Counter(
-        op.expansion()
-        for op in _ops(graph)
-        if op.kind in ("other", "call") and op.name != "scan"
-        if sum([spec.nbytes for spec in op.inputs + op.outputs]) <= _MAX_BYTES
-    )
-    return {body for body, count in counts.items() if body is not None and count > 1 and len(body.nodes) > 1}
+from proa._backends.cpu.commands import Entry, Launch, Storage, View, new_view
 
 
 class _Renaming(dict[Any, Any]):
@@ -44,59 +17,42 @@ class _Renaming(dict[Any, Any]):
 
     def view(self, view: View) -> View:
         source, dtype, shape, strides, offset, shifts = view
+        if type(source) is Storage or type(source) is Entry:
+            source = self[source]
         shifts = shifts and tuple([(self[entry], factor) for entry, factor in shifts])
-        return View(self[source] if type(source) in (Storage, Entry) else source, dtype, shape, strides, offset, shifts)
+        return new_view((source, dtype, shape, strides, offset, shifts))
 
-    def command(self, command: Command) -> Any:
-        if isinstance(command, Repeat):
-            return Repeat(command.counter, command.count, self.commands(command.body), self.views(command.outer))
-        if isinstance(command, HostCall):
-            return HostCall(command.op, self.views(command.inputs), self.views(command.outputs), command.site)
-        launch = Launch(**vars(command))
-        launch.arguments = {
-            name: value if type(value) is int else self.argument(value) for name, value in command.arguments.items()
-        }
-        launch.in_place = [(self.view(written), self.view(read)) for written, read in command.in_place]
-        launch.chained = command.chained and self.command(command.chained)
-        return launch
-
-    def argument(self, value: Any) -> Any:
-        return self.view(value) if type(value) is View else self[value] if type(value) is Entry else value
-
-    def commands(self, commands: Sequence[Command]) -> list[Command]:
-        return list(map(self.command, commands))
-
-    def views(self, views: Sequence[View]) -> list[View]:
-        return list(map(self.view, views))
+    def launch(self, old: Launch) -> Launch:
+        view, new = self.view, object.__new__(Launch)
+        vars(new).update(vars(old))
+        new.arguments = old.arguments | {name: view(old.arguments[name]) for name in old.view_names}
+        new.in_place = [(view(written), view(read)) for written, read in old.in_place]
+        new.chained = old.chained and self.launch(old.chained)
+        return new
 
 
-def _pattern(inputs: Sequence[View]) -> tuple[list[Any], tuple[Any, ...]]:
+def pattern_of(inputs: Sequence[View]) -> tuple[list[Any], Hashable]:
     """The storages and entries that `inputs` name, and all else about them."""
     names: dict[Any, int] = {}
-
-    def numbered(source: Any) -> Any:
-        if type(source) not in (Storage, Entry):
-            return repr(source)  # which tells 0.0 from -0.0
-        return names.setdefault(source, len(names)), type(source) is Storage and source.nbytes
-
-    rest = [(numbered(view.source), view[1:5], *[(numbered(e), n) for e, n in view.shifts]) for view in inputs]
+    rest: list[Any] = []
+    for view in inputs:
+        source = view[0]
+        if type(source) is Storage:
+            rest += names.setdefault(source, len(names)), source.nbytes
+        else:  # repr tells 0.0 from -0.0
+            rest.append(names.setdefault(source, len(names)) if type(source) is Entry else repr(source))
+        rest.append(view[1:5])
+        for entry, factor in view[5]:
+            rest.append((names.setdefault(entry, len(names)), factor))
     return list(names), tuple(rest)
 
 
-class Templates:
-    def __init__(self, lower: Callable[[Context, Graph, Sequence[View]], list[View]]) -> None:
-        self.lower = lower
-        self.known: dict[Any, tuple[list[Any], list[Command], list[View]]] = {}
+class Template:
+    """The `launches` that turned inputs with these `names` into `outputs`."""
 
-    def emit(self, context: Context, body: Graph, inputs: Sequence[View]) -> list[View]:
-        names, pattern = _pattern(inputs)
-        if (body, pattern) not in self.known:
-            apart = Context(whole=True)  # so that it shares no packed weights with what came before
-            outputs = self.lower(apart, body, inputs)
-            self.known[body, pattern] = names, apart.commands, outputs
-            context.commands += apart.commands
-            return outputs
-        old_names, commands, outputs = self.known[body, pattern]
-        renaming = _Renaming(zip(old_names, names))
-        context.commands += renaming.commands(commands)
-        return renaming.views(outputs)
+    def __init__(self, names: list[Any], launches: Sequence[Any], outputs: Sequence[View]) -> None:
+        self.names, self.launches, self.outputs = names, launches, outputs
+
+    def copy(self, names: list[Any]) -> tuple[list[Launch], list[View]]:
+        renaming = _Renaming(zip(self.names, names))
+        return list(map(renaming.launch, self.launches)), list(map(renaming.view, self.outputs))
