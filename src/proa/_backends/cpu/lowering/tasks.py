@@ -131,4 +131,4 @@ def _likeness(task: Task) -> Hashable:
     nodes = [(node.op.key, node.op.inputs, node.site) for node in [*filter(None, [head]), *group.nodes]]
     loads = [head is not None and var in head.outputs for var in task.loads.values()]
     stores = [(index, var.spec) for index, var in task.stores]
-    return *map(tuple, (nodes, task.steps, loads, stores)), group.stores_head, task.has_sparse_gradient
+    return tuple(nodes), tuple(task.steps), tuple(loads), tuple(stores), group.stores_head, task.has_sparse_gradient
