@@ -23,6 +23,7 @@ from proa._ir import dtypes
 from proa._ir.dtypes import DType
 
 ROW_LANES = 16
+AHEAD = 2048  # bytes
 MAX_COLUMN_BLOCK = 1024  # where columns are reduced, since their totals are on the stack
 MAX_KEPT_ROW = 2048  # a costly value is kept between passes over a row this long, and otherwise computed again
 COSTLY = {"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos", "pow", "sqrt", "divide"}
@@ -47,6 +48,7 @@ class Program(NamedTuple):
     outer: int
     keeps_rows: bool = False
     totals_access: str = "unit"  # of the reduced stores, where columns are reduced
+    is_chained: bool = False  # A product runs between its blocks, so the CPU does not foresee its loads.
 
     def passes(self) -> list[int]:
         """For each step, how many passes over the row must end before it is known."""
@@ -87,6 +89,11 @@ class _Loop:
         stride = self.code.integer(f"{name}.column")
         return start + column * stride + self.code.lane_numbers(Type("i64", self.lanes)) * stride
 
+    def ahead(self, name: str) -> Val:
+        """How far an operand is prefetched, in bytes. In a block of short rows, that is some rows further down."""
+        rows = self.code.integer("rows_ahead")
+        return self.code.select(rows.eq(0), AHEAD, rows * self.code.integer(f"{name}.row"))
+
     def source(self, index: int, column: Any, mask: Val | None) -> Val:
         code, step, name = self.code, self.steps[index], f"x{index}"
         if step.name == "number":
@@ -101,7 +108,10 @@ class _Loop:
             )
         if step.access == "fixed":
             return elements.load(code, step.dtype, self.starts[name].convert("inttoptr", "ptr")).splat(self.lanes)
-        return elements.load(code, step.dtype, self.place(name, step.access, column), self.lanes, mask)
+        place = self.place(name, step.access, column)
+        if self.program.is_chained and step.name == "load" and step.access == "unit" and mask is None:
+            code.prefetch(place + self.ahead(name))
+        return elements.load(code, step.dtype, place, self.lanes, mask)
 
     def value(self, index: int, known: dict[int, Val], column: Any = None, mask: Val | None = None) -> Val:
         if index not in known:
@@ -138,7 +148,7 @@ class _Loop:
         for j, index, access in stores:
             place = self.place(f"y{j}", access, column)
             if access == "unit" and mask is None:
-                self.code.prefetch(place + 2048, to_write=True)  # Another core may hold the line.
+                self.code.prefetch(place + self.ahead(f"y{j}"), to_write=True)  # Another core may hold the line.
             elements.store(self.code, self.steps[index].dtype, place, known[index], mask)
         return known
 

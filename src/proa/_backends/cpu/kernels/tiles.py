@@ -15,7 +15,7 @@ from proa._backends.cpu.codegen.jit import generated
 from proa._backends.cpu.codegen.values import I64, PTR, Type, Val
 from proa._ir.dtypes import DType
 
-STRIP = 96  # rows that are finished together; also the chunk in which columns are summed
+STRIP = 96  # the most rows that are finished together; also the chunk in which columns are summed
 MAX_DEPTH_BLOCK = 1024
 SPACED_A_ROW = MAX_DEPTH_BLOCK + 144  # with a gap, so that successive rows fall in different cache sets
 PACKED_A_AT, PACKED_B_AT, STRIP_AT = 64, 1 << 20, 2 << 20  # in a thread's scratch
@@ -171,6 +171,7 @@ def product(itemsize: int) -> Builder:
     rows, columns, depth, b_stride = code.integers("rows columns depth b_stride")
     tile_rows, tile_columns, lanes = code.integers("tile_rows tile_columns lanes")
     group_rows, column_block, depth_block, part_depth = code.integers("group_rows column_block depth_block part_depth")
+    strip_rows = code.integer("strip")
     packs_a, packs_b, b_row = code.integer("pack_a").ne(0), code.integer("pack_b").ne(0), tile_columns * itemsize
     is_private = code.integer("private").ne(0)  # Only the chained loop reads C, so each strip may stay in the scratch.
 
@@ -192,8 +193,8 @@ def product(itemsize: int) -> Builder:
                 code.call(code.pointer("pack_b"), None, source, b_depth + k * 8, count, width, b_stride, panels, panel)
                 scratch[0] = name
 
-            for strip in code.range(first_row, code.min(first_row + group_rows, rows), STRIP):
-                height = code.min(code.min(STRIP, group_rows), rows - strip)
+            for strip in code.range(first_row, code.min(first_row + group_rows, rows), strip_rows):
+                height = code.min(strip_rows, rows - strip)
                 with code.when(packs_a):
                     copy = scratch + PACKED_A_AT
                     code.call(code.pointer("pack_a"), None, a, a_rows + strip * 8, a_depth + k * 8, count, height, copy)
@@ -213,7 +214,9 @@ def product(itemsize: int) -> Builder:
                         )  # fmt: skip
                         b_panel.value += panel
                 with code.when(code.integer("then").ne(0) & (k + count).eq(end_k)):
-                    index = (batch * code.integer("strips") + strip // STRIP) * code.integer("column_blocks") + block
+                    index = (batch * code.integer("strips") + strip // strip_rows) * code.integer(
+                        "column_blocks"
+                    ) + block
                     its_arguments = code.parameters[0] + code.integer("then_at") * 8
                     code.call(code.pointer("then"), None, its_arguments, index, index + 1, scratch)
     return code

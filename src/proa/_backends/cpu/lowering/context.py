@@ -37,6 +37,7 @@ class Context:
         self.invariant: set[Storage] = set()  # what no turn of the loop changes
         self.shared: set[Storage] = set()  # the right-hand sides of many products
         self.mostly_zero = False  # whether the output's gradient is, in the gradient of a convolution being lowered
+        self.sums_columns = False  # whether the loop that may follow the product being lowered does
         self.packed: dict[Any, View] = {}
         self.chain: loops.Chain | None = None  # the product just launched, if a loop may follow it
 

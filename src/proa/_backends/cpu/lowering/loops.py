@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from proa._backends.cpu.lowering.context import Context
 
 ROW_CHUNK = 8192  # of a long row. Like STRIP for columns, it fixes the order of a sum and must never change.
-_NARROW, _MANY_ROWS = 56, 1024  # These too fix the order of sums.
+NARROW, _MANY_ROWS = 56, 1024  # These too fix the order of sums.
 _BLOCK = 16384  # elements
 _WORTH_SHARING = 150_000  # elements times instructions
 
@@ -148,13 +148,13 @@ def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
 
     That changes the order of a sum down the columns, so for those nothing but the shape may decide.
     """
-    if not nest.shape or nest.shape[nest.order[-1]] > _NARROW:
+    if not nest.shape or nest.shape[nest.order[-1]] > NARROW:
         return None
     *axes, column = [axis for axis in nest.order if nest.shape[axis] > 1] or [0]
     width, rows = nest.shape[column] if axes else 0, math.prod([nest.shape[axis] for axis in axes])
     fold = 16 // math.gcd(width, 16)
     is_summed = [axis for axis in nest.order if axis in nest.axes and nest.shape[axis] > 1]
-    if fold == 1 or width > _NARROW or rows < _MANY_ROWS or rows % fold or is_summed not in ([], axes):
+    if fold == 1 or width > NARROW or rows < _MANY_ROWS or rows % fold or is_summed not in ([], axes):
         return None
 
     def is_dense(view: View) -> bool:
@@ -222,7 +222,8 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
 
     sizes, rows, columns = [length(run) for run in outer], length(row_run), length(column_run)
     if followed and chain:
-        row_block, column_block = strip, chain.column_block
+        assert reduces != "columns" or chain.launch.arguments["strip"] == STRIP
+        row_block, column_block = strip * chain.launch.arguments["strip"] // STRIP, chain.column_block
     else:
         row_block, column_block = _blocks(reduces, math.prod(sizes), rows, columns)
         row_block = strip if reduces == "columns" else row_block
@@ -230,6 +231,7 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
     arguments: dict[str, Any] = {f"outer{axis}": size for axis, size in enumerate(sizes)}
     arguments |= {"rows": rows, "row_block": row_block, "row_blocks": row_blocks}
     arguments |= {"columns": columns, "column_block": column_block, "column_blocks": column_blocks}
+    arguments["rows_ahead"] = -(-loops.AHEAD // (4 * column_block)) if column_block < columns and row_block > 1 else 0
 
     stepping = operator.itemgetter(*[run[-1] if run else -1 for run in [*outer, row_run, column_run]])
 
@@ -276,6 +278,7 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
         len(outer),
         reduces == "rows" and columns <= loops.MAX_KEPT_ROW,
         totals_access,
+        followed is not None,
     )
     units = math.prod(sizes) * row_blocks * column_blocks
     kernel, cost, replacing = _facts(program, host.target())

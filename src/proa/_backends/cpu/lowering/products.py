@@ -124,11 +124,11 @@ def _tile_table(
 
 @functools.lru_cache(1024)
 def _blocking(
-    count: int, rows: int, columns: int, depth: int, tiling: Tiling, threads: int, l2: int
+    count: int, rows: int, columns: int, depth: int, tiling: Tiling, strip: int, threads: int, l2: int
 ) -> tuple[int, ...]:
     """The rows of a group, the columns of a block and its depth, for `count` products. They affect only speed."""
     budget = min(l2 // 2, 768 << 10) // tiling.vector.itemsize  # elements of packed B
-    panels, strips = _ceil(columns, tiling.columns), _ceil(rows, STRIP)
+    panels, strips = _ceil(columns, tiling.columns), _ceil(rows, strip)
     deepest = tiles.MAX_DEPTH_BLOCK * 4 // max(tiling.vector.itemsize, 4)
     depth_block = (
         depth if depth <= deepest and depth * min(columns, 128) <= budget else min(max(budget // 256, 128), deepest)
@@ -140,7 +140,7 @@ def _blocking(
         blocks = _ceil(columns, width)
         # With one depth block, a thread packs B once for all its strips. With more, once for each group.
         for groups in [strips] if depth <= depth_block else range(1, min(strips, 2 * threads) + 1):
-            height = _ceil(strips, groups) * STRIP
+            height = _ceil(strips, groups) * strip
             packs = _ceil(rows, height) if depth > depth_block else min(strips, _ceil(threads, count * blocks))
             # In multiply-adds for each k: packing B, meeting A again, and rows of C that two cores fight over.
             overhead = 24 * packs * columns + 8 * rows * blocks + rows * (blocks - 1) * 4096 / depth
@@ -161,6 +161,15 @@ def _busiest(count: int, widths: list[int], heights: list[int], threads: int) ->
     for size in [width * height for width in widths for height in heights] * count:
         heapq.heapreplace(loads, loads[0] + size)
     return max(loads)
+
+
+def _strip(context: Context, a: View, row_axes: slice, count: int, columns: int, threads: int) -> int:
+    """The rows that are finished together. Fewer of them let few strips divide more evenly among the threads."""
+    rows = math.prod(a.shape[row_axes])
+    is_few = threads > 1 and rows > STRIP and count * rows < 32 * STRIP * threads
+    # Sums down the columns and folded rows go by whole strips, and a transposed A is copied best in them.
+    is_free = not context.sums_columns and columns > loops.NARROW and not _is_consecutive(a, row_axes, 1)
+    return STRIP // 4 if is_few and is_free else STRIP
 
 
 def part_depth(batches: int, rows: int, columns: int, depth: int) -> int:
@@ -195,7 +204,8 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         a = context.widened(a)
     if batches * rows * _ceil(columns, lanes) * depth < _WORTH_SHARING:
         threads = 1
-    blocking = _blocking(batches * parts, rows, columns, min(depth, part), tiling, threads, host.l2_bytes())
+    strip = _strip(context, a, row_axes, batches * parts, columns, threads)
+    blocking = _blocking(batches * parts, rows, columns, min(depth, part), tiling, strip, threads, host.l2_bytes())
     group_rows, column_block, depth_block = blocking
     access = (
         "unit"
@@ -215,7 +225,7 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
             (rows >= tiling.rows, columns >= tiling.columns),
         ),
         "rows": rows, "columns": columns, "depth": depth, "parts": parts, "part_depth": part, "lanes": lanes,
-        "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strips": _ceil(rows, STRIP),
+        "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strip": strip, "strips": _ceil(rows, strip),
         "group_rows": group_rows, "groups": _ceil(rows, group_rows), "depth_block": depth_block,
         "column_block": column_block, "column_blocks": _ceil(columns, column_block),
         "private": 0, **_packing_of_a(a, row_axes, tiling, column_block),
@@ -224,7 +234,7 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         arguments |= {"b": _packed_once(context, b, tiling, arguments), "pack_b": 0}
 
     units = batches * parts * arguments["column_blocks"] * arguments["groups"]
-    tasks = min(units, 16 * threads) if threads > 1 else 1
+    tasks = min(units, 64 * threads) if threads > 1 else 1
     launch = context.launch(
         Launch(tiles.product(itemsize), units, tasks, arguments, 2 * batches * rows * columns * depth)
     )

@@ -8,7 +8,7 @@ from proa._backends.cpu.commands import HostCall, View
 from proa._backends.cpu.lowering import loops, repeats
 from proa._backends.cpu.lowering.context import RULES, Context
 from proa._backends.cpu.lowering.tasks import Agenda, Task, agenda_of
-from proa._compiler.fusion import domain_of
+from proa._compiler.fusion import domain_of, reduces_rows
 from proa._ir import dtypes, profile
 from proa._ir.graph import Graph, Node, Var
 from proa._ir.spec import Spec
@@ -122,6 +122,9 @@ class _Walk:
             if task.shares_right_side:
                 context.shared.add(self.views[head.inputs[1]].source)
             context.mostly_zero = task.has_sparse_gradient
+            context.sums_columns = task.group.axes is not None and not reduces_rows(
+                head.outputs[0].spec, task.group.axes
+            )
             self.run_rule(head)
         if task.stores:
             self.lower_loop(task)
