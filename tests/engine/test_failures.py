@@ -103,6 +103,7 @@ def interrupt():
     raise KeyboardInterrupt
 
 
+@pytest.mark.usefixtures("both_ways_of_recording")
 def test_ctrl_c_at_every_point_of_a_step():
     reference, boundaries = Classifier(), []
     for _ in range(5):
@@ -128,6 +129,7 @@ def test_ctrl_c_at_every_point_of_a_step():
     assert outcomes == {0, 1}
 
 
+@pytest.mark.usefixtures("both_ways_of_recording")
 def test_signal_handler_that_uses_tensors_at_every_point_of_a_step():
     for number in itertools.count():
         model, seen = Regression(), []

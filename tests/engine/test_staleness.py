@@ -11,6 +11,8 @@ from regression import START, Regression, X, after, gradient
 import proa
 from proa import nn
 
+pytestmark = pytest.mark.usefixtures("both_ways_of_recording")
+
 
 @pytest.fixture(params=["eager", "to_static"])
 def wrap(request):
@@ -85,6 +87,16 @@ def test_arrays_are_copied_in_both_directions():
         array[:] = 5
         doubled.numpy()[:] = 7
         assert_array_equal(doubled.numpy(), 2)
+
+
+def test_one_op_meets_other_operands():
+    a, b, wide = proa.to_tensor([1.0, 2.0]), proa.to_tensor([10.0, 30.0]), proa.to_tensor([[5.0], [7.0]])
+    pairs = [(a, b), (a, a), (a, wide), (a, proa.full([2], 3.0)), (b, a), (a.astype("int32"), b.astype("int32"))]
+    for first in pairs:
+        for x, y in first, first, *pairs:
+            left, right = x.numpy(), y.numpy()
+            assert_array_equal(((x - y) * y).numpy(), (left - right) * right)
+            assert_array_equal(((x - y) * x).numpy(), (left - right) * left)
 
 
 def test_slices_and_numbers_that_move():

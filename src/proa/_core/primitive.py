@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from proa._core.autograd.tape import TapeNode, port
 from proa._core.recorder import Attrs, state
-from proa._core.tensor import Tensor, explain_in_caller, wrap
+from proa._core.tensor import Tensor, explain_in_caller, new_object, wrap
 from proa._core.tracing import trace
 from proa._core.value import Value
 from proa._ir.buffer import check_fits
@@ -96,7 +96,9 @@ class Primitive:
         saved = values if self.saves_inputs else []
         if self.saves_outputs:
             saved.append(result)
-        return wrap(result, TapeNode(op, parents, saved))
+        node = new_object(TapeNode)
+        TapeNode.__init__(node, op, parents, saved)  # in half the time of calling the class
+        return wrap(result, node)
 
     def many(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
         """Apply a primitive that has several outputs."""

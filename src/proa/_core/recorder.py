@@ -15,6 +15,7 @@ import numpy as np
 
 from proa._backends.reference import uniform_array
 from proa._core.recovery import is_failure_of_graph, recover
+from proa._core.replay import HOT, replay_of
 from proa._core.trie import Step, trie
 from proa._core.value import Value, new_value, user_site
 from proa._ir import profile, settings
@@ -69,8 +70,18 @@ class Recorder:
                 self._settle()
             self._is_recording = True
             slots = self.slots
+            parent = self.step = self.step if slots else trie.root
+            if parent.shortcut is not None:
+                usual, usual_attrs, count, replay, step = parent.shortcut
+                if usual is primitive and usual_attrs == attrs and count == len(values):
+                    results = replay(self, slots, values)
+                    if results is not None and self.slots is slots:
+                        self.step, self._is_recording = step, False
+                        return step.op, results
+                    parent.shortcut, step.visits = None, 0
+                    del slots, results  # A hold on values would make them outputs, if the graph is cut now.
+                    return self.record(primitive, attrs, values)
             count = len(slots)
-            parent = self.step = self.step if count else trie.root
             key: list[Any] = [primitive, attrs]
             for value in values:
                 if value in slots:
@@ -105,6 +116,10 @@ class Recorder:
             self.step, self._is_recording = step, False
             if immediate or step.is_full:
                 self.run("immediate mode" if immediate else "size limit")
+            elif step.visits < HOT:
+                step.visits += 1
+                if step.visits == HOT and op.kind != "check":
+                    parent.shortcut = primitive, attrs, len(values), replay_of(step, values), step
             return op, results
         finally:
             _release()
@@ -141,7 +156,10 @@ class Recorder:
                     if references != known or variant is None:
                         variant = trie.variant(step, _held(references), at_once=self.at_once)
                         step.latest = references, variant if variant.is_final else None
-                    run = variant.plan.prepare([values[slot].data for slot in variant.inputs])
+                    inputs = []
+                    for slot in variant.inputs:
+                        inputs.append(values[slot].data)
+                    run = variant.plan.prepare(inputs)
                     if self.slots is not slots:
                         return
                     self._begun = run, variant.outputs, references

@@ -39,17 +39,18 @@ class Step:
 
     __slots__ = (
         "parent", "op", "operands", "children", "slots", "depth", "input_bytes", "skeleton", "site", "variants", "held",
-        "is_full", "latest", "successor",
+        "is_full", "latest", "successor", "shortcut", "visits",
     )  # fmt: skip
 
     def __init__(self, parent: Step | None, op: Op | None, operands: tuple[Operand, ...], site: Site | None) -> None:
         self.parent, self.op, self.operands, self.site = parent, op, operands, site
         self.children: dict[tuple[object, ...], Step] = {}
         self.successor: tuple[object, Any] = None, None  # the child that came last, after its key
+        self.shortcut: Any = None  # to a child that has come very often, see `replay`
         self.variants: dict[tuple[bool, ...], Variant] = {}
         self.held: tuple[bool, ...] = ()
         self.latest: tuple[tuple[int, ...], Variant | None] = (), None  # with the reference counts that chose it
-        self.slots = self.depth = self.input_bytes = self.skeleton = 0
+        self.slots = self.depth = self.input_bytes = self.skeleton = self.visits = 0
         if parent is not None and op is not None:
             self.slots = parent.slots + sum(type(operand) is not int for operand in operands) + len(op.outputs)
             self.depth = parent.depth + 1
@@ -107,6 +108,7 @@ class Trie:
             step = stack.pop()
             stack += step.children.values()
             step.children, step.variants, step.latest, step.successor = {}, {}, ((), None), (None, None)
+            step.shortcut = None
         if len(self.sightings) > 10_000:
             self.sightings.clear()
 

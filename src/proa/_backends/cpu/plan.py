@@ -199,7 +199,9 @@ class CpuPlan:
         self.execute = executor.executor(profile.active is not None)
 
     def prepare(self, inputs: list[Any]) -> _Run:
-        words = [inputs[index].address for index in self.buffers]
+        words = []  # Plain loops, since a comprehension is a call.
+        for index in self.buffers:
+            words.append(inputs[index].address)
         for nbytes in self.fresh:
             inputs.append(Buffer(nbytes))
             words.append(inputs[-1].address)
@@ -207,7 +209,9 @@ class CpuPlan:
             words.append(inputs[index])
         run = _Run()
         run.plan, run.held, run.table = self, inputs, array("q", self.format.pack(*words))
-        run.outputs = [inputs[index] for index in self.outputs]
+        run.outputs = outputs = []
+        for index in self.outputs:
+            outputs.append(inputs[index])
         return run
 
 

@@ -74,7 +74,9 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
                     key.append(None)
             values += saved
             nodes.append(edge)
-            is_in_order, last = is_in_order and edge.number < last, edge.number
+            if edge.number > last:
+                is_in_order = False
+            last = edge.number
         elif edge._hooks:
             return _backward_directly(roots, seeds, retain_graph)
         else:
