@@ -20,6 +20,7 @@ from proa._core.primitives.collective import all_gather, all_reduce
 from proa._core.primitives.movement import reshaped
 from proa._core.tensor import Tensor, scalar, spec_of, wrap
 from proa._ir import dtypes
+from proa._ir.spec import Shape, filter_order
 from proa.distributed import _ranks, _wire
 from proa.distributed._wire import DATA, DistributedError
 
@@ -42,6 +43,14 @@ _ledger = _Ledger()
 def digest(item: object) -> str:
     """A few characters by which ranks compare something long."""
     return f"{zlib.crc32(repr(item).encode()):08x}"
+
+
+def _laid_out(flat: np.ndarray, shape: Shape) -> np.ndarray:
+    """`flat` in `shape`. Ranks must agree on the order, so it goes by shape alone: filters travel as they are stored."""
+    if len(shape) < 3:
+        return flat.reshape(shape)
+    order = filter_order(len(shape))
+    return flat.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
 def world() -> Communicator:
@@ -136,7 +145,7 @@ class Communicator:
         _ledger.waiting -= ticket > 0
         flat = np.empty(sum(array.size for array in arrays), arrays[0].dtype)
         parts = np.split(flat, np.cumsum([array.size for array in arrays[:-1]], dtype=int))
-        results = [part.reshape(array.shape) for part, array in zip(parts, arrays)]
+        results = [_laid_out(part, array.shape) for part, array in zip(parts, arrays)]
         for result, array in zip(results, arrays):
             result[...] = array
         what = f"{what} ({how if isinstance(how, str) else f'from rank {self.ranks[how]}'})"
