@@ -69,8 +69,22 @@ class Interpreter:
             self._narrow.update(node.outputs)
         if op.kind != "view":  # 16-bit values are computed in float32 and rounded once.
             arrays = [x.astype(np.float32) if spec.dtype.is_half else x for x, spec in zip(arrays, op.inputs)]
+        if op.kind in ("elementwise", "reduction"):
+            return [_in_memory_order(op, arrays)]
         results = RULES[_rule_name(op)](*arrays, **attrs)
         return results if isinstance(results, list) else [results]
+
+
+def _in_memory_order(op: Op, arrays: list[Array]) -> Array:
+    """Apply the rule to axes in their stored order. The transposes then cancel, from one convolution to the next."""
+    rule, spec = RULES[_rule_name(op)], op.inputs[0] if op.kind == "reduction" else op.outputs[0]
+    if spec.is_row_major:
+        return rule(*arrays, **op.attrs)
+    stored = [x.reshape((1,) * (spec.ndim - x.ndim) + x.shape).transpose(spec.order) for x in arrays]
+    attrs = op.attrs | (
+        {"axes": tuple(sorted(map(spec.order.index, op.attrs["axes"])))} if op.kind == "reduction" else {}
+    )
+    return rule(*stored, **attrs).transpose(np.argsort(spec.order))
 
 
 def _first_outside(index: Array, *, what: str, low: int, high: int, ignore: int | None) -> Array:
