@@ -46,7 +46,7 @@ def digest(item: object) -> str:
 
 
 def _laid_out(flat: np.ndarray, shape: Shape) -> np.ndarray:
-    """`flat` in `shape`. Ranks must agree on the order, so it goes by shape alone: filters travel as they are stored."""
+    """`flat` in `shape`. Ranks must agree on the order, so only the shape decides. It suits stored filters."""
     if len(shape) < 3:
         return flat.reshape(shape)
     order = filter_order(len(shape))
