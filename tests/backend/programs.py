@@ -183,6 +183,11 @@ def three_by_three_convolutions(s):
     return _convolved(s, s.pick(1, 2, 3), channels, filters, size, (3, 3), Geometry((1, 1), padding, (1, 1)))
 
 
+def many_large_images(s):
+    """More than Winograd's algorithm takes at once."""
+    return _convolved(s, 5, 32, 33, (50, 47), (3, 3), Geometry((1, 1), ((1, 1), (1, 1)), (1, 1)))
+
+
 def pooled_convolutions(s):
     """Gradients that a max pooling has left mostly zero."""
     images, channels, filters = s.pick(1, 3, 70), s.pick(8, 13, 24, 47), s.pick(1, 9, 50, 100)
@@ -364,5 +369,5 @@ FAMILIES = {
     elementwise: 14, copies: 10, reductions: 16, large_reductions: 10, norms: 8, products: 16, large_products: 10,
     deep_columns: 2, shared_products: 4, convolutions: 12, depthwise_convolutions: 5, deep_convolutions: 8,
     three_by_three_convolutions: 4, pools: 6, lookups: 8, noise: 4, scans: 5, graphs: 12, blends: 6,
-    pooled_convolutions: 6,
+    pooled_convolutions: 6, many_large_images: 1,
 }  # fmt: skip

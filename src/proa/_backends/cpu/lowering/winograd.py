@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from proa._ir.spec import Shape, channels_last
 _PLANES = len(INPUT) ** 2
 # Transforming and moving one element of a plane costs about this many multiply-adds. It must never change.
 _COST_OF_MOVING = 16
+_CHUNK_BYTES, _CHUNK_TILES, _MAX_CHUNKS = 4 << 20, 256, 32  # These fix the order of a sum, and must never change.
 
 
 def applies(op: Op, y: Shape, w: Shape) -> bool:
@@ -82,16 +84,31 @@ def convolve(context: Context, x: View, w: View, out: View, corner: Sequence[int
     taps = _taps(w).sliced(0, 8, 9, -1) if backward else _taps(w)
     filters = _planes(*taps.shape[1:])
     _between_planes(context, FILTER, taps, filters)
-    tiles = _from_image(context, INPUT, x, out.shape, corner)
-    sums = _planes(tiles.shape[1], out.shape[1])
-    products.multiply(context, tiles, filters.permuted([0, 2, 1]) if backward else filters, sums, 1)
-    sizes = _image(out, out.shape) | {"x.plane": sums.strides[0] * 4}
-    _launch(context, OUTPUT, ("planes", "image"), "output", x=sums, y=out, **sizes)
+    for source, target in _chunks(x, out):
+        tiles = _from_image(context, INPUT, source, target.shape, corner)
+        sums = _planes(tiles.shape[1], out.shape[1])
+        products.multiply(context, tiles, filters.permuted([0, 2, 1]) if backward else filters, sums, 1)
+        sizes = _image(target, target.shape) | {"x.plane": sums.strides[0] * 4}
+        _launch(context, OUTPUT, ("planes", "image"), "output", x=sums, y=target, **sizes)
 
 
 def weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[int]) -> None:
-    tiles = _from_image(context, INPUT, x, y.shape, corner)
-    grads = _from_image(context, winograd.transposed(OUTPUT), y, y.shape)
-    sums = _planes(x.shape[1], y.shape[1])
-    products.multiply(context, tiles.permuted([0, 2, 1]), grads, sums, 1)
+    chunks, sums = _chunks(x, y), _planes(x.shape[1], y.shape[1])
+    partials = context.empty([len(chunks), *sums.shape], dtypes.float32)
+    for index, (source, grad) in enumerate(chunks):
+        tiles = _from_image(context, INPUT, source, grad.shape, corner)
+        grads = _from_image(context, winograd.transposed(OUTPUT), grad, grad.shape)
+        part = partials.sliced(0, index, 1).permuted([1, 2, 3]) if len(chunks) > 1 else sums
+        products.multiply(context, tiles.permuted([0, 2, 1]), grads, part, 1)
+    if len(chunks) > 1:
+        loops.reduce(context, 0, ("sum", partials, sums.restrided([1, *sums.shape], [0, *sums.strides])))
     _between_planes(context, winograd.transposed(FILTER), sums, _taps(out))
+
+
+def _chunks(x: View, y: View) -> list[tuple[View, View]]:
+    """Both in so few images at a time that their planes stay in the cache. Only shapes decide, as sums go by chunks."""
+    images, tiles, channels = y.shape[0], _tiles(y.shape[2]) * _tiles(y.shape[3]), x.shape[1] + y.shape[1]
+    fitting, worthwhile = _CHUNK_BYTES // (4 * _PLANES * tiles * channels), -(-max(_CHUNK_TILES, channels) // tiles)
+    count = -(-images // max(fitting, worthwhile, -(-images // _MAX_CHUNKS)))
+    cuts = [images * index // count for index in range(count + 1)]
+    return [(x.sliced(0, a, b - a), y.sliced(0, a, b - a)) for a, b in itertools.pairwise(cuts)]
