@@ -1,5 +1,6 @@
 """A compiled step never replays an old decision, and never overwrites what Python still holds."""
 
+import itertools
 import os
 import threading
 
@@ -97,6 +98,33 @@ def test_one_op_meets_other_operands():
             left, right = x.numpy(), y.numpy()
             assert_array_equal(((x - y) * y).numpy(), (left - right) * right)
             assert_array_equal(((x - y) * x).numpy(), (left - right) * left)
+
+
+def test_tapes_that_end_in_the_same_op():
+    def gradients(case):
+        a, b = (proa.to_tensor([number], stop_gradient=False) for number in (2.0, 5.0))
+        b = a if case == "one leaf" else b
+        b.stop_gradient = case == "frozen"
+        if case == "hooked leaf":
+            b.register_hook(lambda grad: grad * 10)
+        if case == "earlier gradient":
+            a.grad = proa.to_tensor([100.0])
+        square = a * a
+        other = square if case == "one node" else b * b
+        if case == "hooked node":
+            square.register_hook(lambda grad: grad * 10)
+        loss = other - square if case == "swapped" else square - other
+        loss.backward()
+        with pytest.raises(RuntimeError, match="freed"):
+            loss.backward()
+        return [None if leaf.grad is None else leaf.grad.item() for leaf in (a, b)]
+
+    expected = {
+        "plain": [4, -10], "one leaf": [0, 0], "frozen": [4, None], "hooked leaf": [4, -100], "swapped": [-4, 10],
+        "earlier gradient": [104, -10], "one node": [0, None], "hooked node": [40, -10],
+    }  # fmt: skip
+    for first, second in itertools.product(expected, repeat=2):
+        assert [gradients(first), gradients(second)] == [expected[first], expected[second]]
 
 
 def test_slices_and_numbers_that_move():

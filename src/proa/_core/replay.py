@@ -35,7 +35,12 @@ def replay_of(step: Step, values: Sequence[Value]) -> Replay:
         y, names[f"y{index}_spec"] = f"y{index}", spec
         lines.append(f"{y} = new(Value); {y}.spec = {y}_spec; {y}.data = recorder; slots[{y}] = {slot + index}")
     lines.append(f"return [{', '.join(f'y{index}' for index in range(len(step.op.outputs)))}]")
-    exec("def replay(recorder, slots, values):\n " + "\n ".join(lines), names)
     trie.nbytes += 1000 + 100 * len(lines)
-    replay: Replay = names.pop("replay")
+    replay: Replay = defined("recorder, slots, values", lines, names)
     return replay
+
+
+def defined(parameters: str, lines: Sequence[str], names: dict[str, Any]) -> Any:
+    """The function whose body is `lines`, and whose globals are `names`."""
+    exec(compile("\n ".join([f"def function({parameters}):", *lines]), f"{__file__}:generated", "exec"), names)
+    return names.pop("function")

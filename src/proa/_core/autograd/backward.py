@@ -10,16 +10,19 @@ from proa._core import numerics
 from proa._core.autocast import casting
 from proa._core.autograd import leaves
 from proa._core.autograd.engine import Edge, propagate
+from proa._core.autograd.matching import Matcher, matcher_of
 from proa._core.autograd.shared import SharedRules
 from proa._core.autograd.tape import Custom, TapeNode, grad_mode
 from proa._core.primitive import Call
 from proa._core.recorder import state
+from proa._core.replay import HOT
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import Value
 from proa._ir.graph import Op
 
 _MAX_CACHED_NODES = 50_000
 _NEWEST = 1 << 62
+_MAX_MATCHED = 200  # edges: beyond them, walking the tape is a small part of a step
 
 
 @dataclass(slots=True)
@@ -27,9 +30,11 @@ class _Pass:
     call: Call
     counts: list[int]  # of the call's results for each leaf: none, a dense gradient, or ids and rows
     is_dense: bool  # whether they are all 1
+    visits: int = 0
 
 
 _passes: dict[tuple[Any, ...], _Pass] = {}
+_usual: dict[Any, tuple[Matcher, _Pass]] = {}  # by the op of the root
 _cached_nodes = 0
 # Called before each outermost pass, and what it returns afterwards. Hooks on parameters would defeat the cache.
 around_pass: Callable[[], Callable[[], None]] | None = None
@@ -48,49 +53,13 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
     if numerics.active:
         with numerics.marked("in_backward"):
             return _backward_directly(roots, seeds, retain_graph)
-    places: dict[Any, int] = {None: -1}
-    key: list[Any] = []
-    edges: list[Any] = []
-    for root in roots:
-        if root not in places:
-            places[root] = len(edges)
-            edges.append(root)
-        key.append(places[root])
-    for seed in seeds:
-        key.append(seed.spec)
-    values, nodes, found, last, is_in_order = [*seeds], [], [], _NEWEST, True
-    for edge in edges:
-        if type(edge) is TapeNode:
-            op, saved = edge.op, edge.saved
-            if edge.hooks or saved is None or (type(op) is not Op and isinstance(op, Custom)):
-                return _backward_directly(roots, seeds, retain_graph)
-            key.append(op)
-            for parent in edge.parents:
-                if parent in places:
-                    key.append(places[parent])
-                else:
-                    places[parent] = len(edges)
-                    edges.append(parent)
-                    key.append(None)
-            values += saved
-            nodes.append(edge)
-            if edge.number > last:
-                is_in_order = False
-            last = edge.number
-        elif edge._hooks:
-            return _backward_directly(roots, seeds, retain_graph)
-        else:
-            key.append(edge._value.spec)
-            found.append(edge)
-            if earlier := leaves.grad_so_far(edge):
-                key.append((edge._has_wide_grad, earlier.spec))
-                values.append(earlier)
-            else:
-                key.append(edge._has_wide_grad)
-    if not is_in_order:  # The order in which nodes were made is the order of the sums, so it is structure.
-        numbers = [node.number for node in nodes]
-        key.append(tuple(sorted(range(len(numbers)), key=numbers.__getitem__)))
-    known = _passes.get(tuple(key)) or _remember(tuple(key), _trace(roots, edges, values))
+    usual = _usual.get(roots[0].op) if len(roots) == 1 and type(roots[0]) is TapeNode else None
+    if usual is not None and (matched := usual[0](roots[0], seeds[0])) is not None:
+        known, (values, nodes, found) = usual[1], matched
+    elif walked := _walk(roots, seeds):
+        known, values, nodes, found = walked
+    else:
+        return _backward_directly(roots, seeds, retain_graph)
     results = state.recorder.record(known.call, (), values)[1]
     if known.is_dense:
         leaves.set_grads(found, results)
@@ -107,11 +76,63 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
                 node.saved = None
 
 
+def _walk(roots: Sequence[Edge], seeds: Sequence[Value]) -> tuple[_Pass, list[Value], list[Any], list[Any]] | None:
+    """The pass for this tape, its operands, the nodes and the leaves. None where the user's Python must run."""
+    places: dict[Any, int] = {None: -1}
+    key: list[Any] = []
+    edges: list[Any] = []
+    for root in roots:
+        if root not in places:
+            places[root] = len(edges)
+            edges.append(root)
+        key.append(places[root])
+    for seed in seeds:
+        key.append(seed.spec)
+    values, nodes, found, last, is_in_order = [*seeds], [], [], _NEWEST, True
+    for edge in edges:
+        if type(edge) is TapeNode:
+            op, saved = edge.op, edge.saved
+            if edge.hooks or saved is None or (type(op) is not Op and isinstance(op, Custom)):
+                return None
+            key.append(op)
+            for parent in edge.parents:
+                if parent in places:
+                    key.append(places[parent])
+                else:
+                    places[parent] = len(edges)
+                    edges.append(parent)
+                    key.append(None)
+            values += saved
+            nodes.append(edge)
+            if edge.number > last:
+                is_in_order = False
+            last = edge.number
+        elif edge._hooks:
+            return None
+        else:
+            key.append(edge._value.spec)
+            found.append(edge)
+            if earlier := leaves.grad_so_far(edge):
+                key.append((edge._has_wide_grad, earlier.spec))
+                values.append(earlier)
+            else:
+                key.append(edge._has_wide_grad)
+    if not is_in_order:  # The order in which nodes were made is the order of the sums, so it is structure.
+        numbers = [node.number for node in nodes]
+        key.append(tuple(sorted(range(len(numbers)), key=numbers.__getitem__)))
+    known = _passes.get(tuple(key)) or _remember(tuple(key), _trace(roots, edges, values))
+    known.visits += 1
+    if known.visits % HOT == 0 and len(roots) == 1 and nodes and len(edges) <= _MAX_MATCHED:
+        _usual[nodes[0].op] = matcher_of(edges, seeds[0]), known
+    return known, values, nodes, found
+
+
 def _remember(key: tuple[Any, ...], traced: _Pass) -> _Pass:
     global _cached_nodes
     if _cached_nodes > _MAX_CACHED_NODES:
         _cached_nodes = 0
         _passes.clear()
+        _usual.clear()
     _cached_nodes += traced.call.graph.weight() + len(key) // 4
     _passes[key] = traced
     return traced

@@ -79,22 +79,18 @@ def accumulated(leaf: Tensor, earlier: Tensor | None, grad: Gradient) -> list[Te
 
 
 def set_grad(leaf: Tensor, value: Value) -> None:
-    grad = leaf._grad
-    if grad is None:
-        leaf._grad = wrap(value)
-    elif grad._views is None:
-        grad._value = value
-    else:
-        write(grad, value)
+    set_grads((leaf,), (value,))
 
 
 def set_grads(tensors: Iterable[Tensor], values: Iterable[Value]) -> None:
     for leaf, value in zip(tensors, values):
         grad = leaf._grad
-        if grad is not None and grad._views is None:
+        if grad is None:
+            leaf._grad = wrap(value)
+        elif grad._views is None:
             grad._value = value
         else:
-            set_grad(leaf, value)
+            write(grad, value)
 
 
 def set_sparse_grad(leaf: Tensor, ids: Value, rows: Value) -> None:
