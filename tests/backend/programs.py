@@ -120,6 +120,13 @@ def large_products(s):
     return _followed(s, _product(s, s.pick((), (), (2,)), m, k, n, s.pick(float32, float32, float32, float64)))
 
 
+def wide_transposed_products(s):
+    """The left operand is then packed once, ahead of all the column blocks."""
+    m, k, n = s.pick((131, 300, 1100), (200, 1100, 900))
+    dtype = s.pick(float64, bfloat16, float32)
+    return _followed(s, s.apply(matmul, s.dense((m, k), dtype, (1, 0)), s.dense((k, n), dtype)))
+
+
 def deep_columns(s):
     """A sum that is split into parts, for a result of one column whose rows may lie apart."""
     x, y = s.operand((2, s.pick(3, 33), 2100), float32), s.operand((2, 2100, 1), float32)
@@ -369,5 +376,5 @@ FAMILIES = {
     elementwise: 14, copies: 10, reductions: 16, large_reductions: 10, norms: 8, products: 16, large_products: 10,
     deep_columns: 2, shared_products: 4, convolutions: 12, depthwise_convolutions: 5, deep_convolutions: 8,
     three_by_three_convolutions: 4, pools: 6, lookups: 8, noise: 4, scans: 5, graphs: 12, blends: 6,
-    pooled_convolutions: 6, many_large_images: 1,
+    pooled_convolutions: 6, many_large_images: 1, wide_transposed_products: 3,
 }  # fmt: skip

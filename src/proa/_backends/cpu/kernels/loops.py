@@ -26,7 +26,8 @@ ROW_LANES = 16
 AHEAD = 2048  # bytes
 MAX_COLUMN_BLOCK = 1024  # where columns are reduced, since their totals are on the stack
 MAX_KEPT_ROW = 2048  # a costly value is kept between passes over a row this long, and otherwise computed again
-COSTLY = {"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos", "pow", "sqrt", "divide"}
+_POLYNOMIALS = {"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf"}
+COSTLY = _POLYNOMIALS | {"sin", "cos", "pow", "sqrt", "divide"}
 SOURCES = ("load", "number", "position", "strip")  # A strip is the block that a product left in the scratch.
 
 
@@ -61,7 +62,9 @@ class Program(NamedTuple):
 class _Loop:
     def __init__(self, program: Program) -> None:
         self.code, self.program, self.steps = Builder(), program, program.steps
-        self.lanes = ROW_LANES if program.reduces == "rows" else self.code.lanes(F32)
+        # A polynomial is one long chain, so several vectors at once keep the CPU busier.
+        is_wide = program.reduces == "rows" or any(step.name in _POLYNOMIALS for step in self.steps)
+        self.lanes = ROW_LANES if is_wide else self.code.lanes(F32)
         self.passes = program.passes()
         self.reductions = [i for i, step in enumerate(self.steps) if step.name in operations.COMBINERS]
         self.varies: list[bool] = []  # along the columns

@@ -149,6 +149,20 @@ def pack_strip(vector: Type, dtype: DType) -> Builder:
 
 
 @generated
+def pack_strips() -> Builder:
+    """Packs all of A ahead, for a product that meets it in many column blocks. A unit is a strip of a depth block."""
+    code = Builder()
+    a, a_rows, a_depth, out, pack_a = code.pointers("a a_rows a_depth out pack_a")
+    rows, depth, strips, strip_bytes = code.integers("rows depth strips strip_bytes")
+    for unit in code.units():
+        block, strip = code.split(unit, strips)
+        k, row = block * MAX_DEPTH_BLOCK, strip * STRIP
+        count, height = code.min(MAX_DEPTH_BLOCK, depth - k), code.min(STRIP, rows - row)
+        code.call(pack_a, None, a, a_rows + row * 8, a_depth + k * 8, count, height, out + unit * strip_bytes)
+    return code
+
+
+@generated
 def pack_rows(vector: Type, dtype: DType) -> Builder:
     """Copies a strip of A whose k is consecutive in whole vectors, as [rows, SPACED_A_ROW]."""
     code = Builder([PTR, PTR, PTR, I64, I64, PTR])

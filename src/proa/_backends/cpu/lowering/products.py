@@ -23,6 +23,7 @@ from proa._ir.spec import Shape
 _WORTH_SHARING = 8000  # vector multiply-adds
 # A deep product with a small result is summed in parts. These fix the order of that sum, and must never change.
 PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
+_MAX_PACKED_AHEAD = 8 << 20  # bytes, which stay in the last-level cache
 _ONE_BATCH = np.zeros(3, np.int64)
 
 
@@ -230,6 +231,8 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         "column_block": column_block, "column_blocks": _ceil(columns, column_block),
         "private": 0, **_packing_of_a(a, row_axes, tiling, column_block),
     }  # fmt: skip
+    if batches == 1 and arguments["pack_a"] and _is_consecutive(a, row_axes, lanes):
+        arguments |= _packed_ahead(context, arguments)
     if batches == 1 and (b.source in context.shared or b.source in context.invariant):
         arguments |= {"b": _packed_once(context, b, tiling, arguments), "pack_b": 0}
 
@@ -261,6 +264,25 @@ def _packing_of_a(a: View, row_axes: slice, tiling: Tiling, column_block: int) -
         "pack_a": kernel(vector, a.dtype).address,
         "packed_rows": _small_offsets(rows, vector.itemsize),
         "packed_depth": _small_offsets(((tiles.MAX_DEPTH_BLOCK, step),), vector.itemsize),
+    }
+
+
+def _packed_ahead(context: Context, product: dict[str, Any]) -> dict[str, Any]:
+    """Pack a transposed A once, not for each column block, if that pays. Gives the arguments that then change."""
+    rows, depth, strips, dtype = product["rows"], product["depth"], product["strips"], product["c"].dtype
+    blocks, lanes, line = _ceil(depth, tiles.MAX_DEPTH_BLOCK), product["lanes"], tiles.SPACED_A_ROW
+    out = context.empty([blocks, strips, STRIP * line], dtype)
+    if product["column_blocks"] < 3 or out.source.nbytes > _MAX_PACKED_AHEAD:
+        return {}
+    arguments = {name: product[name] for name in ("a", "a_rows", "a_depth", "pack_a", "rows", "depth", "strips")}
+    arguments |= {"out": out, "strip_bytes": STRIP * line * dtype.itemsize}
+    units = blocks * strips
+    context.launch(Launch(tiles.pack_strips(), units, loops.tasks_for(units, rows * depth * 4), arguments), "pack")
+    return {
+        "a": out,
+        "a_rows": build_offsets(((_ceil(rows, lanes), line * lanes), (lanes, 1)), dtype.itemsize),
+        "a_depth": build_offsets(((blocks, out.strides[0]), (tiles.MAX_DEPTH_BLOCK, lanes)), dtype.itemsize),
+        "pack_a": 0,
     }
 
 
