@@ -12,7 +12,7 @@ from proa._ir.graph import Graph, Node, Var
 
 _MIN_BYTES = 1 << 19
 _MIN_GAP = 64  # nodes between two uses
-_MAX_DEPTH = 128  # multiply-adds for each element of a product that is computed twice
+_MAX_DEPTH = 256  # multiply-adds for each element of a product that is computed twice
 
 
 def rematerialize(graph: Graph) -> Graph:

@@ -309,9 +309,8 @@ def _keep_in_scratch(chain: Chain, inputs: dict[int, View]) -> dict[int, int]:
     if product["depth"] > product["depth_block"]:
         return {}
     result = product["c"]
-    pitch = (
-        -(-chain.column_block * result.dtype.itemsize // 64) | 1
-    ) * 64  # An odd count of lines fills all cache sets.
+    # An odd count of cache lines puts successive rows in different sets.
+    pitch = (-(-chain.column_block * result.dtype.itemsize // 64) | 1) * 64
     product |= {"private": 1, "c": 0, "c_rows": np.arange(STRIP) * pitch}
     return {index: pitch for index, view in inputs.items() if view.source is result.source}
 

@@ -16,7 +16,7 @@ from proa._backends.cpu import host
 from proa._backends.cpu.commands import Launch, View
 from proa._backends.cpu.kernels import sparse
 from proa._backends.cpu.kernels.loops import Step
-from proa._backends.cpu.lowering import loops, products
+from proa._backends.cpu.lowering import loops, products, tables
 from proa._backends.cpu.lowering.context import Context
 from proa._ir.dtypes import float32
 from proa._ir.graph import Node, Var
@@ -40,7 +40,7 @@ def is_mostly_zero(var: Var, producers: Mapping[Var, Node], reach: int = 6) -> b
 
 def suits(d: View, depth_axes: int) -> bool:
     """Whether `multiply` can take `d`, and gains by it."""
-    runs = products.merged(d.shape[depth_axes:], d.strides[depth_axes:])
+    runs = tables.merged(d.shape[depth_axes:], d.strides[depth_axes:])
     has_long_runs = bool(runs) and runs[-1][1] == 1 and runs[-1][0] >= _MIN_RUN
     return has_long_runs and d.dtype is float32 and d.is_stored and d.source.nbytes < 2**31
 
@@ -55,13 +55,13 @@ def number_to_skip(context: Context, d: View) -> View:
 
 def _segments(d: View, depth_axes: int) -> tuple[np.ndarray, int]:
     """The kernel's table, and the vectors that each segment takes."""
-    *outer, (run, _) = products.merged(d.shape[depth_axes:], d.strides[depth_axes:])
+    *outer, (run, _) = tables.merged(d.shape[depth_axes:], d.strides[depth_axes:])
     lanes = host.target().vector_bytes // 4
     count = -(-run // (_MAX_VECTORS * lanes))
     cuts = [run * index // count for index in range(count + 1)]
     table = [
         (start + first * 4, (index * run + first) * 4, (end - first - lanes) * 4)
-        for index, start in enumerate(products.build_offsets(tuple(outer), 4))
+        for index, start in enumerate(tables.build_offsets(tuple(outer), 4))
         for first, end in itertools.pairwise(cuts)
     ]
     return np.array(table, np.int64), -(-run // (count * lanes))
@@ -82,7 +82,7 @@ def multiply(context: Context, s: View, d: View, c: View, skipped: View) -> None
     depth_block = 128 if depth_axes > 1 else 64
     arguments: dict[str, Any] = {
         "s": s, "s_row": s.strides[0] * 4, "s_depth": s.strides[1] * 4, "skipped": skipped,
-        "d": d, "d_depth": products.offsets(d, slice(depth_axes)), "segments": segments, "segment_count": len(segments),
+        "d": d, "d_depth": tables.offsets(d, slice(depth_axes)), "segments": segments, "segment_count": len(segments),
         "c": out, "c_row": columns * 4, "c_part": c.size * 4, "rows": rows, "depth": depth, "part_depth": part_depth,
         "group_rows": group_rows, "groups": -(-rows // group_rows), "depth_block": depth_block,
     }  # fmt: skip
