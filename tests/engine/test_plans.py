@@ -95,6 +95,15 @@ def test_memory_is_flat_under_changing_shapes():
     assert second - first < 400  # fewer than one for each new shape
 
 
+def test_the_cut_before_the_update_returns_only_the_loss_and_the_gradient():
+    model = Regression(1e-4)
+    with plans_made() as plans:
+        for size in range(2, 20):
+            model.step(proa.to_tensor(np.resize(X, (size, 3))))
+    assert len(plans) > 18  # The update has been cut off.
+    assert len(plans[-1].outputs) == 2
+
+
 def arena_of(function):
     with plans_made() as plans, support.mode("fused"):
         kept = function()
