@@ -69,7 +69,12 @@ class View(NamedTuple):
         """Whether it covers its storage exactly once."""
         if not self.is_stored or self.offset or self.shifts or self.size * self.dtype.itemsize != self.source.nbytes:
             return False
-        return self.is_dense(sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis]))
+        return self.is_dense(self.order)
+
+    @property
+    def order(self) -> Shape:
+        """The axes as they lie in memory, outermost first."""
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
 
     def is_dense(self, order: Sequence[int]) -> bool:
         step = 1

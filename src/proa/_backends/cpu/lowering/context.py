@@ -83,7 +83,7 @@ class Context:
         if not view.dtype.is_half:
             return view
         source = _distinct(view)
-        target = self.empty(source.shape, float32, loops.memory_order(source))
+        target = self.empty(source.shape, float32, source.order)
         self.copy(target, source)
         return target.broadcast(view.shape)
 

@@ -87,9 +87,7 @@ def _correlate(context: Context, x: View, filters: View, out: View, geometry: Ge
 def _conv(context: Context, op: Op, x: View, w: View) -> View:
     geometry, out = op.attrs["geometry"], context.result(op.outputs[0])
     if _is_depthwise(geometry, w.shape):
-        windows.filtered(
-            context, context.widened(x), context.widened(w), out, _windows(geometry, x.shape[2:], w.shape[2:])
-        )
+        windows.filtered(context, x, w, out, _windows(geometry, x.shape[2:], w.shape[2:]))
         return out
     w = context.dense(w, filter_order(len(w.shape)))
     if winograd.applies(op, out.shape, w.shape):
@@ -106,7 +104,7 @@ def _conv_weight_grad(context: Context, op: Op, x: View, y: View) -> View:
     if not y.size or not x.size:
         context.fill(out, 0)
     elif _is_depthwise(geometry, out.shape):
-        windows.filter_grad(context, context.widened(x), context.widened(y), out, _windows(geometry, x.shape[2:], taps))
+        windows.filter_grad(context, x, y, out, _windows(geometry, x.shape[2:], taps))
     elif winograd.applies(op, y.shape, out.shape):
         winograd.weight_grad(context, x, y, out, [low for low, _ in geometry.padding])
     else:
@@ -143,13 +141,7 @@ def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
     geometry, size, out = op.attrs["geometry"], op.attrs["size"], context.result(op.outputs[0])
     groups, taps = geometry.groups, w.shape[2:]
     if _is_depthwise(geometry, w.shape):
-        windows.filtered(
-            context,
-            context.widened(y),
-            context.widened(w),
-            out,
-            [axis.transposed for axis in _windows(geometry, size, taps)],
-        )
+        windows.filtered(context, y, w, out, [axis.transposed for axis in _windows(geometry, size, taps)])
         return out
     w = context.dense(w, filter_order(len(w.shape)))
     if winograd.applies(op, y.shape, w.shape):

@@ -56,20 +56,15 @@ def tasks_for(units: int, work: int) -> int:
     return min(units, 8 * host.thread_count()) if work >= _WORTH_SHARING else 1
 
 
-def memory_order(view: View) -> list[int]:
-    return sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]))
-
-
 def copy(context: Context, target: View, source: View, *, add: bool) -> None:
     if not target.size:
         return
-    order = memory_order(target)
     steps, inputs = [Step("load", source.dtype)], {0: source}
     if add:
         steps, inputs = [*steps, *steps, Step("add", source.dtype, (0, 1))], {0: target, 1: source}
     elif source.dtype is not target.dtype:
         steps.append(Step("cast", target.dtype, (0,)))
-    launch = emit(context, Nest(target.shape, order, steps, inputs, [(len(steps) - 1, target)]), part="copy")
+    launch = emit(context, Nest(target.shape, target.order, steps, inputs, [(len(steps) - 1, target)]), part="copy")
     launch.is_copy = len(steps) == 1
 
 
@@ -84,6 +79,11 @@ def reduce(context: Context, axis: int, *reductions: tuple[str, View, View]) -> 
         nest.inputs[load] = source
         nest.stores.append((load + 1, target))
     emit(context, nest, part="partial results")
+
+
+def add_up(context: Context, partials: View, target: View) -> None:
+    """Sum the dense `partials` [part, ...] into `target`."""
+    reduce(context, 0, ("sum", partials, target.restrided([1, *target.shape], [0, *target.strides])))
 
 
 def _runs(axes: Sequence[int], shape: Shape, views: Sequence[View]) -> list[Run]:

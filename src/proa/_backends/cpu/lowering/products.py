@@ -107,7 +107,7 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
     )
     if parts == 1:
         return launch
-    loops.reduce(context, 0, ("sum", partials, c.restrided([1, *c.shape], [0, *c.strides])))
+    loops.add_up(context, partials, c)
     return None
 
 

@@ -47,7 +47,7 @@ def suits(d: View, depth_axes: int) -> bool:
 
 def number_to_skip(context: Context, d: View) -> View:
     """Zero. But where `d` holds an infinity or NaN, zeros do matter, and it is NaN, which equals nothing."""
-    flat, result = context.dense(d, tuple(loops.memory_order(d))).restrided([d.size], [1]), context.empty([1], float32)
+    flat, result = context.dense(d, d.order).restrided([d.size], [1]), context.empty([1], float32)
     steps = [Step("load", float32), Step("subtract", float32, (0, 0)), Step("sum", float32, (1,))]
     loops.emit(context, loops.Nest(flat.shape, (0,), steps, {0: flat}, [(2, result)], (0,)), part="finite")
     return result
@@ -89,6 +89,6 @@ def multiply(context: Context, s: View, d: View, c: View, skipped: View) -> None
     units = parts * arguments["groups"]
     context.launch(Launch(sparse.product(vectors), units, loops.tasks_for(units, c.size * depth), arguments), "sparse")
     if parts > 1:
-        loops.reduce(context, 0, ("sum", out, c.restrided([1, *c.shape], [0, *c.strides])))
+        loops.add_up(context, out, c)
     elif not is_direct:
         context.copy(c, out)

@@ -137,7 +137,7 @@ def _unpool(context: Context, y: View, where: View, out: View, axes: Sequence[Ta
 
 def filtered(context: Context, x: View, w: View, out: View, axes: Sequence[Taps]) -> None:
     """Depthwise convolution, or with transposed `axes` its input's gradient."""
-    x, w = _images(context, x), context.dense(w, filter_order(len(w.shape)))
+    x, w = _images(context, context.widened(x)), context.dense(context.widened(w), filter_order(len(w.shape)))
     _launch(context, "filter", x, out, axes, other=w, **_tables(axes, _by_pixel(x), _by_tap(w)))
 
 
@@ -149,7 +149,8 @@ def overlap_add(context: Context, patches: View, out: View, axes: Sequence[Taps]
 
 def filter_grad(context: Context, x: View, y: View, out: View, axes: Sequence[Taps]) -> None:
     """The gradient of depthwise weights. `y` is dense."""
-    x, last, itemsize = _images(context, x), axes[-1], x.dtype.itemsize
+    x, y = _images(context, context.widened(x)), context.widened(y)
+    last, itemsize = axes[-1], x.dtype.itemsize
     channels, taps, lines = y.shape[1], math.prod(out.shape[2:]), math.prod(y.shape[2:-1])
     rows, chunk = y.shape[0] * lines, -(-_CHUNK_PIXELS // y.shape[-1])
     chunk = min(chunk, -(-rows // 4))

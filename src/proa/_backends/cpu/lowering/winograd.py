@@ -101,7 +101,7 @@ def weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[
         part = partials.sliced(0, index, 1).permuted([1, 2, 3]) if len(chunks) > 1 else sums
         products.multiply(context, tiles.permuted([0, 2, 1]), grads, part, 1)
     if len(chunks) > 1:
-        loops.reduce(context, 0, ("sum", partials, sums.restrided([1, *sums.shape], [0, *sums.strides])))
+        loops.add_up(context, partials, sums)
     _between_planes(context, winograd.transposed(FILTER), sums, _taps(out))
 
 
