@@ -53,8 +53,11 @@ def threads(count):
     return _switched(mock.patch.dict(os.environ, PROA_THREADS=str(count)))
 
 
+@contextlib.contextmanager
 def backend(name):
-    return _switched(mock.patch.object(_backends, "current", name))
+    with _switched(mock.patch.object(_backends, "current", name)):
+        _backends.switch(name)
+        yield
 
 
 @contextlib.contextmanager

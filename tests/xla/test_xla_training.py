@@ -74,14 +74,17 @@ def test_training_follows_the_cpu_through_changes_of_device():
     np.testing.assert_allclose(weights(net), expected[1], 1e-3, 1e-5)
 
 
-def test_a_repeated_step_is_one_executable_that_keeps_its_state_on_the_device(monkeypatch):
+@pytest.fixture
+def plans(monkeypatch):
+    made, make_plan = [], plan.make_plan
+    monkeypatch.setattr(plan, "make_plan", lambda *args, **kwargs: made.append(make_plan(*args, **kwargs)) or made[-1])
+    return made
+
+
+def test_a_repeated_step_is_one_executable_that_keeps_its_state_on_the_device(plans):
     proa.set_device("xla:cpu")
     layer, x = nn.Linear(3, 2), proa.to_tensor(np.ones((4, 3), np.float32))
-    optimizer, plans, make_plan = proa.optimizer.Adam(0.1, parameters=layer.parameters()), [], plan.make_plan
-    monkeypatch.setattr(
-        plan, "make_plan", lambda *args, **kwargs: plans.append(make_plan(*args, **kwargs)) or plans[-1]
-    )
-    kept = []
+    optimizer, kept = proa.optimizer.Adam(0.1, parameters=layer.parameters()), []
     for index in range(6):
         optimizer.set_lr(0.1 / (1 + index))
         before = index and layer.weight._value.data.on_device
@@ -89,9 +92,87 @@ def test_a_repeated_step_is_one_executable_that_keeps_its_state_on_the_device(mo
         loss.backward()
         optimizer.step()
         optimizer.clear_grad()
-    assert len(plans) == 2 and len(plans[1].stages) == 1  # The first also initialises.
+    assert len(plans) == 1 and len(plans[0].stages) == 1
     assert before.is_deleted() and layer.weight._value.data.on_device is not None
     assert list(map(float, kept)) == sorted(map(float, kept), reverse=True)
+
+
+def mixed_steps(layers, count):
+    proa.seed(2)
+    net = nn.Sequential(*[nn.Linear(4, 4) for _ in range(layers)], nn.BatchNorm1D(4))
+    optimizer = proa.optimizer.Momentum(0.1, parameters=net.parameters())
+    proa.amp.decorate(net, optimizer, "O2")
+    scaler = proa.amp.GradScaler(init_loss_scaling=2.0**20, decr_ratio=2.0**-12)
+    x, y = (proa.to_tensor(array) for array in np.random.default_rng(0).standard_normal((2, 8, 4), np.float32))
+    for _ in range(count):
+        with proa.amp.auto_cast(level="O2"):
+            loss = F.mse_loss(net(x), y)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+    return net, scaler
+
+
+def test_mixed_precision_is_compiled_once_and_skips_a_step_that_overflows(plans):
+    with support.backend("reference"):
+        expected = weights(mixed_steps(8, 2)[0])
+    proa.set_device("xla:cpu")
+    net, scaler = mixed_steps(8, 2)
+    assert len(plans) == 1 and scaler.state_dict()["scale"] == 256
+    np.testing.assert_allclose(weights(net), expected, atol=0.02)
+
+
+def test_the_overflow_check_is_not_repeated_for_each_parameter(plans):
+    def comparisons(layers):
+        mixed_steps(layers, 1)
+        [stage] = plans[-1].stages
+        arrays = [[np.zeros(plan._stored_shape(v), v.spec.dtype.numpy) for v in g] for g in (stage.donated, stage.kept)]
+        with jax.enable_x64(True):
+            words = [np.zeros(len(places), dtype) for places, dtype in plans[-1].numbers]
+            return stage.function.lower(*arrays, words).compile().as_text().count(" compare(")
+
+    proa.set_device("xla:cpu")
+    assert comparisons(16) < 2.1 * comparisons(8)
+
+
+def test_a_mindspore_step_is_compiled_once(plans):
+    from proa.compat import mindspore as ms
+
+    proa.set_device("xla:cpu")
+    net = ms.nn.SequentialCell(ms.nn.Dense(3, 4), ms.nn.BatchNorm1d(4))
+    step = ms.nn.TrainOneStepCell(ms.nn.WithLossCell(net, ms.nn.MSELoss()), ms.nn.Adam(net.trainable_params(), 0.1))
+    x, y = ms.Tensor(np.eye(3, dtype=np.float32)), ms.Tensor(np.ones((3, 4), np.float32))
+    losses = [float(step.set_train()(x, y)) for _ in range(3)]
+    assert len(plans) == 1 and losses[2] < losses[0]
+
+
+def test_weights_start_with_the_bits_of_the_cpu(plans):
+    def start():
+        proa.seed(3)
+        return weights(Net())
+
+    expected = start()
+    proa.set_device("xla:cpu")
+    np.testing.assert_array_equal(start(), expected)
+    assert not plans
+
+
+def test_the_device_sees_what_setting_up_wrote_on_the_host():
+    proa.set_device("xla:cpu")
+    x = proa.to_tensor(np.ones(100, np.float32))
+    for total in (100, 200, 400, 800):
+        x = x.abs() if total == 400 else x  # Once it starts on the device.
+        assert float(x.sum()) == total
+        with devices.setting_up():
+            x.scale_(2)
+
+
+def test_an_initializer_that_raises_leaves_the_device_in_use():
+    proa.set_device("xla:cpu")
+    with pytest.raises(NotImplementedError):
+        nn.Linear(2, 2, nn.initializer.Initializer())
+    assert proa.get_device() == "xla:cpu"
 
 
 def test_a_bad_label_leaves_the_weights_whole():

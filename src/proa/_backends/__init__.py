@@ -12,19 +12,23 @@ from proa._ir.graph import Graph, Plan, Var
 _MODULES = {"cpu": "proa._backends.cpu.plan", "reference": "proa._backends.reference"}
 
 on_host = settings.choice("PROA_BACKEND", *_MODULES)
-current = _planned_for = on_host  # or a device of XLA: "xla:cpu" or "gpu:N"
+current = on_host  # or a device of XLA: "xla:cpu" or "gpu:N"
 
 
 def is_xla() -> bool:
     return current not in _MODULES
 
 
+def switch(name: str) -> None:
+    """Make later plans for this back end."""
+    global current
+    if buffers := sys.modules.get("proa._backends.xla.buffers"):
+        buffers.forget_uploads()
+    current = name
+
+
 def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> Plan:
     """Prepare `graph`, fused across ops if `whole`. The plan may overwrite the inputs in `spare`."""
-    global _planned_for
-    if current != _planned_for and (buffers := sys.modules.get("proa._backends.xla.buffers")):
-        buffers.forget_uploads()
-    _planned_for = current
     backend = importlib.import_module(_MODULES.get(current, "proa._backends.xla.plan"))
     plan: Plan = backend.make_plan(graph, spare, whole=whole)
     return plan

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 from proa import _backends
 from proa._backends.xla import devices as xla
 from proa._core import recorder
 from proa._core.trie import trie
+from proa._core.value import Value
+from proa._ir.buffer import Buffer
+from proa._ir.spec import Spec
 
 _inherited: list[object] = []
 
@@ -22,7 +27,7 @@ def use(device: str) -> None:
     with recorder.lock:
         if device != current():
             recorder.synchronize("another device")
-            _backends.current = _backends.on_host if device == "cpu" else device
+            _backends.switch(_backends.on_host if device == "cpu" else device)
             trie.clear()
 
 
@@ -31,6 +36,42 @@ def wait() -> None:
     recorder.synchronize()
     if _backends.is_xla():
         xla.wait(current())
+
+
+def _is_compiling() -> bool:
+    return _backends.is_xla() and type(recorder.state.recorder) is recorder.Recorder
+
+
+@contextlib.contextmanager
+def setting_up() -> Iterator[None]:
+    """Run the ops of this block on the host, for work that is done once: XLA would compile each shape of it."""
+    if not _is_compiling():
+        yield
+        return
+    with recorder.lock:
+        recorder.synchronize("setting up")
+        device, root, nbytes = _backends.current, trie.root, trie.nbytes
+        try:
+            trie.forget()
+            _backends.switch(_backends.on_host)
+            try:
+                yield
+            finally:
+                recorder.synchronize("setting up")
+        finally:
+            trie.root, trie.nbytes = root, nbytes
+            _backends.switch(device)
+
+
+def starting_state(value: Value, spec: Spec | None = None) -> Value:
+    """`value`, as the first that some training state holds. On XLA it gets a buffer, and `spec` if that is given.
+
+    The first step is then the same graph as later ones, and is not compiled apart.
+    """
+    spec = spec or value.spec
+    if not _is_compiling() or (isinstance(value.data, Buffer) and spec is value.spec):
+        return value
+    return Value(spec, Buffer.holding(recorder.peek(value), spec))
 
 
 def _after_fork() -> None:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from proa._core import devices
 from proa._core.operands import as_tensor
 from proa._core.tensor import Tensor, filled, new_object
 from proa._core.value import Value
@@ -120,7 +121,9 @@ def make_parameter(
     spec = Spec(sizes, dtypes.default_float() if dtype is None else dtypes.as_dtype(dtype), order)
     parameter = new_object(Parameter)
     parameter._describe(filled(spec, 0)._value, attr.name or unique_name(f"{owner}.{'b' if is_bias else 'w'}"), attr)
-    initializer(parameter, None)
+    with devices.setting_up():
+        initializer(parameter, None)
+    parameter._value = devices.starting_state(parameter._value)
     return parameter
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa._core import views
+from proa._core import devices, views
 from proa._core.autograd import leaves
 from proa._core.primitives.elementwise import astype, conform
 from proa._core.tensor import Tensor, from_array, spec_of, wrap
@@ -57,4 +57,5 @@ def convert(tensor: Tensor, dtype: DType) -> None:
     if tensor.dtype.is_float and tensor.dtype is not dtype:
         for part in (leaves.get_grad(tensor), tensor):
             if part is not None:
-                views.write(part, astype(wrap(part._value), dtype)._value)
+                with devices.setting_up():
+                    views.write(part, astype(wrap(part._value), dtype)._value)

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from proa._core import devices
 from proa._core.autocast import casting
 from proa._core.autograd import leaves
 from proa._core.autograd.tape import grad_mode
@@ -185,13 +186,14 @@ class Optimizer(Grouped, Inspectable):
         slots = self._slots.setdefault(param, {})
         if self._multi_precision and param.dtype.is_half:
             wanted = [*wanted, Slot(MASTER)]
-            slots.setdefault(MASTER, wrap(param._value))
+            if MASTER not in slots:
+                slots[MASTER] = wrap(devices.starting_state(param._value, wanted[-1].spec(param)))
         else:
             slots.pop(MASTER, None)
         for slot in wanted:
             spec = slot.spec(param)
             if slot.name not in slots:
-                slots[slot.name] = filled(spec, slot.fill)
+                slots[slot.name] = wrap(devices.starting_state(filled(spec, slot.fill)._value))
             elif spec_of(old := slots[slot.name]) is not spec:
                 if spec_of(old).shape != spec.shape:
                     raise ShapeError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,8 +14,11 @@ from proa._backends.reference import uniform_array
 from proa._backends.xla import elementwise, movement, products, windows  # noqa: F401
 from proa._backends.xla.registry import RULES
 from proa._compiler.simplify import simplify
+from proa._ir.dtypes import DType
 from proa._ir.graph import Graph, Node, Op, Var
 from proa._ir.spec import Spec
+
+_MAX_SHARED_CHAIN = 32  # ops on single numbers that XLA may repeat in each kernel that uses their result
 
 
 def _rule_name(op: Op) -> str:
@@ -36,7 +40,8 @@ class Interpreter:
     def __init__(self, known: Iterable[tuple[Var, Array]]) -> None:
         self.known = dict(known)
         self.failures: list[Array] = []
-        self._narrow: set[Var] = set()  # widened from 16 bits
+        self._narrow: dict[Var, DType] = {}  # the 16-bit type that each was widened from
+        self._chains: Counter[Var] = Counter()  # how many ops on single numbers lead to each
 
     def read(self, var: Var) -> Array:
         if var.constant is None:
@@ -44,6 +49,7 @@ class Interpreter:
         return jnp.broadcast_to(uniform_array(var.constant, Spec((), var.spec.dtype)), var.spec.shape)
 
     def run(self, nodes: Sequence[Node]) -> None:
+        uses = Counter(var for node in nodes for var in set(node.inputs))
         for node in nodes:
             op, arrays = node.op, [self.read(var) for var in node.inputs]
             if op.kind == "check":
@@ -58,21 +64,35 @@ class Interpreter:
             for var, result in zip(node.outputs, results, strict=True):
                 assert result.shape == var.spec.shape, f"{op} disagrees with its shape rule"
                 self.known[var] = result.astype(var.spec.dtype.numpy)
+                if var.spec.size == 1 and op.kind in ("elementwise", "view"):
+                    self._chains[var] = 1 + sum(self._chains[operand] for operand in set(node.inputs))
+                    if uses[var] > 1 and self._chains[var] > _MAX_SHARED_CHAIN:
+                        self.known[var], self._chains[var] = _computed_once(self.known[var]), 0
 
     def _apply(self, node: Node, arrays: list[Array]) -> list[Array]:
         op, attrs = node.op, node.op.attrs
-        are_narrow = [var.spec.dtype.is_half or var in self._narrow for var in node.inputs]
+        halves = [var.spec.dtype if var.spec.dtype.is_half else self._narrow.get(var) for var in node.inputs]
+        if op.name == "matmul" and (half := halves[0]) and half is halves[1] and op.outputs[0].dtype.itemsize <= 4:
+            return [products.half_matmul(*[x.astype(half.numpy) for x in arrays])]
         if _rule_name(op) in products.NAMES:
             # A GPU's default, TF32, holds a 16-bit value exactly. It would round a float32.
-            attrs = attrs | {"precision": lax.Precision.DEFAULT if all(are_narrow) else lax.Precision.HIGHEST}
-        elif (op.kind == "view" or op.name in ("cast", "copy")) and any(are_narrow[:1]):
-            self._narrow.update(node.outputs)
+            attrs = attrs | {"precision": lax.Precision.DEFAULT if all(halves) else lax.Precision.HIGHEST}
+        elif (op.kind == "view" or op.name in ("cast", "copy")) and halves and (half := halves[0]):
+            self._narrow |= {var: half for var in node.outputs if var.spec.dtype.is_float}
         if op.kind != "view":  # 16-bit values are computed in float32 and rounded once.
             arrays = [x.astype(np.float32) if spec.dtype.is_half else x for x, spec in zip(arrays, op.inputs)]
         if op.kind in ("elementwise", "reduction"):
             return [_in_memory_order(op, arrays)]
         results = RULES[_rule_name(op)](*arrays, **attrs)
         return results if isinstance(results, list) else [results]
+
+
+def _computed_once(number: Array) -> Array:
+    """`number`, behind an op that XLA never fuses. Its CPU compiler drops an optimization barrier before it fuses.
+
+    Otherwise the overflow check of all gradients is copied into the update of each, and compiling takes quadratic time.
+    """
+    return lax.sort_key_val(jnp.arange(2), jnp.pad(number.ravel(), (0, 1)))[1][0].reshape(number.shape)
 
 
 def _in_memory_order(op: Op, arrays: list[Array]) -> Array:

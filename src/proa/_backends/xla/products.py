@@ -20,6 +20,11 @@ def _matmul(x: Array, y: Array, *, precision: Any, order: Shape | None = None) -
     return jnp.matmul(x, y, precision=precision)
 
 
+def half_matmul(x: Array, y: Array) -> Array:
+    """Tensor cores read 16-bit operands at twice the rate of widened ones, and still sum in float32."""
+    return jnp.matmul(x, y, preferred_element_type=jnp.float32)
+
+
 @lowers("conv")
 def _conv(x: Array, w: Array, *, precision: Any, geometry: Geometry) -> Array:
     axes = "DHW"[2 - x.ndim :]

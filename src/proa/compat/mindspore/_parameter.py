@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from proa._core import views
+from proa._core import devices, views
 from proa._core.autograd.tape import grad_mode
 from proa._core.primitives.elementwise import astype, conform
 from proa._core.primitives.movement import reshaped
@@ -39,7 +39,7 @@ class Parameter(Tensor):
             raise TypeError(f"Parameter: requires_grad must be a bool, got {requires_grad!r:.80}.")
         if name is not None and not isinstance(name, str):
             raise ValueError(f"Parameter: name must be a string or None, got {name!r:.80}.")
-        self._leaf = self._tensor = wrap(as_core(default_input)._value)
+        self._leaf = self._tensor = wrap(devices.starting_state(as_core(default_input)._value))
         self.name, self.requires_grad = name or UNNAMED, requires_grad
         self.layerwise_parallel, self.parallel_optimizer = layerwise_parallel, parallel_optimizer
 
@@ -106,7 +106,9 @@ class Parameter(Tensor):
             init = int(init == "ones")
         if isinstance(init, Initializer) or (isinstance(init, str) and init != "same"):
             init = initializer(init, spec.shape, self.dtype)
-        return twin if isinstance(init, str) else twin.set_data(init)
+        if not isinstance(init, str):
+            twin._leaf._value = devices.starting_state(twin.set_data(init)._leaf._value)
+        return twin
 
     def copy(self) -> Parameter:
         """`clone`, with the same elements."""
