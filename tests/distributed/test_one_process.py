@@ -1,4 +1,6 @@
+import ctypes
 import io
+import platform
 import sys
 import weakref
 
@@ -13,7 +15,7 @@ from proa import nn
 from proa._compiler.simplify import simplify
 from proa._core.recorder import state
 from proa._core.tracing import trace
-from proa.distributed import _launcher, _ranks, fleet
+from proa.distributed import _launcher, _ranks, _wire, fleet
 from proa.distributed._communicator import Communicator
 from proa.distributed._sync_norm import SyncBatchNorm
 from proa.distributed.fleet.utils import recompute, recompute_sequential
@@ -170,3 +172,29 @@ def test_slot_lines(monkeypatch, capsys):
     assert capsys.readouterr().out == "3 4 5 6 1 0.5\n1 7 1 0.5\n"
     with pytest.raises(ValueError, match="'words' needs"):
         Words()._gen_str([("words", [])])
+
+
+@pytest.mark.parametrize(
+    ("variables", "device"),
+    [
+        ("PMI_SIZE=4 PMI_RANK=3 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3 SLURM_LOCALID=1", 1),  # srun --mpi=pmi2
+        ("PMI_SIZE=4 PMI_RANK=3 MPI_LOCALRANKID=1 SLURM_PROCID=3 SLURM_LOCALID=0", 1),  # mpiexec in an allocation
+        ("PMI_SIZE=4 PMI_RANK=3 SLURM_PROCID=0 SLURM_LOCALID=0", 3),  # Slurm's numbers are those of another process
+    ],
+)
+def test_the_rank_on_its_machine_comes_from_the_launcher_that_knows_it(monkeypatch, variables, device):
+    for assignment in variables.split():
+        monkeypatch.setenv(*assignment.split("="))
+    assert _ranks.place() == (4, 3, device)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The option is glibc's.")
+def test_mpi_starts_in_zeroed_memory():
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    for _ in range(20):
+        libc.free(ctypes.memset(libc.malloc(4096), 7, 4096))
+        with _wire._zeroed_allocations():
+            block = libc.malloc(4096)
+        assert ctypes.string_at(block, 4096) == bytes(4096)
+        libc.free(block)

@@ -39,7 +39,8 @@ def main(arguments: list[str]) -> None:
             shown = stream if stream == 2 or rank == 0 else subprocess.DEVNULL
             tee = subprocess.Popen(["tee", "-a", log], stdin=subprocess.PIPE, stdout=shown, start_new_session=True)
             os.dup2(tee.stdin.fileno(), stream)  # type: ignore[union-attr]
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    # Whole lines, so that those of two ranks do not mix.
+    sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
     wire = _wire.connect()
     try:
         if not arguments:

@@ -31,7 +31,9 @@ def place() -> Place:
             rank = os.environ.get(names[1], "0")
             if not (size.isdecimal() and rank.isdecimal() and int(rank) < int(size)):
                 raise SettingError(f"{names[1]}={rank!r} is not a rank among {names[0]}={size!r}.")
-            return Place(int(size), int(rank), int(os.environ.get(names[2], rank)))
+            # Slurm's PMI gives the first two, and leaves the third to Slurm.
+            agreeing = (os.environ.get(local) for _, own, local in LAUNCHERS if os.environ.get(own) == rank)
+            return Place(int(size), int(rank), int(next(filter(None, agreeing), rank)))
     return Place(1, 0, 0)
 
 

@@ -6,12 +6,14 @@ It uses point-to-point messages alone, so that every wait has a time limit and k
 from __future__ import annotations
 
 import atexit
+import contextlib
+import ctypes
 import faulthandler
 import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,6 +29,7 @@ INSTALL = f"Several ranks need MPI. {install_hint('mpi')}"
 INTERRUPTED = 130  # the exit status after Ctrl-C
 
 _NOTE_BYTES = 256
+_M_PERTURB = -6  # an option of glibc's malloc
 _LARGEST_MESSAGE = 1 << 30  # Older libraries count in 32 bits.
 
 Pending = list[tuple[int, Any]]  # requests, each after its peer
@@ -177,9 +180,26 @@ def _started_mpi() -> Any:
     if not MPI.Is_initialized():
         # It waits for every rank and holds the GIL, so only this watchdog can end it.
         faulthandler.dump_traceback_later(max(_ranks.timeout(), 60), exit=True, file=2)
-        MPI.Init_thread(MPI.THREAD_SERIALIZED)
+        with _zeroed_allocations():
+            MPI.Init_thread(MPI.THREAD_SERIALIZED)
         faulthandler.cancel_dump_traceback_later()
     return MPI
+
+
+@contextlib.contextmanager
+def _zeroed_allocations() -> Iterator[None]:
+    """MPICH publishes its address with the unused rest of a buffer, and shortens only runs of zeros.
+
+    What Python has left in that memory would make a line too long for Slurm, and the job would not start.
+    """
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    try:
+        if mallopt:
+            mallopt(_M_PERTURB, 0xFF)  # New blocks are filled with its complement.
+        yield
+    finally:
+        if mallopt:
+            mallopt(_M_PERTURB, 0)
 
 
 def _divide_cores(wire: Wire) -> None:
