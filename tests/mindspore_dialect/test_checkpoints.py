@@ -9,7 +9,7 @@ from proa._files import ckpt, wire
 from proa._files.errors import FormatError
 from proa.compat.mindspore import Tensor, nn
 
-SAMPLES = Path(__file__).parent / "samples"  # written by MindSpore 2.10 and 2.0
+SAMPLES = Path(__file__).parent / "samples"  # written by MindSpore 2.10 and 2.0, and by proa; never to be written again
 
 
 class Net(nn.Cell):
@@ -31,6 +31,19 @@ def test_samples_load(name):
     loaded = ms.load_checkpoint(SAMPLES / f"{name}.ckpt")
     assert values(loaded) == values(expected)
     assert all(isinstance(value, str) or value.asnumpy().dtype == expected[key].dtype for key, value in loaded.items())
+
+
+def test_version_1_opens():
+    loaded = ms.load_checkpoint(SAMPLES / "proa1.ckpt")
+    tensors = {"weight": [[0, 1, 2], [3, 4, 5]], "half": [1.5, -2], "flags": [True, False]}
+    assert values(loaded) == tensors | {"epoch": 3, "note": "héllo"}
+    assert [loaded[name].dtype for name in tensors] == [ms.float32, ms.bfloat16, ms.bool_]
+
+
+def test_a_newer_version_is_refused(tmp_path):
+    (tmp_path / "a.ckpt").write_bytes((SAMPLES / "proa1.ckpt").read_bytes().replace(b"proa:0001", b"proa:0002"))
+    with pytest.raises(FormatError, match=r"version 2.*newer proa"):
+        ms.load_checkpoint(tmp_path / "a.ckpt")
 
 
 @pytest.mark.parametrize("release", ["210", "200"])
