@@ -19,9 +19,13 @@ def uniform_array(number: Number, spec: Spec) -> np.ndarray:
     return np.broadcast_to(element, spec.shape)
 
 
+def widened_operands(op: Op, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """16-bit values are computed in float32 and rounded once, as the kernels do."""
+    return [a.astype(np.float32) if spec.dtype.is_half else a for a, spec in zip(arrays, op.inputs)]
+
+
 def evaluate_op(op: Op, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    # 16-bit values are computed in float32 and rounded once, as the kernels do.
-    arrays = [a.astype(np.float32) if spec.dtype.is_half else a for a, spec in zip(arrays, op.inputs)]
+    arrays = widened_operands(op, arrays)
     with np.errstate(all="ignore"):
         results = op.primitive.reference(*arrays, **op.attrs)
         if results is NotImplemented:

@@ -10,7 +10,7 @@ import dataclasses
 import pickle
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -130,6 +130,10 @@ class Communicator:
 
     # What follows is called by the primitives.
 
+    @property
+    def overlaps(self) -> bool:
+        return _wire.connect().background is not None
+
     def ticket(self, counted: bool = True) -> Tensor:
         if not counted or type(recorder.state.recorder) is not recorder.Recorder:
             _ledger.has_traced = True
@@ -142,6 +146,20 @@ class Communicator:
         wire.failure = wire.failure or "a step that had a collective in it failed"
 
     def combine_arrays(self, arrays: Sequence[np.ndarray], how: str | int, what: str, ticket: int) -> list[np.ndarray]:
+        return self._combining(arrays, how, what, ticket)()
+
+    def begin_combining(
+        self, arrays: Sequence[np.ndarray], how: str | int, what: str, ticket: int
+    ) -> Callable[[], list[np.ndarray]]:
+        wire = _wire.connect()
+        wire.check_process(what)
+        assert wire.background is not None
+        return wire.background.begin(self._combining(arrays, how, what, ticket))
+
+    def _combining(
+        self, arrays: Sequence[np.ndarray], how: str | int, what: str, ticket: int
+    ) -> Callable[[], list[np.ndarray]]:
+        """Copy `arrays`, and give the function that exchanges the copy."""
         _ledger.waiting -= ticket > 0
         flat = np.empty(sum(array.size for array in arrays), arrays[0].dtype)
         parts = np.split(flat, np.cumsum([array.size for array in arrays[:-1]], dtype=int))
@@ -149,12 +167,17 @@ class Communicator:
         for result, array in zip(results, arrays):
             result[...] = array
         what = f"{what} ({how if isinstance(how, str) else f'from rank {self.ranks[how]}'})"
-        with self._meeting(what, ticket, (flat.dtype.name, [array.shape for array in arrays])) as wire:
-            if isinstance(how, int):
-                self._spread(wire, what, flat, how)
-            else:
-                self._fold(wire, what, flat, how)
-        return results
+        details = flat.dtype.name, [array.shape for array in arrays]
+
+        def exchange() -> list[np.ndarray]:
+            with self._meeting(what, ticket, details) as wire, np.errstate(all="ignore"):
+                if isinstance(how, int):
+                    self._spread(wire, what, flat, how)
+                else:
+                    self._fold(wire, what, flat, how)
+            return results
+
+        return exchange
 
     def stack_array(self, array: np.ndarray, what: str, ticket: int) -> np.ndarray:
         _ledger.waiting -= ticket > 0
@@ -171,7 +194,8 @@ class Communicator:
     @contextlib.contextmanager
     def _meeting(self, what: str, ticket: int, details: object = None) -> Iterator[_wire.Wire]:
         """Wait until every member has come for the same thing. Leaving by an exception ends this rank's part."""
-        with recorder.lock:
+        # In the background, the plan that began the exchange holds the lock.
+        with contextlib.nullcontext() if _wire.current and _wire.current.is_in_background() else recorder.lock:
             wire = _wire.connect()
             wire.check(what)
             wire.failure = f"{what} did not finish"

@@ -17,8 +17,9 @@ from proa.nn._layer import Layer
 class DataParallel(Layer):
     """`layers` with the first rank's weights, whose gradients each backward pass averages over the ranks.
 
-    They travel in buckets of `comm_buffer_size` MiB. Pass `find_unused_parameters` if the ranks may use different
-    parameters in a step. The state dict is that of `layers`.
+    They travel in buckets of up to `comm_buffer_size` MiB, which shrink to `last_comm_buffer_size` for the first
+    layers. Pass `find_unused_parameters` if the ranks may use different parameters in a step. The state dict is that
+    of `layers`.
     """
 
     def __init__(
@@ -36,8 +37,9 @@ class DataParallel(Layer):
         self.grad_need_sync = True
         shared = [param for param in layers.parameters() if not getattr(param, "no_sync", False)]
         self._reducer = Reducer(
-            peers, shared, finds_unused=find_unused_parameters, bucket_bytes=comm_buffer_size * 2**20
-        )
+            peers, shared, finds_unused=find_unused_parameters, bucket_bytes=comm_buffer_size * 2**20,
+            last_bytes=last_comm_buffer_size * 2**20,
+        )  # fmt: skip
         buffers = [tensor for tensor in layers.state_dict().values() if not getattr(tensor, "no_sync", False)]
         broadcast_state(peers, [*shared, *buffers])
         self._reducer.follow_backward()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from proa._core import views
@@ -17,29 +17,35 @@ from proa._ir import dtypes
 from proa._ir.spec import Spec
 from proa.distributed._communicator import Communicator, digest
 
-BUCKET_BYTES = 25 << 20
+BUCKET_BYTES, LAST_BUCKET_BYTES = 25 << 20, 1 << 20
 
 
-def _buckets(tensors: Sequence[Tensor], limit: float) -> Iterator[list[int]]:
+def _buckets(tensors: Sequence[Tensor], largest: float, last: float) -> list[list[int]]:
+    """In the order in which a backward pass completes them, if `tensors` follow the order of the parameters.
+
+    No work is left to hide the last one, so it holds at most `last` bytes. Each before it may hold twice as many.
+    """
+    buckets: list[list[int]] = []
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
-        bucket: list[int] = []
-        size = 0
+        size, limit = 0, min(last, largest)
+        buckets.append([])
         for index, tensor in enumerate(tensors):
             if tensor.dtype is dtype:
-                if bucket and size + spec_of(tensor).nbytes > limit:
-                    yield bucket
-                    bucket, size = [], 0
-                bucket.append(index)
+                if buckets[-1] and size + spec_of(tensor).nbytes > limit:
+                    size, limit = 0, min(2 * limit, largest)
+                    buckets.append([])
+                buckets[-1].append(index)
                 size += spec_of(tensor).nbytes
-        yield bucket
+    return sorted(buckets, reverse=True)
 
 
 def combined(
-    peers: Communicator, tensors: Sequence[Tensor], how: str | int, label: str, bucket_bytes: float = BUCKET_BYTES
-) -> list[Tensor]:
+    peers: Communicator, tensors: Sequence[Tensor], how: str | int, label: str, bucket_bytes: float = BUCKET_BYTES,
+    last_bytes: float = LAST_BUCKET_BYTES,
+) -> list[Tensor]:  # fmt: skip
     """`peers.combine` of any tensors, in buckets and outside autograd. The buckets do not change the result."""
     results = [wrap(tensor._value) for tensor in tensors]
-    for bucket in _buckets(tensors, bucket_bytes):
+    for bucket in _buckets(tensors, bucket_bytes, last_bytes):
         for index, result in zip(bucket, peers.combine([results[index] for index in bucket], how, label)):
             results[index] = result
     return results
@@ -61,10 +67,10 @@ class Reducer:
 
     def __init__(
         self, peers: Communicator, parameters: Iterable[Tensor], *, how: str = "mean", finds_unused: bool = False,
-        bucket_bytes: float = BUCKET_BYTES,
+        bucket_bytes: float = BUCKET_BYTES, last_bytes: float = LAST_BUCKET_BYTES,
     ) -> None:  # fmt: skip
         self.peers, self.parameters = peers, list(dict.fromkeys(parameters))
-        self.how, self.finds_unused, self.bucket_bytes = how, finds_unused, bucket_bytes
+        self.how, self.finds_unused, self.limits = how, finds_unused, (bucket_bytes, last_bytes)
 
     def follow_backward(self, on: bool = True) -> None:
         """Have each backward pass that reaches a parameter end with `reduce`, or stop that."""
@@ -97,7 +103,7 @@ class Reducer:
                         self._gather_rows(param, max(counts))
             label = f"gradient set {digest(list(dense))} (if these differ, pass find_unused_parameters=True)"
             grads = list(map(_dense_gradient, dense.values()))
-            for param, grad in zip(dense.values(), combined(self.peers, grads, self.how, label, self.bucket_bytes)):
+            for param, grad in zip(dense.values(), combined(self.peers, grads, self.how, label, *self.limits)):
                 leaves.set_grad(param, grad._value)
 
     def _gather_rows(self, param: Tensor, count: int) -> None:

@@ -20,7 +20,9 @@ import numpy as np
 
 from proa._core import recorder
 from proa._extras import install_hint
+from proa._ir import settings
 from proa.distributed import _ranks
+from proa.distributed._background import Background
 
 # Tags. A note says what its sender is doing, and the data follows it.
 NOTE, DATA, LETTER_NOTE, LETTER = range(4)
@@ -29,6 +31,7 @@ INSTALL = f"Several ranks need MPI. {install_hint('mpi')}"
 INTERRUPTED = 130  # the exit status after Ctrl-C
 
 _NOTE_BYTES = 256
+_PAUSE = 200e-6  # seconds between polls while kernels need the cores; the system's buffers keep the link busy
 _M_PERTURB = -6  # an option of glibc's malloc
 _LARGEST_MESSAGE = 1 << 30  # Older libraries count in 32 bits.
 
@@ -58,10 +61,21 @@ class Wire:
         self.failure: str | None = None  # why this rank can no longer take part
         self.sent_bytes = 0
         self.unfinished: Pending = []  # letters that no one waits for
+        self.background: Background | None = None  # if exchanges overlap with kernels
+        self._is_aborting = False
 
-    def check(self, what: str) -> None:
+    def is_in_background(self) -> bool:
+        return self.background is not None and self.background.is_current()
+
+    def check_process(self, what: str) -> None:
         if os.getpid() != self.pid:
             raise DistributedError(f"{what} cannot run in a child of a rank, such as a loader's worker.")
+
+    def check(self, what: str) -> None:
+        """Return when the caller may use MPI."""
+        self.check_process(what)
+        if self.background:
+            self.background.drain()
         if self.failure is not None:
             raise DistributedError(f"{what}: rank {self.rank} is out of step with the others, since {self.failure}.")
 
@@ -79,9 +93,13 @@ class Wire:
     def wait(self, pending: Pending, what: str, timeout: float, *, spin: float = 0.005) -> None:
         """Data moves only while both ends poll, so poll for `spin` seconds before beginning to sleep."""
         start = time.monotonic()
+        background = self.background if self.is_in_background() else None
         try:
             while pending := [entry for entry in pending if not entry[1].Test()]:
                 waited = time.monotonic() - start
+                if self._is_aborting:
+                    self.unfinished += pending
+                    raise DistributedError(f"{what}: rank {self.rank} is ending the job.")
                 if waited > timeout:
                     self.unfinished += pending  # MPI may still write to their arrays.
                     silent = ", ".join(map(str, sorted({peer for peer, _ in pending})))
@@ -89,7 +107,9 @@ class Wire:
                         f"{what}: rank {self.rank} has had no answer from rank {silent} for {timeout:g} s. "
                         f"If it is only slow, raise {_ranks.TIMEOUT}."
                     )
-                if waited > spin:
+                if background and not background.is_awaited:
+                    time.sleep(_PAUSE)
+                elif waited > spin:
                     time.sleep(min(waited / 100, 0.01))
                 elif hasattr(os, "sched_yield"):
                     os.sched_yield()
@@ -120,6 +140,7 @@ class Wire:
         for stream in sys.stdout, sys.stderr:
             stream.flush()
         on_end(status)
+        self._is_aborting = True  # The background leaves MPI at its next poll.
         time.sleep(0.2)  # for the launcher to pass on what was printed
         self.world.Abort(status)
         os._exit(status)
@@ -155,6 +176,7 @@ def connect() -> Wire:
     """The connection, made on first use by all ranks together."""
     global current
     if current is None:
+        overlap = settings.choice("PROA_OVERLAP", "auto", "0", "1")
         place, wire = _ranks.place(), Wire(_started_mpi())
         if (wire.size, wire.rank) != place[:2]:
             raise DistributedError(
@@ -162,7 +184,9 @@ def connect() -> Wire:
                 f"{wire.size}. Start the job with `proa launch`, the mpiexec of mpi4py's MPI, or srun --mpi=pmi2."
             )
         os.environ.update(zip(_ranks.LAUNCHERS[0], map(str, place)))
-        _divide_cores(wire)
+        machines = _divide_cores(wire)
+        if overlap == "1" or (overlap == "auto" and machines > 1):
+            wire.background = Background()
         _abort_on_error(wire)
         atexit.register(wire.close)
         current = wire
@@ -202,14 +226,17 @@ def _zeroed_allocations() -> Iterator[None]:
             mallopt(_M_PERTURB, 0)
 
 
-def _divide_cores(wire: Wire) -> None:
+def _divide_cores(wire: Wire) -> int:
+    """Share this machine's cores among its ranks, and give the number of machines."""
     from proa._backends.cpu import host
 
     machine, cores = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-    sharing = sum(name == machine and bool(cores & theirs) for name, theirs in wire.world.allgather((machine, cores)))
+    ranks = wire.world.allgather((machine, cores))
+    sharing = sum(name == machine and bool(cores & theirs) for name, theirs in ranks)
     if not (os.environ.get("PROA_THREADS") or os.environ.get("OMP_NUM_THREADS")):
         os.environ["PROA_THREADS"] = str(max(host.thread_count() // sharing, 1))
         host.thread_count.cache_clear()
+    return len({name for name, _ in ranks})
 
 
 def _abort_on_error(wire: Wire) -> None:

@@ -161,6 +161,8 @@ class HostCall:
     inputs: list[View]
     outputs: list[View]
     site: Site | None
+    part: str = "whole"  # or, of an exchange that overlaps with kernels, "beginning" or "end"
+    exchange: int = 0  # which pairs those two
     can_fail = True
 
     def views(self) -> list[View]:

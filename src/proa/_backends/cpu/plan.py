@@ -6,7 +6,7 @@ import ctypes
 import struct
 import time
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ from proa._backends.cpu.commands import POSITIONS, Command, Entry, HostCall, Lau
 from proa._backends.cpu.executor import ARENA, BAD_VALUE, DONE, FAILED
 from proa._backends.cpu.lowering import lower
 from proa._backends.cpu.memory import Layout, arena
-from proa._backends.reference import evaluate_op
+from proa._backends.cpu.overlap import overlapped
+from proa._backends.reference import evaluate_op, widened_operands
 from proa._ir import profile
 from proa._ir.buffer import Buffer
 from proa._ir.graph import CheckFailed, Graph, Op, Site, Var
@@ -29,7 +30,7 @@ def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> CpuPlan:
     # Integer buffers remember their bounds, so they are never overwritten.
     overwritable = {index for index, var in enumerate(graph.inputs) if var in spare and var.spec.dtype.is_float}
     floats = {index for index, var in enumerate(graph.inputs) if var.spec.dtype.is_float}
-    return CpuPlan(commands, outputs, overwritable, floats)
+    return CpuPlan(overlapped(commands), outputs, overwritable, floats)
 
 
 class _Program(NamedTuple):
@@ -125,6 +126,7 @@ class _Segment:
         self.work = [(position, _work_of(launch)) for position, launch in draft.launches] if profile.active else []
         self.op: Op | None = then.op if then else None
         self.site: Site | None = then.site if then else None
+        self.part, self.key = (then.part, then.exchange) if then else ("", 0)
         self.operands = [(view, *encoder.word(view)) for view in then.views()] if then else []
 
     def finish(self, numbering: dict[Any, int]) -> None:
@@ -136,7 +138,7 @@ class _Segment:
         self.operands = [(v, word, [(numbering[e], f) for e, f in terms]) for v, word, terms in self.operands]
         del self._draft
 
-    def call_host(self, table: Sequence[int]) -> None:
+    def call_host(self, table: Sequence[int], begun: dict[int, Callable[[], Any]]) -> None:
         assert self.op is not None
         start, arrays = time.monotonic_ns(), []
         for view, word, terms in self.operands:
@@ -144,10 +146,19 @@ class _Segment:
             memory: Any = (ctypes.c_char * (view.size * itemsize)).from_address(address) if view.size else b""
             strides = [stride * itemsize for stride in view.strides] if view.size else None
             arrays.append(np.ndarray(view.shape, view.dtype.numpy, memory, 0, strides))
-        count = len(self.op.inputs)
-        for target, result in zip(arrays[count:], evaluate_op(self.op, arrays[:count])):
-            if target.size and not table[DONE]:
-                target[...] = result
+        op, count = self.op, len(self.op.inputs)
+        if self.part == "beginning":
+            if self.key not in begun:  # A run that was interrupted starts over.
+                begun[self.key] = op.primitive.begin(*widened_operands(op, arrays), **op.attrs)  # type: ignore[attr-defined]
+            pairs: Any = ()
+        elif self.part == "end":
+            pairs = zip(arrays, begun[self.key]())
+        else:
+            pairs = zip(arrays[count:], evaluate_op(op, arrays[:count]))
+        with np.errstate(all="ignore"):
+            for target, result in pairs:
+                if target.size and not table[DONE]:
+                    target[...] = result
         if profile.active:
             profile.active.add(profile.Work(f"{self.op.name} (NumPy)", self.site, 0, 0), start, time.monotonic_ns())
 
@@ -209,6 +220,7 @@ class CpuPlan:
             words.append(inputs[index])
         run = _Run()
         run.plan, run.held, run.table = self, inputs, array("q", self.format.pack(*words))
+        run.begun = {}
         run.outputs = outputs = []
         for index in self.outputs:
             outputs.append(inputs[index])
@@ -216,12 +228,13 @@ class CpuPlan:
 
 
 class _Run:
-    __slots__ = ("plan", "table", "held", "outputs")
+    __slots__ = ("plan", "table", "held", "outputs", "begun")
 
     plan: CpuPlan
     table: array[int]
     held: list[Any]
     outputs: list[Buffer]
+    begun: dict[int, Callable[[], Any]]  # for each exchange under way, what waits for it
 
     def run(self) -> None:
         plan, table = self.plan, self.table
@@ -234,4 +247,4 @@ class _Run:
                 return
             if table[FAILED]:
                 raise CheckFailed(table[FAILED] - 1, table[BAD_VALUE])
-            segment.call_host(table)
+            segment.call_host(table, self.begun)

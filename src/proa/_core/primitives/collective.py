@@ -6,7 +6,7 @@ operand numbers the exchange, and the ranks compare it: one that is lost or repe
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -23,11 +23,20 @@ class Peers(Protocol):
     @property
     def size(self) -> int: ...
 
+    @property
+    def overlaps(self) -> bool:
+        """Whether it pays to exchange while kernels run."""
+
     def ticket(self, counted: bool = True) -> Tensor:
         """The number of the exchange that is about to be recorded, or 0 if it is not `counted`."""
 
     def combine_arrays(self, arrays: Sequence[np.ndarray], how: str | int, what: str, ticket: int) -> list[np.ndarray]:
         """Each array's "sum", "mean", "prod", "max" or "min" over the ranks, or with a rank its value there."""
+
+    def begin_combining(
+        self, arrays: Sequence[np.ndarray], how: str | int, what: str, ticket: int
+    ) -> Callable[[], list[np.ndarray]]:
+        """`combine_arrays` on a copy, in the background. The function that it gives waits for the results."""
 
     def stack_array(self, array: np.ndarray, what: str, ticket: int) -> np.ndarray:
         """The array of every rank, along a new first axis."""
@@ -48,6 +57,11 @@ class AllReduce(Primitive):
         self, ticket: np.ndarray, *parts: np.ndarray, peers: Peers, how: str | int, what: str
     ) -> tuple[np.ndarray, ...]:
         return tuple(peers.combine_arrays(parts, how, what, int(ticket)))
+
+    def begin(
+        self, ticket: np.ndarray, *parts: np.ndarray, peers: Peers, how: str | int, what: str
+    ) -> Callable[[], list[np.ndarray]]:
+        return peers.begin_combining(parts, how, what, int(ticket))
 
     def gradient(
         self, grads: list[Tensor | None], outs: list[Tensor], *inputs: Tensor, peers: Peers, how: str | int, what: str

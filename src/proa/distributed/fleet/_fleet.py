@@ -64,7 +64,8 @@ class Fleet(PaddleCloudRoleMaker):
             model = SyncBatchNorm.convert_sync_batchnorm(model)
         if strategy.amp and (strategy.amp_configs["use_pure_fp16"] or strategy.amp_configs["use_pure_bf16"]):
             amp.decorate(model, level="O2", dtype="float16" if strategy.amp_configs["use_pure_fp16"] else "bfloat16")
-        wrapped = DataParallel(model, None, strategy.fuse_grad_size_in_MB, 1, strategy.find_unused_parameters)
+        sizes = strategy.fuse_grad_size_in_MB, strategy.last_comm_group_size_MB
+        wrapped = DataParallel(model, None, *sizes, strategy.find_unused_parameters)
         wrapped._reducer.how = strategy._how()
         return wrapped
 

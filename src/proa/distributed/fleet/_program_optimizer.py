@@ -45,10 +45,13 @@ class ProgramOptimizer:
             return self._optimizer.apply_gradients(pairs)
         if any(getattr(param, "_has_lazy_rows", False) for param, _ in pairs) and getattr(self, "_lazy_mode", False):
             raise NotImplementedError("distributed_optimizer: lazy_mode with sparse embeddings needs dynamic mode.")
-        how, bucket_bytes = self._strategy._how(), self._strategy.fuse_grad_size_in_MB * 2**20
+        how, sizes = (
+            self._strategy._how(),
+            (self._strategy.fuse_grad_size_in_MB, self._strategy.last_comm_group_size_MB),
+        )
 
         def exchange(grads: list[Tensor]) -> list[Tensor]:
-            return combined(peers, grads, how, "the gradients", bucket_bytes)
+            return combined(peers, grads, how, "the gradients", *(size * 2**20 for size in sizes))
 
         program, startup = program_of("apply_gradients", pairs[0][1]), default_startup_program()
         with program_guard(program, startup):

@@ -7,7 +7,7 @@ from typing import Any
 
 _HONOURED: dict[str, Any] = {
     "amp": False, "find_unused_parameters": False, "fuse_grad_size_in_MB": 32, "sync_batch_norm": False,
-    "gradient_scale_configs": {"scale_strategy": "avg", "scale_gradient": False},
+    "last_comm_group_size_MB": 1.0, "gradient_scale_configs": {"scale_strategy": "avg", "scale_gradient": False},
     "amp_configs": {
         "init_loss_scaling": 32768.0, "incr_every_n_steps": 1000, "decr_every_n_nan_or_inf": 2, "incr_ratio": 2.0,
         "decr_ratio": 0.8, "use_dynamic_loss_scaling": True, "custom_white_list": [], "custom_black_list": [],
@@ -19,7 +19,7 @@ _HONOURED: dict[str, Any] = {
 _HINTS: dict[str, Any] = {
     "build_strategy": None, "execution_strategy": None, "a_sync": True, "recompute": False, "sync_nccl_allreduce": True,
     "use_hierarchical_allreduce": False, "hierarchical_allreduce_inter_nranks": 1, "fuse_all_reduce_ops": True,
-    "last_comm_group_size_MB": 1.0, "nccl_comm_num": 1, "without_graph_optimization": True, "fuse_grad_merge": False,
+    "nccl_comm_num": 1, "without_graph_optimization": True, "fuse_grad_merge": False,
     "fuse_grad_size_in_num": 8, "split_data": True, "heter_ccl_mode": False, "cudnn_exhaustive_search": False,
     "conv_workspace_size_limit": 512, "cudnn_batchnorm_spatial_persistent": False, "a_sync_configs": {},
     "recompute_configs": {},
