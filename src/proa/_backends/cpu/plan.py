@@ -126,7 +126,7 @@ class _Segment:
         self.work = [(position, _work_of(launch)) for position, launch in draft.launches] if profile.active else []
         self.op: Op | None = then.op if then else None
         self.site: Site | None = then.site if then else None
-        self.part, self.key = (then.part, then.exchange) if then else ("", 0)
+        self.part, self.exchange = (then.part, then.exchange) if then else ("", 0)
         self.operands = [(view, *encoder.word(view)) for view in then.views()] if then else []
 
     def finish(self, numbering: dict[Any, int]) -> None:
@@ -147,18 +147,14 @@ class _Segment:
             strides = [stride * itemsize for stride in view.strides] if view.size else None
             arrays.append(np.ndarray(view.shape, view.dtype.numpy, memory, 0, strides))
         op, count = self.op, len(self.op.inputs)
-        if self.part == "beginning":
-            if self.key not in begun:  # A run that was interrupted starts over.
-                begun[self.key] = op.primitive.begin(*widened_operands(op, arrays), **op.attrs)  # type: ignore[attr-defined]
-            pairs: Any = ()
+        if self.part == "whole":
+            _store(arrays[count:], evaluate_op(op, arrays[:count]), table)
         elif self.part == "end":
-            pairs = zip(arrays, begun[self.key]())
-        else:
-            pairs = zip(arrays[count:], evaluate_op(op, arrays[:count]))
-        with np.errstate(all="ignore"):
-            for target, result in pairs:
-                if target.size and not table[DONE]:
-                    target[...] = result
+            with np.errstate(all="ignore"):
+                _store(arrays, begun[self.exchange](), table)
+        elif self.exchange not in begun:  # A run that was interrupted starts over.
+            primitive: Any = op.primitive
+            begun[self.exchange] = primitive.begin(*widened_operands(op, arrays), **op.attrs)
         if profile.active:
             profile.active.add(profile.Work(f"{self.op.name} (NumPy)", self.site, 0, 0), start, time.monotonic_ns())
 
@@ -168,6 +164,12 @@ class _Segment:
             if self.program[started]:
                 to.add(work, self.program[started], self.program[started] + self.program[elapsed])
             self.program[started] = self.program[elapsed] = 0
+
+
+def _store(targets: Sequence[np.ndarray], results: Sequence[np.ndarray], table: Sequence[int]) -> None:
+    for target, result in zip(targets, results):
+        if target.size and not table[DONE]:
+            target[...] = result
 
 
 def _work_of(launch: Launch) -> profile.Work:

@@ -1,6 +1,6 @@
 """Exchanges between processes, which run from inside a plan.
 
-No pass drops, merges or moves one, so every rank makes the same exchanges wherever it cuts its graph. The first
+No pass drops, merges or reorders one, so every rank makes the same exchanges wherever it cuts its graph. The first
 operand numbers the exchange, and the ranks compare it: one that is lost or repeated all the same is an error.
 """
 

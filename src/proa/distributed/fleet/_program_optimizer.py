@@ -45,13 +45,11 @@ class ProgramOptimizer:
             return self._optimizer.apply_gradients(pairs)
         if any(getattr(param, "_has_lazy_rows", False) for param, _ in pairs) and getattr(self, "_lazy_mode", False):
             raise NotImplementedError("distributed_optimizer: lazy_mode with sparse embeddings needs dynamic mode.")
-        how, sizes = (
-            self._strategy._how(),
-            (self._strategy.fuse_grad_size_in_MB, self._strategy.last_comm_group_size_MB),
-        )
+        how = self._strategy._how()
+        limits = self._strategy.fuse_grad_size_in_MB * 2**20, self._strategy.last_comm_group_size_MB * 2**20
 
         def exchange(grads: list[Tensor]) -> list[Tensor]:
-            return combined(peers, grads, how, "the gradients", *(size * 2**20 for size in sizes))
+            return combined(peers, grads, how, "the gradients", *limits)
 
         program, startup = program_of("apply_gradients", pairs[0][1]), default_startup_program()
         with program_guard(program, startup):
