@@ -9,13 +9,17 @@ from proa._ir import dtypes
 class Twins:
     """Two ranks that hold the same numbers. Real ones are in `tests/distributed`."""
 
-    size = 2
+    size, overlaps = 2, True
 
     def ticket(self, counted=True):
         return scalar(0, dtypes.int64)
 
     def combine_arrays(self, arrays, how, what, ticket):
         return [array + array if how == "sum" else array.copy() for array in arrays]
+
+    def begin_combining(self, *arguments):
+        results = self.combine_arrays(*arguments)
+        return lambda: results
 
     def stack_array(self, array, what, ticket):
         return np.stack([array, array])
