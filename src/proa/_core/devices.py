@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from proa import _backends
 from proa._backends.xla import devices as xla
 from proa._core import recorder
+from proa._core.tensor import Tensor, filled, wrap
 from proa._core.trie import trie
 from proa._core.value import Value
 from proa._ir.buffer import Buffer
@@ -72,6 +73,11 @@ def starting_state(value: Value, spec: Spec | None = None) -> Value:
     if not _is_compiling() or (isinstance(value.data, Buffer) and spec is value.spec):
         return value
     return Value(spec, Buffer.holding(recorder.peek(value), spec))
+
+
+def filled_state(spec: Spec, number: float) -> Tensor:
+    """Training state that starts with `number` in every element."""
+    return wrap(starting_state(filled(spec, number)._value))
 
 
 def _after_fork() -> None:

@@ -19,12 +19,13 @@ from proa._core.primitives.elementwise import abs_, astype, commit, masked, maxi
 from proa._core.primitives.movement import reshaped
 from proa._core.primitives.reduction import max_
 from proa._core.recorder import state
-from proa._core.tensor import Tensor, filled, read, scalar, wrap
+from proa._core.tensor import Tensor, read, scalar, wrap
 from proa._ir import dtypes
-from proa._ir.spec import Shape, Spec
+from proa._ir.spec import Spec
 from proa.optimizer import Optimizer
 
 _LARGEST = 2.0**126  # Its inverse is still a normal float32.
+_SCALE, _STEPS = Spec((1,), dtypes.float32), Spec((), dtypes.int64)
 
 _Rule = tuple[Callable[[float], bool], str]
 _COUNT: _Rule = (lambda n: n >= 1 and n.is_integer(), "a positive integer")
@@ -81,10 +82,6 @@ def _in_the_same_graph() -> Iterator[None]:
         recorder.armed |= armed
 
 
-def _state(shape: Shape, dtype: dtypes.DType, number: float) -> Tensor:
-    return wrap(devices.starting_state(filled(Spec(shape, dtype), number)._value))
-
-
 def _parameters(optimizer: Any) -> list[Tensor]:
     entries = getattr(optimizer, "_param_groups", None) or getattr(optimizer, "_parameter_list", None)
     if entries is None:
@@ -109,7 +106,7 @@ class AmpScaler:
         self._schedule = {name: self._checked(name, value) if enable else value for name, value in schedule}
         self._smallest = 1.0
         self.set_init_loss_scaling(init_loss_scaling if enable else 1.0)
-        self._good, self._bad = _state((), dtypes.int64, 0), _state((), dtypes.int64, 0)
+        self._good, self._bad = devices.filled_state(_STEPS, 0), devices.filled_state(_STEPS, 0)
         self._found_inf = scalar(False, dtypes.bool_)  # for the optimizer that was unscaled last
         # Since the last update: each unscaled optimizer's overflow, and those that have stepped.
         self._overflows: dict[Any, Tensor] = {}
@@ -224,7 +221,7 @@ class AmpScaler:
         """Go on from this scale."""
         self._init_loss_scaling: float = self._checked("init_loss_scaling", new_init_loss_scaling)
         self._smallest = min(self._smallest, self._init_loss_scaling)
-        self._scale = _state((1,), dtypes.float32, self._init_loss_scaling)
+        self._scale = devices.filled_state(_SCALE, self._init_loss_scaling)
 
     def get_incr_ratio(self) -> float:
         """The factor by which the scale grows."""
@@ -280,7 +277,7 @@ class AmpScaler:
             raise ValueError(f"load_state_dict: the scaler's state lacks {', '.join(missing)}.")
         loaded = {key: self._checked(key, state_dict[key]) for key in keys[1:-1]}
         self.set_init_loss_scaling(state_dict["scale"])
-        self._good, self._bad = (_state((), dtypes.int64, loaded.pop(key)) for key in ("incr_count", "decr_count"))
+        self._good, self._bad = (devices.filled_state(_STEPS, loaded.pop(key)) for key in ("incr_count", "decr_count"))
         self._schedule, self._use_dynamic_loss_scaling = loaded, bool(state_dict["use_dynamic_loss_scaling"])
 
 

@@ -193,7 +193,7 @@ class Optimizer(Grouped, Inspectable):
         for slot in wanted:
             spec = slot.spec(param)
             if slot.name not in slots:
-                slots[slot.name] = wrap(devices.starting_state(filled(spec, slot.fill)._value))
+                slots[slot.name] = devices.filled_state(spec, slot.fill)
             elif spec_of(old := slots[slot.name]) is not spec:
                 if spec_of(old).shape != spec.shape:
                     raise ShapeError(

@@ -8,24 +8,18 @@ from collections.abc import Sequence
 from proa._backends.cpu.commands import Command, HostCall, Launch, Storage, flattened
 
 
-def overlapped(commands: Sequence[Command]) -> Sequence[Command]:
-    """`commands`, with each such call split into its beginning and, where it stood, its end.
+def overlapped(commands: Sequence[Command]) -> list[Command]:
+    """`commands`, with each exchange that may overlap split into its beginning and, where it stood, its end.
 
     A beginning passes no check and no other beginning, so the ranks still exchange in the order of the program.
     """
-    if not any(map(_can_overlap, commands)):
-        return commands
     result: list[Command] = []
     for index, command in enumerate(commands):
-        if isinstance(command, HostCall) and _can_overlap(command):
+        if isinstance(command, HostCall) and command.op.name == "all_reduce" and command.op.attrs["peers"].overlaps:
             _insert_early(result, dataclasses.replace(command, outputs=[], part="beginning", exchange=index))
             command = dataclasses.replace(command, inputs=[], part="end", exchange=index)
         result.append(command)
     return result
-
-
-def _can_overlap(command: Command) -> bool:
-    return isinstance(command, HostCall) and command.op.name == "all_reduce" and command.op.attrs["peers"].overlaps
 
 
 def _touched(command: Command) -> set[Storage]:
