@@ -16,6 +16,7 @@ from proa._core.random import default_stream
 from proa._core.recorder import state
 from proa._core.tensor import Tensor, scalar, wrap
 from proa.device._mode import in_dynamic_mode
+from proa.distributed.fleet._snapshot import Snapshot
 from proa.distributed.fleet._tracker import get_rng_state_tracker
 from proa.static._tree import leaves, mapped
 
@@ -62,7 +63,7 @@ def _without_hooks(edges: Sequence[Edge]) -> Iterator[None]:
 
 def _disguised(x: Any) -> Any:
     """`x` times a one that is known only at run time, or the compiler would merge the second run with the first."""
-    return x * scalar(1, x.dtype) if isinstance(x, Tensor) and x.dtype.is_float else x
+    return x * scalar(1, x.dtype) if isinstance(x, Tensor) and x.dtype.is_float else _as_it_is_now(x)
 
 
 def _as_it_is_now(x: Any) -> Any:
@@ -77,33 +78,35 @@ class _Segment(Custom):
     def __init__(self, function: Callable[..., Any], arguments: Any, keeps_generators: bool) -> None:
         self.function, self.arguments, self.policy = function, mapped(_as_it_is_now, arguments), state.policy
         self.generators = _generators() if keeps_generators else None
+        self.before = Snapshot.of(function, arguments)
         self.sources: list[Edge] = []
 
     def backward(self, grads: list[Tensor | None]) -> Sequence[Any]:
         outer = _generators()
         try:
             _set_generators(self.generators or outer)
-            with grad_mode(True):
+            with self.before.revisited(), grad_mode(True):
                 args, kwargs = mapped(_disguised, self.arguments)
                 with casting(self.policy):
-                    outputs = leaves(self.function(*args, **kwargs), Tensor)
+                    roots = list(map(edge, leaves(self.function(*args, **kwargs), Tensor)))
         finally:
             if self.generators:
                 _set_generators(outer)
-        pairs = zip(map(edge, outputs), grads, strict=True)
+        pairs = zip(roots, grads, strict=True)
         seeds = [(root, grad) for root, grad in pairs if root is not None and grad is not None]
         with _without_hooks(self.sources):
             found = propagate(seeds, self.sources, retain_graph=state.grad_enabled, blocked=self.sources)
         return [found.get(source) for source in self.sources]
 
     def release(self) -> None:
-        self.arguments = None
+        self.arguments, self.before = None, Snapshot([], [])
 
 
 def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, keeping only its arguments for the backward pass, which calls it again.
 
-    It then draws the same random numbers, unless `preserve_rng_state=False`. Other effects happen twice.
+    That call finds tensors and layers as the first did, and leaves no change in them, so running statistics move
+    once. It draws the same random numbers, unless `preserve_rng_state=False`.
     """
     keeps_generators = kwargs.pop("preserve_rng_state", True)
     for hint in "use_reentrant", "offload_indices":
@@ -112,8 +115,11 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
     first, segment = TapeNode(None, (), ()).number, _Segment(function, (args, kwargs), keeps_generators)
     results = function(*args, **kwargs)
+    if segment.before.has_new_weights():  # A second run would make them again, and they would get the gradients.
+        return results
     outputs = leaves(results, Tensor)
     segment.count, segment.sources = len(outputs), _sources(outputs, first)
+    segment.before.keep_tape_of(set(segment.sources))
     node, indices = TapeNode(segment, segment.sources, ()), iter(range(len(outputs)))
 
     def connected(output: Any) -> Any:
