@@ -1,5 +1,10 @@
 """Checks every collective against its closed form, on any number of ranks."""
 
+import os
+import tempfile
+import time
+from pathlib import Path
+
 import numpy as np
 
 import proa as paddle
@@ -38,8 +43,8 @@ def check_laziness(rank, size):
     """One rank drops a result, and another makes two exchanges that look alike."""
     same = paddle.to_tensor([1.0])
     first, second = (same.detach() + 0 if rank else paddle.to_tensor([value]) for value in (5.0, 7.0))
-    dist.all_reduce(first)
-    dist.all_reduce(second)
+    dist.all_reduce(first, sync_op=False)
+    dist.all_reduce(second, sync_op=False)
     if rank == 0:
         assert float(first) == size + 4
     del first
@@ -64,6 +69,33 @@ def check_movement(rank, size):
     assert lists(found) == [10 * peer + rank for peer in everyone]
     dist.alltoall_single(x := paddle.zeros([size], "int64"), paddle.arange(size) + 10 * rank)
     assert x.tolist() == lists(found)
+
+
+def check_a_full_list_is_written_in_place(rank, size):
+    whole = paddle.zeros([size, 2])
+    dist.all_gather([whole[peer] for peer in range(size)], paddle.full([2], rank + 1.0))
+    assert whole.tolist() == [[peer + 1] * 2 for peer in range(size)]
+    dist.all_gather(found := [paddle.zeros([1])] * size, paddle.full([1], rank))
+    assert lists(found) == [[peer] for peer in range(size)]
+
+
+def check_waiting(rank, size):
+    """What rank 0 does before a collective has happened when it returns on the others, though they read nothing."""
+    if size == 1:
+        return
+    path = Path(tempfile.gettempdir(), f"proa-test-{os.getppid()}")
+    for index, meet in enumerate([dist.all_reduce, lambda x: dist.broadcast(x, 0, sync_op=False).wait()]):
+        if rank == 0:
+            time.sleep(0.05)
+            path.write_text(str(index))
+        meet(paddle.ones([1]))
+        assert path.read_text() == str(index)
+        dist.barrier()
+    path.unlink(missing_ok=True)
+    dist.irecv(x := paddle.zeros([1]), (rank - 1) % size)
+    dist.isend(paddle.full([1], rank + 1.0), (rank + 1) % size)
+    dist.wait(x)
+    assert float(x) == (rank - 1) % size + 1
 
 
 def check_objects(rank, size):

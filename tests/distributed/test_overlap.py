@@ -45,7 +45,7 @@ def interrupted(self, *arguments):
     call_host(self, *arguments)
 
 plan._Segment.call_host, x, stops = interrupted, paddle.full([3], rank + 1.0), 0
-dist.all_reduce(x)
+dist.all_reduce(x, sync_op=False)
 try:
     x.numpy()
 except KeyboardInterrupt:
@@ -60,7 +60,7 @@ for run, results in zip(runs, found):
         support.assert_same_bits(results[key], value, key)
 wire.background = background
 print("done")
-dist.all_reduce(paddle.ones([7]))  # which runs as the program exits
+dist.all_reduce(paddle.ones([7]), sync_op=False)  # which runs as the program exits
 """
 
 FAULT = """

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec
 
-from proa._core import views
+from proa import _release
+from proa._core import devices, recorder, views
 from proa._core.primitives.movement import concat, reshaped, take_slice
 from proa._core.tensor import Tensor, from_array, read, spec_of, wrap
 from proa._ir.errors import DTypeError, ShapeError
@@ -23,11 +25,12 @@ class ReduceOp(enum.IntEnum):
     SUM, MAX, MIN, PROD, AVG = range(5)
 
 
+_P = ParamSpec("_P")
 _HOW = dict(zip(ReduceOp, ("sum", "max", "min", "prod", "mean")))
 
 
 class Task:
-    """What a collective returns. Only the tensor of a receive must be waited for before it is used."""
+    """What a collective returns. The tensor of a receive must be waited for before it is used."""
 
     def __init__(self, finish: Callable[[], None] | None = None) -> None:
         self._finish = finish
@@ -44,6 +47,32 @@ class Task:
         return self.wait()
 
     synchronize = wait
+
+
+def _task(peers: Communicator | None, sync_op: bool) -> Task:
+    """For a recorded collective. On the CPU Paddle's block, so programs may count on them as on a barrier."""
+    is_direct = in_dynamic_mode() and type(recorder.state.recorder) is recorder.Recorder
+    task = Task(peers.flush if peers and peers.size > 1 and is_direct and devices.current() == "cpu" else None)
+    if sync_op:
+        task.wait()
+    return task
+
+
+def _input_first_in_paddle_2(*names: str) -> Callable[[Callable[_P, Task]], Callable[_P, Task]]:
+    """Paddle 3 has swapped the first two parameters, which were `names`."""
+
+    def decorate(function: Callable[..., Task]) -> Callable[..., Task]:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Task:
+            if _release.of("paddle")[0] >= 3:
+                return function(*args, **kwargs)
+            if len(args) > 1:
+                return function(args[1], args[0], *args[2:], **kwargs)
+            return function(**dict(zip(names, args)), **kwargs)
+
+        return call
+
+    return decorate
 
 
 def in_either_mode(name: str, function: Callable[..., Any], *args: Any) -> Any:
@@ -94,12 +123,17 @@ def _fill(name: str, target: Tensor, source: Tensor) -> None:
 
 
 def _fill_list(name: str, targets: Any, sources: Sequence[Tensor]) -> None:
-    """An empty list grows, a full one has its items replaced, and a tensor takes them all."""
+    """An empty list grows, a full one has its tensors overwritten, and a tensor takes them all."""
     if isinstance(targets, Tensor):
         return _fill(name, targets, concat(*[reshaped(part, part.shape or [1]) for part in sources], axis=0))
     if len(targets) not in (0, len(sources)):
         raise ValueError(f"{name}: the list for the results must have 0 or {len(sources)} items, got {len(targets)}.")
-    targets[:] = sources
+    fitting = [isinstance(x, Tensor) and (x.shape, x.dtype) == (y.shape, y.dtype) for x, y in zip(targets, sources)]
+    if in_dynamic_mode() and all(fitting) and len(set(map(id, targets))) == len(sources):
+        for target, source in zip(targets, sources):  # They may be views of one buffer.
+            views.write(target, source._value)
+    else:
+        targets[:] = sources
 
 
 def _rows(x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
@@ -131,7 +165,7 @@ def all_reduce(
     """Replace `tensor` on every rank by its reduction over the ranks, taken in their order."""
     if peers := peers_of(group):
         _combine("all_reduce", tensor, peers, _how("all_reduce", op, tensor))
-    return Task()
+    return _task(peers, sync_op)
 
 
 def reduce(
@@ -142,7 +176,7 @@ def reduce(
     if peers := peers_of(group):
         keeps = member("reduce", peers, dst) == peers.rank
         _combine(f"reduce to rank {dst}", tensor, peers, _how("reduce", op, tensor), keeps)
-    return Task()
+    return _task(peers, sync_op)
 
 
 def broadcast(
@@ -151,7 +185,7 @@ def broadcast(
     """Give `tensor` on every rank the value that it has on `src`."""
     if peers := peers_of(group):
         _combine("broadcast", tensor, peers, member("broadcast", peers, src))
-    return Task()
+    return _task(peers, sync_op)
 
 
 def all_gather(
@@ -166,7 +200,7 @@ def all_gather(
 
     if peers := peers_of(group):
         _fill_list("all_gather", tensor_list, in_either_mode("all_gather", gathered, tensor))
-    return Task()
+    return _task(peers, sync_op)
 
 
 def reduce_scatter(
@@ -180,7 +214,7 @@ def reduce_scatter(
             tensor_list = _rows(tensor_list, _equal_sizes(name, peers, tensor_list))
         parts = [wrap(part._value) for part in one_each(name, peers, tensor_list)]
         _fill(name, tensor, peers.combine(parts, _how(name, op, tensor), name)[peers.rank])
-    return Task()
+    return _task(peers, sync_op)
 
 
 def _deal(name: str, peers: Communicator, tensors: Sequence[Tensor | None]) -> list[Any]:
@@ -213,12 +247,13 @@ def gather(
     return Task()
 
 
+@_input_first_in_paddle_2("in_tensor_list", "out_tensor_list")
 def alltoall(
     out_tensor_list: list[Tensor], in_tensor_list: list[Tensor], group: Group | None = None, sync_op: bool = True
 ) -> Task:
     """Send item i of `in_tensor_list` to rank i, and fill `out_tensor_list` with what each rank sends here.
 
-    Paddle 2 takes the two lists the other way round, which is followed if the second is empty.
+    Paddle 2 takes the two lists the other way round. An empty list is the output in either place.
     """
     if not len(in_tensor_list):
         out_tensor_list, in_tensor_list = in_tensor_list, out_tensor_list
@@ -227,6 +262,7 @@ def alltoall(
     return Task()
 
 
+@_input_first_in_paddle_2("in_tensor", "out_tensor")
 def alltoall_single(
     out_tensor: Tensor, in_tensor: Tensor, in_split_sizes: Sequence[int] | None = None,
     out_split_sizes: Sequence[int] | None = None, group: Group | None = None, sync_op: bool = True,
@@ -251,9 +287,10 @@ def barrier(group: Group | None = None) -> None:
 
 
 def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:
-    """Finish the collectives that were called."""
+    """Finish the collectives and receives that were called."""
     if peers := peers_of(group):
         peers.flush()
+        _letters.receive_expected(peers)
 
 
 def send(

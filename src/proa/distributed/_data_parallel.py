@@ -30,6 +30,8 @@ class DataParallel(Layer):
             raise TypeError(f"DataParallel: layers must be an instance of Layer, got {layers!r}.")
         if (peers := peers_of(group)) is None:
             raise ValueError(f"DataParallel: this rank is not in {group}.")
+        if group is None and getattr(strategy, "nranks", peers.size) != peers.size:
+            raise ValueError(f"DataParallel: strategy is for {strategy.nranks} ranks, but the job has {peers.size}.")
         if peers.size > 1 and not in_dynamic_mode():
             raise NotImplementedError("DataParallel is for dynamic mode; a program needs fleet.distributed_optimizer.")
         super().__init__(f"{layers.full_name()}_data_parallel")

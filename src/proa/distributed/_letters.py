@@ -47,6 +47,14 @@ def expect(peers: Communicator, rank: int, deliver: Callable[[Any], None]) -> Ca
     return wait
 
 
+def receive_expected(peers: Communicator) -> None:
+    """Wait for every letter that is claimed from a member of `peers`."""
+    for peer in peers.ranks:
+        while queue := _expected.get(peer):
+            item = _receive(peers, peer)
+            queue.popleft()(item)
+
+
 def _receive(peers: Communicator, peer: int) -> Any:
     peers.flush()
     with recorder.lock:

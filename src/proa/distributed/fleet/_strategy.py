@@ -64,6 +64,10 @@ class DistributedStrategy:
         scaling = self.gradient_scale_configs
         if scaling["scale_strategy"] not in ("avg", "sum") or scaling["scale_gradient"]:
             refused.append(f"gradient_scale_configs={scaling}")
+        if getattr(self.build_strategy, "sync_batch_norm", False) and not self.sync_batch_norm:
+            refused.append("build_strategy.sync_batch_norm")
+        if getattr(getattr(self.build_strategy, "gradient_scale_strategy", None), "value", 0):
+            refused.append("build_strategy.gradient_scale_strategy")
         if refused:
             raise NotImplementedError(
                 f"DistributedStrategy: {refused[0]} is not supported; proa is data parallel only."
