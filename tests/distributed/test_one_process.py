@@ -3,6 +3,7 @@ import io
 import platform
 import sys
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,11 +12,11 @@ from distributed import collectives, jobs
 
 import proa as paddle
 import proa.distributed as dist
-from proa import nn
+from proa import _release, nn
 from proa._compiler.simplify import simplify
 from proa._core.recorder import state
 from proa._core.tracing import trace
-from proa.distributed import _launcher, _ranks, _wire, fleet
+from proa.distributed import _launcher, _wire, fleet
 from proa.distributed._communicator import Communicator
 from proa.distributed._sync_norm import SyncBatchNorm
 from proa.distributed.fleet.utils import recompute, recompute_sequential
@@ -48,17 +49,6 @@ print(ParallelEnv().nranks, fleet.worker_index(), fleet.is_worker(), fleet.is_se
     assert support.output_of(jobs.start("-c", code)) == "1 0 True False False False\n"
 
 
-@pytest.mark.parametrize("names", _ranks.LAUNCHERS, ids=lambda names: names[0])
-def test_the_rank_is_read_from_each_launcher(monkeypatch, names):
-    for name, value in zip(names, "851"):
-        monkeypatch.setenv(name, value)
-    assert (dist.get_world_size(), dist.get_rank(), dist.ParallelEnv().dev_id) == (8, 5, 1)
-    assert fleet.util.get_file_shard(list(range(11))) == [8]
-    monkeypatch.setenv(names[1], "8")
-    with pytest.raises(Exception, match=f"{names[1]}='8' is not a rank"):
-        dist.get_rank()
-
-
 def test_the_compiler_neither_drops_nor_merges_collectives():
     def function(x):
         for label in "aab":
@@ -80,6 +70,8 @@ def set_option(name, value):
         (set_option("gradient_merge", True), NotImplementedError, "gradient_merge"),
         (set_option("hybrid_configs", {"mp_degree": 2}), NotImplementedError, "mp_degree"),
         (set_option("amp_configs", {"use_optimizer_fp16": True}), NotImplementedError, "use_optimizer_fp16"),
+        (set_option("build_strategy", SimpleNamespace(sync_batch_norm=True)), NotImplementedError, "sync_batch_norm"),
+        (lambda: paddle.DataParallel(nn.Tanh(), SimpleNamespace(nranks=2)), ValueError, "strategy is for 2"),
         (set_option("ampp", True), AttributeError, "ampp"),
         (fleet.run_server, NotImplementedError, "run_server.*parameter servers"),
         (dist.QueueDataset, NotImplementedError, "QueueDataset"),
@@ -95,6 +87,17 @@ def set_option(name, value):
 def test_refusals_name_their_cause(call, error, says):
     with pytest.raises(error, match=says):
         call()
+
+
+@pytest.mark.parametrize("release", [(2, 6, 2), (3, 3, 1)])
+def test_alltoall_takes_the_order_of_the_release(monkeypatch, release):
+    monkeypatch.setattr(_release, "of", lambda framework: release)
+    for call, pack in (dist.alltoall_single, lambda x: x), (dist.alltoall, lambda x: [x]):
+        given, result = paddle.to_tensor([1.0, 2.0]), paddle.zeros([2])
+        call(*map(pack, (given, result) if release[0] == 2 else (result, given)))
+        assert given.tolist() == result.tolist() == [1, 2]
+    dist.alltoall_single(in_tensor=given * 2, out_tensor=result)
+    assert result.tolist() == [2, 4]
 
 
 def test_data_parallel_has_the_state_of_its_layer():
@@ -172,20 +175,6 @@ def test_slot_lines(monkeypatch, capsys):
     assert capsys.readouterr().out == "3 4 5 6 1 0.5\n1 7 1 0.5\n"
     with pytest.raises(ValueError, match="'words' needs"):
         Words()._gen_str([("words", [])])
-
-
-@pytest.mark.parametrize(
-    ("variables", "device"),
-    [
-        ("PMI_SIZE=4 PMI_RANK=3 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3 SLURM_LOCALID=1", 1),  # srun --mpi=pmi2
-        ("PMI_SIZE=4 PMI_RANK=3 MPI_LOCALRANKID=1 SLURM_PROCID=3 SLURM_LOCALID=0", 1),  # mpiexec in an allocation
-        ("PMI_SIZE=4 PMI_RANK=3 SLURM_PROCID=0 SLURM_LOCALID=0", 3),  # Slurm's numbers are those of another process
-    ],
-)
-def test_the_rank_on_its_machine_comes_from_the_launcher_that_knows_it(monkeypatch, variables, device):
-    for assignment in variables.split():
-        monkeypatch.setenv(*assignment.split("="))
-    assert _ranks.place() == (4, 3, device)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The option is glibc's.")

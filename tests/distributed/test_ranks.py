@@ -44,7 +44,7 @@ with np.load(f"{sys.argv[1]}/{dist.get_rank()}.npz") as first:
     for key, value in again.items():
         support.assert_same_bits(value, first[f"batch norm/{key}"])
 print("done on", dist.get_rank())
-dist.all_reduce(jobs.paddle.ones([1]))  # which nothing ever reads
+dist.all_reduce(jobs.paddle.ones([1]), sync_op=False)  # which nothing ever reads
 """
 
 
@@ -92,10 +92,12 @@ def test_two_ranks_run_whole_steps_and_repeat_exactly(tmp_path):
 FAULTY = """
 import os, pathlib, signal, subprocess, sys, time
 import paddle, paddle.distributed as dist
+from proa.distributed._shared_memory import segments
 
 rank, x = dist.get_rank(), paddle.ones([2])
 child = subprocess.Popen(["sleep", "500"])
 pathlib.Path(sys.argv[1], f"{rank}.pids").write_text(f"{os.getpid()} {child.pid}")
+pathlib.Path(sys.argv[1], f"{rank}.files").write_text(" ".join(segments()))
 dist.barrier()
 exec(sys.argv[2 + rank])
 """
@@ -138,3 +140,4 @@ def test_a_fault_ends_the_whole_job_and_is_named(tmp_path, fault):
         if any(map(is_running, pids)):
             time.sleep(0.01)
     assert not any(map(is_running, pids))
+    assert (files := (tmp_path / "0.files").read_text().split()) and not any(map(os.path.exists, files))

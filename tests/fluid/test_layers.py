@@ -151,8 +151,8 @@ def test_small_helpers(monkeypatch):
     average.add(2.0, 1)
     average.add(5.0, 2)
     assert average.eval() == 4
-    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "3")
-    monkeypatch.setenv("PADDLE_TRAINER_ID", "1")
+    for name, value in {"PMI_SIZE": "3", "PMI_RANK": "1", "PMI_FD": "9"}.items():
+        monkeypatch.setenv(name, value)
     assert list(fluid.contrib.reader.distributed_batch_reader(lambda: range(8))()) == [1, 4]
     assert layers.utils.convert_to_list(3, 2, "size") == [3, 3]
     layers.relu(fluid.data("x", [None, 256]))

@@ -76,8 +76,8 @@ def test_distributed_batches(size, drop_last, expected):
 
 
 def test_distributed_shuffle_follows_the_epoch(monkeypatch):
-    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "3")
-    monkeypatch.setenv("PADDLE_TRAINER_ID", "1")
+    for name, value in {"PMI_SIZE": "3", "PMI_RANK": "1", "PMI_FD": "9"}.items():
+        monkeypatch.setenv(name, value)
     sampler = io.DistributedBatchSampler(range(11), 2, shuffle=True)
     assert [list(sampler), list(sampler)] == [[[4, 10], [9, 3]], [[4, 10], [0, 9]]]  # from Paddle 3.3.1
     sampler.set_epoch(0)

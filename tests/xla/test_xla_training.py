@@ -26,7 +26,8 @@ def _back_on_the_host(monkeypatch):
 
 @pytest.fixture
 def one_gpu(monkeypatch):
-    monkeypatch.setattr(xla, "gpus", lambda: jax.local_devices(backend="cpu"))
+    monkeypatch.setattr(xla, "count", lambda: 1)
+    monkeypatch.setattr(xla, "opened", {0: jax.local_devices(backend="cpu")[0]})
 
 
 class Net(nn.Layer):
@@ -241,7 +242,7 @@ def test_an_absent_device_runs_on_the_best_one_present(one_gpu, device):
 
 
 def test_a_gpu_without_the_extra_gets_the_install_command(monkeypatch):
-    monkeypatch.setattr(xla, "gpus", list)
+    monkeypatch.setattr(xla, "has_plug_in", lambda: False)
     monkeypatch.setattr(xla, "has_gpu_hardware", lambda: True)
     with pytest.warns(UserWarning, match=r"pip install .*proa\[cuda\]"):
         assert proa.set_device("gpu") == proa.CPUPlace()

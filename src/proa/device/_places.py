@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import warnings
 from typing import Any
 
+from proa import _launched
 from proa._backends.xla import devices as xla
 from proa._core import devices
 from proa._core.value import user_site
-from proa._extras import install_hint
 from proa._ir import settings
+from proa.device import _gpus
 
 VARIABLE = "PROA_DEVICE"  # which `proa run --device` sets
 
 _NAME = re.compile(r"(cpu|gpu|gpu_pinned|cuda|xpu|ipu|npu|ascend|mlu|dcu|gcu|mps|sdaa|\w+_gpu)(:\d+)?|xla:cpu")
-_LOCAL_RANK = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
 _has_warned = _is_pinned = False
 
 
@@ -127,18 +128,24 @@ def _name_of(name: str, device: Any) -> str:
 def _serving(name: str, wanted: str) -> str:
     """The device that `wanted` is, or else the best one present."""
     global _has_warned
+    if wanted == devices.current():
+        return wanted
     if wanted == "xla:cpu":
+        if _gpus.own() < xla.count():  # JAX starts all its clients together, by default on every GPU.
+            xla.open_gpus([_gpus.own()])
         xla.find(wanted)
         return wanted
     kind, _, number = wanted.partition(":")
-    count = len(xla.gpus())
-    if kind == "gpu" and count and int(number or 0) < count:
-        return wanted if number else _default_gpu(count)
-    if kind == "gpu_pinned" and count:
+    if kind == "gpu_pinned" and xla.count():
         return devices.current()
-    best = devices.current() if devices.current() != "cpu" or not count else _default_gpu(count)
-    absent = f"{wanted!r} is not available"
-    remedy = f" This machine has a GPU. {install_hint('cuda')}" if not count and xla.has_gpu_hardware() else ""
+    usable = [f"gpu:{each}" for each in _gpus.usable(_gpus.allowed())]
+    if wanted in usable:
+        return wanted
+    # Programs write "gpu:0" for whichever GPU they were given, and Slurm may show a rank only its own.
+    if kind == "gpu" and usable and int(number or 0) in (0, *_launched.selected_gpus()):
+        return devices.current() if devices.current() in usable else usable[0]
+    best = devices.current() if devices.current() != "cpu" or not usable else usable[0]
+    absent, remedy = f"{wanted!r} is not available", _gpus.why() if kind == "gpu" or not usable else ""
     stand_in = "the CPU" if best == "cpu" else best
     if settings.choice("PROA_STRICT_DEVICE", "0", "1") == "1":
         raise ValueError(f"{name}: device {absent}, and PROA_STRICT_DEVICE=1 forbids {stand_in}.{remedy}")
@@ -149,22 +156,14 @@ def _serving(name: str, wanted: str) -> str:
     return best
 
 
-def _default_gpu(count: int) -> str:
-    """The one in use, or else one for each rank on this machine."""
-    if devices.current().startswith("gpu"):
-        return devices.current()
-    return f"gpu:{int(next(filter(None, map(os.environ.get, _LOCAL_RANK)), 0)) % count}"
-
-
 def resolve(name: str, device: Any) -> Place:
     """The place that a request for `device` is served on. A request for an accelerator moves all work to it."""
     if device is None:
         return current()
     if device is CPU or (wanted := _name_of(name, device)) == "cpu":
         return CPU
-    served = _serving(name, wanted)
     if not _is_pinned:
-        devices.use(served)
+        devices.use(_serving(name, wanted))
     return current()
 
 
@@ -179,12 +178,17 @@ def pin(name: str, device: str) -> None:
     """Run on `device` whatever the program asks for."""
     global _is_pinned
     _is_pinned = False
+    kind, _, number = _name_of(name, device).partition(":")
+    if kind == "gpu" and number and int(number) < xla.count():
+        os.environ[_launched.GPUS] = number
     select(name, device)
     _is_pinned = True
 
 
+with contextlib.suppress(settings.SettingError):  # It is raised again if the program asks for its rank.
+    _launched.publish()
 if _chosen := os.environ.get(VARIABLE, "").strip():
     try:
         pin(VARIABLE, _chosen)
-    except (ValueError, ImportError) as error:
+    except (ValueError, ImportError, RuntimeError) as error:
         raise settings.SettingError(str(error)) from None

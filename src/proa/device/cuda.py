@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
+import warnings
 from types import SimpleNamespace
 from typing import Any
 
 from proa._backends.xla import devices as xla
 from proa._core import devices
-from proa.device import _places
+from proa.device import _gpus, _places
 from proa.device._streams import Event, Stream, current_stream, stream_guard
 
 __all__ = [
@@ -17,10 +19,14 @@ __all__ = [
     "get_device_name", "get_device_properties", "get_device_capability",
 ]  # fmt: skip
 
+_MAJOR, _MINOR = 75, 76  # the driver's attributes for the compute capability
+
 
 def device_count() -> int:
-    """How many GPUs proa can use."""
-    return len(xla.gpus())
+    """How many GPUs are visible and can be used. Asking opens none."""
+    if not (count := xla.count()) and xla.failure:  # or a program that asks first would take the CPU in silence
+        warnings.warn(f"No GPU can be used.{_gpus.why()}", stacklevel=1)
+    return count
 
 
 def empty_cache() -> None:
@@ -32,17 +38,23 @@ def synchronize(device: Any = None) -> None:
     devices.wait()
 
 
-def _gpu(name: str, device: Any) -> Any:
+def _number(name: str, device: Any) -> int:
     if device is None:
-        device = _places.current()
+        device = _places.current() if _places.current().is_gpu_place() else _gpus.own()
     number = device.get_device_id() if isinstance(device, _places.Place) else int(str(device).rpartition(":")[2])
     if not 0 <= number < device_count():
         raise ValueError(f"{name}: there is no GPU {number}; proa can use {device_count()}.")
-    return xla.gpus()[number]
+    return number
 
 
 def _statistic(name: str, device: Any, key: str) -> int:
-    return int((_gpu(name, device).memory_stats() or {}).get(key, 0)) if device_count() else 0
+    gpu = xla.opened.get(_number(name, device)) if device_count() else None
+    return int((gpu.memory_stats() or {}).get(key, 0)) if gpu else 0
+
+
+def _handle(name: str, device: Any) -> int:
+    number = _number(name, device)
+    return int(xla.ask_driver("cuDeviceGet", ctypes.c_int(), number))
 
 
 def memory_allocated(device: Any = None) -> int:
@@ -76,16 +88,19 @@ reset_max_memory_reserved = reset_max_memory_allocated
 
 def get_device_name(device: Any = None) -> str:
     """The GPU's model."""
-    return str(_gpu("get_device_name", device).device_kind)
+    handle = _handle("get_device_name", device)
+    return str(xla.ask_driver("cuDeviceGetName", ctypes.create_string_buffer(256), 256, handle).decode())
 
 
 def get_device_capability(device: Any = None) -> tuple[int, int]:
     """The GPU's compute capability, as (major, minor)."""
-    major, minor = _gpu("get_device_capability", device).compute_capability.split(".")
-    return int(major), int(minor)
+    handle = _handle("get_device_capability", device)
+    major, minor = (xla.ask_driver("cuDeviceGetAttribute", ctypes.c_int(), part, handle) for part in (_MAJOR, _MINOR))
+    return major, minor
 
 
 def get_device_properties(device: Any = None) -> SimpleNamespace:
-    """The GPU's `name`, `major` and `minor`, and as `total_memory` the bytes that XLA may take."""
-    (major, minor), total = get_device_capability(device), _statistic("get_device_properties", device, "bytes_limit")
+    """The GPU's `name`, `major`, `minor` and `total_memory` in bytes."""
+    handle, (major, minor) = _handle("get_device_properties", device), get_device_capability(device)
+    total = xla.ask_driver("cuDeviceTotalMem_v2", ctypes.c_size_t(), handle)
     return SimpleNamespace(name=get_device_name(device), major=major, minor=minor, total_memory=total)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import importlib.util
 import os
 from collections.abc import Sequence
 from typing import Any
 
+from proa.device import _gpus
 from proa.distributed import _ranks, _wire
 from proa.distributed._communicator import Communicator, world
 
@@ -54,12 +56,21 @@ class ParallelEnv:
     nrings, device_type, pg_timeout = 1, "cpu", property(lambda self: int(1000 * _ranks.timeout()))
 
     def __init__(self) -> None:
-        size, rank, on_machine = _ranks.place()
+        size, rank, _ = _ranks.place()
         self.world_size = self.nranks = size
         self.rank = self.local_rank = rank
-        self.device_id = self.dev_id = on_machine
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
+
+    @functools.cached_property
+    def device_id(self) -> int:
+        """The number of this process's GPU."""
+        return _gpus.own()
+
+    @functools.cached_property
+    def dev_id(self) -> int:
+        """Another name for `device_id`."""
+        return self.device_id
 
 
 def init_parallel_env(nccl_config: Any = None) -> Group | None:

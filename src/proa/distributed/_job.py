@@ -15,11 +15,16 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from proa.distributed import _ranks
+from proa import _launched
+from proa.device import _gpus
+from proa.distributed import _shared_memory
 from proa.distributed._wire import INSTALL, INTERRUPTED
 
 FOLDER = "PROA_JOB_FOLDER"  # where the ranks of one machine leave their process ids and exit statuses
 
+_OF_AN_OUTER_JOB = {
+    *_launched.PADDLE, *_launched.OPEN_MPI, *_launched.PMI, *_launched.SLURM, _launched.PMI_STEP, _launched.GPUS, FOLDER
+}  # fmt: skip
 _GRACE_SECONDS = 3  # for mpiexec to pass on the last output
 # Shared memory, or else the loopback interface.
 _ONE_MACHINE = {"UCX_TLS": "self,sm", "FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo", "OMPI_MCA_btl": "self,vader"}
@@ -32,6 +37,14 @@ def _mpiexec(is_local: bool) -> str:
             if (found := shutil.which(name, path=folder)) and importlib.util.find_spec("mpi4py"):
                 return found
     raise ImportError(INSTALL)
+
+
+def chosen_gpus(name: str, text: str | None, ranks: int | None) -> list[int]:
+    """The GPUs that the option `name` lists, or else those of FLAGS_selected_gpus if `ranks` need not share them."""
+    if text:
+        return _gpus.among_visible(name, text)
+    selected = _launched.numbers(_launched.GPUS, os.environ.get(_launched.GPUS, ""))
+    return selected if len(selected) >= (ranks or 1) else []
 
 
 def end_with_parent() -> None:
@@ -51,12 +64,19 @@ def _is_alive(pid: int) -> bool:
 
 
 class Job:
-    """`count` ranks that each run `_rank` with `arguments`. `payload` is left for them in the job's folder."""
+    """`count` ranks that each run `_rank` with `arguments`. `payload` is left for them in the job's folder.
 
-    def __init__(self, count: int, arguments: Sequence[str], hosts: str | None = None, payload: bytes = b"") -> None:
+    The ranks of a machine take `gpus` in turn, by default all that are visible.
+    """
+
+    def __init__(
+        self, count: int, arguments: Sequence[str], gpus: Sequence[int], hosts: str | None = None, payload: bytes = b""
+    ) -> None:
         command = [_mpiexec(hosts is None), *(["-hosts", hosts] if hosts else []), "-n", str(count)]
-        inherited = {name for names in _ranks.LAUNCHERS[:3] for name in names} | {FOLDER}
-        environment = {name: value for name, value in os.environ.items() if name not in inherited}
+        if hosts is None and (problem := _shared_memory.shortage(count)):
+            raise OSError(f"{problem}.")
+        environment = {name: value for name, value in os.environ.items() if name not in _OF_AN_OUTER_JOB}
+        environment |= {_launched.GPUS: ",".join(map(str, gpus))} if gpus else {}
         self._temporary = tempfile.TemporaryDirectory(prefix="proa-job-")
         self.count, self.folder, self.failure = count, Path(self._temporary.name), ""
         (self.folder / "payload").write_bytes(payload)
@@ -110,4 +130,6 @@ class Job:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, signal.SIGKILL)
         self.process.wait()
+        for segment in {line for path in self.folder.glob("*.segments") for line in path.read_text().split()}:
+            Path(segment).unlink(missing_ok=True)
         self._temporary.cleanup()

@@ -8,7 +8,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from proa.distributed._job import Job
+from proa import _launched
+from proa.device.cuda import device_count
+from proa.distributed._job import Job, chosen_gpus
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -18,7 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("-n", "--ranks", type=int, help="the number of ranks in all")
     add("--nproc_per_node", type=int, metavar="N", help="the number of ranks on each machine")
-    add("--devices", "--gpus", "--xpus", "--selected_gpus", metavar="0,1", help="one rank on each machine for each")
+    add("--devices", "--gpus", "--xpus", "--selected_gpus", metavar="0,1", help="the GPUs, each with one rank")
     add("--hosts", metavar="A,B", help="the machines, which mpiexec reaches through ssh; A:4 has four ranks")
     add("--log_dir", metavar="DIR", help="write each rank's output to DIR/workerlog.RANK, and show only the first's")
     add("--as", dest="releases", action="append", default=[], metavar="NAME==VERSION", help="as for proa run")
@@ -37,7 +39,13 @@ def main(argv: Sequence[str]) -> int:
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         parser.error("name a script, or a module with -m")
-    each = len((options.devices or "0").split(",")) if options.nproc_per_node is None else options.nproc_per_node
+    each = options.nproc_per_node
+    try:
+        gpus = chosen_gpus("--gpus", options.devices, each or (None if options.hosts else options.ranks))
+    except ValueError as error:
+        parser.error(str(error))
+    if each is None:
+        each = len(gpus) or device_count() or 1
     hosts = [host if ":" in host else f"{host}:{each}" for host in options.hosts.split(",")] if options.hosts else []
     if not all(host.rpartition(":")[2].isdecimal() and host[0] not in ":-" for host in hosts):
         parser.error(f"--hosts takes names such as a,b or a:4,b:2, got {options.hosts!r}")
@@ -47,10 +55,11 @@ def main(argv: Sequence[str]) -> int:
         parser.error(f"the number of ranks must be positive, got {count}")
     run = [*(f"--as={release}" for release in options.releases), *["-m"] * options.is_module, *program]
     if count == 1 and not hosts and not options.log_dir:
+        os.environ.update({_launched.GPUS: ",".join(map(str, gpus))} if gpus else {})
         os.execv(sys.executable, [sys.executable, "-m", "proa", "run", *run])
     try:
-        job = Job(count, [options.log_dir or "-", *run], ",".join(hosts) or None)
-    except ImportError as error:
+        job = Job(count, [options.log_dir or "-", *run], gpus, ",".join(hosts) or None)
+    except (ImportError, OSError) as error:
         print(f"proa launch: {error}", file=sys.stderr)
         return 1
     for number in signal.SIGINT, signal.SIGTERM:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from proa.distributed import _job, _ranks, _wire
+from proa.distributed import _job, _ranks, _shared_memory, _wire
 
 
 def _run_spawned(folder: Path) -> None:
@@ -41,7 +41,14 @@ def main(arguments: list[str]) -> None:
             os.dup2(tee.stdin.fileno(), stream)  # type: ignore[union-attr]
     # Whole lines, so that those of two ranks do not mix.
     sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
-    wire = _wire.connect()
+    try:
+        wire = _wire.connect()
+    except OSError as error:
+        print(f"Rank {rank} cannot start: {error}", file=sys.stderr)
+        _wire.on_end(1)
+        raise SystemExit(1) from None
+    if folder is not None:
+        Path(folder, f"{rank}.segments").write_text("\n".join(_shared_memory.segments()))
     try:
         if not arguments:
             return _run_spawned(Path(str(folder)))

@@ -7,6 +7,8 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from proa import _launched
+from proa.device.cuda import device_count
 from proa.distributed._wire import DistributedError
 
 _DEVICE_LISTS = ("gpus", "xpus", "selected_gpus", "selected_devices")
@@ -42,26 +44,30 @@ def spawn(
 ) -> SpawnContext:  # fmt: skip
     """Call `func(*args)` in `nprocs` new ranks on this machine, which end with this process at the latest.
 
-    By default there is one for each device in `gpus`, or else one, which with `join` is this process itself.
+    By default there is one for each of `gpus`, or of the visible GPUs. With `join`, a single rank is this process.
     """
     if os.environ.get("PROA_SPAWN_IMPORTING"):
         raise RuntimeError("spawn: each rank imports the main module, so call this under `if __name__ == '__main__':`.")
     if unknown := [name for name in options if name not in _DEVICE_LISTS + _HINTS]:
         raise NotImplementedError(f"spawn: the option {unknown[0]} is not supported; for hosts use `proa launch`.")
+    import multiprocessing.spawn
+
+    from proa.distributed._job import Job, chosen_gpus
+
+    listed = next((str(options[name]) for name in _DEVICE_LISTS if options.get(name) is not None), None)
+    gpus = chosen_gpus("spawn: gpus", listed and listed.strip("[]()"), nprocs)
     if nprocs == -1:
-        nprocs = max(len(str(options.get(name) or 0).split(",")) for name in _DEVICE_LISTS)
+        nprocs = len(gpus) or device_count() or 1
     if nprocs < 1:
         raise ValueError(f"spawn: nprocs must be -1 or positive, got {nprocs}.")
     if nprocs == 1 and join:
+        os.environ.update({_launched.GPUS: ",".join(map(str, gpus))} if gpus else {})
         func(*args)
         return SpawnContext(None)
-    import multiprocessing.spawn
-
-    from proa.distributed._job import Job
-
     preparation = multiprocessing.spawn.get_preparation_data("rank")
     del preparation["authkey"], preparation["start_method"]
-    context = SpawnContext(Job(nprocs, [], payload=pickle.dumps(preparation) + pickle.dumps((func, tuple(args)))))
+    payload = pickle.dumps(preparation) + pickle.dumps((func, tuple(args)))
+    context = SpawnContext(Job(nprocs, [], gpus, payload=payload))
     if join:
         context.join()
     return context

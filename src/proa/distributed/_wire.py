@@ -21,7 +21,7 @@ import numpy as np
 from proa._core import recorder
 from proa._extras import install_hint
 from proa._ir import settings
-from proa.distributed import _ranks
+from proa.distributed import _ranks, _shared_memory
 from proa.distributed._background import Background
 
 # Tags. A note says what its sender is doing, and the data follows it.
@@ -31,6 +31,7 @@ INSTALL = f"Several ranks need MPI. {install_hint('mpi')}"
 INTERRUPTED = 130  # the exit status after Ctrl-C
 
 _NOTE_BYTES = 256
+_FIRST_PORT = 6170  # of Paddle's launcher
 _PAUSE = 200e-6  # seconds between polls while kernels need the cores; the system's buffers keep the link busy
 _M_PERTURB = -6  # an option of glibc's malloc
 _LARGEST_MESSAGE = 1 << 30  # Older libraries count in 32 bits.
@@ -177,15 +178,17 @@ def connect() -> Wire:
     global current
     if current is None:
         overlap = settings.choice("PROA_OVERLAP", "auto", "0", "1")
-        place, wire = _ranks.place(), Wire(_started_mpi())
+        place = _ranks.place()
+        _shared_memory.prepare(place)
+        wire = Wire(_started_mpi())
         if (wire.size, wire.rank) != place[:2]:
             raise DistributedError(
                 f"The environment says that this is rank {place.rank} of {place.size}, but MPI says {wire.rank} of "
                 f"{wire.size}. Start the job with `proa launch`, the mpiexec of mpi4py's MPI, or srun --mpi=pmi2."
             )
-        os.environ.update(zip(_ranks.LAUNCHERS[0], map(str, place)))
         machines = _divide_cores(wire)
-        if overlap == "1" or (overlap == "auto" and machines > 1):
+        _name_endpoints(wire.rank, machines)
+        if overlap == "1" or (overlap == "auto" and len(set(machines)) > 1):
             wire.background = Background()
         _abort_on_error(wire)
         atexit.register(wire.close)
@@ -226,8 +229,8 @@ def _zeroed_allocations() -> Iterator[None]:
             mallopt(_M_PERTURB, 0)
 
 
-def _divide_cores(wire: Wire) -> int:
-    """Share this machine's cores among its ranks, and give the number of machines."""
+def _divide_cores(wire: Wire) -> list[str]:
+    """Share this machine's cores among its ranks, and give the machine of each rank."""
     from proa._backends.cpu import host
 
     machine, cores = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
@@ -236,7 +239,13 @@ def _divide_cores(wire: Wire) -> int:
     if not (os.environ.get("PROA_THREADS") or os.environ.get("OMP_NUM_THREADS")):
         os.environ["PROA_THREADS"] = str(max(host.thread_count() // sharing, 1))
         host.thread_count.cache_clear()
-    return len({name for name, _ in ranks})
+    return [name for name, _ in ranks]
+
+
+def _name_endpoints(rank: int, machines: list[str]) -> None:
+    """Programs count and search this list to find their share of the data. Nothing listens at these addresses."""
+    endpoints = [f"{name}:{_FIRST_PORT + machines[:index].count(name)}" for index, name in enumerate(machines)]
+    os.environ.update(PADDLE_TRAINER_ENDPOINTS=",".join(endpoints), PADDLE_CURRENT_ENDPOINT=endpoints[rank])
 
 
 def _abort_on_error(wire: Wire) -> None:

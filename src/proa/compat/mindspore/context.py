@@ -40,8 +40,9 @@ def set_context(**kwargs: Any) -> None:
             raise ValueError(f"set_context: mode must be GRAPH_MODE or PYNATIVE_MODE, got {value!r}.")
         if key == "device_target" and value not in _TARGETS:
             raise ValueError(f"set_context: device_target must be 'CPU', 'GPU' or 'Ascend', got {value!r}.")
-    if "device_target" in kwargs:
-        select("set_context", kwargs["device_target"].replace("Davinci", "Ascend"))
+    target, number = (kwargs.get(key, getattr(_state, key)) for key in ("device_target", "device_id"))
+    if "device_target" in kwargs or ("device_id" in kwargs and target == "GPU"):
+        select("set_context", f"gpu:{number}" if target == "GPU" and number else target.replace("Davinci", "Ascend"))
     vars(_state).update(kwargs)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from proa._launched import selected_gpus
 from proa.compat.mindspore.context import _place
 
 if TYPE_CHECKING:
@@ -34,15 +36,21 @@ class GlobalComm:
 
 def _describe_job() -> None:
     """Set the variables from which programs for Ascend learn their rank."""
-    if (place := _place()).size > 1:
-        for name, number in zip(("RANK_SIZE", "RANK_ID", "DEVICE_ID"), place):
-            os.environ.setdefault(name, str(number))
+    with contextlib.suppress(ValueError):  # It is raised again if the program asks for its rank.
+        if (place := _place()).size > 1:
+            os.environ.update(RANK_SIZE=str(place.size), RANK_ID=str(place.rank), DEVICE_ID=str(selected_gpus()[0]))
 
 
 def init(backend_name: str | None = None) -> None:
     """Join the job that a launcher has started. Without one, this process is the only rank."""
     if backend_name not in (None, *_BACKENDS):
         raise RuntimeError(f"init: backend_name must be one of {_BACKENDS}, got {backend_name!r}.")
+    for name in "RANK_SIZE", "MS_WORKER_NUM":  # The program would take its share of the data, and train alone.
+        if (claimed := os.environ.get(name)) and claimed != str(_place().size):
+            raise RuntimeError(
+                f"init: {name}={claimed}, but this job has {_place().size} process(es). "
+                f"Start it once, with `proa launch -n {claimed}`."
+            )
     if _place().size > 1:
         from proa.distributed._wire import connect
 
