@@ -6,6 +6,7 @@ from typing import Any
 
 from proa import tensor as paddle
 from proa._core.tensor import Tensor as Core
+from proa._ir import dtypes
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.nn._schedules import PolynomialDecayLR
@@ -20,11 +21,13 @@ __all__ = [
 
 
 class _Moments(Fused):
-    def _numbers(self, beta1: float, beta2: float, eps: float) -> dict[str, float]:
+    def _numbers(self, beta1: float, beta2: float, eps: float) -> dict[str, Any]:
         self._require(lambda x: 0 <= x < 1, "in [0, 1)", beta1=beta1, beta2=beta2)
         self._require(lambda x: x > 0, "positive", eps=eps)
         self.beta1, self.beta2, self.eps = Tensor(float(beta1)), Tensor(float(beta2)), Tensor(float(eps))
-        return {"beta1": beta1, "beta2": beta2, "eps": eps}
+        if any(each._leaf.dtype is dtypes.float64 for each in self.parameters):
+            self.beta1, self.beta2, self.eps = (Tensor(float(each), dtypes.float64) for each in (beta1, beta2, eps))
+        return {"beta1": self.beta1, "beta2": self.beta2, "eps": self.eps}
 
 
 class Adam(_Moments):

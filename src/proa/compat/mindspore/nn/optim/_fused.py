@@ -15,7 +15,6 @@ from proa._core.recorder import state
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import scalar, wrap
 from proa._core.value import Value
-from proa._core.views import write
 from proa._ir import dtypes
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
@@ -27,6 +26,8 @@ from proa.optimizer._step import Formula, _updated
 Rule = Callable[..., Sequence[Core]]
 
 _spec_of = operator.attrgetter("spec")
+_DERIVED = ("_prepared", "_bound", "_seen")
+_READ_ONCE = ("learning_rate", "weight_decay")
 _SUCCESS = scalar(True, dtypes.bool_)
 
 
@@ -59,12 +60,22 @@ class Fused(Optimizer):
                 raise ValueError(f"{self.cls_name}: {name} must be {wording}, got {number}.")
 
     def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
         super().__setattr__(name, value)
-        if name == "learning_rate":
-            vars(self)["_prepared"] = None
+        new: Any = vars(self).get(name)
+        if new is old or "_plan" not in vars(self):
+            return
+        # The program has replaced a setting, or a part of the state.
+        rule, slots, numbers, attrs, powers = self._plan
+        key = "decay_rate" if name == "decay" else name
+        if key in numbers or name in _READ_ONCE or isinstance(old, Parameter | ParameterTuple):
+            slots = [new if each is old else each for each in slots]
+            powers = {key: (new if power is old else power, factor) for key, (power, factor) in powers.items()}
+            numbers = numbers | {key: new} if key in numbers else numbers
+            vars(self).update(_plan=(rule, slots, numbers, attrs, powers), _prepared=None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key not in ("_prepared", "_bound")}
+        return {key: value for key, value in super().__getstate__().items() if key not in _DERIVED}
 
     def _prepare(self) -> Prepared:
         """List the step's operands: the state that it writes, and the settings that it only reads."""
@@ -89,8 +100,7 @@ class Fused(Optimizer):
             own = {"penalty" if self._adds_decay else "decay": place("decay", decay)} if is_decayed else {}
             places.append({"lr": place("lr", rate), **shared, **own})
         has_schedule = any(isinstance(source, Cell) for source in sources.values())
-        counts = has_schedule or self._counts_steps
-        self._only_tallies = not counts and _release.of("mindspore") >= (2, 1)
+        counts = has_schedule or self._counts_steps or _release.of("mindspore") >= (2, 1)
         written = [each for row in zip(self.parameters, *slots) for each in row]
         written += [power for power, _ in powers.values()] + [self.global_step] * counts
         prepared = Prepared()
@@ -140,14 +150,6 @@ class Fused(Optimizer):
         sources, has_schedule, places, calls = self._bound
         if len(values) != len(places):
             raise ValueError(f"{self.cls_name}: got {len(values)} gradients for {len(places)} parameters.")
-        if self._only_tallies:  # No result depends on the count, so it stays out of the plan where it can.
-            counter = self.global_step._leaf
-            if skip is None and type(counter._value.data) is int:
-                write(counter, Value(counter._value.spec, counter._value.data + 1))
-            else:
-                write(
-                    counter, commit(counter, counter + 1 if skip is None else where(skip, counter, counter + 1))._value
-                )
         for core in prepared.state:
             values.append(core._value)
         for each in self._now(sources) if has_schedule else sources:

@@ -83,6 +83,14 @@ class Optimizer(Cell):
         self.cache_enable = self.ps_parameters
         self._asked_for_rate = False
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight_decay" and name in vars(self):  # which, as in the original, reaches what had some decay
+            given = value if isinstance(value, tuple | list) else [value] * self.param_length
+            if self.need_scale:
+                given = [each if isinstance(each, Cell) else each / self.loss_scale for each in given]
+            self._decays = tuple(each if flag else 0.0 for each, flag in zip(given, self.decay_flags, strict=True))
+        super().__setattr__(name, value)
+
     @property
     def target(self) -> str:
         """Where the original would run a sparse update. Subclasses replace the setter."""

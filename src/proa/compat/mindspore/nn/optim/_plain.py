@@ -8,6 +8,7 @@ from typing import Any
 from proa import _release
 from proa._core.primitives.elementwise import sqrt
 from proa._core.tensor import Tensor as Core
+from proa._core.value import Value
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn.optim import _rules
@@ -23,6 +24,8 @@ __all__ = ["SGD", "Momentum", "ASGD", "LARS"]
 class SGD(Fused):
     """u = momentum * u + (1 - dampening) * g, beginning at g; w -= lr * u."""
 
+    _seen: Value | None = None  # the momentum that the rule was chosen for
+
     def __init__(
         self, params: Any, learning_rate: Any = 0.1, momentum: float = 0.0, dampening: float = 0.0,
         weight_decay: Any = 0.0, nesterov: bool = False, loss_scale: float = 1.0,
@@ -36,6 +39,15 @@ class SGD(Fused):
         self.accum, self.stat = self._slot("accum"), self._slot("stat", 1)
         numbers = {"momentum": self.momentum, "dampening": dampening}
         self._use(_rules.sgd, [self.accum, self.stat], numbers, {"nesterov": nesterov, "has_momentum": momentum > 0})
+
+    def _step(self, values: list[Value], skip: Core | None = None) -> None:
+        if self.momentum._tensor._value is not self._seen:  # Without momentum a step is another, cheaper rule.
+            rule, slots, numbers, attrs, powers = self._plan
+            now = tuple((dict(attrs) | {"has_momentum": float(self.momentum) > 0}).items())
+            if now != attrs:
+                vars(self).update(_plan=(rule, slots, numbers, now, powers), _prepared=None)
+            vars(self)["_seen"] = self.momentum._tensor._value
+        super()._step(values, skip)
 
     def _is_decayed(self, parameter: Parameter) -> bool:
         return _release.of("mindspore") < (2, 1) or super()._is_decayed(parameter)
