@@ -47,6 +47,9 @@ class Model:
                 raise ValueError("Model: metrics need a loss_fn or an eval_network.")
             eval_network, eval_indexes = nn.WithEvalCell(network, loss_fn, amp_level in ("O2", "O3", "auto")), [0, 1, 2]
         self._eval_network, self._eval_indexes = eval_network, eval_indexes
+        self._has_evaluated = False
+        self._layers: list[Any] = []  # the built-in ones with parameters
+        self._graph_modes: list[tuple[Any, bool]] = []
 
     @property
     def train_network(self) -> Any:
@@ -88,7 +91,10 @@ class Model:
         state = self._state("train", helper, callbacks, sinks)
         state.update(epoch_num=epoch, train_dataset=train_dataset, valid_dataset=valid_dataset, latest_ckpt_file=None)
         due = valid_frequency if isinstance(valid_frequency, list) else range(0, epoch + 1, valid_frequency)
-        _broadcast_if_asked(self._train_network.get_parameters())
+        _broadcast_if_asked(self._train_network.set_train().get_parameters())
+        self._has_evaluated, self._graph_modes = False, []
+        cells = [cell for _, cell in self._train_network.cells_and_names()]
+        self._layers = [cell for cell in cells if cell._params and type(cell).__module__.startswith(nn.layer.__name__)]
         with entered(state.list_callback) as listeners, contextlib.closing(helper):
             notify = notifier(listeners, "train", run := RunContext(state))
             notify("begin")
@@ -115,13 +121,26 @@ class Model:
             dataset_sink_mode=sinks, cur_step_num=0, net_outputs=None, initial_step=0, last_save_ckpt_step=None,
         )  # fmt: skip
 
+    def _resume_training(self) -> None:
+        """Undo what an evaluation has done to the modes of the cells, but not a callback's freezing of some."""
+        if self._graph_modes:  # The original runs the graph that it compiled for the first step.
+            for cell, mode in self._graph_modes:
+                if cell.training != mode:
+                    vars(cell).update(training=mode, phase="train" if mode else "predict")
+            return
+        is_off = bool(self._layers) and not any(layer.training for layer in self._layers)
+        if self._has_evaluated or is_off or not self._network.training:
+            self._train_network.set_train()
+        self._has_evaluated = False
+        if context.get_context("mode") == context.GRAPH_MODE:
+            self._graph_modes = [(cell, cell.training) for _, cell in self._train_network.cells_and_names()]
+
     def _train_epoch(self, rows: Iterable[Any], run: RunContext, notify: Callable[[str], None]) -> None:
         state, network, manager = run.original_args(), self._train_network, self._loss_scale_manager
         # An accelerator runs a sunk epoch without the host, so programs expect their callbacks only once for it.
         is_sunk = state.dataset_sink_mode and context.get_context("device_target") != "CPU"
         is_sunk = is_sunk and context.get_context("mode") == context.GRAPH_MODE
-        cells = [cell for _, cell in network.set_train().cells_and_names()]
-        modes, row = [cell.training for cell in cells], None
+        row = None
         if is_sunk:
             state.cur_step_num += state.batch_num
             notify("step_begin")
@@ -134,8 +153,7 @@ class Model:
             if not is_sunk:
                 state.cur_step_num += 1
                 notify("step_begin")
-            if modes != [cell.training for cell in cells]:  # as after an evaluation in a callback
-                network.set_train()
+            self._resume_training()
             state.net_outputs = network(*row)
             if manager is not None and manager.get_drop_overflow_update():
                 manager.update_loss_scale(bool(state.net_outputs[1]))
@@ -184,6 +202,7 @@ class Model:
         for metric in metrics.values():
             metric.clear()
         self._eval_network.set_train(False)
+        self._has_evaluated = True
         notify("begin")
         notify("epoch_begin")
         for row in helper:
@@ -204,4 +223,5 @@ class Model:
         """The network's output, in evaluation mode."""
         if backend is not None or config is not None:
             raise NotImplementedError("Model.predict: backend and config are not supported.")
+        self._has_evaluated = True
         return self._network.set_train(False)(*predict_data)
