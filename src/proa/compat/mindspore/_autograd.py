@@ -28,6 +28,7 @@ from proa._core.views import alias
 from proa._ir import dtypes
 from proa._ir.spec import Spec
 from proa.compat.mindspore import context
+from proa.compat.mindspore._jit import as_compiled
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, as_core, flattened, mapped, shell
 
@@ -258,7 +259,7 @@ def taped(
         shared = function._take_shared_run()
         if shared is not None and not local.depth and shared.serves(args, kwargs, positions, weights):
             return shared.run
-    return Run(function, args, kwargs, positions, weights)
+    return Run(as_compiled(function), args, kwargs, positions, weights)
 
 
 class _UserGradient(Custom):

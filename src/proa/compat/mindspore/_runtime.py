@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from proa.compat.mindspore._jit import jit
+from proa.compat.mindspore._jit import lazy_inline
 from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.dtype import dtype_to_nptype
 from proa.tensor import _random
@@ -18,7 +18,7 @@ __all__ = [
     "recompute", "no_inline", "set_deterministic", "set_recursion_limit", "ms_memory_recycle", "run_check",
 ]  # fmt: skip
 
-no_inline = jit
+no_inline = lazy_inline
 
 
 def manual_seed(seed: int) -> None:

@@ -6,11 +6,14 @@ import random
 
 import numpy as np
 
+from proa.tensor import Generator
 from proa.tensor import seed as seed_core
 
 __all__ = ["set_seed", "get_seed"]
 
 _seed: int | None = None
+_streams: dict[int, Generator] = {}  # of the functions that were given a seed of their own
+_rounds: dict[int | None, int] = {}  # the global seeds under which those have drawn, numbered
 
 
 def set_seed(seed: int) -> None:
@@ -24,6 +27,14 @@ def set_seed(seed: int) -> None:
     np.random.seed(_seed % 2**32)
     random.seed(_seed)
     seed_core(_seed)
+    _streams.clear()
+
+
+def stream(seed: int) -> Generator:
+    """The stream of the functions with `seed`. `set_seed` restarts it, with other numbers for each global seed."""
+    if seed not in _streams:
+        _streams[seed] = Generator().manual_seed((seed + (_rounds.setdefault(_seed, len(_rounds)) << 48)) % 2**63)
+    return _streams[seed]
 
 
 def get_seed() -> int | None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from proa import _release
 from proa._core import indexing, operators, views
-from proa._core.primitives.elementwise import astype
+from proa._core.primitives.elementwise import astype, rint
 from proa._core.primitives.movement import concat, reshaped
 from proa._core.recorder import computed, peek
 from proa._core.tensor import Tensor as Core
@@ -24,6 +24,8 @@ from proa._ir import dtypes
 from proa._ir.buffer import Buffer
 from proa._ir.dtypes import DType
 from proa.compat.mindspore import context
+from proa.compat.mindspore._compiled import compiled
+from proa.compat.mindspore._unsigned import unsigned_type, wrapped
 from proa.compat.mindspore.dtype import _OF_CORE, Type, pytype_to_dtype
 from proa.tensor import divide, matmul
 
@@ -73,6 +75,8 @@ class Tensor:
     """An n-dimensional array, copied from `input_data` or filled by the initializer `init`."""
 
     _tensor: Core
+    _unsigned: Type | None = None  # the wide unsigned type that `_tensor` stands for
+    _is_attribute = False  # of a cell
     has_init = False
     init = None
     __array_priority__ = 100
@@ -92,6 +96,12 @@ class Tensor:
 
             input_data = initializer(init, shape, dtype or "float32")
         self._tensor = views.alias(as_core(input_data, dtype))
+        if dtype is not None:
+            self._take_type(unsigned_type(dtype))
+        elif isinstance(input_data, Tensor):
+            self._unsigned = input_data._unsigned
+        elif isinstance(input_data, np.ndarray | np.generic) and input_data.dtype.kind == "u":
+            self._unsigned = unsigned_type(input_data.dtype)
         if shape is not None and self.shape != ((shape,) if isinstance(shape, int) else tuple(shape)):
             raise ValueError(f"Tensor: input_data has the shape {self.shape}, but shape is {shape}.")
 
@@ -157,6 +167,12 @@ class Tensor:
         self._write(as_core(value))
         return self
 
+    def _take_type(self, unsigned: Type | None) -> Tensor:
+        """Wrap round as the type `unsigned`, if the elements are held as it holds its own."""
+        if unsigned is not None and self._tensor.dtype is unsigned._core:
+            self._tensor, self._unsigned = wrapped(self._tensor, unsigned), unsigned
+        return self
+
     def _stored(self) -> Core:
         """The elements in the precision that they are kept in."""
         return self._tensor
@@ -171,11 +187,20 @@ class Tensor:
             self._tensor = views.alias(new)
 
     def __getitem__(self, index: Any) -> Tensor:
-        return shell(indexing.getitem(self._tensor, _index(index)))
+        part = shell(indexing.getitem(self._tensor, _index(index)))
+        if self._unsigned is not None:
+            part._unsigned = self._unsigned
+        return part
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        x = self._stored()
-        self._write(indexing.assigned(x, _index(index), as_core(value, x.dtype)))
+        x, call = self._stored(), compiled.call
+        new = indexing.assigned(x, _index(index), as_core(value, x.dtype))
+        if call is None or type(self) is not Tensor:
+            self._write(new)
+            return
+        if any(self is given for given in flattened([call.args, call.kwargs])):
+            call.before.setdefault(self, x)
+        self._tensor = views.alias(new)
 
     def __len__(self) -> int:
         return len(self._tensor)
@@ -199,7 +224,9 @@ class Tensor:
         return operator.index(self._tensor)
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
+        if digits is not None:
+            return round(self.item(), digits)
+        return shell(rint(self._tensor) if self._tensor.dtype.is_float else views.alias(self._tensor))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype, copy=False)
@@ -308,7 +335,12 @@ def attach(members: Mapping[str, Any]) -> None:
             setattr(Tensor, name, member)
 
 
+_SPANNING = (Tensor, list, tuple, slice, type(None), type(...))
+
+
 def _index(index: Any) -> Any:
+    if type(index) is list and len(index) < 32 and any(isinstance(item, _SPANNING) for item in index):
+        index = tuple(index)  # one item for each axis, as in old NumPy
     if type(index) is not tuple:
         return inner(index)
     items = [inner(item) for item in index]
@@ -340,23 +372,79 @@ def _divide(x: Any, y: Any) -> Core:
     return operators.divide(x, y)
 
 
+def _narrowed(function: Function, *, by_numbers: bool, by_tensors: bool) -> Function:
+    """`promoting`, but an integer, or a 0-d tensor of the other operand's kind, does not widen the result."""
+    promoted = promoting(function)
+
+    def call(input: Any, other: Any) -> Core:
+        if type(input) is Core and type(other) is Core:
+            a, b = input._value.spec, other._value.spec
+            if a.dtype is b.dtype:
+                return function(input, other)
+            result, kept = promoted(input, other), a.dtype if a.ndim else b.dtype
+            narrows = by_tensors and bool(a.ndim) != bool(b.ndim) and _release.of("mindspore") >= (2, 5)
+            is_alike = (kept.is_integer, kept.is_complex) == (result.dtype.is_integer, result.dtype.is_complex)
+            return astype(result, kept) if narrows and is_alike and kept is not dtypes.bool_ else result
+        result = function(input, other)
+        if by_numbers and result._value.spec.dtype is dtypes.int64 and int in (type(input), type(other)):
+            x = other if type(input) is int else input
+            return astype(result, x.dtype) if x.dtype.is_integer else result
+        return result
+
+    call.__doc__ = function.__doc__
+    return call
+
+
 _CORE_OPERATORS = operators.ARITHMETIC | operators.COMPARISONS | {"truediv": _divide, "matmul": matmul}
-BINARY = {name: promoting(function) for name, function in _CORE_OPERATORS.items()}
+BINARY = {name: promoting(function) for name, function in _CORE_OPERATORS.items()} | {
+    name: _narrowed(_CORE_OPERATORS[name], by_numbers=name != "truediv", by_tensors=name in ("mul", "truediv"))
+    for name in ("add", "sub", "mul", "truediv", "and", "or", "xor")
+}
 
 
 def _operator(function: Function, *, is_reflected: bool = False) -> Function:
+    accepted = np.ndarray if function in (BINARY["eq"], BINARY["ne"]) else (np.ndarray, list, tuple)
+
     def call(self: Tensor, other: Any) -> Any:
+        unsigned = self._unsigned
         if isinstance(other, Tensor):
-            other = other._tensor
-        elif isinstance(other, np.ndarray | list | tuple | complex):
+            other, unsigned = other._tensor, unsigned or other._unsigned
+        elif isinstance(other, (accepted, complex)):
             other = as_core(other)
         elif not isinstance(other, int | float | np.generic):
             return NotImplemented
-        return shell(function(other, self._tensor) if is_reflected else function(self._tensor, other))
+        result = shell(function(other, self._tensor) if is_reflected else function(self._tensor, other))
+        return result if unsigned is None else result._take_type(unsigned)
 
     return call
 
 
+def _augmented(name: str) -> Function:
+    def call(self: Tensor, other: Any) -> Any:
+        result = getattr(self, name)(other)
+        if compiled.call is None or result is NotImplemented or _release.of("mindspore") < (2, 7):
+            return result
+        # Compiled code writes to the tensor. It would refuse another shape, lose a fraction, or carry a cell's
+        # constant over to the next call, so a program with one of those is an older one.
+        old, is_guess = self._stored(), not _release.is_stated("mindspore")
+        loses = result._tensor.dtype.is_float and not old.dtype.is_float and name != "__truediv__"
+        if result.shape != self.shape or loses or (is_guess and self._is_attribute):
+            return result
+        if type(self) is Tensor:
+            self._tensor = views.alias(astype(result._tensor, old.dtype))
+        elif is_guess:  # All releases agree only if the result is then assigned to the parameter.
+            compiled.call.augmented.append((self, old._value))
+            return result
+        else:
+            self._write(astype(result._tensor, old.dtype))
+        return self
+
+    return call
+
+
+attach({f"__i{name}__": _augmented(f"__{name}__") for name in ("add", "sub", "mul", "truediv", "floordiv", "mod")})
 attach({f"__{name}__": _operator(function) for name, function in BINARY.items()})
 attach({f"__r{name}__": _operator(BINARY[name], is_reflected=True) for name in [*operators.ARITHMETIC, "matmul"]})
-attach({f"__{name}__": translated(getattr(operator, name)) for name in ("neg", "pos", "abs", "invert")})
+attach({f"__{name}__": translated(getattr(operator, name)) for name in ("pos", "abs")})
+attach({"__neg__": lambda x: shell(-x._tensor)._take_type(x._unsigned)})
+attach({"__invert__": translated(lambda x: ~astype(x, dtypes.bool_))})  # of integers too

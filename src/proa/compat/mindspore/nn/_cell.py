@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from proa import _release
+from proa._core.autograd.tape import edge
 from proa._core.primitives.elementwise import astype
 from proa._ir.dtypes import DType
 from proa.compat.mindspore import context
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._autograd import SharedRun, local, with_bprop, with_gradient
 from proa.compat.mindspore._gradients import GradOperation
+from proa.compat.mindspore._jit import as_compiled
 from proa.compat.mindspore._tensor import Tensor, flattened, mapped, shell
 from proa.compat.mindspore.nn._members import Members
-from proa.compat.mindspore.nn._operators import operator
+from proa.compat.mindspore.nn._operators import Held, is_beyond_reach, operator
 
 __all__ = ["Cell"]
 
@@ -71,11 +74,17 @@ class Cell(Members):
     _shares_forward = False
     _shared_run: SharedRun | None = None
     _expects_gradient = True
+    _holds_operators = False  # whether one of its operators has been read or set, and so may have been replaced
+    _replaceable: tuple[str, ...] = ()  # of a built-in layer: the operators that its `construct` can call
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls._has_usual_call = cls.__call__ is Cell.__call__
         cls._runs_once = getattr(cls.construct, "__module__", "").startswith("proa.")
+        if not cls._runs_once and inspect.isfunction(construct := vars(cls).get("construct")):
+            cls.construct = functools.wraps(construct)(as_compiled(construct))  # type: ignore[method-assign]
+        if any(name in vars(cls) and not isinstance(vars(cls)[name], Held) for name in cls._replaceable):
+            cls._holds_operators = True
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         self._auto_prefix = auto_prefix
@@ -84,6 +93,16 @@ class Cell(Members):
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, GradOperation):
             self._change(_owns_gradient=True)
+        elif type(value) is Tensor:
+            value._is_attribute = True
+        elif name == "bprop":
+            self._change()
+        elif name in self._replaceable:
+            vars(self)["_holds_operators"] = True
+        elif self._runs_once and callable(value) and is_beyond_reach(self, name, value):
+            raise NotImplementedError(
+                f"{self.cls_name}: its built-in construct cannot call the operator {name}. Override construct too."
+            )
         super().__setattr__(name, value)
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
@@ -128,7 +147,10 @@ class Cell(Members):
             if (changed := hook(self, args)) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
         douts: list[Any] = []
+        unreached = None  # the inputs' gradients for the hooks, if none will arrive at them
         if hooks.get("backward"):
+            if all(edge(x._tensor) is None for x in flattened(args)):
+                unreached = (None,) * len(args)
             args = self._watched(args, "backward", douts)
         output = self._in_precision(args, kwargs) if self._float_type else self._differentiable(args, kwargs)
         if self._output_type:
@@ -136,23 +158,26 @@ class Cell(Members):
         for hook in list(hooks["forward"].values()) if "forward" in hooks else ():
             if (changed := hook(self, args, output)) is not None:
                 output = changed
-        return (
-            self._watched(output, "backward_pre", douts)
-            if hooks.get("backward") or hooks.get("backward_pre")
-            else output
-        )
+        if hooks.get("backward") or hooks.get("backward_pre"):
+            return self._watched(output, "backward_pre", douts, unreached)
+        return output
 
-    def _watched(self, tree: Any, kind: str, douts: list[Any]) -> Any:
+    def _hooked(self, kind: str, grads: tuple[Any, ...], *douts: Any) -> tuple[Any, ...]:
+        for hook in list(self._hooks.get(kind, {}).values()):
+            if _release.of("mindspore") < (2, 4):  # which passes a name, and the outputs' gradients first
+                changed = hook(f"{self.cls_name}({id(self)})", *douts, grads)
+            else:
+                changed = hook(self, grads, *douts)
+            grads = grads if changed is None else tuple(flattened(changed))
+        return grads
+
+    def _watched(self, tree: Any, kind: str, douts: list[Any], unreached: tuple[None, ...] | None = None) -> Any:
         def rule(given: Any) -> Any:
-            grads = tuple(flattened(given))
-            for hook in list(self._hooks.get(kind, {}).values()):
-                given = (grads, *douts[-1:]) if kind == "backward" else (grads,)
-                if _release.of("mindspore") < (2, 4):  # which passes a name, and the outputs' gradients first
-                    changed = hook(f"{self.cls_name}({id(self)})", *given[::-1])
-                else:
-                    changed = hook(self, *given)
-                grads = grads if changed is None else tuple(flattened(changed))
-            douts.extend([grads] if kind == "backward_pre" else [])
+            if kind == "backward":
+                return self._hooked(kind, tuple(flattened(given)), *douts[-1:])
+            douts.append(grads := self._hooked(kind, tuple(flattened(given))))
+            if unreached is not None:
+                self._hooked("backward", unreached, grads)
             return grads
 
         return with_gradient(f"a hook of {self.cls_name}", tree, flattened(tree), rule)

@@ -31,6 +31,24 @@ class _Table(OrderedDict[str, Any]):
         if (cell := self.owner()) is not None:
             vars(cell).pop(name, None)
 
+    # The base's own methods go round `__delitem__`.
+    def pop(self, name: str, *default: Any) -> Any:
+        if name not in self:
+            return super().pop(name, *default)
+        member = self[name]
+        del self[name]
+        return member
+
+    def popitem(self, last: bool = True) -> tuple[str, Any]:
+        if not self:
+            return super().popitem(last)
+        name = next(reversed(self) if last else iter(self))
+        return name, self.pop(name)
+
+    def clear(self) -> None:
+        for name in list(self):
+            del self[name]
+
 
 class Members:
     """The part of `Cell` that registers what is assigned to it."""

@@ -10,6 +10,11 @@ from proa.compat.mindspore._tensor import Function, Tensor, inner, outer, shell
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.ops._table import bound_settings, settings_of
 
+# The original builds an operator from these cells' settings, and does not look at their attributes again.
+_BUILT_ONCE = """
+ELU CELU GLU HShrink SoftShrink Softmax LogSoftmax AdaptiveAvgPool2d SmoothL1Loss PoissonNLLLoss
+"""
+
 
 def stateless(name: str, function: Function, base: type[Cell] = Cell) -> type[Cell]:
     """A cell without parameters, from a function of core tensors whose keyword-only parameters are its settings."""
@@ -18,10 +23,12 @@ def stateless(name: str, function: Function, base: type[Cell] = Cell) -> type[Ce
 
     def initialize(self: Cell, *args: Any, **kwargs: Any) -> None:
         base.__init__(self)
-        vars(self).update(bound_settings(name, settings, args, kwargs))
+        bound = bound_settings(name, settings, args, kwargs)
+        vars(self).update(bound, _settings=dict(bound) if name in _BUILT_ONCE.split() else None)
 
     def construct(self: Cell, *inputs: Any, **named: Any) -> Any:
-        settings = {key: inner(getattr(self, key)) for key in names}
+        built = self._settings
+        settings = {key: inner(getattr(self, key) if built is None else built[key]) for key in names}
         return outer(function(*map(inner, inputs), **{key: inner(item) for key, item in named.items()}, **settings))
 
     def construct_unary(self: Cell, x: Tensor) -> Tensor:

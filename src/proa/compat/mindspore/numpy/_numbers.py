@@ -48,6 +48,14 @@ def _extreme(function: Function) -> Function:
     )
 
 
+def _clip(x: Core, low: Any, high: Any) -> Core:
+    """`x` limited to a range. At a bound it keeps half of its gradient."""
+    if low is None and high is None:
+        raise ValueError("clip: give xmin, xmax or both.")
+    x = x if low is None else ROWS["maximum"](x, low)
+    return x if high is None else ROWS["minimum"](x, high)
+
+
 def _average(x: Core, axis: Any = None, weights: Core | None = None, returned: bool = False) -> Any:
     """The weighted mean, and with `returned` the sum of the weights."""
     x, weights = floating(x), paddle.ones_like(x) if weights is None else weights
@@ -63,7 +71,7 @@ TABLE: dict[str, Function] = {
     **_from_operators(_BINARY, _binary),
     "divide true_divide": _binary(lambda x1, x2: ROWS["div"](floating(x1), x2)),
     "cbrt": _unary(lambda x: paddle.sign(x) * paddle.abs(floating(x)) ** (1 / 3)),
-    "clip": lambda x, xmin, xmax, dtype=None: _result(ROWS["clamp"](x, xmin, xmax), dtype),
+    "clip": lambda x, xmin, xmax, dtype=None: _result(_clip(array(x), xmin, xmax), dtype),
     "isclose": ROWS["isclose"],
     "isin": lambda element, test_elements, invert=False: paddle.isin(
         array(element), array(test_elements), invert=invert),
@@ -88,10 +96,12 @@ TABLE: dict[str, Function] = {
     "nanmean": lambda a, axis=None, dtype=None, keepdims=False: _result(paddle.nanmean(a, axis, keepdims), dtype),
     "count_nonzero": lambda x, axis=None, keepdims=False: array(paddle.count_nonzero(x, axis, keepdims), int),
     "sometrue": lambda a, axis=None, keepdims=False: ROWS["any"](a, axis, keepdims),
-    "cumsum": ROWS["cumsum"],
-    "cumprod": ROWS["cumprod"],
+    "cumsum": _methods._cumsum,
+    "cumprod": lambda input, axis=None, dtype=None: ROWS["cumprod"](
+        input, axis, dtype or (input.dtype if input.dtype is dtypes.int32 else None)),
     "diff": ROWS["diff"],
     "trapz": lambda y, x=None, dx=1.0, axis=-1: ROWS["trapz"](y, x, dx=dx, dim=axis),
     "bincount": ROWS["bincount"],
-    "norm": lambda x, ord=None, axis=None, keepdims=False: _reductions.norm(floating(x), ord, axis, keepdims),
+    "norm": lambda x, ord=None, axis=None, keepdims=False: _reductions.norm(
+        floating(x), ord, axis, keepdims, shares_ties=True),
 }  # fmt: skip

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from proa._core.primitive import composite_many
-from proa._core.primitives.elementwise import astype, maximum, sqrt, widened
+from proa._core.primitives.elementwise import astype, sqrt, where, widened
 from proa._core.tensor import Tensor as Core
 from proa._ir import dtypes
 from proa.compat.mindspore import dtype as mstype
@@ -98,7 +98,8 @@ class HyperMap(Map):
 @composite_many
 def _clip_by_global_norm(limit: Core, *tensors: Core) -> list[Core]:
     squares = [astype(sum_of_squares(x), dtypes.float32) for x in tensors]
-    factor = limit / maximum(sqrt(sum(squares[1:], squares[0])), limit)
+    norm = sqrt(sum(squares[1:], squares[0]))
+    factor = limit / where(norm < limit, limit, norm)
     return [astype(widened(x) * factor, x.dtype) for x in tensors]
 
 

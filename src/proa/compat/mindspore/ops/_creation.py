@@ -14,6 +14,7 @@ from proa._core.views import alias
 from proa._ir import dtypes
 from proa._ir.spec import Spec
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, core_dtype, mapped, shell
+from proa.compat.mindspore._unsigned import unsigned_type
 from proa.compat.mindspore.ops._table import before, define
 from proa.tensor._arguments import ints
 
@@ -83,8 +84,8 @@ def _diag_part(x: Core) -> Core:
 def _cast(input: Any, dtype: Any) -> Tensor:
     """`input` in `dtype`."""
     if isinstance(input, Tensor) and type(input) is not Tensor:  # a parameter, which must not change with the result
-        return shell(alias(as_core(input._stored(), dtype)))
-    return shell(as_core(input, dtype))
+        input = alias(input._stored())
+    return shell(as_core(input, dtype))._take_type(unsigned_type(dtype))
 
 
 def _mixed_precision_cast(dtype: Any, x: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from proa import tensor as paddle
@@ -9,13 +10,16 @@ from proa._core.primitives import elementwise as e
 from proa._core.primitives.lookup import checked
 from proa._core.primitives.movement import positions, reshaped
 from proa._core.tensor import Tensor as Core
+from proa._core.tensor import zeros_like
 from proa._ir import dtypes
+from proa._ir.errors import ShapeError
 from proa.compat.mindspore._gradients import grad
 from proa.compat.mindspore._tensor import as_core, shell
 from proa.compat.mindspore.ops._math import alike, floating
 from proa.compat.mindspore.ops._table import define, late, refuse
 from proa.nn import functional
 from proa.nn.functional._loss import reduced
+from proa.nn.functional._support import formula, number
 
 classification, formulas = late("compat.mindspore.nn.loss._classification"), late("compat.mindspore.nn.loss._formulas")
 
@@ -165,6 +169,36 @@ def _multi_margin(
     return functional.multi_margin_loss(input, target, p, margin, weight, reduction)
 
 
+@formula
+def _hinge(x: Core, target: Core, margin: Core, *, reduction: str) -> Core:
+    loss = e.masked(target > 0, x) + e.masked(target < 0, e.maximum(margin - x, zeros_like(margin)))
+    return reduced("hinge_embedding_loss", loss, reduction)
+
+
+@formula
+def _ranking(x: Core, y: Core, target: Core, margin: Core, *, reduction: str) -> Core:
+    return reduced("margin_ranking_loss", paddle.clip(margin - target * (x - y), 0), reduction)
+
+
+def _cosine_embedding(input1: Core, input2: Core, target: Core, margin: float = 0.0, reduction: str = "mean") -> Core:
+    """1 - cosine where the target is 1, and max(cosine - margin, 0) where it is -1."""
+    pair = [floating(each) for each in alike(input1, input2)]
+    x, y = map(e.widened, pair)
+    if x.shape != y.shape or target.size != math.prod(x.shape[:-1]):
+        raise ShapeError(f"cosine_embedding_loss: inputs {x.shape} and {y.shape} do not fit the target {target.shape}.")
+    norms = paddle.vector_norm(x, 2, -1) * paddle.vector_norm(y, 2, -1)
+    cosine = (x * y).sum(-1) / paddle.where(norms == 0, 1.0, norms)
+    target = reshaped(target, cosine.shape)
+    loss = e.masked(target == 1, 1 - cosine) + e.masked(target == -1, e.maximum(*alike(cosine - margin, 0)))
+    return e.astype(reduced("cosine_embedding_loss", loss, reduction), pair[0].dtype)
+
+
+def _gaussian(x: Core, target: Core, var: Core, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> Core:
+    """The negative log-likelihood under a normal distribution. A variance below `eps` counts as that."""
+    floor = paddle.where(var < 0, var, as_core(eps, var.dtype))  # A negative one must still be refused.
+    return functional.gaussian_nll_loss(x, target, e.maximum(var, floor), full, eps, reduction)
+
+
 define({
     "mse_loss": lambda input, target, reduction="mean": reduced(
         "mse_loss", paddle.square(_difference(input, target)), reduction),
@@ -197,16 +231,14 @@ define({
         input, target, reduction),
     "multilabel_soft_margin_loss": lambda input, target, weight=None, reduction="mean": (
         functional.multi_label_soft_margin_loss(*alike(input, target), weight, reduction)),
-    "margin_ranking_loss": lambda input1, input2, target, margin=0.0, reduction="mean": functional.margin_ranking_loss(
-        input1, input2, as_core(target, input1.dtype), margin, reduction),
-    "hinge_embedding_loss": lambda inputs, targets, margin=1.0, reduction="mean": functional.hinge_embedding_loss(
-        inputs, as_core(targets, inputs.dtype), margin, reduction),
-    "cosine_embedding_loss": lambda input1, input2, target, margin=0.0, reduction="mean": (
-        functional.cosine_embedding_loss(input1, input2, target, margin, reduction)),
+    "margin_ranking_loss": lambda input1, input2, target, margin=0.0, reduction="mean": _ranking(
+        input1, input2, as_core(target, input1.dtype), number(margin, input1), reduction=reduction),
+    "hinge_embedding_loss": lambda inputs, targets, margin=1.0, reduction="mean": _hinge(
+        inputs, as_core(targets, inputs.dtype), number(margin, inputs), reduction=reduction),
+    "cosine_embedding_loss": _cosine_embedding,
     "triplet_margin_loss": lambda anchor, positive, negative, margin=1.0, p=2, eps=1e-6, swap=False, reduction="mean": (
         functional.triplet_margin_loss(anchor, positive, negative, margin, p, eps, swap, reduction)),
-    "gaussian_nll_loss": lambda x, target, var, full=False, eps=1e-6, reduction="mean": functional.gaussian_nll_loss(
-        x, target, var, full, eps, reduction),
+    "gaussian_nll_loss": _gaussian,
     "ctc_loss": _ctc_loss,
     "CTCLossV2": lambda log_probs, targets, input_lengths, target_lengths, *, blank=0, reduction="none",
     zero_infinity=False: _ctc_loss(log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity),

@@ -61,7 +61,8 @@ def _logical(function: Function) -> Function:
 
 
 def _fmod(x: Core, y: Core) -> Core:
-    return paddle.remainder(paddle.abs(x), paddle.abs(y)) * paddle.sign(x.detach())
+    sign = paddle.where(x < 0, -paddle.ones_like(x), paddle.ones_like(x))  # never 0, so that 0 has a slope too
+    return paddle.remainder(x * sign, paddle.abs(y)) * sign
 
 
 def _quotient_unless(is_zero: Core, x: Core, y: Core) -> Core:
@@ -80,12 +81,12 @@ def _scaled(function: Function) -> Function:
     return lambda input, other, *, alpha=1: operate(input, other if alpha == 1 else other * alpha)
 
 
-def _clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Any:
+def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Any:
     """A tensor, or each of several, limited to a range."""
     if clip_value_min is None and clip_value_max is None:
         raise ValueError("clip_by_value: give clip_value_min, clip_value_max or both.")
     if isinstance(x, tuple | list):
-        return [_clip_by_value(each, clip_value_min, clip_value_max) for each in x]
+        return [clip_by_value(each, clip_value_min, clip_value_max) for each in x]
     for limit, nearer in ((clip_value_min, e.maximum), (clip_value_max, e.minimum)):
         x = x if limit is None else nearer(x, as_core(limit, x.dtype))
     return x
@@ -106,6 +107,12 @@ def _isclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equ
     """Where the two differ by at most `atol + rtol * |other|`."""
     x, y = paddle.broadcast_tensors([floating(each) for each in alike(input, other)])
     return paddle.isclose(x, y, rtol, atol, equal_nan)
+
+
+def _erfc(input: Core) -> Core:
+    """1 - erf(input), without cancellation."""
+    far = paddle.clip(floating(input), 0.5, 30)  # The branch that is not taken must have a finite slope.
+    return paddle.where(input > 0.5, paddle.gammaincc(*alike(0.5, far * far)), 1 - paddle.erf(input))
 
 
 def _population_count(input_x: Core) -> Core:
@@ -148,8 +155,8 @@ _OF_TENSORS: dict[str, Function] = {
     "TruncateDiv truncate_div": lambda x, y: _div(x, y, "trunc"),
     "SquaredDifference": lambda x, y: paddle.square(x - y),
     "DivNoNan": lambda x, y: _quotient_unless(y == 0, x, y),
-    "Xdivy xdivy": lambda x, y: _quotient_unless((x == 0) & (y == 0), x, y),
-    "MulNoNan": lambda x, y: paddle.where(y == 0, zeros_like(x), x) * y,
+    "Xdivy xdivy": lambda x, y: _quotient_unless(x == 0, x, y),
+    "MulNoNan": lambda x, y: paddle.where((y == 0) & ~paddle.isfinite(x), zeros_like(x), x) * y,
 }  # fmt: skip
 _OF_FLOATS: dict[str, Function] = {
     "Atan2 atan2 arctan2": paddle.atan2, "Hypot hypot": paddle.hypot, "copysign": paddle.copysign,
@@ -171,8 +178,7 @@ define({
     "LogicalAnd logical_and": _logical(paddle.logical_and),
     "LogicalOr logical_or": _logical(paddle.logical_or),
     "LogicalXor logical_xor": _logical(paddle.logical_xor),
-    "Erfc erfc": lambda input: paddle.where(input > 0.5, paddle.gammaincc(*alike(0.5, floating(input * input))),
-                                            1 - paddle.erf(input)),
+    "Erfc erfc": _erfc,
     "exp2": lambda input: 2.0 ** floating(input),
     "float_power": lambda input, exponent: as_core(input, dtypes.float64) ** as_core(exponent, dtypes.float64),
     "heaviside": lambda input, values: paddle.heaviside(*alike(input, values)),
@@ -189,7 +195,7 @@ define({
     "Addcmul addcmul": lambda input, tensor1, tensor2, value=1: input + tensor1 * tensor2 * value,
     "Addcdiv addcdiv": lambda input, tensor1, tensor2, value=1: input + tensor1 / tensor2 * value,
     "AddN addn AccumulateNV2 accumulate_n": lambda x: paddle.add_n(x),
-    "clip_by_value": _clip_by_value,
+    "clip_by_value": clip_by_value,
     "clamp clip": _clamp,
     "isclose": _isclose,
     "IsClose": lambda x, y, *, rtol=1e-5, atol=1e-8, equal_nan=False: _isclose(x, y, rtol, atol, equal_nan),

@@ -10,17 +10,18 @@ from proa._core.tensor import Tensor as Core
 from proa._core.tensor import wrap
 from proa._core.views import alias
 from proa._ir import dtypes
+from proa.compat.mindspore._compiled import compiled
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, attach, core_dtype, shell
 from proa.compat.mindspore.ops import _arrays, _indexing
 from proa.compat.mindspore.ops._creation import fill
-from proa.compat.mindspore.ops._reductions import typed
+from proa.compat.mindspore.ops._reductions import first_max, first_min, typed
 from proa.compat.mindspore.ops._table import DEFINED, ROWS, before, operator_function
 
 _SAME_AS_FUNCTIONS = """
 abs absolute acos acosh add addbmm addcdiv addcmul addmm addmv addr adjoint all amax amin aminmax angle any
 approximate_equal arccos arccosh arcsin arcsinh arctan arctan2 arctanh argwhere asin asinh atan atan2 atanh baddbmm
 bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor bmm broadcast_to ceil
-cholesky cholesky_inverse cholesky_solve chunk col2im conj copysign cos cosh cov cross cummax cummin cumprod cumsum
+cholesky cholesky_inverse cholesky_solve chunk col2im conj copysign cos cosh cov cross cummax cummin cumprod
 deg2rad det diag diagflat diagonal_scatter diff digamma div divide dot dsplit eigvals eq equal erf erfc erfinv exp
 expand_as expand_dims expm1 fills flip fliplr flipud float_power floor floor_divide fmax fmin fmod fold frac
 gather_elements gather_nd gcd ge ger greater greater_equal gt hardshrink heaviside histc hsplit hypot i0 igamma igammac
@@ -51,6 +52,11 @@ def _is_recent() -> bool:
     return not before(2, 5)
 
 
+def _is_like_torch() -> bool:
+    """`_is_recent`, for the methods that have kept their old reading in compiled code."""
+    return compiled.call is None and _is_recent()
+
+
 def _spread(sizes: tuple[Any, ...]) -> Any:
     """Sizes or axes that may have come one by one."""
     return sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple | list | None) else sizes
@@ -64,13 +70,13 @@ def _permute(x: Core, *axes: Any) -> Core:
 def _transpose(x: Core, *axes: Any, dim0: Any = None, dim1: Any = None) -> Core:
     """The axes in the given order, or with two of them swapped."""
     axes = (*axes, *[axis for axis in (dim0, dim1) if axis is not None])
-    is_swap = len(axes) == 2 and (x.ndim != 2 or dim1 is not None or _is_recent())
+    is_swap = len(axes) == 2 and (x.ndim != 2 or dim1 is not None or _is_like_torch())
     return paddle.swapaxes(x, *axes) if is_swap else _permute(x, *axes)
 
 
 def _astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     """The elements in `dtype`."""
-    return Tensor(x._stored(), dtype) if copy or x.dtype is not dtype else x
+    return Tensor(x._stored(), dtype) if copy or x.dtype is not dtype or x._unsigned else x
 
 
 def _to(x: Tensor, dtype: Any = None, *rest: Any, device: Any = None, non_blocking: bool = False) -> Tensor:
@@ -90,6 +96,12 @@ def _sum(x: Core, axis: Any = None, dtype: Any = None, keepdims: bool = False, i
     return total if initial is None else total + initial
 
 
+def _cumsum(input: Core, axis: Any = None, dtype: Any = None) -> Core:
+    """The running sum, of integers in at least 32 bits."""
+    is_narrow = not input.dtype.is_float and input.dtype.itemsize < 4
+    return ROWS["cumsum"](input, axis, dtype or (dtypes.int32 if is_narrow else None))
+
+
 def _extreme(name: str) -> Function:
     def call(
         x: Core, axis: Any = ..., keepdims: Any = None, *, dim: Any = None, keepdim: Any = None,
@@ -98,13 +110,14 @@ def _extreme(name: str) -> Function:
         """The extreme along `axis`. Its index follows with `dim` or `return_indices`."""
         keep, axis = bool(keepdims or keepdim), dim if axis is ... else axis
         if dim is None and not return_indices:
-            return ROWS[f"a{name}"](x, axis, keep, **limits)
+            return (first_max if name == "max" else first_min)(x, axis, keep, **limits)
         return ROWS[name](x, axis, keep, **limits)
 
     method = operator_function(name, call)
 
     def choose(x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if args and type(args[0]) is int and _is_recent() and not kwargs.keys() - {"keepdim"}:
+        is_new = _is_like_torch() or (_is_recent() and "keepdim" in kwargs)
+        if args and type(args[0]) is int and is_new and not kwargs.keys() - {"keepdim"}:
             kwargs["return_indices"] = True
         return method(x, *args, **kwargs)
 
@@ -224,6 +237,7 @@ _TRANSLATED: dict[str, Function] = {
     "copy clone value contiguous": lambda x: alias(x),
     "detach": lambda x: wrap(x._value),
     "sum": _sum,
+    "cumsum": _cumsum,
     "sum_to_size": lambda x, *size: paddle.reduce_as(x, fill(x.dtype, _spread(size), 0)),
     "std": _spread_method(ROWS["std"]),
     "var": _spread_method(ROWS["var"]),

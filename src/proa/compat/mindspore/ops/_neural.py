@@ -15,9 +15,10 @@ from proa._core.tensor import Tensor as Core
 from proa._core.tensor import wrap
 from proa._ir.errors import ShapeError
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
+from proa.compat.mindspore.ops._math import clip_by_value
 from proa.compat.mindspore.ops._table import before, define, late, refuse
 from proa.nn import functional
-from proa.nn.functional._support import channels_first, in_format, per_channel
+from proa.nn.functional._support import channels_first, formula, in_format, number, per_channel
 
 normalization = late("compat.mindspore.nn.layer._normalization")
 
@@ -51,6 +52,31 @@ def _axis(axis: Any) -> int:
 def _bias_add(input_x: Core, bias: Core, *, data_format: str = "NCHW") -> Core:
     """`bias` added along the channels."""
     return input_x + (bias if data_format == "NHWC" else per_channel("BiasAdd", "bias", bias, input_x))
+
+
+# These differ from Paddle's only in the slope exactly at a corner.
+@formula
+def relu6(x: Core) -> Core:
+    """`x` limited to [0, 6]."""
+    return paddle.clip(e.relu(x), max=6)
+
+
+@formula
+def _leaky_relu(x: Core, alpha: Core) -> Core:
+    return x * paddle.where(x > 0, 1.0, e.where(x < 0, alpha, (1 + alpha) / 2))
+
+
+@formula
+def hardswish(x: Core) -> Core:
+    """`x * relu6(x + 3) / 6`."""
+    return paddle.where(x < -3, 0.0, e.where(x > 3, x, x * (x + 3) / 6))
+
+
+def _hardtanh(input: Core, min_val: float = -1.0, max_val: float = 1.0) -> Core:
+    """`input` limited to a range."""
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}.")
+    return clip_by_value(input, min_val, max_val)
 
 
 def _prelu(input: Core, weight: Core) -> Core:
@@ -139,15 +165,15 @@ def _rms_norm(x: Core, gamma: Core, epsilon: float = 1e-6) -> tuple[Core, Core]:
 define({"relu": _relu, "BatchNorm": _batch_norm_operator, "batch_norm": _batch_norm}, is_translated=False)
 define({
     "ReLU": lambda input: e.relu(input),
-    "ReLU6 relu6": lambda x: functional.relu6(x),
+    "ReLU6 relu6": lambda x: relu6(x),
     "Sigmoid sigmoid": lambda input: paddle.sigmoid(input),
     "Tanh tanh": lambda input: paddle.tanh(input),
     "GeLU Gelu": lambda x: functional.gelu(x, True),
     "gelu": _gelu,
     "FastGeLU FastGelu fast_gelu": lambda x: x * e.sigmoid(1.702 * x),
     "PReLU prelu": _prelu,
-    "leaky_relu": lambda input, alpha=0.2: functional.leaky_relu(input, alpha),
-    "rrelu": lambda input, lower=1 / 8, upper=1 / 3: functional.rrelu(input, lower, upper),
+    "leaky_relu": lambda input, alpha=0.2: _leaky_relu(input, number(alpha, input)),
+    "rrelu": lambda input, lower=1 / 8, upper=1 / 3: e.masked(input != 0, functional.rrelu(input, lower, upper)),
     "Elu": lambda input_x, *, alpha=1.0: functional.elu(input_x, alpha),
     "elu": lambda input_x, alpha=1.0: functional.elu(input_x, alpha),
     "CeLU": lambda x, *, alpha=1.0: functional.celu(x, alpha),
@@ -155,9 +181,9 @@ define({
     "SeLU selu": lambda input_x: functional.selu(input_x),
     "SiLU silu": lambda input: functional.silu(input),
     "Mish mish": lambda x: functional.mish(x),
-    "HSwish hardswish": lambda input: functional.hardswish(input),
+    "HSwish hardswish": lambda input: hardswish(input),
     "HSigmoid hardsigmoid": lambda input: functional.hardsigmoid(input, 1 / 6),
-    "hardtanh": lambda input, min_val=-1.0, max_val=1.0: functional.hardtanh(input, min_val, max_val),
+    "hardtanh": _hardtanh,
     "HShrink": lambda input, *, lambd=0.5: e.masked(~(paddle.abs(input) <= lambd), input),
     "hardshrink": lambda input, lambd=0.5: e.masked(~(paddle.abs(input) <= lambd), input),
     "SoftShrink": lambda input, *, lambd=0.5: functional.softshrink(input, lambd),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from proa import tensor as paddle
@@ -54,7 +55,12 @@ def _median_operator(
 ) -> Any:
     """The lower middle value along `axis`, or of all, and its index."""
     function = paddle.nanmedian if ignore_nan else paddle.median
-    return (function(x, None, False, "min"), as_core(0)) if global_median else function(x, axis, keep_dims, "min")
+    if not global_median:
+        return function(x, axis, keep_dims, "min")
+    middle = function(x.detach(), None, False, "min")
+    if x.dtype.is_float:  # Equal elements share the gradient.
+        middle = paddle.where(paddle.isnan(middle), middle, paddle.amax(paddle.where(x == middle, x, -math.inf)))
+    return middle, as_core(0)
 
 
 def _searchsorted(

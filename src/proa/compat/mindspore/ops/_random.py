@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -12,6 +11,7 @@ from proa._core.primitives.lookup import take
 from proa._core.primitives.movement import pad
 from proa._core.tensor import Tensor as Core
 from proa._ir import dtypes
+from proa.compat.mindspore._seed import stream
 from proa.compat.mindspore._tensor import Function, as_core
 from proa.compat.mindspore.ops._math import floating
 from proa.compat.mindspore.ops._table import before, define
@@ -22,14 +22,14 @@ from proa.tensor._arguments import ints
 _F32, _I32, _I64 = dtypes.float32, dtypes.int32, dtypes.int64
 
 
-@functools.cache
-def _stream(seed: int) -> Generator:
-    return Generator().manual_seed(seed)
-
-
 def _source(seed: Any) -> Generator | None:
     """The stream for a seed. None, 0 and -1 mean the global one."""
-    return seed if isinstance(seed, Generator) else _stream(int(seed)) if seed is not None and int(seed) > 0 else None
+    return seed if isinstance(seed, Generator) else stream(int(seed)) if seed is not None and int(seed) > 0 else None
+
+
+def _restarted(seed: Any) -> Generator | None:
+    """`_source` for the functions that give the same numbers at each call with a seed."""
+    return Generator().manual_seed(int(seed)) if seed is not None and int(seed) > 0 else None
 
 
 def _sizes(size: tuple[Any, ...]) -> tuple[int, ...]:
@@ -163,7 +163,7 @@ define({
     "random_poisson": lambda shape, rate, seed=None, dtype=_F32: e.astype(
         _for_each(paddle.poisson, shape, rate, seed), dtype),
     "Bernoulli": lambda x, p=0.5, *, seed=-1: _bernoulli(x, p, seed),
-    "bernoulli": _bernoulli,
+    "bernoulli": lambda input, p=0.5, seed=None: _bernoulli(input, p, _restarted(seed)),
     "Multinomial": lambda x, num_samples, *, seed=0, seed2=0, dtype=_I32: e.astype(
         _multinomial(x, num_samples, True, seed), dtype),
     "multinomial": _multinomial,
@@ -173,7 +173,7 @@ define({
     "RandomShuffle": lambda x, *, seed=0, seed2=0: _shuffle(x, seed),
     "shuffle": _shuffle,
     "randperm": lambda n, seed=0, offset=0, dtype=_I64: e.astype(
-        paddle.randperm(int(n), generator=_source(seed + (offset << 31))), dtype),
+        paddle.randperm(int(n), generator=_restarted(seed + (offset << 31))), dtype),
     "Randperm": lambda n, *, max_length=1, pad=-1, dtype=_I32: paddle.concat(
         [paddle.randperm(int(n)), paddle.full([max_length - int(n)], pad, _I64)]).astype(dtype),
     "RandomChoiceWithMask": lambda input_x, *, count=256, seed=0, seed2=0: _choice_with_mask(input_x, count, seed),

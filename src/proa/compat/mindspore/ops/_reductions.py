@@ -15,6 +15,7 @@ from proa._ir import dtypes
 from proa.compat.mindspore._tensor import Function, as_core, core_dtype
 from proa.compat.mindspore.ops._math import floating
 from proa.compat.mindspore.ops._table import before, define, late
+from proa.tensor._arguments import ints
 
 linalg = late("linalg")
 
@@ -91,6 +92,16 @@ def _with_index(with_value: Function, extreme: Function) -> Function:
     return call
 
 
+def _without_index(with_value: Function, extreme: Function) -> Function:
+    def call(input: Core, axis: Any = None, keepdims: bool = False, **limits: Any) -> Core:
+        """The extreme. Along a single axis the first of equals gets the gradient, which they otherwise share."""
+        if type(axis) is not int or before(2, 0) or not input.dtype.is_float or input.stop_gradient:
+            return extreme(input, axis, keepdims, **limits)
+        return _with_index(with_value, extreme)(input, axis, keepdims, **limits)[0]
+
+    return call
+
+
 def _moment(input: Core, axis: Any, ddof: Any, keepdims: bool, function: Function) -> Core:
     return function(floating(input), axis, keepdim=keepdims, correction=int(ddof))
 
@@ -114,8 +125,10 @@ def _running(function: Function, first: float) -> Function:
     return call
 
 
-def _accumulating(function: Function) -> Function:
+def _accumulating(function: Function, *, widens: bool = False) -> Function:
     def call(input: Core, axis: Any = None, dtype: Any = None) -> Core:
+        if dtype is None and widens and not input.dtype.is_float and not before(2, 3):
+            dtype = dtypes.int64
         x = typed(input, dtype or (dtypes.int32 if input.dtype is dtypes.bool_ else None))
         return e.astype(function(paddle.flatten(x), 0) if axis is None else function(x, axis), x.dtype)
 
@@ -127,11 +140,32 @@ def _lp_norm(x: Core, *, axis: Any, p: Any = 2, keep_dims: bool = False, epsilon
     return paddle.clip(paddle.vector_norm(x, p, axis, keep_dims), epsilon)
 
 
-def norm(x: Core, ord: Any, dim: Any, keepdim: bool) -> Core:
+def _first_extreme(x: Core, sign: float, axis: Any, keepdim: bool) -> Core:
+    """The maximum over some axes, or for a negative `sign` the minimum. Of equals, the first gets the gradient."""
+    shape = paddle.amax(x.detach(), axis, keepdim).shape
+    axes = range(x.ndim) if axis in (None, (), []) else sorted(each % x.ndim for each in ints("norm", axis))
+    rows = paddle.moveaxis(x, list(axes), list(range(len(axes))))
+    rows = reshaped(rows, [math.prod(rows.shape[: len(axes)]), math.prod(shape)])
+    return reshaped((_argmax_with_value if sign > 0 else _argmin_with_value)(rows)[1], shape)
+
+
+def _vector_norm(x: Core, ord: Any, axis: Any, keepdim: bool) -> Core:
+    if ord in (math.inf, -math.inf) and x.ndim and x.size:
+        return _first_extreme(paddle.abs(x), ord, axis, keepdim)
+    return paddle.vector_norm(x, ord, axis, keepdim)
+
+
+def _matrix_norm(x: Core, ord: Any, axes: Any, keepdim: bool) -> Core:
+    if ord in (1, -1, math.inf, -math.inf) and len({each % max(x.ndim, 1) for each in axes}) == len(axes) == 2:
+        return _first_extreme(paddle.vector_norm(x, 1, axes[abs(ord) != 1], True), ord, axes, keepdim)
+    return linalg.matrix_norm(x, ord, axes, keepdim)
+
+
+def norm(x: Core, ord: Any, dim: Any, keepdim: bool, *, shares_ties: bool = False) -> Core:
     """A vector norm along one axis, or a matrix norm along two."""
     if ord is not None and (x.ndim if dim is None else len(dim) if isinstance(dim, tuple | list) else 1) == 2:
-        return linalg.matrix_norm(x, ord, dim or (0, 1), keepdim)
-    return paddle.vector_norm(x, 2 if ord in (None, "fro") else ord, dim, keepdim)
+        return (linalg.matrix_norm if shares_ties else _matrix_norm)(x, ord, dim or (0, 1), keepdim)
+    return (paddle.vector_norm if shares_ties else _vector_norm)(x, 2 if ord in (None, "fro") else ord, dim, keepdim)
 
 
 def _norm(
@@ -168,6 +202,7 @@ _KEEPING = {"Sum": paddle.sum, "Mean": _mean, "Max": paddle.amax, "Min": paddle.
 _REDUCTIONS = {name: _keeping_type(function) for name, function in _KEEPING.items()}
 _REDUCTIONS |= {"All": _truth(paddle.all), "Any": _truth(paddle.any)}
 _argmax_with_value, _argmin_with_value = _with_value(paddle.argmax), _with_value(paddle.argmin)
+first_max, first_min = _without_index(_argmax_with_value, amax), _without_index(_argmin_with_value, amin)
 
 define({f"Reduce{name}": _reduction(function) for name, function in _REDUCTIONS.items()})
 define({f"reduce_{name.lower()}": function for name, function in _REDUCTIONS.items()})
@@ -180,7 +215,8 @@ define({
     "any": _REDUCTIONS["Any"],
     "amax": amax,
     "amin": amin,
-    "aminmax": lambda input, *, axis=0, keepdims=False: (amin(input, axis, keepdims), amax(input, axis, keepdims)),
+    "aminmax": lambda input, *, axis=0, keepdims=False: [
+        extreme(input, axis, keepdims) for extreme in (first_min, first_max)],
     "ArgMaxWithValue": _argmax_with_value,
     "ArgMinWithValue": _argmin_with_value,
     "max": _with_index(_argmax_with_value, amax),
@@ -207,7 +243,7 @@ define({
     "CumProd": _running(paddle.cumprod, 1),
     "CumulativeLogsumexp": _running(paddle.logcumsumexp, -math.inf),
     "cumsum": _accumulating(paddle.cumsum),
-    "cumprod": _accumulating(paddle.cumprod),
+    "cumprod": _accumulating(paddle.cumprod, widens=True),
     "logcumsumexp": lambda input, axis: paddle.logcumsumexp(input, axis),
     "Cummax": lambda x, *, axis: paddle.cummax(x, axis),
     "Cummin": lambda x, *, axis: paddle.cummin(x, axis, "int32"),
@@ -218,9 +254,9 @@ define({
         (None, dx) if x is None else (floating(x), None)), dim),
     "norm": _norm,
     "LpNorm": _lp_norm,
-    "vector_norm": lambda x, ord=2, axis=None, keepdims=False, *, dtype=None: paddle.vector_norm(
+    "vector_norm": lambda x, ord=2, axis=None, keepdims=False, *, dtype=None: _vector_norm(
         typed(x, dtype), ord, axis, keepdims),
-    "matrix_norm": lambda A, ord="fro", axis=(-2, -1), keepdims=False, *, dtype=None: linalg.matrix_norm(
+    "matrix_norm": lambda A, ord="fro", axis=(-2, -1), keepdims=False, *, dtype=None: _matrix_norm(
         typed(A, dtype), ord, axis, keepdims),
     "L2Normalize": _l2_normalize,
     "L2Loss": lambda input_x: paddle.sum(input_x * input_x) / 2,

@@ -17,6 +17,7 @@ from proa._core.tensor import Tensor as Core
 from proa._core.views import alias
 from proa._paths import View
 from proa.compat.mindspore._tensor import Function, inner, outer, shell
+from proa.compat.mindspore._unsigned import KEEPING
 from proa.compat.mindspore.ops._primitive import Primitive
 from proa.tensor import Generator
 
@@ -105,12 +106,15 @@ def bound_settings(name: str, settings: inspect.Signature, args: Any, kwargs: An
     return bound.arguments
 
 
-def _run(function: Function, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+def _run(name: str, function: Function, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     cores = [*map(inner, args)]
     result = function(*cores, **kwargs)
     if type(result) is not Core:
         return outer(result)
-    return shell(alias(result) if cores and result is cores[0] else result)  # Later writes must not reach both.
+    tensor = shell(alias(result) if cores and result is cores[0] else result)  # Later writes must not reach both.
+    if result._value.spec.dtype.is_float or name not in KEEPING:
+        return tensor
+    return tensor._take_type(next(filter(None, [getattr(arg, "_unsigned", None) for arg in args[:2]]), None))
 
 
 def _keywords(function: Function, kwargs: Mapping[str, Any], is_translated: bool) -> dict[str, Any]:
@@ -124,7 +128,7 @@ def operator_function(name: str, function: Function, *, is_translated: bool = Tr
     def call(*args: Any, **kwargs: Any) -> Any:
         if kwargs:
             kwargs = _keywords(function, kwargs, is_translated)
-        return _run(function, args, kwargs) if is_translated else function(*args, **kwargs)
+        return _run(name, function, args, kwargs) if is_translated else function(*args, **kwargs)
 
     call.__name__ = call.__qualname__ = name
     call.__doc__, call.__wrapped__ = function.__doc__ or f"The function {name}.", function  # type: ignore[attr-defined]
@@ -166,7 +170,7 @@ class _Operator(Primitive):
         function, settings = self._function, self._settings
         if kwargs:
             settings = settings | _keywords(function, kwargs, self._is_translated)
-        return _run(function, args, settings) if self._is_translated else function(*args, **settings)
+        return _run(self.name, function, args, settings) if self._is_translated else function(*args, **settings)
 
 
 def operator_class(name: str, function: Function, *, is_translated: bool = True) -> type[Primitive]:

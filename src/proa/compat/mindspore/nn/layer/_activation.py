@@ -10,9 +10,10 @@ from proa._core.primitives import elementwise as e
 from proa._core.tensor import Tensor as Core
 from proa.compat.mindspore import ops
 from proa.compat.mindspore._parameter import Parameter
-from proa.compat.mindspore._tensor import Tensor, shell
+from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn._table import define_cells
+from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
 
 __all__ = ["get_activation", "PReLU", "RReLU"]
@@ -24,10 +25,10 @@ def _over(function: Any, x: Core, axis: Any) -> Core:
 
 define_cells(globals(), {
     "ReLU": lambda x: e.relu(x),
-    "ReLU6": lambda x: functional.relu6(x),
+    "ReLU6": lambda x: ROWS["relu6"](x),
     "Tanh": lambda x: e.tanh(x),
     "Sigmoid": lambda x: e.sigmoid(x),
-    "LeakyReLU": lambda x, *, alpha=0.2: functional.leaky_relu(x, alpha),
+    "LeakyReLU": lambda x, *, alpha=0.2: ROWS["leaky_relu"](x, alpha),
     "ELU": lambda x, *, alpha=1.0: functional.elu(x, alpha),
     "CELU": lambda x, *, alpha=1.0: functional.celu(x, alpha),
     "SeLU": lambda x: functional.selu(x),
@@ -36,13 +37,13 @@ define_cells(globals(), {
     "SiLU": lambda x: functional.silu(x),
     "Mish": lambda x: functional.mish(x),
     "GLU": lambda x, *, axis=-1: functional.glu(x, axis),
-    "HSwish": lambda x: functional.hardswish(x),
+    "HSwish": lambda x: ROWS["hardswish"](x),
     "HSigmoid": lambda x: functional.hardsigmoid(x, 1 / 6),
-    "Hardtanh": lambda x, *, min_val=-1.0, max_val=1.0: functional.hardtanh(x, min_val, max_val),
+    "Hardtanh": lambda x, *, min_val=-1.0, max_val=1.0: ROWS["hardtanh"](x, min_val, max_val),
     "HShrink": lambda x, *, lambd=0.5: e.masked(~(e.abs_(x) <= lambd), x),
     "SoftShrink": lambda x, *, lambd=0.5: functional.softshrink(x, lambd),
     "Tanhshrink": lambda x: functional.tanhshrink(x),
-    "Threshold": lambda x, *, threshold, value: functional.thresholded_relu(x, threshold, value),
+    "Threshold": lambda x, *, threshold, value: ROWS["threshold"](x, threshold, value),
     "Softsign": lambda x: functional.softsign(x),
     "LogSigmoid": lambda x: functional.log_sigmoid(x),
     "Softmax": lambda x, *, axis=-1: _over(functional.softmax, x, axis),
@@ -74,7 +75,7 @@ class RReLU(Cell):
         self.lower, self.upper = lower, upper
 
     def construct(self, x: Tensor) -> Tensor:
-        return shell(functional.rrelu(x._tensor, self.lower, self.upper))
+        return ops.rrelu(x, self.lower, self.upper)
 
 
 def get_activation(name: str | None, prim_name: str | None = None) -> Cell | None:

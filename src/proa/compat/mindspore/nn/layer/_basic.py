@@ -19,7 +19,7 @@ from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import Uniform, initializer
 from proa.compat.mindspore.nn._cell import Cell
-from proa.compat.mindspore.nn._operators import operator
+from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.nn import functional
 from proa.nn.functional._support import check_rank
@@ -72,6 +72,7 @@ class Dense(Cell):
 
     matmul, bias_add = operator("MatMul", transpose_b=True), operator("BiasAdd")
     reshape, shape_op = operator("Reshape"), operator("Shape")
+    _replaceable = "matmul", "bias_add"
 
     def __init__(
         self, in_channels: int, out_channels: int, weight_init: Any = None, bias_init: Any = None,
@@ -82,15 +83,18 @@ class Dense(Cell):
         self.has_bias, shape = has_bias, (self.out_channels, self.in_channels)
         # The weight lies in memory as [in, out], which the product reads fastest.
         weight_and_bias(self, shape, (1, 0), out_channels if has_bias else None, (weight_init, bias_init), dtype)
-        self.activation = get_activation(activation) if isinstance(activation, str) else activation
+        self.activation: Any = get_activation(activation) if isinstance(activation, str) else activation
         self.activation_flag = self.activation is not None
 
     def construct(self, x: Tensor) -> Tensor:
-        if self.has_bias:
+        if self._holds_operators and has_replacement(self):
+            y = self.matmul(x.reshape(-1, x.shape[-1]), self.weight)
+            y = (self.bias_add(y, self.bias) if self.has_bias else y).reshape(*x.shape[:-1], -1)
+        elif self.has_bias:
             y = shell(dense(x._tensor, self.weight._tensor, self.bias._tensor))
         else:
             y = shell(dense(x._tensor, self.weight._tensor))
-        return y if self.activation is None else self.activation(y)
+        return self.activation(y) if self.activation_flag else y
 
     def extend_repr(self) -> str:
         text = f"input_channels={self.in_channels}, output_channels={self.out_channels}"
@@ -139,14 +143,11 @@ class Dropout(Cell):
         super().__init__()
         if not (0 < keep_prob <= 1 if p is None else 0 <= p < 1):
             raise ValueError(f"Dropout: keep_prob must be in (0, 1] and p in [0, 1), got {keep_prob} and {p}.")
-        self.keep_prob, self.p = keep_prob, p
+        self.keep_prob, self.p, self._dropped = keep_prob, p, 1 - keep_prob if p is None else p
 
     def construct(self, x: Tensor) -> Tensor:
-        return (
-            shell(functional.dropout(x._tensor, 1 - self.keep_prob if self.p is None else self.p))
-            if self.training
-            else x
-        )
+        is_off = not self.training or self.keep_prob == 1 or self.p == 0  # The original reads them again only for this.
+        return x if is_off else shell(functional.dropout(x._tensor, self._dropped))
 
     def extend_repr(self) -> str:
         return f"keep_prob={self.keep_prob}" if self.p is None else f"p={self.p}"
@@ -159,11 +160,12 @@ class _ChannelDropout(Cell):
         super().__init__()
         if not 0 <= p <= 1:
             raise ValueError(f"{self.cls_name}: p must be in [0, 1], got {p}.")
-        self.p = p
+        self.p = self._dropped = p
 
     def construct(self, x: Tensor) -> Tensor:
         check_rank(self.cls_name, x._tensor, self._rank + 1, self._rank + 2)
-        return shell(functional.dropout(x._tensor, self.p, list(range(x.ndim - self._rank)), self.training))
+        is_on = self.training and self.p != 0
+        return shell(functional.dropout(x._tensor, self._dropped, list(range(x.ndim - self._rank)), is_on))
 
 
 class Dropout1d(_ChannelDropout):

@@ -11,7 +11,7 @@ from proa._ir.spec import Shape, filter_order
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn._cell import Cell
-from proa.compat.mindspore.nn._operators import operator
+from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._basic import positive, weight_and_bias
 from proa.nn.functional._conv import convolve
 from proa.nn.functional._support import check_choice, check_rank, frozen, is_channels_last, per_axis, window_padding
@@ -72,13 +72,16 @@ class _Conv(Cell):
         if rank == 1 and isinstance(weight_init, Tensor) and weight_init.ndim == 3:
             weight_init = weight_init.expand_dims(2)
         weight_and_bias(self, shape, order, out_channels if has_bias else None, (weight_init, bias_init), dtype)
+        # The original builds its operator now, so that changing these attributes later changes nothing.
+        self._options = rank, self.stride, self.pad_mode, self.padding, self.dilation, self.group, self.format
 
     def _operator_settings(self) -> dict[str, Any]:
-        names = "kernel_size", "pad_mode", "stride", "dilation", "group"
-        settings = {name: getattr(self, name) for name in names} | {"out_channel": self.out_channels}
-        if self._rank == 1:  # whose operator is that of images with one row
-            return settings | {"pad": (0, 0, *per_axis(self.cls_name, "padding", self.padding, 2, least=0))}
-        return settings | {"pad": self.padding, "data_format": self.format}
+        rank, stride, pad_mode, padding, dilation, group, data_format = self._options
+        settings = {"pad_mode": pad_mode, "stride": stride, "dilation": dilation, "group": group}
+        settings |= {"out_channel": self.out_channels, "kernel_size": self.kernel_size}
+        if rank == 1:  # whose operator is that of images with one row
+            return settings | {"pad": (0, 0, *per_axis(self.cls_name, "padding", padding, 2, least=0))}
+        return settings | {"pad": padding, "data_format": data_format}
 
     def _weight_layout(self, outputs: int, inputs: int) -> tuple[Shape, Shape | None]:
         if is_channels_last(self.cls_name, self.format):
@@ -87,10 +90,14 @@ class _Conv(Cell):
         return shape, filter_order(len(shape))
 
     def construct(self, x: Tensor) -> Tensor:
-        options = self._rank, self.stride, self.pad_mode, self.padding, self.dilation, self.group, self.format
+        if self._holds_operators and has_replacement(self):
+            convolved = self.conv3d if self._rank == 3 else self.conv2d
+            y = convolved(x.expand_dims(2) if self._rank == 1 else x, self.weight)
+            y = self.bias_add(y, self.bias) if self.has_bias else y
+            return y.squeeze(2) if self._rank == 1 else y
         if self.has_bias:
-            return shell(conv(x._tensor, self.weight._tensor, self.bias._tensor, options=options))
-        return shell(conv(x._tensor, self.weight._tensor, options=options))
+            return shell(conv(x._tensor, self.weight._tensor, self.bias._tensor, options=self._options))
+        return shell(conv(x._tensor, self.weight._tensor, options=self._options))
 
     def extend_repr(self) -> str:
         names = "kernel_size", "stride", "pad_mode", "padding", "dilation", "group", "has_bias", "format"
@@ -102,6 +109,7 @@ class Conv1d(_Conv):
     """Convolves [N, C, L]. The weight is [out, in / group, 1, k]."""
 
     _rank, _format = 1, "NCL"
+    _replaceable = "conv2d", "bias_add"
     conv2d = operator("Conv2D", _Conv._operator_settings)
     expand_dims, squeeze, shape = operator("ExpandDims"), operator("Squeeze", axis=2), operator("Shape")
 
@@ -114,6 +122,7 @@ class Conv2d(_Conv):
     """Convolves [N, C, H, W]. By default it pads to the "same" size, and has no bias."""
 
     _rank, _format = 2, "NCHW"
+    _replaceable = "conv2d", "bias_add"
     conv2d = operator("Conv2D", _Conv._operator_settings)
 
 
@@ -121,4 +130,5 @@ class Conv3d(_Conv):
     """Convolves [N, C, D, H, W]."""
 
     _rank, _format = 3, "NCDHW"
+    _replaceable = "conv3d", "bias_add"
     conv3d = operator("Conv3D", _Conv._operator_settings)

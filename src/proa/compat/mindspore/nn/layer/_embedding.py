@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitives.elementwise import astype
+from proa._core.primitives.elementwise import astype, masked
 from proa._ir import dtypes
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import initializer
 from proa.compat.mindspore.nn._cell import Cell
-from proa.compat.mindspore.nn._operators import operator
+from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._basic import positive
 from proa.compat.mindspore.nn.layer._math import clip_by_norm
 from proa.nn import functional
@@ -24,6 +24,7 @@ class Embedding(Cell):
     """The rows of `embedding_table` with the given ids. The row `padding_idx` starts as zeros, and trains."""
 
     gather, reshape, expand, get_shp = map(operator, ("Gather", "Reshape", "ExpandDims", "Shape"))
+    _replaceable = ("gather",)
 
     def __init__(
         self, vocab_size: int, embedding_size: int, use_one_hot: bool = False, embedding_table: Any = "normal",
@@ -40,6 +41,8 @@ class Embedding(Cell):
             self.embedding_table[padding_idx] = 0
 
     def construct(self, ids: Tensor) -> Tensor:
+        if self._holds_operators and has_replacement(self) and not self.use_one_hot:
+            return self.gather(self.embedding_table, ids.reshape(-1), 0).reshape(*ids.shape, self.embedding_size)
         return shell(functional.embedding(ids._tensor, self.embedding_table._tensor))
 
     def extend_repr(self) -> str:
@@ -69,7 +72,7 @@ class EmbeddingLookup(Cell):
         if self.target == "CPU":
             is_known = (ids >= 0) & (ids < self.vocab_size)
             rows = functional.embedding(astype(ids, dtypes.int64) * astype(is_known, dtypes.int64), table)
-            rows = rows * astype(is_known.unsqueeze(-1), rows.dtype)
+            rows = masked(is_known.unsqueeze(-1), rows)
         else:
             rows = functional.embedding(ids, table)
         return shell(rows if self.max_norm is None else clip_by_norm(rows, self.max_norm, axis=-1))

@@ -18,7 +18,7 @@ from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import initializer
 from proa.compat.mindspore.nn._cell import Cell
-from proa.compat.mindspore.nn._operators import operator
+from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._basic import positive
 from proa.nn.functional._norm import _batch_norm, _by_channel, group_norm, instance_norm
 from proa.nn.functional._support import channels_first, check_rank, in_format, number
@@ -48,6 +48,7 @@ class _BatchNorm(Cell):
     reduce_mean = operator("ReduceMean", keep_dims=True)
     bn_train = operator("BatchNorm", lambda cell: cell._operator_settings(), is_training=True)
     bn_infer = operator("BatchNorm", lambda cell: cell._operator_settings())
+    _replaceable = "bn_train", "bn_infer"
 
     def __init__(
         self, num_features: int, eps: float = 1e-5, momentum: float = 0.9, affine: bool = True,
@@ -61,22 +62,27 @@ class _BatchNorm(Cell):
             raise ValueError(f"{self.cls_name}: momentum must be in [0, 1], got {momentum}.")
         self.eps, self.use_batch_statistics, self.format = eps, use_batch_statistics, data_format
         self.momentum = 1.0 - momentum  # The attribute is the batch's share, as in the original.
+        self._settings = eps, self.momentum, data_format  # Its operators are built now, and see no later change.
         inits = {"moving_mean": moving_mean_init, "moving_variance": moving_var_init, "gamma": gamma_init}
         for name, init in (inits | {"beta": beta_init}).items():
             trains = bool(affine) and name in ("gamma", "beta")
             setattr(self, name, Parameter(initializer(init, num_features, dtype), name, trains))
 
     def _operator_settings(self) -> dict[str, Any]:
-        return {"epsilon": self.eps, "momentum": self.momentum, "data_format": self.format}
+        return dict(zip(("epsilon", "momentum", "data_format"), self._settings))
 
     def construct(self, x: Tensor) -> Tensor:
         core, mean, variance = x._tensor, self.moving_mean, self.moving_variance
         check_rank(type(self).__name__, core, *self._ranks)
+        by_batch = self.training if self.use_batch_statistics is None else self.use_batch_statistics
+        if self._holds_operators and has_replacement(self):
+            return (self.bn_train if by_batch else self.bn_infer)(x, self.gamma, self.beta, mean, variance)[0]
         inputs = core, self.gamma._leaf, self.beta._leaf, wrap(mean._leaf._value), wrap(variance._leaf._value)
-        if not (self.training if self.use_batch_statistics is None else self.use_batch_statistics):
-            return shell(_batch_norm(*inputs, epsilon=self.eps, data_format=self.format))
-        options = self.eps, self.format, _release.of("mindspore") >= (2, 1)
-        y, new_mean, new_variance = _batch_statistics.many(*inputs, number(1 - self.momentum, core), options=options)
+        epsilon, momentum, data_format = self._settings
+        if not by_batch:
+            return shell(_batch_norm(*inputs, epsilon=epsilon, data_format=data_format))
+        options = epsilon, data_format, _release.of("mindspore") >= (2, 1)
+        y, new_mean, new_variance = _batch_statistics.many(*inputs, number(1 - momentum, core), options=options)
         mean._write(new_mean)
         variance._write(new_variance)
         return shell(y)
@@ -145,14 +151,16 @@ class SyncBatchNorm(_BatchNorm):
         peers = self._peers or world()
         if peers.size == 1 or not (self.training if self.use_batch_statistics is None else self.use_batch_statistics):
             return super().construct(x)
-        core, affine = x._tensor, (self.gamma._leaf, self.beta._leaf)
+        if self._holds_operators and has_replacement(self):
+            raise NotImplementedError(f"{self.cls_name}: bn_train and bn_infer cannot be replaced on several ranks.")
+        core, affine, (epsilon, momentum, _) = x._tensor, (self.gamma._leaf, self.beta._leaf), self._settings
         (moments,) = peers.combine([_moments(core, data_format=self.format)], "sum", "SyncBatchNorm")
         mean, variance = _statistics.many(moments, dtype=widened(core).dtype)
-        y = _batch_norm(core, *affine, mean, variance, epsilon=self.eps, data_format=self.format)
+        y = _batch_norm(core, *affine, mean, variance, epsilon=epsilon, data_format=self.format)
         if _release.of("mindspore") >= (2, 1):  # The last of the moments is the count.
             variance = variance * (moments[-1] / (moments[-1] - 1).clip(1)).astype(variance.dtype)
         for moving, new in (self.moving_mean, mean), (self.moving_variance, variance):
-            moving._write(_moved(wrap(moving._leaf._value), wrap(new._value), number(1 - self.momentum, core)))
+            moving._write(_moved(wrap(moving._leaf._value), wrap(new._value), number(1 - momentum, core)))
         return shell(y)
 
 
@@ -198,7 +206,7 @@ class _InstanceNorm(_BatchNorm):
 
     def construct(self, x: Tensor) -> Tensor:
         check_rank(self.cls_name, x._tensor, *self._ranks)
-        return shell(instance_norm(x._tensor, weight=self.gamma._tensor, bias=self.beta._tensor, eps=self.eps))
+        return shell(instance_norm(x._tensor, weight=self.gamma._tensor, bias=self.beta._tensor, eps=self._settings[0]))
 
 
 class InstanceNorm1d(_InstanceNorm):
@@ -232,8 +240,9 @@ class LayerNorm(Cell):
     """Normalises over the axes from `begin_norm_axis` on; gamma and beta span those from `begin_params_axis` on."""
 
     layer_norm = operator(
-        "LayerNorm", lambda cell: {key: vars(cell)[key] for key in ("begin_norm_axis", "begin_params_axis", "epsilon")}
+        "LayerNorm", lambda cell: dict(zip(("begin_norm_axis", "begin_params_axis", "epsilon"), cell._options))
     )
+    _replaceable = ("layer_norm",)
 
     def __init__(
         self, normalized_shape: Any, begin_norm_axis: int = -1, begin_params_axis: int = -1, gamma_init: Any = "ones",
@@ -244,9 +253,11 @@ class LayerNorm(Cell):
             raise TypeError(f"LayerNorm: normalized_shape must be a tuple or a list, got {normalized_shape!r}.")
         self.normalized_shape, self.epsilon = normalized_shape, epsilon
         self.begin_norm_axis, self.begin_params_axis = begin_norm_axis, begin_params_axis
+        self._options = begin_norm_axis, begin_params_axis, epsilon
         self.gamma = Parameter(initializer(gamma_init, normalized_shape, dtype), "gamma")
         self.beta = Parameter(initializer(beta_init, normalized_shape, dtype), "beta")
 
     def construct(self, input_x: Tensor) -> Tensor:
-        options = self.begin_norm_axis, self.begin_params_axis, self.epsilon
-        return shell(layer_norm(input_x._tensor, self.gamma._tensor, self.beta._tensor, options=options))
+        if self._holds_operators and has_replacement(self):
+            return self.layer_norm(input_x, self.gamma, self.beta)[0]
+        return shell(layer_norm(input_x._tensor, self.gamma._tensor, self.beta._tensor, options=self._options))

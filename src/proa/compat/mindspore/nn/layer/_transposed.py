@@ -10,7 +10,7 @@ from proa._core.tensor import Tensor as Core
 from proa._ir.spec import Shape, filter_order
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._tensor import Tensor, shell
-from proa.compat.mindspore.nn._operators import operator
+from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._conv import _Conv
 from proa.nn.functional._conv import convolve
 from proa.nn.functional._support import check_choice, per_axis
@@ -47,8 +47,9 @@ class _Transposed(_Conv):
             raise ValueError(f"{self.cls_name}: output_padding needs pad_mode='pad', got {self.pad_mode!r}.")
 
     def construct(self, x: Tensor) -> Tensor:
-        window = self.stride, self.pad_mode, self.padding, self.dilation
-        options = self._rank, *window, self.group, self.format, self.output_padding
+        if self._holds_operators and has_replacement(self):
+            raise NotImplementedError(f"{self.cls_name}: its built-in construct cannot call a changed operator.")
+        options = *self._options, self.output_padding
         bias = [self.bias._tensor] if self.has_bias else []
         return shell(_conv_transpose(x._tensor, self.weight._tensor, *bias, options=options))
 
@@ -64,6 +65,7 @@ class Conv2dTranspose(_Transposed):
 
     _rank, _format = 2, "NCHW"
     conv2d_transpose, shape = operator("Conv2DTranspose", _Conv._operator_settings), operator("Shape")
+    _replaceable = "conv2d_transpose", "bias_add"
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, pad_mode: str = "same",

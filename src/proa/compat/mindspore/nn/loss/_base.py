@@ -37,8 +37,10 @@ class LossBase(Cell):
         wide = astype(x._tensor, dtypes.float32)
         if not isinstance(weights, float) or weights != 1:
             wide = wide * as_core(weights, dtypes.float32)
-        reduction = "none" if not self.reduce else "mean" if self.average else "sum"
-        return shell(astype(reduced(self.cls_name, wide, reduction), x._tensor.dtype))
+        return shell(astype(reduced(self.cls_name, wide, self._reduces_by()), x._tensor.dtype))
+
+    def _reduces_by(self) -> str:
+        return "none" if not self.reduce else "mean" if self.average else "sum"
 
 
 _Loss = LossBase
@@ -56,7 +58,7 @@ class MSELoss(LossBase):
     """The squared differences. The operands broadcast."""
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return shell(_distance(logits._tensor, labels._tensor, is_squared=True, reduction=self.reduction))
+        return shell(_distance(logits._tensor, labels._tensor, is_squared=True, reduction=self._reduces_by()))
 
 
 class L1Loss(LossBase):

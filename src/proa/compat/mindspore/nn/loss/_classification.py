@@ -106,4 +106,5 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
         if logits.ndim != 2:
             raise ShapeError(f"SoftmaxCrossEntropyWithLogits: logits must be [N, C], got {logits.shape}.")
         index = _checked("SoftmaxCrossEntropyWithLogits: label", labels._tensor, logits.shape[1])
-        return shell(_cross_entropy(logits._tensor, index, options=(-1, self.reduction, 0.0)))
+        reduction = "mean" if self.reduction == "mean" else self._reduces_by()
+        return shell(_cross_entropy(logits._tensor, index, options=(-1, reduction, 0.0)))

@@ -9,8 +9,9 @@ from proa._core.primitives import elementwise as e
 from proa._core.primitives.lookup import checked
 from proa._core.primitives.movement import positions
 from proa._core.tensor import Tensor as Core
+from proa._core.tensor import wrap
 from proa._ir.errors import ShapeError
-from proa.compat.mindspore._tensor import as_core, inner, outer, shell
+from proa.compat.mindspore._tensor import Tensor, as_core, inner, outer, shell
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.compat.mindspore.nn.loss._base import L1Loss, LossBase, _distance
@@ -25,6 +26,9 @@ __all__ = ["MAELoss"]
 class MAELoss(L1Loss):
     """`L1Loss`."""
 
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return shell(_distance(logits._tensor, labels._tensor, is_squared=False, reduction=self._reduces_by()))
+
 
 def _like(x: Core, other: Any) -> Any:
     return None if other is None else as_core(other, x.dtype)
@@ -38,6 +42,7 @@ def _same_shape(name: str, logits: Core, labels: Core) -> Core:
 
 @formula
 def _log_loss(x: Core, y: Core, *weight: Core, reduction: str) -> Core:
+    x = e.where((x == y) & (x * (1 - x) == 0), wrap(x._value), x)  # A sure hit has no slope.
     loss = -(y * e.log(x + 1e-12) + (1 - y) * e.log((1 - x) + 1e-12))  # A sure mistake costs 27.6, as in the original.
     return reduced("BCELoss", loss * weight[0] if weight else loss, reduction)
 
@@ -97,7 +102,9 @@ def _connectionist(
     labels = targets.reshape([x.shape[1], -1]).astype("int32")
     loss = functional.ctc_loss(x, labels, steps, lengths, blank, "none", zero_infinity=zero_infinity)
     # The core takes logits. What it divides out of each step's probabilities is put back.
-    offsets = e.masked(positions((x.shape[0], 1), 0) < steps, tensor.logsumexp(x, 2).detach()).sum(0)
+    totals = tensor.logsumexp(x, 2)
+    rest = totals - e.exp(totals)  # The original's gradient has exp(x) where the core's has softmax(x).
+    offsets = e.masked(positions((x.shape[0], 1), 0) < steps, totals.detach() + (rest - rest.detach())).sum(0)
     loss = loss - (e.masked(loss != 0, offsets) if zero_infinity else offsets)
     loss = loss / lengths.clip(1).astype(loss.dtype) if reduction == "mean" else loss
     return reduced("CTCLoss", loss if log_probs.ndim == 3 else loss[0], reduction)
@@ -127,7 +134,7 @@ def _triplet_with(
         return inner(distance_function(shell(a), shell(b)))
 
     far = tensor.minimum(distance(x, negative), distance(positive, negative)) if swap else distance(x, negative)
-    return reduced("TripletMarginLoss", e.relu(distance(x, positive) - far + margin), reduction)
+    return reduced("TripletMarginLoss", ROWS["maximum"](distance(x, positive) - far + margin, 0), reduction)
 
 
 define_cells(globals(), {
@@ -147,13 +154,13 @@ define_cells(globals(), {
     "PoissonNLLLoss": lambda input, target, *, log_input=True, full=False, eps=1e-8, reduction="mean":
         functional.poisson_nll_loss(input, _like(input, target), log_input, full, eps, reduction),
     "GaussianNLLLoss": lambda logits, labels, var, *, full=False, eps=1e-6, reduction="mean":
-        functional.gaussian_nll_loss(logits, labels, var, full, eps, reduction),
+        ROWS["gaussian_nll_loss"](logits, labels, var, full, eps, reduction),
     "MarginRankingLoss": lambda input1, input2, target, *, margin=0.0, reduction="mean":
-        functional.margin_ranking_loss(input1, input2, _like(input1, target), margin, reduction),
-    "HingeEmbeddingLoss": lambda logits, labels, *, margin=1.0, reduction="mean": functional.hinge_embedding_loss(
-        logits, _like(logits, labels), margin, reduction),
+        ROWS["margin_ranking_loss"](input1, input2, target, margin, reduction),
+    "HingeEmbeddingLoss": lambda logits, labels, *, margin=1.0, reduction="mean": ROWS["hinge_embedding_loss"](
+        logits, labels, margin, reduction),
     "CosineEmbeddingLoss": lambda logits_x1, logits_x2, labels, *, margin=0.0, reduction="mean":
-        functional.cosine_embedding_loss(logits_x1, logits_x2, labels, margin, reduction),
+        ROWS["cosine_embedding_loss"](logits_x1, logits_x2, labels, margin, reduction),
     "MultiLabelSoftMarginLoss": lambda x, target, *, weight=None, reduction="mean":
         functional.multi_label_soft_margin_loss(x, _like(x, target), _like(x, weight), reduction),
     "MultiMarginLoss": lambda x, target, given=None, *, p=1, margin=1.0, reduction="mean", weight=None:
