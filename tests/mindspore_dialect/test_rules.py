@@ -86,6 +86,11 @@ def test_a_uint64_that_does_not_fit_is_an_error():
         (t([1], "uint64") - t([2], "uint64")).asnumpy()
 
 
+def test_an_unsigned_operand_does_not_wrap_a_signed_one():
+    signed, index = t([-5], "int64"), t([0], "uint32")
+    assert [each.item() for each in (ops.gather(signed, index, 0), index + signed, ops.add(signed, index))] == [-5] * 3
+
+
 def test_a_bprop_given_after_a_call_is_used():
     net = nn.Tanh()
     net(t([0]))

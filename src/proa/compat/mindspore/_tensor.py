@@ -408,9 +408,9 @@ def _operator(function: Function, *, is_reflected: bool = False) -> Function:
     def call(self: Tensor, other: Any) -> Any:
         unsigned = self._unsigned
         if isinstance(other, Tensor):
-            other, unsigned = other._tensor, unsigned or other._unsigned
+            other, unsigned = other._tensor, unsigned if other._unsigned is unsigned else None
         elif isinstance(other, (accepted, complex)):
-            other = as_core(other)
+            other, unsigned = as_core(other), None
         elif not isinstance(other, int | float | np.generic):
             return NotImplemented
         result = shell(function(other, self._tensor) if is_reflected else function(self._tensor, other))

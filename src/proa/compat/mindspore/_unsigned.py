@@ -19,7 +19,7 @@ Add TensorAdd add Sub sub subtract Mul mul multiply Pow pow Square square Neg ne
 FloorMod remainder Mod fmod Invert invert bitwise_not BitwiseAnd bitwise_and BitwiseOr bitwise_or BitwiseXor bitwise_xor
 LeftShift bitwise_left_shift RightShift bitwise_right_shift Maximum maximum Minimum minimum ReduceSum ReduceProd
 ReduceMax ReduceMin amax amin CumSum cumsum Reshape reshape Transpose transpose permute Flatten flatten ravel ExpandDims
-expand_dims unsqueeze Squeeze squeeze Tile tile BroadcastTo broadcast_to Gather gather copy T
+expand_dims unsqueeze Squeeze squeeze Tile tile BroadcastTo broadcast_to copy T
 """
 KEEPING = frozenset(_KEEPING.split())
 

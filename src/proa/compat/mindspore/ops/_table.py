@@ -16,7 +16,7 @@ from proa import _release
 from proa._core.tensor import Tensor as Core
 from proa._core.views import alias
 from proa._paths import View
-from proa.compat.mindspore._tensor import Function, inner, outer, shell
+from proa.compat.mindspore._tensor import Function, Tensor, inner, outer, shell
 from proa.compat.mindspore._unsigned import KEEPING
 from proa.compat.mindspore.ops._primitive import Primitive
 from proa.tensor import Generator
@@ -114,7 +114,8 @@ def _run(name: str, function: Function, args: tuple[Any, ...], kwargs: Mapping[s
     tensor = shell(alias(result) if cores and result is cores[0] else result)  # Later writes must not reach both.
     if result._value.spec.dtype.is_float or name not in KEEPING:
         return tensor
-    return tensor._take_type(next(filter(None, [getattr(arg, "_unsigned", None) for arg in args[:2]]), None))
+    types = {arg._unsigned for arg in args if isinstance(arg, Tensor)}
+    return tensor._take_type(types.pop() if len(types) == 1 else None)
 
 
 def _keywords(function: Function, kwargs: Mapping[str, Any], is_translated: bool) -> dict[str, Any]:
