@@ -89,7 +89,7 @@ def __getattr__(name: str) -> _Any:
         return _importlib.import_module("proa._version").__version__
     if name == "__git_commit__":
         return _importlib.import_module("proa.version").commit
-    if name == "fluid":  # in no list, because importing it changes the defaults
+    if name == "fluid":  # in no list, because importing it may choose the release
         return _importlib.import_module("proa.compat.fluid")
     if name not in _LATE_NAMES:
         raise AttributeError(f"module 'proa' has no attribute {name!r}", name=name)

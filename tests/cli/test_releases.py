@@ -37,12 +37,12 @@ def test_what_is_no_release(text):
         _release.parse(text)
 
 
-def test_a_stated_release_holds_in_children_and_against_an_assumed_one(project):
+def test_a_stated_release_holds_in_children(project):
     project.write("spawn.py", SPAWN)
-    project.write("main.py", REPORT + "    paddle._release.assume('paddle', (1, 8, 5)); report()")
+    project.write("main.py", REPORT)
     run = [project.proa, "run", "--as", "paddle==2.4", "--as", "mindspore==2.0"]
-    assert project.output(*run, "spawn.py", "main.py") == "2.4.0 2.0.0 True\n" * 2
-    assert project.output(project.proa, "run", "main.py") == "3.3.1 2.10.0 True\n1.8.5 2.10.0 True\n"
+    assert project.output(*run, "spawn.py", "main.py") == "2.4.0 2.0.0 True\n"
+    assert project.output(project.proa, "run", "main.py") == "3.3.1 2.10.0 True\n"
 
 
 def test_paddle_1_starts_in_static_mode(project):

@@ -1,15 +1,18 @@
 import pytest
 
-from proa import static
-from proa.compat.fluid import _startup, dygraph
+import proa
+from proa import _release, static
+from proa.static import _fluid
 from proa.utils import unique_name
 
-_startup.leave()  # The import may have changed the mode and the release, which other tests must not see.
+dygraph = _fluid.borrowed("dygraph")  # A plain import would set the mode and the release for the other tests too.
 
 
 @pytest.fixture(autouse=True)
-def _fluid_program():
-    _startup.enter()
+def _fluid_program(monkeypatch):
+    monkeypatch.setitem(_release._chosen, "paddle", _release.FLUID)
+    monkeypatch.setitem(_release._grounds, "paddle", "names")
+    proa.enable_static()
     try:
         programs = static.program_guard(static.Program(), static.Program())
         with programs, static.scope_guard(static.Scope()), unique_name.guard():
@@ -17,4 +20,4 @@ def _fluid_program():
     finally:
         static.Program().global_seed(0)
         dygraph.disable_dygraph()
-        _startup.leave()
+        proa.disable_static()

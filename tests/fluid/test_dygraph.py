@@ -50,15 +50,12 @@ def test_equals_paddle_1_8(name):
             np.testing.assert_allclose(got, expected, rtol=2e-4, atol=2e-5)
 
 
-def test_gradients_add_up_again_after_the_guard():
-    x = proa.to_tensor([1.0], stop_gradient=False)
+def test_a_backward_pass_replaces_the_gradient():
+    x = layers.ones([1], "float32")
+    x.stop_gradient = False
     for _ in range(2):
         (x * 3).backward(backward_strategy=dygraph.BackwardStrategy())
     assert x.grad.item() == 3
-    fluid.disable_dygraph()
-    proa.disable_static()
-    (x * 3).backward()
-    assert x.grad.item() == 6
 
 
 @pytest.mark.parametrize("name", [*DECAYS, "nested"])

@@ -1,10 +1,7 @@
 """Programs, seeds, LoD and input of the fluid dialect."""
 
 import json
-import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -37,43 +34,6 @@ def test_equals_paddle_1_8(name):
     for index, (got, expected) in enumerate(zip(CASES[name](fluid), RECORDED[name], strict=True)):
         assert np.shape(got) == np.shape(expected), index
         np.testing.assert_allclose(np.asarray(got, float), expected, rtol=2e-4, atol=2e-5, err_msg=str(index))
-
-
-@pytest.mark.parametrize(
-    ("before", "expected"), [("", "False (1, 8, 5)"), ("import proa.nn; proa.nn.ReLU()", "True (3, 3, 1)")]
-)
-def test_import_chooses_the_mode(before, expected):
-    code = f"import proa\n{before}\nprint(proa.fluid.in_dygraph_mode(), proa._release.of('paddle'))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == expected
-
-
-PADDLE_2_SCRIPT = """
-import proa
-from proa.compat.fluid.param_attr import ParamAttr
-{asks}
-loss = proa.nn.Linear(3, 2, weight_attr=ParamAttr())(proa.ones([1, 3])).mean()
-for use in (loss.backward, loss.numpy, loss.item):
-    try:
-        use()
-        print("works")
-    except RuntimeError as error:
-        print("hints" if "paddle.fluid was imported" in str(error) and "--as paddle==2.4" in str(error) else "fails")
-"""
-
-
-@pytest.mark.parametrize(
-    ("asks", "release", "expected"),
-    [
-        ("", "", "hints"),
-        ("proa.enable_static()", "", "fails"),
-        ("", "paddle==1.8", "fails"),
-        ("", "paddle==2.4", "works"),
-    ],
-)
-def test_errors_say_when_the_import_chose_the_mode(asks, release, expected):
-    command = [sys.executable, "-c", PADDLE_2_SCRIPT.format(asks=asks)]
-    environment = os.environ | {"PROA_AS": release, "PROA_BACKEND": "reference"}
-    assert subprocess.check_output(command, text=True, env=environment).split() == [expected] * 3
 
 
 def test_a_fetched_element_converts_to_a_number():

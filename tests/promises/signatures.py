@@ -14,7 +14,7 @@ from proa._cli.check import lookup
 from proa._paths import View
 
 RECORD = Path(__file__).with_name("signatures.txt")
-DIALECTS = ("paddle", "paddle.fluid", "mindspore")  # in this order, since importing fluid changes Paddle's defaults
+DIALECTS = ("paddle", "paddle.fluid", "mindspore")  # in this order, since importing fluid adds to Paddle's names
 
 
 def _default(parameter):

@@ -75,6 +75,7 @@ def _run(options: argparse.Namespace) -> int:
     from proa import _release
     from proa._cli import launch
     from proa._core import numerics
+    from proa.compat import _choice, _sources
     from proa.device import _places
 
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
@@ -85,6 +86,7 @@ def _run(options: argparse.Namespace) -> int:
             _release.state(release)
         except ValueError as error:
             options.parser.error(f"--as: {error}")
+    _choice.before_start(*_sources.of_program(program[0], program[1:], options.is_module))
     if options.device is not None:
         try:
             _places.pin("--device", options.device)

@@ -1,24 +1,31 @@
 """Lets programs written for PaddlePaddle or MindSpore run on proa unchanged."""
 
 import os
+import sys
 
-from proa.compat import _aliases, _legacy
+from proa import _release
+from proa.compat import _aliases, _choice, _legacy, _sources
 
 __all__ = ["install"]
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
 
 
-def install() -> None:
+def install(release: str | None = None) -> None:
     """Make `import paddle` and `import mindspore` give proa's modules, here and in Python processes started from here.
 
     Children are reached through PYTHONPATH, so not those that drop it or run with -E, -I or -S. Once `paddle`
     is imported, its `__version__` is the release of Paddle that proa follows; `proa --version` gives proa's own.
     Names that NumPy and `collections` have dropped, such as `np.int` and `collections.Iterable`, work again.
+    `release`, such as "paddle==2.4", is what `proa run --as` takes; without it the program's source decides.
     Calling this again does nothing. It is an error if the real Paddle is already imported.
     """
     _aliases.install()
     _legacy.install()
+    if release is not None:
+        _release.state(release)
+    if not (_choice.has_looked or _release.CHOSEN in os.environ) and hasattr(sys.modules["__main__"], "__file__"):
+        _choice.before_start(*_sources.of_main())
     inherited = os.environ.get("PYTHONPATH", "")
     others = [entry for entry in inherited.split(os.pathsep) if entry != _STARTUP] if inherited else []
     os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, *others])

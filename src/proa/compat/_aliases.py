@@ -36,10 +36,9 @@ class AliasLoader:
     def create_module(self, spec: ModuleSpec) -> None:
         # Returning the real module would have its `__spec__` overwritten, so a placeholder is made instead.
         # The slow import happens here, before other threads can see that placeholder.
-        module = importlib.import_module(self.real.name)
-        is_start = spec.name == "paddle" and "proa.compat.fluid" not in sys.modules  # which sets the mode itself
-        if is_start and importlib.import_module("proa._release").of("paddle") < (2,):
-            module.enable_static()
+        importlib.import_module(self.real.name)
+        if spec.name == "paddle" and importlib.import_module("proa._release").may_be_fluid():
+            importlib.import_module(ALIASES["paddle.fluid"])  # as Paddle 1.x does, which sets the mode
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = sys.modules[self.real.name]

@@ -18,7 +18,7 @@ class StandIn(importlib.metadata.Distribution):
     def read_text(self, filename: str) -> str | None:
         if filename != "METADATA":
             return None
-        version = ".".join(map(str, _release.of(self._framework)))
+        version = _release.text_of(_release.of(self._framework))
         return f"Metadata-Version: 2.1\nName: {self._name}\nVersion: {version}\nSummary: Provided by proa\n"
 
     def locate_file(self, path: Any) -> Any:

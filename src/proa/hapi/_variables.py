@@ -25,12 +25,12 @@ def eager(function: Callable[P, R]) -> Callable[P, R]:
     # With `eagerly()` itself as the decorator, errors would name a line of contextlib as the user's.
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        outer, leaves.overwrites = leaves.overwrites, False  # `Model` adds gradients up, in fluid's dygraph too.
+        outer, leaves.always_adds = leaves.always_adds, True
         try:
             with _mode.eagerly():
                 return function(*args, **kwargs)
         finally:
-            leaves.overwrites = outer
+            leaves.always_adds = outer
 
     return call
 

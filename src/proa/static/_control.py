@@ -77,7 +77,7 @@ def _append(name: str, function: Any, args: tuple[Any, ...], one: Any, other: An
     is_constant = all(variable.stop_gradient for inner in blocks for variable in inner.results)
     for index, (a, b) in enumerate(zip(leaves(one, Variable), leaves(other, Variable))):
         a = b if b._is_array else a  # whose entries are described once one is written
-        if a.dtype is not b.dtype or (a.ndim != b.ndim and _release.of("paddle") >= (2,)):
+        if a.dtype is not b.dtype or (a.ndim != b.ndim and not _release.may_be_fluid()):
             error = DTypeError if a.dtype is not b.dtype else ShapeError
             raise error(f"{name}: result {index} must have one dtype and rank, got {a._text()} and {b._text()}.")
         shape = [size if size == another else -1 for size, another in zip(a.shape, b.shape)]

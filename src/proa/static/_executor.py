@@ -63,7 +63,7 @@ class Feed:
     def _check(self, got: Sequence[int], kind: DType) -> None:
         (shape, dtype), name = self.variable._declared, self.variable.name
         # Paddle 1.x looks only at the axes that are fed, so labels of [N] pass for [N, 1].
-        has_axes = len(got) == len(shape) or (0 < len(got) < len(shape) and _release.of("paddle") < (2,))
+        has_axes = len(got) == len(shape) or (0 < len(got) < len(shape) and _release.may_be_fluid())
         fits = has_axes and all(size in (-1, other) for size, other in zip(shape, got))
         if self.variable._checks_shape and not fits:
             raise ShapeError(f"Executor.run: {name!r} takes the shape {list(shape)}, but was fed {list(got)}.")

@@ -1,10 +1,13 @@
 """The way up to the fluid dialect, for models that call its functions or hold Paddle's own operators."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 is_borrowing = False  # The import is not the program's own, so it must not change the mode or the release.
-chose_the_mode = False  # Static mode is on because the dialect was imported, and the program has not asked for it.
+chose_the_mode = False  # Static mode is on because proa chose Paddle 1.x, and the program has not asked for it.
+# Set by the dialect: an operator of Paddle 1.x by name, such as "rsub", which gives None where it is like later ones.
+overloaded: Callable[[str, Any, Any], Any] | None = None
 
 
 def mode_hint() -> str:
@@ -12,7 +15,7 @@ def mode_hint() -> str:
     if not chose_the_mode:
         return ""
     return (
-        " Static mode is on because paddle.fluid was imported, as in Paddle 1.x. If this is a script for Paddle 2, "
+        " Static mode is on because proa took this for a program of Paddle 1.x. If it is for Paddle 2, "
         "start it with `proa run --as paddle==2.4`."
     )
 

@@ -23,7 +23,7 @@ from proa.static._program import default_main_program
 from proa.static._ragged import keeping_lod
 from proa.static._record import record
 from proa.static._tree import leaves
-from proa.static._variable import Variable
+from proa.static._variable import Variable, unconverted
 from proa.tensor import flatten
 
 # Every public function of these modules is recorded, and every method of `Tensor`.
@@ -43,30 +43,37 @@ _LAYER_METHODS = {
     "RNNCellBase": ("get_initial_states",),
     **dict.fromkeys(("SimpleRNNCell", "LSTMCell", "GRUCell", "RNN", "BiRNN", "LSTM"), ("forward",)),
 }
-# The operators that mean something else in Paddle 1.x. The dialect fills this in.
-OF_FLUID: dict[str, Callable[..., Any]] = {}
 
 
-def _is_eager_data(name: str, args: Any, kwargs: Any) -> bool:
+def _is_called_by_proa() -> bool:
+    """For a handler: whether the diverted function was called by proa's own code."""
+    return bool(sys._getframe(3).f_globals.get("__name__", "").startswith("proa."))
+
+
+def _is_eager_data(tensors: list[Tensor]) -> bool:
     """Whether a call has nothing to do with a program: it works on fetched or loaded tensors."""
-    tensors = leaves((args, kwargs), Tensor)
-    if not tensors:  # proa's own loaders and metrics make tensors in either mode.
-        return name == "to_tensor" and sys._getframe(3).f_globals.get("__name__", "").startswith("proa.")
     captured = default_main_program()._captured
     return not any(isinstance(tensor, Variable | Parameter) or tensor in captured for tensor in tensors)
 
 
-def _recording(name: str) -> Handler:
+def _recording(method: str) -> Handler:
+    is_operator = method.startswith("__")
+    name = method[2:-2] if is_operator else method
+
     def handler(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if _is_eager_data(name, args, kwargs):
+        is_old = is_operator and len(args) == 2 and _release.may_be_fluid() and not _is_called_by_proa()
+        if is_old and _fluid.overloaded and leaves(args, Variable):  # noqa: SIM102
+            if (found := _fluid.overloaded(name, *args)) is not None:
+                return found
+        tensors = leaves((args, kwargs), Tensor)
+        # proa's own loaders and metrics make tensors in either mode.
+        if _is_eager_data(tensors) if tensors else name == "to_tensor" and _is_called_by_proa():
             draws = default_stream.draws
             with _mode.eagerly():
                 result = function(*args, **kwargs)
             if default_stream.draws == draws or name.endswith("_"):
                 return result
             default_stream.draws = draws  # Random numbers must be new at each run.
-        if name in OF_FLUID and _release.of("paddle") < (2,) and not kwargs:
-            function = function if name.endswith("truediv") and args[0].dtype.is_float else OF_FLUID[name]
         if any(variable.lod_level for variable in leaves(args, Variable)):
             function = keeping_lod(name, function)
         return record(name, function, args, kwargs)
@@ -122,7 +129,9 @@ _COUNTERPARTS: dict[str, Handler] = {
     "optimizer:Optimizer.set_state_dict": _as(_optimize.set_state_dict),
     "optimizer:Optimizer.step": _refused("Optimizer.step", "Call minimize(loss) once; each run then takes a step."),
     "amp:AmpScaler.scale": _refused("A loss scaler", "Use static.amp.decorate(optimizer).minimize(loss)."),
-    "jit._to_static:StaticFunction.__call__": lambda _, args, kwargs: args[0].dygraph_function(*args[1:], **kwargs),
+    "jit._to_static:StaticFunction.__call__": _as(
+        lambda own, /, *args, **kwargs: unconverted(own.dygraph_function)(*args, **kwargs)
+    ),
 }
 
 
@@ -142,7 +151,7 @@ def diversions() -> dict[str, Diversion]:
     for path in paths:
         name = path.replace(":", ".").rpartition(".")[2]
         if name not in _LEFT_ALONE or path in _MORE:
-            handlers.setdefault(path, _recording(name[2:-2] if name.startswith("__") else name))
+            handlers.setdefault(path, _recording(name))
     found: dict[FunctionType, str] = {}
     for path in handlers:
         if isinstance(function := _find(path), FunctionType):

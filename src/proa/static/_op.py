@@ -14,6 +14,7 @@ from proa.static._program import default_main_program
 from proa.static._ragged import row_wise
 from proa.static._record import record
 from proa.static._structured import carried
+from proa.static._tree import leaves
 from proa.static._variable import Variable
 from proa.static._writes import write
 
@@ -32,15 +33,17 @@ def put(target: Any, source: Tensor) -> Any:
     return target
 
 
-def op(function: Callable[..., Any] | None = None, /, *, rows: int = 0, out: str | None = None) -> Any:
+def op(
+    function: Callable[..., Any] | None = None, /, *, rows: int = 0, out: str | None = None, stops: bool = False
+) -> Any:
     """Decorate an eager function. It may read shapes, which are real when it runs; those of its results are probed.
 
     With `rows`, row i of the results depends only on row i of that many first arguments, and they keep a LoD.
     `out` names an argument that, if given, is overwritten with the result. An argument `training` is set to False in
-    a clone for testing.
+    a clone for testing. With `stops`, the results have `stop_gradient` until the program turns that off.
     """
     if function is None:
-        return functools.partial(op, rows=rows, out=out)
+        return functools.partial(op, rows=rows, out=out, stops=stops)
     signature, label = inspect.signature(function), function.__name__.lstrip("_")
 
     @functools.wraps(function)
@@ -62,5 +65,13 @@ def op(function: Callable[..., Any] | None = None, /, *, rows: int = 0, out: str
             return put(target, run(*given.args, **given.kwargs))
         return put(target, record(label, run, given.args, given.kwargs))
 
-    OPS[run] = call
-    return call
+    @functools.wraps(function)
+    def stopped(*args: Any, **kwargs: Any) -> Any:
+        result = call(*args, **kwargs)
+        for tensor in leaves(result, Tensor):
+            if not tensor.persistable:
+                tensor.stop_gradient = True
+        return result
+
+    OPS[run] = stopped if stops else call
+    return OPS[run]

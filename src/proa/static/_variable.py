@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from proa import _release
@@ -20,10 +21,25 @@ if TYPE_CHECKING:
     from proa.static._program import Block, Operator
 
 TRAINING_ATTRIBUTES = ("optimize_attr", "regularizer", "need_clip", "do_model_average")
+_unconverted: list[Callable[..., Any]] = []  # the calls that are under way
 
 
 def _is_asked_by_user() -> bool:
     return not sys._getframe(2).f_globals.get("__name__", "").startswith("proa.")
+
+
+def unconverted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, whose branches the original would rewrite. In it, `if variable:` is about a value, and so raises."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        _unconverted.append(function)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _unconverted.pop()
+
+    return call
 
 
 class Variable(Tensor):
@@ -129,7 +145,9 @@ class Variable(Tensor):
         return map(self.__getitem__, range(len(self)))
 
     def __bool__(self) -> bool:
-        return self._value
+        # Before Paddle 3 it is true like any object, and `if mask:` asks whether one was given.
+        is_object = _release.of("paddle")[0] < 3 and Variable._size_of is None and not _unconverted
+        return True if is_object and _is_asked_by_user() else self._value
 
     def __format__(self, spec: str) -> str:
         return self._value if spec else repr(self)

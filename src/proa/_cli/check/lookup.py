@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from proa.compat._aliases import real_name_of
 from proa.device._mode import disable_static
+from proa.static._fluid import borrowed
 from proa.tensor import _arguments
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -29,6 +30,8 @@ class Found(NamedTuple):
 def _module(name: str) -> ModuleType | None:
     real_name = real_name_of(name) or name
     try:
+        if name == "paddle.fluid":
+            borrowed("core")  # No program is starting.
         return importlib.import_module(real_name)
     except ModuleNotFoundError as error:
         if not f"{real_name}.".startswith(f"{error.name}."):
@@ -63,7 +66,7 @@ def exports(module: str) -> list[str]:
 
 
 def signature(function: Any) -> inspect.Signature | None:
-    disable_static()  # Importing fluid turns static mode on, in which the functions are diverted.
+    disable_static()  # In static mode the functions are diverted.
     try:
         return inspect.signature(function)
     except (TypeError, ValueError):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from sys import getrefcount
 from typing import NamedTuple
 
+from proa import _release
 from proa._core.autograd.partial import Gradient, Rows, dense
 from proa._core.autograd.tape import grad_mode
 from proa._core.primitives.elementwise import conform, widened
@@ -18,7 +19,7 @@ from proa._ir.spec import Spec
 
 # The data of a cleared gradient. It is told from other zeros by identity, and never added to anything.
 CLEARED = float("0")
-overwrites = False  # In the dygraph of Paddle 1.x, a backward pass replaces the gradients that it reaches.
+always_adds = False  # inside `Model`, which adds gradients up in any release
 
 
 class SparseGrad(NamedTuple):
@@ -62,7 +63,29 @@ def get_grad(leaf: Tensor) -> Tensor | None:
 def grad_so_far(leaf: Tensor) -> Value | None:
     """What a new gradient must be added to, if anything."""
     grad = leaf._grad if leaf._grad_rows is None else get_grad(leaf)
-    return None if grad is None or grad._value.data is CLEARED or overwrites else grad._value
+    if grad is None or grad._value.data is CLEARED or (_release.may_be_fluid() and _is_replaced(leaf)):
+        return None
+    return grad._value
+
+
+def mark_as_fluids(tensors: Iterable[Tensor], is_made: bool = True) -> None:
+    """Note that a function of fluid has made these, or else that one of its optimizers trains them."""
+    for leaf in tensors:
+        vars(leaf).setdefault("_is_made_by_fluid", is_made)
+
+
+def _is_replaced(leaf: Tensor) -> bool:
+    """In Paddle 1.x a backward pass replaces a gradient. If the release is a guess, the leaf's own era decides."""
+    if always_adds or _release.is_certain("paddle"):
+        return not always_adds
+    is_made = getattr(leaf, "_is_made_by_fluid", None)
+    if not _release.is_mixed() and (is_made or not leaf.persistable):
+        return True
+    if is_made is None:
+        return False
+    raise _release.ambiguity(
+        f"A second backward pass replaces the gradient of {leaf.name} in Paddle 1.x, and adds in 2.x"
+    )
 
 
 def accumulated(leaf: Tensor, earlier: Tensor | None, grad: Gradient) -> list[Tensor]:

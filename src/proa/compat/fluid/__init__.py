@@ -1,20 +1,17 @@
 """`paddle.fluid`: the API of Paddle 1.8 and of the 2.0 beta.
 
-Importing it turns static mode on and has `paddle` follow 1.8, unless the program shows that it is one of Paddle 2.
+A program that uses it and nothing of Paddle 2 follows 1.8, and starts in static mode.
 """
-# ruff: noqa: E402
 
 import importlib
 import importlib.util
 from typing import Any
 
-from proa.compat.fluid import _startup
-
-_is_fluid_program = _startup.is_fluid_program()  # before the imports below leave any trace
-
 from proa import _paths
 from proa._unsupported import unsupported
 from proa.compat.fluid import (
+    _overloads,
+    _startup,
     _toplevel,
     clip,
     compiler,
@@ -59,7 +56,7 @@ from proa.compat.fluid.framework import (
 from proa.compat.fluid.io import load, save
 from proa.compat.fluid.layers._indexing import one_hot_v2 as one_hot
 from proa.compat.fluid.param_attr import ParamAttr, WeightNormParamAttr
-from proa.static import append_backward, gradients
+from proa.static import _fluid, append_backward, gradients
 
 __all__ = [
     "clip", "compiler", "contrib", "core", "data_feeder", "dygraph", "executor", "framework", "initializer", "io",
@@ -111,5 +108,5 @@ _paths.provide(
     },
 )
 _toplevel.install()
-if _is_fluid_program:
-    _startup.enter()
+_fluid.overloaded = _overloads.result
+_startup.start()

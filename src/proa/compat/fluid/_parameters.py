@@ -8,6 +8,7 @@ from typing import Any
 
 from proa import tensor
 from proa._core import views
+from proa._core.autograd import leaves
 from proa._core.tensor import Tensor
 from proa._ir.spec import Shape
 from proa.compat.fluid.initializer import Constant, Xavier, _under_seed
@@ -33,6 +34,7 @@ def parameter(
     if isinstance(attr, WeightNormParamAttr):
         return _normalized(owner, shape, dtype, attr, order)
     made = make_parameter(owner, shape, dtype, attr, is_bias, None, order)
+    leaves.mark_as_fluids([made])
     if (clip := getattr(attr, "gradient_clip", None)) is not None:
         made.gradient_clip_attr = clip
     return made

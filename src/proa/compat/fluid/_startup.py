@@ -1,35 +1,34 @@
-"""What importing `paddle.fluid` changes in the process, and how to change it back."""
+"""The release and the mode that a program starts with, once `paddle.fluid` is imported."""
 
 from __future__ import annotations
 
+import sys
+from typing import Any
+
 from proa import _release
-from proa._core import primitive
-from proa.device import _mode
+from proa.compat import _choice, _sources
+from proa.device._mode import disable_static
 from proa.static import _fluid
-from proa.utils import unique_name
-
-RELEASE = (1, 8, 5)
+from proa.static._mode import enable_static
 
 
-def is_fluid_program() -> bool:
-    """False for a program of Paddle 2, which may import `paddle.fluid` for one helper."""
+def start() -> None:
+    """Choose a release if there is none yet. Paddle 1.x starts in static mode."""
     if _fluid.is_borrowing:
-        return False
+        return
+    if not _release.is_known("paddle"):
+        _choice.on_importing_fluid(_sources.of_main()[0])
+        if shell := getattr(sys.modules["__main__"], "get_ipython", None):
+            shell().events.register("pre_run_cell", _before_cell)
+    if _release.of("paddle") < (2,):
+        enable_static()
+        _fluid.chose_the_mode = not _release.is_stated("paddle")
+
+
+def _before_cell(cell: Any) -> None:
+    """A notebook's source grows, and its first cell seldom tells more than that it imports `paddle.fluid`."""
     if _release.is_stated("paddle"):
-        return _release.of("paddle") < (2, 0, 0)
-    return not (primitive._ops or unique_name.generator._counters or _mode.leave_static)
-
-
-def enter() -> None:
-    """Follow Paddle 1.8, in static mode."""
-    from proa.static._mode import enable_static
-
-    _release.assume("paddle", RELEASE)
-    enable_static()
-    _fluid.chose_the_mode = not _release.is_stated("paddle")
-
-
-def leave() -> None:
-    """Undo `enter`."""
-    _release.assume("paddle", _release._NEWEST["paddle"])
-    _mode.disable_static()
+        return
+    _choice.on_importing_fluid(_sources.of_texts([*sys.modules["__main__"].In, cell.raw_cell])[0])
+    if _release.of("paddle") >= (2,) and _fluid.chose_the_mode:
+        disable_static()

@@ -11,9 +11,10 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from proa._core.operators import swapped
 from proa.compat.fluid._operators._graph import operator
 from proa.compat.fluid.layers import _steps
-from proa.static._mode import OF_FLUID
+from proa.compat.fluid.layers._elementwise import _divided, _remainder, _towards_zero
 from proa.static._op import OPS
 from proa.static._program import Operator
 from proa.static._record import declared
@@ -59,6 +60,7 @@ _DECLARED = {
     "_units": "recurrent",
     "_stacked_rnn": "cudnn_lstm",
 }
+_OVERLOADS = {"truediv": _divided, "rtruediv": swapped(_divided), "floordiv": _towards_zero, "mod": _remainder}
 _CELLS = {"Lstm": _steps.Lstm, "Gru": _steps.Gru}
 
 
@@ -92,7 +94,7 @@ def _with_results(function: Callable[..., Any], /, *args: Any, results: list[lis
 def _table() -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]]:
     """By name, what a program records and what makes that call again."""
     table: dict[str, Any] = {"operator": (operator, operator)}
-    table |= {name: (function, function) for name, function in OF_FLUID.items()}
+    table |= {name: (function, function) for name, function in _OVERLOADS.items()}
     for run, call in OPS.items():
         if (name := run.__name__.lstrip("_")) in _PROBED.split() and run.__module__.startswith("proa."):
             assert name not in table, f"two ops are named {name}"

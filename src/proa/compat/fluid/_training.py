@@ -5,12 +5,21 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
+from proa import _release
 from proa._core.recorder import state
+from proa._core.tensor import Tensor
 from proa.device._mode import in_dynamic_mode
+from proa.static._tree import leaves
 from proa.static._variable import Variable
+from proa.tensor import zeros_like
 
 # The layer whose `train` or `eval` was called last. It is asked each time, since an export puts its mode back.
 switched: weakref.ref[Any] | None = None
+
+
+def switch(layer: Any) -> None:
+    global switched
+    switched = weakref.ref(layer)
 
 
 def is_dygraph_code() -> bool:
@@ -22,3 +31,22 @@ def is_evaluating() -> bool:
     """Whether dygraph code runs after a layer's `eval`, or under `no_grad`."""
     layer = None if switched is None else switched()
     return is_dygraph_code() and not (state.grad_enabled and (layer is None or layer.training))
+
+
+def _unless_training(gradient: Tensor) -> Tensor:
+    layer = None if switched is None else switched()
+    if layer is not None and layer.training:
+        _release.refuse_if_mixed(
+            "What is computed between eval() and train() has no gradient in Paddle 1.x, unlike 2.x"
+        )
+        return zeros_like(gradient)
+    return gradient
+
+
+def evaluated(result: Any) -> Any:
+    """A layer's result. Paddle 1.x records nothing from `eval` until `train`, so programs take it for a constant."""
+    if state.grad_enabled and _release.may_be_fluid() and in_dynamic_mode() and is_evaluating():
+        for tensor in leaves(result, Tensor):
+            if not tensor.is_leaf:
+                tensor.register_hook(_unless_training)
+    return result

@@ -55,5 +55,14 @@ class CompiledProgram(_compiled.CompiledProgram):
         if getattr(strategy, "num_trainers", 1) != 1 or getattr(exec_strategy, "num_iteration_per_run", 1) != 1:
             raise NotImplementedError("with_data_parallel: num_trainers and num_iteration_per_run must be 1.")
         self._places = listed(places) or cpu_places()
+        kinds = {kind for op in self._program.global_block().ops for kind in (op.type, op.role)}
+        if (
+            getattr(strategy, "sync_batch_norm", False)
+            and len(self._places) > 1
+            and {"batch_norm", "backward"} <= kinds
+        ):
+            raise NotImplementedError(
+                "with_data_parallel: sync_batch_norm is not supported. Give one place the whole batch."
+            )
         self._averages = scaling is not BuildStrategy.GradientScaleStrategy.One
         return self

@@ -9,7 +9,7 @@ from typing import Any
 from proa import _release
 from proa._flags import get_flags, set_flags
 from proa._ir.dtypes import as_dtype as convert_np_dtype_to_dtype_
-from proa.compat.fluid import _startup, core
+from proa.compat.fluid import core
 from proa.device import CPUPlace, CUDAPinnedPlace, is_compiled_with_cuda
 from proa.device._mode import in_dynamic_mode as in_dygraph_mode
 from proa.nn._parameter import Parameter
@@ -85,7 +85,7 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
         return (*map(int, text.split(".")), 0, 0)[:3]
 
     low, high = parsed(min_version), parsed("99" if max_version is None else max_version)
-    if not any(low <= release <= high for release in (_release.of("paddle"), _startup.RELEASE, (2, 0, 0))):
+    if not any(low <= release <= high for release in (_release.of("paddle"), _release.FLUID, (2, 0, 0))):
         raise RuntimeError(
             f"require_version: the program needs Paddle {min_version} to {max_version or 'any later'}. Say which "
             f"release to follow with `proa run --as paddle=={min_version}`."

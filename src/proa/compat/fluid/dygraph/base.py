@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from proa import _release, autograd
+from proa import autograd
 from proa._core.autograd import leaves
 from proa._core.tensor import Tensor, from_array
 from proa.autograd import no_grad
@@ -35,12 +35,11 @@ class BackwardStrategy:
 def enable_dygraph(place: Any = None) -> None:
     """Compute at once from now on."""
     disable_static(place)
-    leaves.overwrites = _release.of("paddle") < (2, 0, 0)
 
 
 def disable_dygraph() -> None:
     """Build programs from now on."""
-    leaves.overwrites, _training.switched = False, None
+    _training.switched = None
     enable_static()
 
 
@@ -55,7 +54,7 @@ def enabled() -> bool:
 @contextlib.contextmanager
 def guard(place: Any = None) -> Iterator[None]:
     """Dygraph for the length of a block, in which generated names count from 0."""
-    was_dynamic, outer = in_dynamic_mode(), (leaves.overwrites, _training.switched)
+    was_dynamic, outer = in_dynamic_mode(), _training.switched
     with program_guard(Program(), Program()), unique_name.guard():
         enable_dygraph(place)
         _training.switched = None
@@ -63,7 +62,7 @@ def guard(place: Any = None) -> Iterator[None]:
             yield
         finally:
             (disable_static if was_dynamic else enable_static)()
-            leaves.overwrites, _training.switched = outer
+            _training.switched = outer
 
 
 def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: Any = None) -> Tensor:
@@ -76,6 +75,7 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
     result = result if dtype is None else result.astype(dtype)
     if name is not None:
         result.name = name
+    leaves.mark_as_fluids([result])
     return result
 
 

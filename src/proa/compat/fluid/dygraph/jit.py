@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from proa import nn
+from proa._core.autograd.leaves import mark_as_fluids
 from proa._core.autograd.tape import grad_mode
 from proa._core.tensor import Tensor, from_array
 from proa.compat.fluid import _training
@@ -23,7 +24,7 @@ from proa.jit._saving import TranslatedLayer
 from proa.static import InputSpec, Program, _model_file
 from proa.static._encoding import Function, extracted
 from proa.static._tree import leaves, listed, mapped
-from proa.static._variable import Variable
+from proa.static._variable import Variable, unconverted
 
 __all__ = [
     "declarative", "dygraph_to_static_func", "ProgramTranslator", "TracedLayer", "SaveLoadConfig", "TranslatedLayer",
@@ -59,7 +60,7 @@ def declarative(function: Any = None, input_spec: Sequence[Any] | None = None) -
 
 def dygraph_to_static_func(dygraph_func: Callable[..., Any]) -> Callable[..., Any]:
     """The function itself. In a program it must branch and loop on variables with `layers.cond` and `while_loop`."""
-    return dygraph_func
+    return unconverted(dygraph_func)
 
 
 def _keys(layer: nn.Layer | None) -> dict[Tensor, list[str]]:
@@ -222,6 +223,8 @@ def save(layer: nn.Layer, model_path: Any, input_spec: Any = None, configs: Save
 def load(model_path: Any, configs: SaveLoadConfig | None = None) -> TranslatedLayer:
     """A new layer from a model that proa, or Paddle 1.x or 2.x, has saved."""
     configs = configs or SaveLoadConfig()
-    return TranslatedLayer(
+    layer = TranslatedLayer(
         *_model_file.load(os.path.normpath(model_path), configs.model_filename, configs.params_filename)
     )
+    mark_as_fluids(layer.parameters())
+    return layer

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -65,7 +64,11 @@ class Layer(nn.Layer):
 
     def _set_training(self, mode: bool) -> None:
         super()._set_training(mode)
-        _training.switched = weakref.ref(self)
+        _training.switch(self)
+
+    def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
+        result = super().__call__(*inputs, **kwargs)
+        return result if self.training else _training.evaluated(result)
 
 
 class Sequential(nn.Sequential, Layer):

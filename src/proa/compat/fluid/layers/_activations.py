@@ -7,7 +7,9 @@ from typing import Any
 
 from proa import tensor
 from proa._core.operands import as_tensor
+from proa._core.primitives.elementwise import masked, where
 from proa._core.tensor import Tensor
+from proa.compat.fluid.layers._support import with_gradient_of
 from proa.nn import functional
 from proa.static._op import op
 from proa.static._ragged import like, row_wise
@@ -57,18 +59,29 @@ def activate(x: Tensor, act: Any) -> Tensor:
     return result
 
 
+def floored(logits: Tensor, axis: int) -> Tensor:
+    """Logits raised to within 64 of the largest. No probability is then 0, so its log has a value and a gradient."""
+    shifted = logits - tensor.max(logits.detach(), axis, keepdim=True)
+    return where(shifted < -64, with_gradient_of(logits) - 64, shifted)
+
+
+def _softmax(logits: Tensor, axis: int) -> Tensor:
+    return functional.softmax(logits if logits.dtype.is_half else floored(logits, axis), axis)
+
+
 @op
 def softmax(input: Tensor, use_cudnn: bool = False, name: str | None = None, axis: int = -1) -> Tensor:
     """Probabilities along `axis`."""
     if axis % input.ndim:
-        return row_wise(functional.softmax, 1, input, axis)
-    return like(functional.softmax(input, axis), input)
+        return row_wise(_softmax, 1, input, axis)
+    return like(_softmax(input, axis), input)
 
 
 @op(rows=1)
 def leaky_relu(x: Tensor, alpha: float = 0.02, name: str | None = None) -> Tensor:
-    """x, or alpha * x below 0."""
-    return functional.leaky_relu(x, alpha)
+    """The larger of x and alpha * x. The gradient at 0 is alpha."""
+    scaled = x * alpha
+    return where(x > scaled, x, scaled)
 
 
 @op(rows=1)
@@ -149,7 +162,7 @@ def softshrink(x: Tensor, alpha: float | None = None) -> Tensor:
 @op(rows=1)
 def hard_shrink(x: Tensor, threshold: float | None = None) -> Tensor:
     """x, or 0 within `threshold` of 0, which is 0.5 by default."""
-    return functional.hardshrink(x, 0.5 if threshold is None else threshold)
+    return masked(~(abs(x) <= (0.5 if threshold is None else threshold)), x)
 
 
 @op(rows=1)

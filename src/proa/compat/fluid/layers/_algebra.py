@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ import numpy as np
 from proa import tensor
 from proa._core.primitives.elementwise import astype, widened
 from proa._core.tensor import Tensor, from_array
+from proa.compat.fluid.layers._activations import floored
+from proa.compat.fluid.layers._elementwise import clipped
+from proa.compat.fluid.layers._reductions import extreme
 from proa.compat.fluid.layers._support import at_least_1d
 from proa.nn import functional
 from proa.static._op import op
@@ -39,7 +43,7 @@ def logsumexp(
 @op
 def log_softmax(input: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
     """Log-probabilities along `axis`, by default the last."""
-    return like(functional.log_softmax(input, -1 if axis is None else axis, dtype), input)
+    return like(functional.log_softmax(floored(input, axis := -1 if axis is None else axis), axis, dtype), input)
 
 
 @op(rows=1)
@@ -54,7 +58,7 @@ def clamp(
     input: Tensor, min: Any = None, max: Any = None, output: Tensor | None = None, name: str | None = None
 ) -> Tensor:
     """`input` within the bounds that are given."""
-    return tensor.clip(input, min, max)
+    return clipped(input, min, max)
 
 
 @op
@@ -134,7 +138,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 @op
 def dist(x: Tensor, y: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm of x - y."""
-    return at_least_1d(tensor.dist(x, y, p))
+    return at_least_1d(extreme(abs(x - y), None, False, p > 0) if math.isinf(p) else tensor.dist(x, y, p))
 
 
 @op(out="out")

@@ -75,7 +75,7 @@ def _spec(shape: Any, dtype: Any) -> Spec:
     return Spec(integers(shape) or [1], dtypes.as_dtype(dtype))
 
 
-@op(out="out")
+@op(out="out", stops=True)
 def fill_constant(shape: Any, dtype: Any, value: Any, force_cpu: bool = False, out: Tensor | None = None) -> Tensor:
     """`value` in every element, in `out` if that is given."""
     spec = _spec(shape, dtype)
@@ -90,7 +90,7 @@ def _batch_shape(input: Tensor, shape: Sequence[int], input_dim_idx: int, output
     return sizes
 
 
-@op
+@op(stops=True)
 def fill_constant_batch_size_like(
     input: Tensor, shape: Sequence[int], dtype: Any, value: float, input_dim_idx: int = 0, output_dim_idx: int = 0,
     force_cpu: bool = False,

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import tensor
+from proa._core.operands import promoted
 from proa._core.primitives.elementwise import astype, where
 from proa._core.primitives.movement import reshaped
 from proa._core.tensor import Tensor
 from proa._ir.errors import ShapeError
 from proa.compat.fluid.layers._activations import activate
-from proa.static._mode import OF_FLUID
 from proa.static._op import op
 from proa.static._ragged import like, row_wise
 from proa.static._tree import listed
@@ -26,8 +26,15 @@ def _towards_zero(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _remainder(x: Tensor, y: Tensor) -> Tensor:
-    """With the sign of `x`."""
-    return where(x < 0, -(-x % abs(y)), x % abs(y))
+    """With the sign of `x` for integers, and of `y` for floats."""
+    x, y = promoted(x, y)
+    return x % y if x.dtype.is_float else where(x < 0, -(-x % abs(y)), x % abs(y))
+
+
+def _equal(x: Tensor, y: Tensor) -> Tensor:
+    """Floats are equal within 1e-8."""
+    x, y = promoted(x, y)
+    return (x == y) | (abs(x - y) < 1e-8) if x.dtype.is_float else x == y
 
 
 def _divided(x: Any, y: Any) -> Tensor:
@@ -43,10 +50,9 @@ _ARITHMETIC: dict[str, Binary] = {
     "min": lambda x, y: where(x < y, x, y),
 }  # fmt: skip
 _COMPARISONS: dict[str, Binary] = {
-    "equal": operator.eq, "not_equal": operator.ne, "less_equal": operator.le, "greater_than": operator.gt,
+    "equal": _equal, "not_equal": lambda x, y: ~_equal(x, y), "less_equal": operator.le, "greater_than": operator.gt,
     "greater_equal": operator.ge,
 }  # fmt: skip
-OF_FLUID.update(truediv=_divided, rtruediv=lambda x, y: _divided(y, x), floordiv=_towards_zero, mod=_remainder)
 _LOGIC = ("logical_and", "logical_or", "logical_xor")
 
 __all__ = ["less_than", "logical_not", "scale", "clip", "sum", "sums"]
@@ -127,10 +133,18 @@ def scale(
     return activate(x * scale if not bias else x * scale + bias if bias_after_scale else (x + bias) * scale, act)
 
 
+def clipped(x: Tensor, low: Any, high: Any) -> Tensor:
+    result = tensor.clip(x, low, high)
+    for bound in low, high:
+        if bound is not None and not result.stop_gradient:
+            result = where(result == bound, result.detach(), result)
+    return result
+
+
 @op(rows=1)
 def clip(x: Tensor, min: float, max: float, name: str | None = None) -> Tensor:
-    """x within [min, max]."""
-    return tensor.clip(x, min, max)
+    """x within [min, max]. An element at a bound gets no gradient."""
+    return clipped(x, min, max)
 
 
 @op(rows=1, out="out")

@@ -12,6 +12,7 @@ from proa._core.primitives.movement import positions, reshaped
 from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor, scalar
 from proa._ir.errors import ShapeError
+from proa.compat.fluid.layers._activations import floored
 from proa.compat.fluid.layers._support import at_least_1d
 from proa.metric._accuracy import _accuracy as _counted
 from proa.nn import functional
@@ -55,6 +56,8 @@ def softmax_with_cross_entropy(
     numeric_stable_mode: bool = True, return_softmax: bool = False, axis: int = -1,
 ) -> Any:  # fmt: skip
     """`cross_entropy` of the softmax along `axis`, and with `return_softmax` that too."""
+    if soft_label:  # A class that is masked with -inf adds nothing.
+        logits = row_wise(floored, int(axis % logits.ndim > 0), logits, axis)
     options = soft_label, ignore_index, True, return_softmax, axis
     return row_wise(functional.softmax_with_cross_entropy, 2 if axis % logits.ndim else 0, logits, label, *options)
 

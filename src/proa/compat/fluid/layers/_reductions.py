@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from proa import tensor
 from proa._core.primitives.elementwise import astype, masked
 from proa._core.primitives.movement import reshaped
 from proa._core.tensor import Tensor, scalar
-from proa.compat.fluid.layers._support import at_least_1d, integers
+from proa.compat.fluid.layers._support import at_least_1d, integers, with_gradient_of
 from proa.static._op import op
 from proa.static._ragged import Ragged, like, row_wise
 
@@ -27,11 +28,26 @@ def _over_rows(kind: str, x: Ragged, axes: list[int], keep_dim: bool) -> Tensor:
     return total if kind == "sum" else total / scalar(math.prod(x.shape[axis] for axis in axes), x.dtype)
 
 
+def extreme(x: Tensor, axes: Any, keepdim: bool, is_max: bool) -> Tensor:
+    """The maximum or minimum. Each element that equals it gets the whole gradient."""
+    function = tensor.max if is_max else tensor.min
+    result: Tensor = function(x.detach(), axes, keepdim=keepdim)
+    if x.stop_gradient:
+        return result
+    is_chosen = x == function(x.detach(), axes, keepdim=True)
+    return result + tensor.sum(masked(is_chosen, with_gradient_of(x)), axes, keepdim=keepdim)
+
+
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {kind: getattr(tensor, kind) for kind in _KINDS} | {
+    "max": functools.partial(extreme, is_max=True),
+    "min": functools.partial(extreme, is_max=False),
+}
+
+
 def _reduced(kind: str, x: Tensor, dim: Any, keep_dim: bool) -> Tensor:
-    function: Callable[..., Tensor] = getattr(tensor, kind)
     axes = ([] if dim is None else integers(dim)) or list(range(x.ndim))
     if type(x) is not Ragged:
-        return at_least_1d(astype(function(x, axes or None, keepdim=keep_dim), x.dtype))
+        return at_least_1d(astype(_FUNCTIONS[kind](x, axes or None, keepdim=keep_dim), x.dtype))
     if 0 not in axes and -x.ndim not in axes:
         return row_wise(lambda rows: _reduced(kind, rows, axes, keep_dim), 1, x)
     if kind in ("sum", "mean") and x.dtype.is_float and x.lod.rows:
@@ -82,9 +98,9 @@ def mul(x: Tensor, y: Tensor, x_num_col_dims: int = 1, y_num_col_dims: int = 1, 
     return reshaped(product, x.shape[:x_num_col_dims] + y.shape[y_num_col_dims:])
 
 
-@op
+@op(stops=True)
 def topk(input: Tensor, k: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
-    """The `k` largest along the last axis, and their indices."""
+    """The `k` largest along the last axis, and their indices. Both have `stop_gradient`."""
     return row_wise(lambda x: tuple(tensor.topk(x, integers(k)[0])), int(input.ndim > 1), input)
 
 

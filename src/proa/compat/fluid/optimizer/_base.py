@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from proa import optimizer, static
+from proa._core.autograd import leaves
 from proa._core.primitives.elementwise import astype
 from proa._core.primitives.movement import reshaped
 from proa._core.recorder import state
@@ -64,6 +65,7 @@ class Optimizer(optimizer.Optimizer):
         is_number = isinstance(learning_rate, numbers.Real)
         number: Any = learning_rate if is_number else 1.0
         super().__init__(number, parameter_list, regularization, grad_clip, name)
+        leaves.mark_as_fluids(self._parameters(), is_made=False)
         self._rate_source: Any = None if is_number else learning_rate
         self._rate_variables: dict[Program, Tensor] = {}
 
