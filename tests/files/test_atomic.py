@@ -63,7 +63,7 @@ def test_a_disk_that_fills_up(tmp_path):
     assert (caught.value.errno, proa.load(tmp_path / "file"), os.listdir(tmp_path)) == (errno.EFBIG, "old", ["file"])
 
 
-@pytest.mark.parametrize(("call", "code"), [("open", errno.EROFS), ("fsync", errno.ENOSPC), ("replace", errno.EIO)])
+@pytest.mark.parametrize(("call", "code"), [("mkdir", errno.EROFS), ("fsync", errno.ENOSPC), ("replace", errno.EIO)])
 def test_a_failure_at_each_stage(tmp_path, monkeypatch, call, code):
     def fail(*_):
         raise OSError(code, os.strerror(code))

@@ -1,4 +1,3 @@
-import contextlib
 import io
 import json
 import pickle
@@ -16,10 +15,6 @@ SAMPLES = Path(__file__).parent / "samples"
 OWN = ["proa1_half.pdparams", "proa1_half.safetensors"]
 
 
-def contents(source):
-    return [(key, str(array.dtype), array.shape, array.tobytes()) for key, array in load(source).items()]
-
-
 def load(source):
     return proa.load(io.BytesIO(source) if isinstance(source, bytes) else source, return_numpy=True)
 
@@ -29,18 +24,14 @@ def flipped(data, bit):
 
 
 @pytest.mark.parametrize("sample", OWN)
-def test_no_flipped_bit_and_no_cut_loads_wrong_values(sample):
+def test_no_flipped_bit_and_no_cut_loads(sample):
     good = (SAMPLES / sample).read_bytes()
-    expected, loaded = contents(good), []
     for size in range(len(good)):
         with pytest.raises(FormatError, match="Cannot load the BytesIO"):
             load(good[:size])
     for bit in range(8 * len(good)):
-        with contextlib.suppress(FormatError):
-            assert contents(flipped(good, bit)) == expected
-            loaded.append(bit // 8)
-    # With its key misspelt, the checksum of a safetensors file is not found. The tensors are then whole.
-    assert not loaded or (sample.endswith(".safetensors") and set(loaded) <= set(range(good.index(b"checksum") + 8)))
+        with pytest.raises(FormatError):
+            load(flipped(good, bit))
 
 
 def fuzz(data, rounds, seed):
@@ -60,7 +51,7 @@ def fuzz(data, rounds, seed):
 
 @pytest.mark.parametrize("sample", ["paddle185_dygraph.pdopt", "paddle331_nested.pdparams", "proa1_half.safetensors"])
 def test_fuzzed_files_without_a_checksum(sample):
-    assert 0 < fuzz((SAMPLES / sample).read_bytes().replace(b"proa.checksum", b"something.new"), 500, 0) < 500
+    assert 0 < fuzz((SAMPLES / sample).read_bytes().replace(b'proa.checksum":"1:', b'something.new":"no'), 500, 0) < 500
 
 
 class Calls:
@@ -98,6 +89,7 @@ BAD = {
     "text": (b"weights", "neither a Paddle pickle nor safetensors"),
     "newer": ((SAMPLES / OWN[0]).read_bytes().replace(b"proa:0001", b"proa:0002"), "version 2.*newer proa"),
     "newer-safetensors": ((SAMPLES / OWN[1]).read_bytes().replace(b'm":"1:', b'm":"2:'), "version 2.*newer proa"),
+    "nameless": ((SAMPLES / OWN[1]).read_bytes().replace(b"proa.checksum", b"?" * 13), "name of its checksum"),
     "cut": ((SAMPLES / OWN[0]).read_bytes()[:-1], "cut short"),
     "longer": ((SAMPLES / OWN[0]).read_bytes() + b"x", "bytes follow"),
     "cut-paddle": ((SAMPLES / "paddle331_adam.pdparams").read_bytes()[:400], "cut short"),

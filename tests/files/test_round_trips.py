@@ -1,6 +1,8 @@
 import collections
 import io
+import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,6 +97,25 @@ def test_the_parameters_of_a_static_program():
 def test_safetensors_metadata(tmp_path):
     safetensors.write(tmp_path / "file", {}, {"graph": "größe"})
     assert safetensors.read(tmp_path / "file") == ({}, {"graph": "größe"}, True)
+
+
+def test_safetensors_has_the_same_bytes_each_time(tmp_path):
+    notes = dict.fromkeys("edcba", '\x00\n\x7f"\\é\u2028😀')
+    tensors = {"z": np.arange(3, dtype=">i2"), "模\t": np.ones((2, 3)).T}
+    safetensors.write(tmp_path / "file", tensors, notes)
+    safetensors.write(memory := io.BytesIO(), tensors, notes)
+    assert memory.getvalue() == (tmp_path / "file").read_bytes()
+    found = safetensors.read(tmp_path / "file")
+    assert list(found.metadata.items()) == list(notes.items()) and found.tensors["z"].tolist() == [0, 1, 2]
+
+
+def test_safetensors_lists_tensors_as_they_lie_and_loads_them_as_they_were_given():
+    state = {"z": np.ones(1, "int8"), "m": np.ones(2), "a": np.ones(3, "float32")}
+    proa.save(state, memory := io.BytesIO(), safetensors=True)
+    for data in memory.getvalue(), (Path(__file__).parent / "samples/proa1_ordered.safetensors").read_bytes():
+        _, *entries = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]).values()
+        assert [entry["data_offsets"] for entry in entries] == [[0, 16], [16, 28], [28, 29]]  # MindSpore insists.
+        np.testing.assert_equal(list(proa.load(io.BytesIO(data), return_numpy=True).items()), list(state.items()))
 
 
 def test_optimizer_state_fits_a_rebuilt_model(tmp_path):

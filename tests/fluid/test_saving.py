@@ -143,21 +143,21 @@ def test_what_does_not_fit_changes_nothing(tmp_path):
     assert state(program) == before
 
 
-@pytest.mark.parametrize(("renames", "is_new"), [(3, False), (7 + 3, True)])
-def test_an_interrupted_save_leaves_the_old_or_the_new(renames, is_new, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("call", "allowed", "is_new"), [("fsync", 3, False), ("replace", 3, True)])
+def test_an_interrupted_save_leaves_the_old_or_the_new(call, allowed, is_new, tmp_path, monkeypatch):
     _, test, program = trainer()
     io.save_params(EXECUTOR, tmp_path)
     old = state(test)
     EXECUTOR.run(program, BATCH)
-    new, replace, left = state(test), os.replace, iter(range(renames))
+    new, real, left = state(test), getattr(os, call), iter(range(allowed))
 
-    def interrupted(*paths):
+    def interrupted(*arguments):
         if next(left, None) is None:
             raise KeyboardInterrupt
-        replace(*paths)
+        real(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(os, "replace", interrupted)
+        patch.setattr(os, call, interrupted)
         io.save_params(EXECUTOR, tmp_path)
     assert {k: v.tolist() for k, v in io.load_program_state(tmp_path).items()} == (new if is_new else old)
     io.save_params(EXECUTOR, tmp_path)
@@ -279,3 +279,15 @@ def test_load_reads_a_folder_of_variables():
     assert found and set(found) == {name for name in CHECKS if not name.startswith("check/")}
     for name, array in found.items():
         np.testing.assert_array_equal(array, CHECKS[name])
+
+
+@pytest.mark.parametrize("combined", ["__params__", "__variables__"])
+def test_parameters_of_an_earlier_save_are_not_taken(combined, tmp_path):
+    x = fluid.data("x", [None, 1], "float32")
+    y = layers.fc(x, 1, param_attr="w", bias_attr=False)
+    EXECUTOR.run(fluid.default_startup_program())
+    for value, filename in (1, combined), (2, None):
+        fluid.global_scope().find_var("w").get_tensor().set(np.full((1, 1), value, "float32"), fluid.CPUPlace())
+        io.save_inference_model(tmp_path, ["x"], [y], EXECUTOR, params_filename=filename)
+    program, _, targets = io.load_inference_model(tmp_path, EXECUTOR)
+    assert EXECUTOR.run(program, {"x": np.ones((1, 1), "float32")}, targets)[0].item() == 2

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 
 import proa.compat.mindspore as ms
 from proa._cli import files
-from proa._files import ckpt, wire
+from proa._files import ckpt, safetensors, wire
 from proa._files.errors import FormatError
 from proa.compat.mindspore import Tensor, nn
 
@@ -94,6 +95,27 @@ def test_damage_to_mindspores_files(tmp_path, name, damage, message):
     (tmp_path / "a.ckpt").write_bytes(damage((SAMPLES / f"mindspore210_{name}.ckpt").read_bytes()))
     with pytest.raises(FormatError, match=message):
         ms.load_checkpoint(tmp_path / "a.ckpt")
+
+
+def test_mindspores_checksum_of_safetensors(tmp_path):
+    real, copy = SAMPLES / "mindspore210_crc.safetensors", tmp_path / "a.safetensors"
+    loaded, good = ms.load_checkpoint(real), real.read_bytes()
+    assert values(loaded) == {"w": [[0, 1, 2], [3, 4, 5]], "é": [True, False], "epoch": 3, "lr": 0.5, "done": True}
+    ms.save_checkpoint(loaded, copy, crc_check=True, format="safetensors")
+    assert safetensors.read(copy).metadata["crc_num"] == safetensors.read(real).metadata["crc_num"]
+    start = 8 + int.from_bytes(good[:8], "little")
+    for at in (good.index(b'"w"') + 1, start, *range(start + 8, len(good))):  # a name, the epoch, and the other data
+        copy.write_bytes(good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :])
+        with pytest.raises(FormatError, match="checksum"):
+            ms.load_checkpoint(copy)
+
+
+@pytest.mark.parametrize("format", ["ckpt", "safetensors"])
+def test_saving_over_a_read_only_checkpoint(tmp_path, monkeypatch, format):
+    monkeypatch.setattr(os, "access", lambda path, _: bool(os.stat(path).st_mode & 0o200))  # also for root
+    (path := tmp_path / f"a.{format}").touch(0o400)
+    ms.save_checkpoint({"w": Tensor([2.0])}, path, format=format)
+    assert values(ms.load_checkpoint(path)) == {"w": [2]} and path.stat().st_mode & 0o777 == 0o400
 
 
 def test_loading_into_a_network():

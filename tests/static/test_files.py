@@ -61,7 +61,7 @@ def test_state_that_is_missing_or_of_another_save_is_refused(step, tmp_path):
     np.testing.assert_equal(_state()[weight.name], static.load_program_state(tmp_path / "old")[weight.name])
 
 
-@pytest.mark.parametrize("renames", [(0,), (1,), (2,), (2, 0), (2, 1), (2, 2), (2, 3), (1, 1)])
+@pytest.mark.parametrize("renames", [(0,), (1,), (2,), (2, 0), (2, 1), (2, 2), (1, 1)])
 def test_an_interrupted_save_leaves_one_whole_state(renames, step, tmp_path, monkeypatch):
     main, replace = static.default_main_program(), os.replace
     step()
@@ -82,6 +82,17 @@ def test_an_interrupted_save_leaves_one_whole_state(renames, step, tmp_path, mon
         found, name = static.load_program_state(tmp_path / "net"), main.all_parameters()[0].name
         np.testing.assert_equal(found, old if np.array_equal(found[name], old[name]) else _state())
         old = found
+
+
+def test_a_pair_that_the_first_release_left_half_renamed(step, tmp_path):
+    for name in "net", "next":
+        step()
+        static.save(static.default_main_program(), tmp_path / name)
+    os.replace(tmp_path / "next.pdparams", tmp_path / "net.pdparams")
+    os.replace(tmp_path / "next.pdopt", tmp_path / "net.pdopt.next")
+    np.testing.assert_equal(static.load_program_state(tmp_path / "net"), _state())
+    static.save(static.default_main_program(), tmp_path / "net")
+    assert sorted(os.listdir(tmp_path)) == ["net.pdopt", "net.pdparams"]
 
 
 def test_an_inference_model_is_pruned_and_in_evaluation(model, step, run, tmp_path):

@@ -22,9 +22,15 @@ def elements(source: Tensor | np.ndarray, held: list[Any]) -> np.ndarray:
     return source.view(np.uint16) if source.dtype.name == "bfloat16" else source
 
 
-def raw(array: np.ndarray) -> memoryview:
-    """The bytes in row-major order; a copy only if they lie otherwise."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data.toreadonly()
+def raw(array: np.ndarray) -> Any:
+    """The bytes in row-major order, read-only; a copy only if they lie otherwise.
+
+    They are an array, never a memoryview: Python crashes when it collects a cycle, such as a caught error's traceback,
+    that holds a memoryview together with something that borrows from it.
+    """
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    data.flags.writeable = False
+    return data
 
 
 def native(array: np.ndarray) -> np.ndarray:

@@ -4,43 +4,113 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import itertools
 import os
+import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from proa._files import journal, scratch
 from proa._files.errors import is_path
 
-if sys.platform != "win32":
-    import fcntl
+AnyPath = str | bytes | os.PathLike[Any]
 
 
 @contextlib.contextmanager
-def replacing(path: str | bytes | os.PathLike[Any]) -> Iterator[IO[bytes]]:
+def replacing(path: AnyPath) -> Iterator[IO[bytes]]:
     """A binary file that takes the place of `path` once the block has ended well and the bytes are on disk.
 
     Missing folders are made. A symbolic link stays, and its target is replaced, with the same permissions.
     """
     name = os.fsdecode(path)
-    if not os.path.basename(name):
-        raise ValueError(f"Cannot write {name!r}: the path has no file name.")
-    try:
+    place = contextlib.nullcontext(name) if journal.is_stream(name) else replacement(name)
+    with blaming(name), place as new, open(new, "wb") as file:
+        yield file
+
+
+@contextlib.contextmanager
+def replacement(path: str) -> Iterator[str]:
+    """As `replacing`, but gives a path to write to."""
+    if not os.path.basename(path):
+        raise ValueError(f"Cannot write {path!r}: the path has no file name.")
+    folder, name = os.path.split(target := os.path.realpath(path))
+    is_alone = are_only_mounted(folder, [target])
+    with blaming(path), scratch.inside(tempfile.gettempdir() if is_alone else folder) as made:
+        with standing_in(new := os.path.join(made, name), path):
+            yield new
+        if is_alone:
+            return journal.overwrite(new, target)
         try:
-            old = os.stat(name)
-        except FileNotFoundError:
-            old = None
-        if old is None or stat.S_ISREG(old.st_mode):
-            yield from _replace(os.path.realpath(name), old)
-        else:
-            with open(name, "wb") as file:  # A pipe or a device has nothing to lose, and must stay what it is.
-                yield file
+            os.replace(new, target)
+        except OSError as error:
+            if error.errno not in journal.IMMOVABLE or not os.path.isfile(target):
+                raise
+            journal.commit(made, folder)
+        journal.sync_folder(folder)
+
+
+@contextlib.contextmanager
+def standing_in(new: str, path: str) -> Iterator[None]:
+    """The block writes `new`. It is then on disk with the permissions of `path`, and nothing keeps it from there."""
+    check_replaceable(path)
+    open(new, "xb").close()
+    fresh = os.stat(new)
+    yield
+    journal.sync_file(new)
+    old = os.stat(path) if os.path.isfile(path) else fresh
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # Only root gives files away, and some file systems have no modes.
+            os.chown(new, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+        with contextlib.suppress(OSError):
+            os.chmod(new, stat.S_IMODE(old.st_mode))
+    if old.st_dev != fresh.st_dev:  # It will be copied, when it is too late to give up.
+        needed = os.path.getsize(new) - (old.st_size if is_mounted(os.path.realpath(path)) else 0)
+        if shutil.disk_usage(path).free < needed:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def check_replaceable(path: str) -> None:
+    journal.settle(path)
+    if os.path.isdir(path):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if os.path.exists(path) and not os.access(path, os.W_OK) and os.path.exists(path):  # It may go in between.
+        raise OSError(errno.EACCES, "the file is read-only")
+
+
+def are_only_mounted(folder: str, paths: Iterable[str]) -> bool:
+    """Whether these files are mounted in a folder that cannot be written to, as in a container that has a user."""
+    return os.path.isdir(folder) and not os.access(folder, os.W_OK) and all(map(is_mounted, paths))
+
+
+def is_mounted(path: str) -> bool:
+    """Whether this real path is a mount point. `os.path.ismount` misses one from the same file system."""
+    with contextlib.suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
+        return any(line.split()[4] == os.fsencode(path).replace(b" ", rb"\040") for line in mounts)
+    return False
+
+
+@contextlib.contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """An error of the system names `path`, not a hidden file."""
+    try:
+        yield
     except OSError as error:
         if error.errno is None or str(error.strerror).startswith("Cannot write"):
             raise
-        raise OSError(error.errno, f"Cannot write {name}: {error.strerror}") from error
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror}") from error
+
+
+@contextlib.contextmanager
+def unprotected(path: str) -> Iterator[None]:
+    """Its owner may replace `path` though it is read-only, as MindSpore leaves its files. It keeps its mode."""
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(OSError):
+            if not (mode := stat.S_IMODE(os.stat(path).st_mode)) & stat.S_IWUSR:
+                os.chmod(path, mode | stat.S_IWUSR)
+                undo.callback(os.chmod, path, mode)
+        yield
 
 
 def writing(target: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
@@ -59,91 +129,3 @@ def check_writable(folder: str | os.PathLike[str]) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise OSError(error.errno, f"Cannot write in {os.fspath(folder)}: {error.strerror}") from error
-
-
-def _replace(target: str, old: os.stat_result | None) -> Iterator[IO[bytes]]:
-    folder = os.path.dirname(target)
-    os.makedirs(folder, exist_ok=True)
-    if old is not None and not os.access(target, os.W_OK):
-        raise OSError(errno.EACCES, "the file is read-only")
-    temporary, descriptor = _claim(folder, 0o666 if old is None else 0o600)
-    is_open = True
-    try:
-        with open(descriptor, "wb", closefd=False) as file:
-            yield file
-        if sys.platform != "win32" and old is not None:
-            with contextlib.suppress(OSError):  # Only root gives files away, and some file systems have no modes.
-                os.fchown(descriptor, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
-            with contextlib.suppress(OSError):
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-        os.fsync(descriptor)
-        if sys.platform == "win32":  # which cannot rename an open file
-            is_open = False
-            os.close(descriptor)
-        os.replace(temporary, target)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            if not is_open or _is_at(descriptor, temporary):
-                os.unlink(temporary)
-        raise
-    finally:
-        if is_open:
-            os.close(descriptor)
-    _sync_folder(folder)
-
-
-def _claim(folder: str, mode: int) -> tuple[str, int]:
-    """A new temporary file, locked while it is open. Names are reused, so a killed writer's file goes next time."""
-    for slot in itertools.count():
-        path = os.path.join(folder, f".proa-{slot}.tmp")
-        _remove_if_abandoned(path)
-        try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), mode)
-        except FileExistsError:
-            continue
-        if _lock(descriptor) is not False and _is_at(descriptor, path):
-            break
-        os.close(descriptor)  # Another writer took it for abandoned before it was locked.
-    return path, descriptor
-
-
-def _remove_if_abandoned(path: str) -> None:
-    with contextlib.suppress(OSError):
-        descriptor = os.open(path, os.O_RDWR | getattr(os, "O_NOFOLLOW", 0))
-        try:
-            if _lock(descriptor) and _is_at(descriptor, path):
-                os.unlink(path)
-        finally:
-            os.close(descriptor)
-
-
-def _lock(descriptor: int) -> bool | None:
-    """Whether the lock was won; None where there are no locks."""
-    if sys.platform == "win32":
-        return None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return False if isinstance(error, BlockingIOError) else None
-    return True
-
-
-def _is_at(descriptor: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), os.lstat(path))
-    except FileNotFoundError:
-        return False
-
-
-def _sync_folder(folder: str) -> None:
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-    except PermissionError:  # Windows, or a folder that cannot be listed
-        return
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-            raise
-    finally:
-        os.close(descriptor)

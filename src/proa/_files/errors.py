@@ -8,6 +8,8 @@ import pickle
 from collections.abc import Iterator
 from typing import IO, Any
 
+from proa._files import journal
+
 MAX_DEPTH = 100  # containers inside containers
 MAX_RANK = 32
 MAX_HEADER = 100_000_000  # bytes of a safetensors header
@@ -36,11 +38,14 @@ def reading(source: Any) -> Iterator[IO[bytes]]:
     name = name_of(source)
     if not is_path(source) and not all(hasattr(source, method) for method in ("read", "seek")):
         raise ValueError(f"load: expected a path or a binary file such as BytesIO, got {type(source).__name__}.")
-    if is_path(source) and not os.path.exists(source):
-        near = [name + suffix for suffix in (".pdparams", ".pdopt", ".safetensors") if os.path.isfile(name + suffix)]
-        raise MissingFileError(f"Cannot load {name}: there is no such file." + (f" Try {near[0]}." if near else ""))
     try:
-        with open(source, "rb") if is_path(source) else contextlib.nullcontext(source) as file:
+        opened = journal.opened(name) if is_path(source) else contextlib.nullcontext(source)
+    except (FileNotFoundError, NotADirectoryError):
+        near = [name + suffix for suffix in (".pdparams", ".pdopt", ".safetensors") if journal.is_file(name + suffix)]
+        hint = f" Try {near[0]}." if near else ""
+        raise MissingFileError(f"Cannot load {name}: there is no such file.{hint}") from None
+    try:
+        with opened as file:
             yield file
     except FormatError as error:
         raise FormatError(f"Cannot load {name}: {error}.") from error.__cause__

@@ -1,40 +1,33 @@
-"""Several files of one folder, replaced together.
-
-They are written to a hidden folder, whose renaming decides the save, and are then moved out of it one by one. A reader
-looks there first, so after a kill it finds all of the old files or all of the new.
-"""
+"""Several files of one folder, written and read as one set. `journal` says how."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
-import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from typing import IO, Any
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import IO, Any, TypeVar
 
-from proa._files import atomic
+from proa._files import atomic, journal, scratch
 from proa._files.errors import FormatError
 
 if sys.platform != "win32":
     import fcntl
 
-_UNDECIDED, _DECIDED = ".proa-writing", ".proa-written"
+_ATTEMPTS = 100
 
 Writer = Callable[[IO[bytes]], Any]
+Result = TypeVar("Result")
 
 
-def _inside(folder: str, name: str) -> str:
+def inside(folder: str, name: str) -> str:
+    """The path of a file whose name, which a model may have given, must not lead out of `folder`."""
     parts = name.replace("\\", "/").split("/")
     if ".." in parts or not parts[-1] or "\0" in name or os.path.splitdrive(name)[0]:
         raise FormatError(f"{name!r:.200} cannot be the name of a file in {folder}.")
     return os.path.join(folder, *parts)
-
-
-def located(folder: str, name: str) -> str:
-    """Where the latest save has the file `name`, which never leads out of `folder`."""
-    path, waiting = _inside(folder, name), _inside(os.path.join(folder, _DECIDED), name)
-    return waiting if os.path.isfile(waiting) else path
 
 
 def _walk(folder: str) -> Iterator[str]:
@@ -46,52 +39,79 @@ def _walk(folder: str) -> Iterator[str]:
 
 def names(folder: str) -> list[str]:
     """The files of `folder` at any depth."""
-    return sorted({*_walk(folder), *_walk(os.path.join(folder, _DECIDED))})
+    if (decided := journal.waiting_in(folder)) is None:
+        return sorted(_walk(folder))
+    return sorted(name for name in {*_walk(decided), *_walk(folder)} if journal.is_file(os.path.join(folder, name)))
 
 
 @contextlib.contextmanager
-def locked(folder: str, *, to_write: bool = False) -> Iterator[None]:
-    """Keep writers out of `folder`, or with `to_write` readers too, where the system has such locks."""
+def _locked(folder: str, *, to_write: bool) -> Iterator[None]:
+    """Only spares a reader its second try: a lock may be missing, or hold on one machine alone."""
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
             with contextlib.suppress(OSError):
                 descriptor = os.open(folder, os.O_RDONLY)
                 stack.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX if to_write else fcntl.LOCK_SH)
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A child forked meanwhile would keep it.
         yield
 
 
-def _move_out(folder: str) -> None:
-    decided = os.path.join(folder, _DECIDED)
-    if not os.path.isdir(decided):
-        return
-    targets = {name: _inside(folder, name) for name in _walk(decided)}
-    for name, target in targets.items():
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.replace(_inside(decided, name), target)
-    for parent in set(map(os.path.dirname, targets.values())):
-        atomic._sync_folder(parent)
-    shutil.rmtree(decided)
+def read(folder: str, paths: Sequence[str], reader: Callable[[], Result]) -> Result:
+    """What `reader` returns or raises while no save changes the `paths` of `folder`."""
+
+    def versions() -> list[Any]:
+        return [each and (each.st_ino, each.st_mtime_ns, each.st_size) for each in map(journal.status_of, paths)]
+
+    for _ in range(_ATTEMPTS):
+        with _locked(folder or ".", to_write=False):
+            before = versions()
+            try:
+                result = reader()
+            except (OSError, ValueError):
+                if versions() == before:
+                    raise
+                continue
+            if versions() == before:
+                return result
+    raise OSError(errno.EBUSY, f"Cannot load {paths[0]}: it was saved again during each of {_ATTEMPTS} tries.")
 
 
-def write(folder: str, writers: Mapping[str, Writer]) -> None:
-    """Have each writer fill the file of its name. Other files of the folder stay."""
-    targets, undecided = {name: _inside(folder, name) for name in writers}, os.path.join(folder, _UNDECIDED)
-    atomic.check_writable(folder)
-    with locked(folder, to_write=True):
-        _move_out(folder)
-        shutil.rmtree(undecided, ignore_errors=True)
-        try:
-            os.mkdir(undecided)
+def write(folder: str, writers: Mapping[str, Writer | None]) -> None:
+    """Have each writer fill the file of its name, and remove the names that have None. Other files stay."""
+    folder = folder or "."
+    paths = {name: inside(folder, name) for name in writers}
+    targets = {name: os.path.realpath(paths[name]) for name in writers if writers[name] or os.path.lexists(paths[name])}
+    is_alone = atomic.are_only_mounted(folder, targets.values())
+    home = tempfile.gettempdir() if is_alone else folder
+    with atomic.blaming(next(iter(paths.values()), folder)), scratch.inside(home) as made:
+        for name, writer in writers.items():
+            with atomic.blaming(paths[name]):
+                if writer is None:
+                    _check_removable(paths[name])
+                else:
+                    _prepare(inside(made, name), paths[name], writer)
+        if not all(os.path.isfile(inside(made, name)) for name, writer in writers.items() if writer):
+            raise OSError(errno.ENOENT, "its new files were removed while it was being saved")
+        if is_alone:
             for name, target in targets.items():
-                if os.path.isdir(target) or (os.path.exists(target) and not os.access(target, os.W_OK)):
-                    raise OSError(f"Cannot write {target}: it is a folder, or read-only.")
-                with atomic.replacing(_inside(undecided, name)) as file:
-                    writers[name](file)
-                with contextlib.suppress(OSError):
-                    shutil.copymode(target, _inside(undecided, name))
-            os.rename(undecided, os.path.join(folder, _DECIDED))
-        finally:
-            shutil.rmtree(undecided, ignore_errors=True)
-        atomic._sync_folder(folder)
-        _move_out(folder)
+                journal.overwrite(inside(made, name), target)
+            return
+        with _locked(folder, to_write=True):
+            journal.commit(made, folder, [name for name, writer in writers.items() if writer is None])
+
+
+def _prepare(new: str, path: str, writer: Writer) -> None:
+    target = os.path.realpath(path)
+    is_direct = not os.path.islink(path) and os.access(os.path.dirname(target), os.W_OK)
+    if not (is_direct or journal.is_stream(target) or atomic.is_mounted(target)):
+        atomic.check_writable(os.path.dirname(target))
+    os.makedirs(os.path.dirname(new), exist_ok=True)
+    with atomic.standing_in(new, path), open(new, "wb") as file:
+        writer(file)
+
+
+def _check_removable(path: str) -> None:
+    atomic.check_replaceable(path)
+    if os.path.isfile(path) and not os.path.islink(path) and atomic.is_mounted(os.path.realpath(path)):
+        raise OSError(errno.EBUSY, "it belongs to an earlier save, and cannot be removed since it is mounted")

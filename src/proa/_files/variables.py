@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from proa._files import arrays, folders, wire
+from proa._files import arrays, folders, journal, wire
 from proa._files.errors import MAX_RANK, FormatError, MissingFileError, bytes_left, name_of, reading
 
 # By Paddle's numbers. bfloat16 travels as its bits in uint16.
@@ -117,7 +117,7 @@ def names_in(folder: str) -> list[str]:
     """The files of `folder` that hold variables, or seem to have held them."""
 
     def holds(name: str) -> bool:
-        with open(folders.located(folder, name), "rb") as file:
+        with journal.opened(os.path.join(folder, name)) as file:
             return not any(file.read(4))
 
     return [name for name in folders.names(folder) if holds(name)]
@@ -125,23 +125,24 @@ def names_in(folder: str) -> list[str]:
 
 def read_folder(folder: str, names: Sequence[str]) -> dict[str, np.ndarray]:
     """The variables in the files of these names."""
-    with folders.locked(folder):
-        paths = {name: folders.located(folder, name) for name in names}
-        if missing := [name for name, path in paths.items() if not os.path.isfile(path)]:
+    paths = {name: folders.inside(folder, name) for name in names}
+
+    def read() -> dict[str, np.ndarray]:
+        if missing := [name for name, path in paths.items() if not journal.is_file(path)]:
             raise MissingFileError(
                 f"Cannot load {folder}: it has no file for {missing!s:.400}. If the variables were saved in one file, "
                 "name that file."
             )
         return {name: read_combined(path, [name])[name] for name, path in paths.items()}
 
+    return folders.read(folder, list(paths.values()), read)
+
 
 def load(folder: str, names: Sequence[str], filename: str | None) -> dict[str, np.ndarray]:
     """From the file `filename`, which is relative to `folder`, or without one from a file for each variable."""
     if filename is None or not names:
         return read_folder(folder, names)
-    folder, filename = os.path.split(os.path.join(folder, filename))
-    with folders.locked(folder or "."):
-        return read_combined(folders.located(folder, filename), names)
+    return read_combined(os.path.join(folder, filename), names)
 
 
 def writers(values: Mapping[str, Any], filename: str | None) -> dict[str, folders.Writer]:

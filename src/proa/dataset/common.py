@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from proa._files.atomic import replacing
 from proa.io._readers import chunks
 from proa.reader import Reader
 from proa.utils.download import _fetch, _mismatch
@@ -44,7 +45,7 @@ def download(url: str, module_name: str, md5sum: str | None, save_name: str | No
 def split(reader: Reader, line_count: int, suffix: str = "%05d.pickle", dumper: Any = pickle.dump) -> None:
     """Write each `line_count` samples, as a list, to the file `suffix % number`."""
     for number, samples in enumerate(chunks(reader(), line_count, False)):
-        with open(suffix % number, "wb") as file:
+        with replacing(suffix % number) as file:
             dumper(samples, file)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import warnings
 from collections.abc import Mapping
@@ -10,8 +11,8 @@ from typing import Any
 
 from proa import jit
 from proa._core import views
+from proa._files import folders, journal
 from proa._files.api import load, save
-from proa._files.atomic import replacing
 from proa.hapi._steps import Steps
 from proa.static._input_spec import InputSpec
 
@@ -25,16 +26,13 @@ def _prefix(caller: str, path: Any) -> str:
 
 
 def save_training(steps: Steps, path: Any) -> None:
-    prefix = _prefix("Model.save", path)
-    # No file replaces its predecessor until all are on disk, so a full disk cannot leave a mixed set.
-    with contextlib.ExitStack() as stack:
-        for suffix, part in zip(_SUFFIXES, (steps.network, steps.optimizer, steps.precision.scaler)):
-            state = None if part is None else part.state_dict()
-            if state is not None and (state or part is steps.network or os.path.exists(prefix + suffix)):
-                file = stack.enter_context(replacing(prefix + suffix))
-                save(state, file)
-                file.flush()
-                os.fsync(file.fileno())
+    folder, stem = os.path.split(_prefix("Model.save", path))
+    writers: dict[str, folders.Writer | None] = {}
+    for suffix, part in zip(_SUFFIXES, (steps.network, steps.optimizer, steps.precision.scaler)):
+        state = None if part is None else part.state_dict()
+        # What an earlier save had and this one lacks must go, or it would be loaded with these weights.
+        writers[stem + suffix] = functools.partial(save, state) if state or part is steps.network else None
+    folders.write(folder, writers)
 
 
 def save_inference(steps: Steps, inputs: list[InputSpec], path: Any) -> None:
@@ -56,7 +54,19 @@ def load_training(steps: Steps, path: Any, skip_mismatch: bool, reset_optimizer:
     stem, suffix = os.path.splitext(prefix)
     prefix = stem if suffix in _SUFFIXES else prefix
     source = prefix if suffix == ".safetensors" else prefix + ".pdparams"
-    weights, targets = load(source), steps.network.state_dict()
+    slots_path, scale_path, scaler = prefix + ".pdopt", prefix + ".pdscaler", steps.precision.scaler
+
+    def read() -> tuple[Any, Any, Any]:
+        has_slots = steps.optimizer is not None and not reset_optimizer and journal.is_file(slots_path)
+        has_scale = scaler is not None and journal.is_file(scale_path)
+        return (
+            load(source),
+            load(slots_path) if has_slots else None,
+            load(scale_path, return_numpy=True) if has_scale else None,
+        )
+
+    weights, slots, scale = folders.read(os.path.dirname(prefix), [source, slots_path, scale_path], read)
+    targets = steps.network.state_dict()
     if not isinstance(weights, Mapping):
         raise ValueError(f"Model.load: {source} holds a {type(weights).__name__}, not a state dict.")
     kept = {}
@@ -69,12 +79,7 @@ def load_training(steps: Steps, path: Any, skip_mismatch: bool, reset_optimizer:
         if not skip_mismatch:
             raise ValueError(f"Model.load: {problem}. Pass skip_mismatch=True to load the rest.")
         warnings.warn(f"Model.load: {problem}, so it keeps its value.", stacklevel=4)
-        reset_optimizer = True
-    scaler = steps.precision.scaler
-    has_scale = scaler is not None and os.path.exists(prefix + ".pdscaler")
-    has_slots = steps.optimizer is not None and not reset_optimizer and os.path.exists(prefix + ".pdopt")
-    scale = load(prefix + ".pdscaler", return_numpy=True) if has_scale else None
-    slots = load(prefix + ".pdopt") if has_slots else None
+        slots = None
     with contextlib.ExitStack() as undo:
         for target in targets.values():
             undo.callback(views.write, target, target._value)

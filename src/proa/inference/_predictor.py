@@ -13,6 +13,7 @@ import numpy as np
 
 from proa import static, version
 from proa._core.tensor import Tensor as Eager
+from proa._files import journal
 from proa._files.errors import MissingFileError
 from proa.device._mode import eagerly
 from proa.inference._config import Config
@@ -34,7 +35,7 @@ def _location(config: Config) -> tuple[str, dict[str, str]]:
     """The path and the options that `static.load_inference_model`, which knows the formats, finds the model by."""
     folder, graph, params = config.model_dir(), config.prog_file(), config.params_file()
     if os.path.isdir(folder):
-        if os.path.isfile(os.path.join(folder, "__model__")):  # Paddle 1.x, with a file for each parameter
+        if journal.is_file(os.path.join(folder, "__model__")):  # Paddle 1.x, with a file for each parameter
             return folder, {}
         found = sorted(glob.glob(f"*{SUFFIX}", root_dir=folder))
         if len(found) != 1:
@@ -45,7 +46,7 @@ def _location(config: Config) -> tuple[str, dict[str, str]]:
     prefix = _prefix(folder or graph)
     if not params or _prefix(params) == prefix:
         return prefix, {}
-    if os.path.isfile(graph) and not graph.endswith(_STANDS_FOR_PREFIX):  # Paddle 1.x, with the parameters in one file
+    if journal.is_file(graph) and not graph.endswith(_STANDS_FOR_PREFIX):  # Paddle 1.x, with the parameters in one file
         return os.path.dirname(graph) or ".", {
             "model_filename": os.path.basename(graph), "params_filename": os.path.abspath(params),
         }  # fmt: skip

@@ -6,12 +6,13 @@ import glob
 import os
 from typing import NamedTuple
 
-from proa._files import folders
+from proa._files import folders, journal
 from proa._files.errors import FormatError, MissingFileError
 
 SUFFIX = ".model.safetensors"
 GRAPH = "__model__"
-_COMBINED = ("__params__", "__variables__")
+OF_LAYER = "__variables__"  # the file of all parameters that fluid's `jit.save` writes and `jit.load` looks for
+CUSTOMARY = "__params__"  # one that Paddle reads only if it is named
 
 
 class Location(NamedTuple):
@@ -21,20 +22,18 @@ class Location(NamedTuple):
 
 
 def _in_folder(folder: str, name: str, combined: str | None) -> Location | None:
-    if not os.path.isfile(graph := folders.located(folder, name)):
+    if not journal.is_file(graph := folders.inside(folder, name)):
         return None
-    usual: tuple[str, ...] = (name.removesuffix(".pdmodel") + ".pdiparams", *_COMBINED)
-    if combined is not None and not os.path.isfile(folders.located(*os.path.split(os.path.join(folder, combined)))):
-        usual = (combined + ".pdiparams",)
-    elif combined is not None:
-        usual = ()
-    return Location(graph, folder, next((n for n in usual if os.path.isfile(folders.located(folder, n))), combined))
+    usual: tuple[str, ...] = (name.removesuffix(".pdmodel") + ".pdiparams", OF_LAYER, CUSTOMARY)
+    if combined is not None:
+        usual = () if journal.is_file(os.path.join(folder, combined)) else (combined + ".pdiparams",)
+    return Location(graph, folder, next((n for n in usual if journal.is_file(os.path.join(folder, n))), combined))
 
 
 def find(prefix: str, model_filename: str | None = None, params_filename: str | None = None) -> Location:
     """`prefix` is that of the model's files, or their folder."""
     parent, stem = os.path.split(prefix)
-    if model_filename is None and os.path.exists(prefix + SUFFIX):
+    if model_filename is None and journal.is_file(prefix + SUFFIX):
         return Location(prefix + SUFFIX, parent, None)
     if model_filename is None:
         alone = glob.glob("*.pdmodel", root_dir=prefix) if os.path.isdir(prefix) else []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 import zlib
@@ -14,7 +15,7 @@ import numpy as np
 from proa._core.autocast import casting
 from proa._core.autograd.tape import grad_mode
 from proa._core.tensor import Tensor
-from proa._files import api
+from proa._files import api, folders, journal
 from proa._files.errors import FormatError, is_path
 from proa.device import _mode
 from proa.device._mode import eagerly, thread
@@ -28,6 +29,7 @@ from proa.static._tree import leaves, listed
 from proa.static._variable import Variable
 
 _STAMP = "ParametersChecksum@@"  # in a .pdopt file: which parameters it goes with
+_FOLLOWING = ".pdopt.next"  # where the first release had the new .pdopt if it was killed between the two files
 _building = threading.RLock()
 
 
@@ -77,12 +79,6 @@ def _read(path: str) -> dict[str, np.ndarray]:
     return {name: array for name, array in state.items() if isinstance(array, np.ndarray)}
 
 
-def _waiting(prefix: str, params: Mapping[str, np.ndarray]) -> bool:
-    """Whether a save was killed after it had replaced the parameters, and before it put their state in place."""
-    path = f"{prefix}.pdopt.next"
-    return os.path.exists(path) and _read(path).get(_STAMP) == _stamp(params)
-
-
 def save(program: Program, model_path: Any, protocol: int = 4, **configs: Any) -> None:
     """Write the parameters of `program` to `model_path`.pdparams, and its other persistable variables to .pdopt.
 
@@ -94,27 +90,35 @@ def save(program: Program, model_path: Any, protocol: int = 4, **configs: Any) -
 
 
 def save_pair(prefix: str, weights: Mapping[str, Tensor], state: Mapping[str, Tensor], protocol: int = 4) -> None:
-    following = f"{prefix}.pdopt.next"
+    folder, stem = os.path.split(prefix)
     with eagerly():
         params, rest = ({name: tensor.numpy() for name, tensor in part.items()} for part in (weights, state))
-        with contextlib.suppress(FormatError, FileNotFoundError):
-            if os.path.exists(following) and _waiting(prefix, _read(f"{prefix}.pdparams")):
-                os.replace(following, f"{prefix}.pdopt")
-        api.save(rest | {_STAMP: np.array([_stamp(params)])}, following, protocol)
-        api.save(params, f"{prefix}.pdparams", protocol)
-    os.replace(following, f"{prefix}.pdopt")
+        parts = {f"{stem}.pdparams": params, f"{stem}.pdopt": rest | {_STAMP: np.array([_stamp(params)])}}
+        writers = {name: functools.partial(api.save, part, protocol=protocol) for name, part in parts.items()}
+        folders.write(folder, {**writers, stem + _FOLLOWING: None})
+
+
+def _pair(prefix: str, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+    state = _read(f"{prefix}.pdparams")
+    if names is not None and state.keys() >= set(names):
+        return state
+    if journal.is_file(prefix + _FOLLOWING) and (rest := _read(prefix + _FOLLOWING)).pop(_STAMP) == _stamp(state):
+        return state | rest
+    rest = _read(path) if journal.is_file(path := f"{prefix}.pdopt") else {}
+    if _STAMP in rest and rest.pop(_STAMP) != _stamp(state):
+        raise FormatError(f"Cannot load {path}: it was saved with other parameters than {prefix}.pdparams has.")
+    return state | rest
+
+
+def read_pair(prefix: str, reader: Callable[[], Any]) -> Any:
+    """What `reader` finds in the .pdparams and .pdopt of one save."""
+    with eagerly():
+        return folders.read(os.path.dirname(prefix), [f"{prefix}.pdparams", f"{prefix}.pdopt"], reader)
 
 
 def _state(caller: str, model_path: Any, names: Sequence[str] | None) -> dict[str, np.ndarray]:
     prefix = _prefix(caller, model_path)
-    with eagerly():
-        state = _read(f"{prefix}.pdparams")
-        if names is None or not state.keys() >= set(names):
-            path = f"{prefix}.pdopt.next" if _waiting(prefix, state) else f"{prefix}.pdopt"
-            rest = _read(path) if os.path.exists(path) else {}
-            if _STAMP in rest and rest.pop(_STAMP) != _stamp(state):
-                raise FormatError(f"Cannot load {path}: it was saved with other parameters than {prefix}.pdparams has.")
-            state |= rest
+    state = read_pair(prefix, lambda: _pair(prefix, names))
     if missing := [name for name in names or () if name not in state]:
         raise ValueError(f"{caller}: {prefix}.pdparams and .pdopt lack {missing}. Use var_list to load only some.")
     return state if names is None else {name: state[name] for name in names}

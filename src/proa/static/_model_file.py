@@ -13,7 +13,7 @@ import numpy as np
 from proa._core.primitives.elementwise import conform
 from proa._core.tensor import Tensor, new_object, read, spec_of
 from proa._files import arrays as file_arrays
-from proa._files import program_desc, safetensors, variables
+from proa._files import folders, journal, program_desc, safetensors, variables
 from proa._files.errors import MAX_DEPTH, MAX_RANK, FormatError, MissingFileError, is_path, name_of, reading
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError
@@ -23,7 +23,7 @@ from proa.nn._parameter import ParamAttr, Parameter
 from proa.static import _fluid
 from proa.static._decoding import Body, Decoder, Values, expect
 from proa.static._encoding import Encoder, Function
-from proa.static._finding import SUFFIX, find
+from proa.static._finding import CUSTOMARY, SUFFIX, find
 from proa.static._input_spec import InputSpec
 
 VERSION = 1
@@ -148,8 +148,15 @@ def _check_depth(graph: Any) -> None:
 
 def load(prefix: str, model_filename: str | None = None, params_filename: str | None = None) -> Model:
     """The model under a prefix or in a folder, which proa or Paddle 1.x or 2.x wrote."""
-    path, folder, combined = find(prefix, model_filename, params_filename)
-    return read_model(path, lambda names: variables.load(folder, names, combined))
+    path, folder, _ = find(prefix, model_filename, params_filename)
+
+    def outside(names: list[str]) -> Mapping[str, np.ndarray]:
+        combined = find(prefix, model_filename, params_filename).combined
+        is_guess = params_filename is None and combined == CUSTOMARY
+        is_apart = is_guess and all(journal.is_file(folders.inside(folder, name)) for name in names)
+        return variables.load(folder, names, None if is_apart else combined)
+
+    return folders.read(folder, [path], lambda: read_model(path, outside))  # Every save replaces the graph.
 
 
 def read_model(source: Any, outside: Outside) -> Model:

@@ -6,17 +6,19 @@ import hashlib
 import os
 import sys
 import tarfile
-import tempfile
-import uuid
 import zipfile
 import zlib
 from pathlib import Path
 from typing import IO
 
+from proa._files import archives, atomic
+
 __all__ = ["WEIGHTS_HOME", "is_url", "get_path_from_url", "get_weights_path_from_url"]
 
 WEIGHTS_HOME = os.path.expanduser("~/.cache/paddle/hapi/weights")  # Paddle's, so that what it fetched is found
 _TIMEOUT_SECONDS = 20
+_BACKOFF_SECONDS = 0.25
+_ATTEMPTS = 3
 
 
 def is_url(path: str) -> bool:
@@ -54,7 +56,7 @@ def get_path_from_url(
             raise RuntimeError(f"Downloading {url} failed ({error}). Fetch it by other means to {path}.") from error
     try:
         is_archive = decompress and (tarfile.is_tarfile(path) or zipfile.is_zipfile(path))
-        return str(_unpacked(path) if is_archive else path)
+        return str(archives.unpack(path) if is_archive else path)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"Cannot unpack {path}: {error}. Delete it to download it again.") from error
 
@@ -67,75 +69,57 @@ def _mismatch(path: Path, md5sum: str | None) -> str | None:
     return None if found == md5sum.lower() else f"its MD5 checksum is {found}, not {md5sum}"
 
 
+class _BadBodyError(OSError):
+    """A reply that began well. The library repeats a request only up to its headers."""
+
+
 def _fetch(url: str, path: Path, md5sum: str | None) -> Path:
     """The file appears under its name only when it is whole and right, so several processes may race."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     print(f"Downloading {url} to {path.parent}", file=sys.stderr, flush=True)
-    try:
-        with partial.open("xb") as file:
-            missing = _receive(url, file)
-            file.flush()
-            os.fsync(file.fileno())
-        if cause := _mismatch(partial, md5sum) or (missing and f"the last {missing} bytes did not come"):
-            raise OSError(cause)
-        return partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    # Servers label a .gz file as encoded, and its checksum is that of the packed bytes.
+    keeps_gzip = md5sum is not None and path.suffix in (".gz", ".tgz")
+    for left in reversed(range(_ATTEMPTS)):
+        try:
+            with atomic.replacement(str(path)) as partial:
+                with open(partial, "wb") as file:
+                    _receive(url, file, decodes=not keeps_gzip)
+                if cause := _mismatch(Path(partial), md5sum):
+                    raise _BadBodyError(cause)
+            break
+        except _BadBodyError:
+            if not left:
+                raise
+    return path
 
 
-def _receive(url: str, file: IO[bytes]) -> int:
-    """Returns how many of the bytes that the server announced it did not send."""
-    import http.client
-    import urllib.request
+def _receive(url: str, file: IO[bytes], *, decodes: bool) -> None:
+    import ssl
 
-    try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-            while block := response.read(1 << 20):
-                file.write(block)
-            return getattr(response, "length", None) or 0
-    except (http.client.HTTPException, ValueError) as error:
-        raise OSError(repr(error)) from error
+    import requests
+    import urllib3
 
-
-def _unpacked(archive: Path) -> Path:
-    with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=archive.parent) as scratch:
-        contents = Path(scratch, "contents")
-        contents.mkdir()
-        _extract(archive, contents)
-        entries = list(contents.iterdir())
-        source = entries[0] if len(entries) == 1 else contents
-        target = archive.with_name(source.name if len(entries) == 1 else archive.stem)
-        if target == archive:
-            target = archive.with_name(f"{archive.name}.unpacked")
-        _merge(source, target)
-    return target
-
-
-def _extract(archive: Path, folder: Path) -> None:
-    if tarfile.is_tarfile(archive):
-        with tarfile.open(archive) as tar:
-            tar.extractall(folder, filter="data")  # which refuses devices, and paths and links that lead outside
-        return
-    with zipfile.ZipFile(archive) as bundle:
-        for name in bundle.namelist():
-            if os.path.isabs(name) or ".." in Path(name).parts:
-                raise zipfile.BadZipFile(f"{name!r} lies outside the archive's folder")
-        bundle.extractall(folder)
-
-
-def _merge(source: Path, target: Path) -> None:
-    """Move each file whole, and keep what else is there: a data set may come in several archives."""
-    if source.is_dir() and not source.is_symlink():
-        target.mkdir(exist_ok=True)
-        for entry in source.iterdir():
-            _merge(entry, target / entry.name)
-    else:
-        source.replace(target)
+    retries = urllib3.Retry(
+        total=4, connect=2, read=2, other=0, status_forcelist=(408, 429, 500, 502, 503, 504), raise_on_status=False,
+        backoff_factor=_BACKOFF_SECONDS, respect_retry_after_header=False,
+    )  # fmt: skip
+    with requests.Session() as session:
+        session.verify = ssl.get_default_verify_paths().cafile or True  # the system's, with any that a site has added
+        for scheme in "http://", "https://":
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retries))
+        with session.get(url, headers={"Accept-Encoding": "identity"}, stream=True, timeout=_TIMEOUT_SECONDS) as reply:
+            if reply.status_code != 200:
+                raise OSError(f"the server answered {reply.status_code} {reply.reason}")
+            encoding = reply.headers.get("Content-Encoding", "").lower()
+            if encoding not in ("", "identity", *reply.raw.CONTENT_DECODERS):
+                raise OSError(f"the server sent it in the encoding {encoding!r}")
+            try:
+                file.writelines(reply.raw.stream(1 << 20, decode_content=decodes))
+            except urllib3.exceptions.HTTPError as error:
+                raise _BadBodyError(error.args[0]) from error
 
 
 def _decompress(fname: str) -> str:
-    return str(_unpacked(Path(fname)))
+    return str(archives.unpack(Path(fname)))
 
 
 def _get_unique_endpoints(trainer_endpoints: list[str]) -> set[str]:

@@ -13,7 +13,7 @@ from proa.compat.fluid._persistence import main_or
 from proa.device._mode import eagerly
 from proa.nn._parameter import Parameter
 from proa.static import _io, _model_file
-from proa.static._finding import GRAPH
+from proa.static._finding import GRAPH, OF_LAYER
 from proa.static._program import default_main_program
 from proa.static._scope import global_scope
 from proa.static._tree import listed
@@ -29,8 +29,9 @@ def write_model(
     writers = {} if program_only else variables.writers(values, params_filename and os.path.basename(params_filename))
     if (name := os.path.basename(model_filename or GRAPH)) in writers:
         raise ValueError(f"The graph and a parameter cannot both be saved as {name!r}.")
+    stale = {OF_LAYER: None} if name == GRAPH and not program_only else {}  # which would be loaded with this graph
     with eagerly():
-        folders.write(os.fsdecode(dirname), writers | {name: graph})
+        folders.write(os.fsdecode(dirname), {**stale, **writers, name: graph})
 
 
 def save_inference_model(

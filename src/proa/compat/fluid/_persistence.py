@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from proa._core.tensor import Tensor
-from proa._files import arrays, folders, variables
+from proa._files import arrays, folders, journal, variables
 from proa._files.errors import MissingFileError
 from proa._ir.errors import DTypeError, ShapeError
 from proa.device._mode import eagerly
@@ -160,7 +160,8 @@ def save(program: Program, model_path: Any) -> None:
 def _is_pickled(model_path: Any) -> bool:
     if not os.path.basename(os.fsdecode(model_path)):
         return False
-    return os.path.exists(_io._prefix("load", model_path) + ".pdparams") or not os.path.exists(model_path)
+    has_pair = journal.is_file(_io._prefix("load", model_path) + ".pdparams")
+    return has_pair or journal.status_of(os.fsdecode(model_path)) is None
 
 
 def load_program_state(model_path: Any, var_list: Any = None) -> dict[str, np.ndarray]:

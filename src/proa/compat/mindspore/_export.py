@@ -8,6 +8,7 @@ from typing import Any
 
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import wrap
+from proa._files.atomic import unprotected
 from proa.compat.mindspore._tensor import flattened, mapped, shell
 from proa.compat.mindspore.nn._cell import Cell
 
@@ -53,7 +54,8 @@ def export(net: Any, *inputs: Any, file_name: Any, file_format: str, **kwargs: A
     try:
         if cells:
             net.set_train(False)
-        _export_eager("export", forward, examples, os.fspath(file_name))
+        with unprotected(os.fspath(file_name).removesuffix(".onnx") + ".onnx"):
+            _export_eager("export", forward, examples, os.fspath(file_name))
     finally:
         for cell, (training, phase) in zip(cells, modes):
             vars(cell).update(training=training, phase=phase)

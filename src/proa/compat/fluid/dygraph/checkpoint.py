@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from proa._core.tensor import Tensor
-from proa._files import api
+from proa._files import api, journal
 from proa._files.errors import MissingFileError
 from proa.compat.fluid.dygraph.jit import SaveLoadConfig
 from proa.device._mode import eagerly
@@ -34,7 +34,7 @@ def save_dygraph(state_dict: Mapping[str, Any], model_path: Any) -> None:
 
 
 def _arrays(path: str, keep_name_table: bool) -> dict[str, Any] | None:
-    if not os.path.exists(path):
+    if not journal.is_file(path):
         return None
     state = api.load(path, return_numpy=True, keep_name_table=keep_name_table)
     if not isinstance(state, dict):
@@ -55,7 +55,9 @@ def load_dygraph(
     configs, prefix = configs or SaveLoadConfig(), _io._prefix("load_dygraph", os.path.normpath(model_path))
     keeps_names = keep_name_table or configs.keep_name_table
     with eagerly():
-        weights, state = _arrays(f"{prefix}.pdparams", keeps_names), _arrays(f"{prefix}.pdopt", False)
+        weights, state = _io.read_pair(
+            prefix, lambda: (_arrays(f"{prefix}.pdparams", keeps_names), _arrays(f"{prefix}.pdopt", False))
+        )
         if weights is not None or state is not None:
             return weights, state
         if not os.path.isdir(prefix) and not any(

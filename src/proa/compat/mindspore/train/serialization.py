@@ -11,6 +11,7 @@ import numpy as np
 
 from proa import _release
 from proa._files import ckpt, safetensors
+from proa._files.atomic import unprotected
 from proa._files.errors import is_path, reading
 from proa.compat.mindspore import context as context
 from proa.compat.mindspore import log
@@ -27,6 +28,7 @@ Choice = Callable[[str], bool] | None
 
 # An optimizer's state for "fc.weight" is named like "moments.fc.weight", and must not be taken for that weight.
 _SLOTS = "moments moment moment1 moment2 accum stat adam_m adam_v lamb_m lamb_v mean_square mean_grad vhat"
+_NOTES = {"format", "crc_num", "remove_redundancy"}  # MindSpore's own, in the metadata of safetensors
 
 
 def _check_options(name: str, key: Any, format: str, remove_redundancy: bool) -> None:
@@ -83,11 +85,14 @@ def save_checkpoint(
         entries[name] = _storable(name, value)
     entries |= {name: _storable(name, value) for name, value in (append_dict or {}).items()}
     path = path if path.endswith(f".{format}") else f"{path}.{format}"
-    if format == "ckpt":
-        ckpt.write(path, entries, with_own_checksum=crc_check)
-    else:
-        texts = {name: entries.pop(name) for name in list(entries) if isinstance(entries[name], str)}
-        safetensors.write(path, entries, texts)
+    with unprotected(path):
+        if format == "ckpt":
+            ckpt.write(path, entries, with_own_checksum=crc_check)
+        else:
+            texts = {name: entries.pop(name) for name in list(entries) if isinstance(entries[name], str)}
+            if taken := sorted(texts.keys() & _NOTES):
+                raise ValueError(f"save_checkpoint: in safetensors a string cannot be named {taken[0]!r}.")
+            safetensors.write(path, entries, texts, for_mindspore=crc_check)
 
 
 def load_checkpoint(
@@ -101,7 +106,11 @@ def load_checkpoint(
         raise ValueError(f"load_checkpoint: ckpt_file_name must be the path of a file, got {ckpt_file_name!r:.200}.")
     if format == "safetensors" or os.fsdecode(ckpt_file_name).endswith(".safetensors"):
         tensors, texts, _ = safetensors.read(ckpt_file_name)
-        entries = {**tensors, **{name: text for name, text in texts.items() if name != "format"}}
+        if packed := sorted(texts.keys() & tensors.keys()):
+            raise NotImplementedError(f"load_checkpoint: {packed[0]} is {texts[packed[0]]}, which is not supported.")
+        if texts.get("remove_redundancy") == "True":
+            raise NotImplementedError("load_checkpoint: a file saved with remove_redundancy is not supported.")
+        entries = {**tensors, **{name: text for name, text in texts.items() if name not in _NOTES}}
     else:
         with reading(ckpt_file_name) as file:
             entries, _ = ckpt.read(file)
