@@ -252,6 +252,10 @@ def test_a_csv_as_people_save_it(tmp_path, text):
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN + "3,4\n", "line 4: it has 2 fields"),
         (CLEAN + "3,,x\n", "line 4: '' in the column 'x'"),
+        (CLEAN.encode("utf-16-le").replace(b"\xe9", b"e"), "UTF-16"),
+        (CLEAN + "1_000,4,x\n", "'1_000' in the column 'id'"),
+        (CLEAN + "1e3,4,x\n", "'1e3' in the column 'id'"),
+        (CLEAN + "3,1e50,x\n", "'1e50' in the column 'x'"),
         (CLEAN + '3,4,"x\n', "line 4: unexpected end"),
     ],
 )

@@ -6,20 +6,29 @@ import contextlib
 import csv
 import functools
 import glob
+import itertools
+import math
+import numbers
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 
+from proa.compat.mindspore.dataset import config
 from proa.compat.mindspore.dataset._dataset import Dataset
 from proa.compat.mindspore.dataset._engine import Block, block_of, listed
 from proa.compat.mindspore.dataset._samplers import Sampler, Shuffle, checked_shard
 from proa.compat.mindspore.dataset._sources import Table
+from proa.io._arguments import count
 
 __all__ = ["CSVDataset", "TextFileDataset"]
 
 _DELIMITERS = ",;\t|"
+_LONGEST_FIELD = 2**31 - 1
+_INTEGER = re.compile(r"\s*([+-]?[0-9]+)(?:\.[0-9]*)?\s*")
+_READERS = 8  # MindSpore's default where there are so many cores; here the order of rows never depends on them
 
 
 def _paths(name: str, patterns: Any, cache: Any) -> list[str]:
@@ -59,8 +68,11 @@ class _Lines(Table):
 
 
 class _Runs(Sampler):
-    def __init__(self, num_samples: int | None, shuffle: Any, num_shards: int | None, shard_id: int | None) -> None:
+    def __init__(
+        self, num_samples: int | None, readers: int | None, shuffle: Any, num_shards: int | None, shard_id: int | None
+    ) -> None:
         super().__init__(num_samples)
+        self.readers = count("dataset", "num_parallel_workers", readers or config._state.workers or _READERS)
         self.shards, self.shard = checked_shard(num_shards, shard_id)
         self.mode = Shuffle({True: "global", False: "false"}.get(shuffle, shuffle))
         self._shuffles, self._is_shared = self.mode is not Shuffle.FALSE, self.shards > 1
@@ -70,7 +82,19 @@ class _Runs(Sampler):
         if self._shuffles:
             files = [files[place] for place in generator.permutation(len(files))]
         run = np.resize(np.concatenate(files), (self.shards, -(-size // self.shards)))[self.shard]
-        return generator.permutation(run) if self.mode is Shuffle.GLOBAL else run
+        return generator.permutation(run) if self.mode is Shuffle.GLOBAL else self._in_turns(run, source.lengths)
+
+    def _in_turns(self, run: np.ndarray, lengths: list[int]) -> np.ndarray:
+        """The files are dealt to the readers, which give one row each in turn."""
+        files = np.searchsorted(np.cumsum(lengths), run, side="right")
+        starts = np.flatnonzero(np.r_[True, (np.diff(files) != 0) | (np.diff(run) != 1)])
+        empty = np.cumsum(np.equal(lengths, 0))[files[starts]]  # They are dealt too.
+        skipped = np.diff(empty, prepend=empty[0] if self.shard else 0).clip(0).cumsum()
+        readers = (np.arange(len(starts)) + skipped) % min(self.readers, len(lengths))
+        dealt = np.repeat(readers, np.diff(starts, append=len(run)))
+        shares = [run[dealt == reader] for reader in np.unique(readers)]
+        turns = np.concatenate([np.arange(len(share)) for share in shares])
+        return np.concatenate(shares)[np.argsort(turns, kind="stable")]
 
 
 class TextFileDataset(Dataset):
@@ -81,12 +105,15 @@ class TextFileDataset(Dataset):
         shuffle: Any = Shuffle.GLOBAL, num_shards: int | None = None, shard_id: int | None = None, cache: None = None,
     ) -> None:  # fmt: skip
         paths = _paths("TextFileDataset", dataset_files, cache)
-        super().__init__(_Lines(["text"], paths, _lines, num_samples, shuffle, num_shards, shard_id))
+        order = num_samples, num_parallel_workers, shuffle, num_shards, shard_id
+        super().__init__(_Lines(["text"], paths, _lines, *order))
 
 
 def _lines(path: str) -> list[tuple[str]]:
     with _opened(path) as file:
-        return [(text,) for line in file if (text := line.rstrip("\r\n"))]
+        text = file.read()
+    # Among lines that end in a line feed, a lone carriage return is part of the text.
+    return [(line,) for line in re.split("\r?\n" if "\n" in text else "\r", text) if line]
 
 
 class CSVDataset(Dataset):
@@ -105,35 +132,52 @@ class CSVDataset(Dataset):
             raise ValueError(f"CSVDataset: field_delim must be one character, and no quote, got {field_delim!r}.")
         paths = _paths("CSVDataset", dataset_files, cache)
         names = listed(column_names) or _header(paths[0], field_delim)
-        if len(defaults := listed(column_defaults) or [""] * len(names)) != len(names):
+        if len(defaults := listed(column_defaults)) > len(names):
             raise ValueError(f"CSVDataset: {paths[0]} has the columns {names}, but column_defaults is {defaults}.")
-        kinds = [str if isinstance(each, str) else _float32 if isinstance(each, float) else _int32 for each in defaults]
+        kinds = [*map(_kind, defaults), *[str] * (len(names) - len(defaults))]
         read = functools.partial(_rows, delimiter=field_delim, names=names, kinds=kinds, has_header=not column_names)
-        super().__init__(_Lines(names, paths, read, num_samples, shuffle, num_shards, shard_id))
+        super().__init__(_Lines(names, paths, read, num_samples, num_parallel_workers, shuffle, num_shards, shard_id))
+
+
+def _kind(default: Any) -> Callable[[str], Any]:
+    if not isinstance(default, str | numbers.Real):
+        raise TypeError(f"CSVDataset: column_defaults holds strings, integers and floats, got {default!r}.")
+    return str if isinstance(default, str) else _int32 if isinstance(default, numbers.Integral) else _float32
 
 
 def _int32(text: str) -> np.int32:
-    if not -(2**31) <= (number := int(text)) < 2**31:
-        raise OverflowError
+    """A fraction is cut off, as in MindSpore."""
+    if (match := _INTEGER.fullmatch(text)) is None or not -(2**31) <= (number := int(match[1])) < 2**31:
+        raise ValueError
     return np.int32(number)
 
 
 def _float32(text: str) -> np.float32:
-    return np.float32(float(text))
+    if "_" in text or 2.0**128 - 2.0**103 <= abs(number := float(text)) < math.inf:
+        raise ValueError
+    return np.float32(number)
 
 
-def _records(path: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The fields of each line that has any, with its number."""
-    with _opened(path) as file:
-        reader = csv.reader(file, delimiter=delimiter, strict=True)
-        try:
-            for fields in reader:
-                if any("\0" in field for field in fields):
-                    raise csv.Error("it has NUL bytes, as UTF-16 does. Save it as UTF-8")
-                if any(map(str.strip, fields)):
-                    yield reader.line_num, fields
-        except csv.Error as error:
-            raise RuntimeError(f"Cannot read {path}, line {reader.line_num}: {error}.") from None
+def _records(path: str, delimiter: str, has_header: bool, most: int | None = None) -> list[tuple[int, list[str]]]:
+    """The fields of each line that is not empty, with its number."""
+    limit = csv.field_size_limit(_LONGEST_FIELD)
+    try:
+        with _opened(path) as file:
+            reader = csv.reader(file, delimiter=delimiter, strict=True)
+            records = ((reader.line_num, fields) for fields in reader if fields)
+            wanted = itertools.dropwhile(lambda record: has_header and _is_blank(record[1]), records)
+            found = list(itertools.islice(wanted, most))
+    except csv.Error as error:
+        raise RuntimeError(f"Cannot read {path}, line {reader.line_num}: {error}.") from None
+    finally:
+        csv.field_size_limit(limit)
+    if found and "\0" in found[0][1][0]:
+        raise RuntimeError(f"Cannot read {path}: it has NUL bytes, as UTF-16 does. Save it as UTF-8.")
+    return found
+
+
+def _is_blank(fields: list[str]) -> bool:
+    return not any(map(str.strip, fields))
 
 
 def _hint(fields: list[str], delimiter: str) -> str:
@@ -142,23 +186,22 @@ def _hint(fields: list[str], delimiter: str) -> str:
 
 
 def _header(path: str, delimiter: str) -> list[str]:
-    line, fields = next(_records(path, delimiter), (1, []))
-    names = [field.strip() for field in fields]
-    if not names:
+    if not (records := _records(path, delimiter, True, most=1)):
         raise RuntimeError(f"Cannot read {path}: it is empty.")
+    line, names = records[0]
     if len(set(names)) != len(names) or (len(names) == 1 and _hint(names, delimiter)):
         raise RuntimeError(f"Cannot read {path}, line {line}: {names} are no column names.{_hint(names, delimiter)}")
     return names
 
 
 def _rows(path: str, delimiter: str, names: list[str], kinds: list[Any], has_header: bool) -> list[list[Any]]:
-    records = _records(path, delimiter)
+    records, is_text = _records(path, delimiter, has_header), all(kind is str for kind in kinds)
     rows: list[list[Any]] = []
-    if has_header:
-        if (header := _header(path, delimiter)) != names:
-            raise RuntimeError(f"Cannot read {path}: it has the columns {header}, and the first file has {names}.")
-        next(records)
-    for line, fields in records:
+    if has_header and (header := _header(path, delimiter)) != names:
+        raise RuntimeError(f"Cannot read {path}: it has the columns {header}, and the first file has {names}.")
+    for line, fields in records[has_header:]:
+        if _is_blank(fields) and not (is_text and len(fields) == len(names)):
+            continue  # It can be no row, and is what a spreadsheet writes for an empty one.
         where = f"Cannot read {path}, line {line}"
         if len(fields) != len(names):
             raise RuntimeError(
@@ -168,6 +211,6 @@ def _rows(path: str, delimiter: str, names: list[str], kinds: list[Any], has_hea
         for name, kind, field in zip(names, kinds, fields):
             try:
                 rows[-1].append(kind(field))
-            except (ValueError, OverflowError):
+            except ValueError:
                 raise RuntimeError(f"{where}: {field!r} in the column {name!r} is no {kind.__name__[1:]}.") from None
     return rows

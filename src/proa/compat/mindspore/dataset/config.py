@@ -24,7 +24,7 @@ _WITHOUT_EFFECT: dict[str, Any] = {
 __all__ = ["set_seed", "get_seed", "set_num_parallel_workers", "get_num_parallel_workers"]
 
 _UNSEEDED = 5489
-_state = SimpleNamespace(seed=None, global_seed=None, workers=min(8, os.cpu_count() or 1))
+_state = SimpleNamespace(seed=None, global_seed=None, workers=None)
 
 
 def set_seed(seed: int) -> None:
@@ -51,7 +51,7 @@ def set_num_parallel_workers(num: int) -> None:
 
 def get_num_parallel_workers() -> int:
     """What `set_num_parallel_workers` chose; at first the number of cores, up to 8."""
-    return _state.workers
+    return _state.workers or min(8, os.cpu_count() or 1)
 
 
 def _accessors(name: str) -> dict[str, Callable[..., Any]]:
