@@ -248,9 +248,9 @@ def test_a_model_killed_at_each_step_of_its_save(tmp_path):
 
 def test_weights_alone_take_the_old_optimizer_state_away(tmp_path):
     model, _ = momentum_model()
-    model.save(tmp_path / "m")
-    proa.Model(model.network).save(tmp_path / "m")
-    assert os.listdir(tmp_path) == ["m.pdparams"]
+    model.save(path := tmp_path / "..\\m")  # as a script for Windows has it
+    proa.Model(model.network).save(path)
+    assert os.listdir(tmp_path) == ["..\\m.pdparams"]
 
 
 FULL_DISK = """

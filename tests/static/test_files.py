@@ -112,6 +112,38 @@ def test_an_inference_model_is_pruned_and_in_evaluation(model, step, run, tmp_pa
     np.testing.assert_equal([t.numpy() for t in proa.jit.load(tmp_path / "net")(X)], wanted)
 
 
+def test_a_loaded_model_shares_its_parameters_with_the_scope(tmp_path):
+    x, executor, feed = static.data("x", [None, 2]), static.Executor(), {"x": np.ones((1, 2), "float32")}
+    y = static.nn.fc(x, 1, weight_attr="w", bias_attr=False)
+    executor.run(static.default_startup_program())
+
+    def fill(value):
+        static.global_scope().find_var("w").get_tensor().set(np.full((2, 1), value, "float32"), proa.CPUPlace())
+
+    fill(1)
+    static.save_inference_model(tmp_path / "net", [x], [y], executor)
+    fill(5)
+    assert executor.run(feed=feed, fetch_list=[y])[0].item() == 10
+    program, _, fetches = static.load_inference_model(tmp_path / "net", executor)
+    assert executor.run(feed=feed, fetch_list=[y])[0].item() == executor.run(program, feed, fetches)[0].item() == 2
+    fill(7)
+    assert executor.run(program, feed, fetches)[0].item() == 14
+
+
+def test_training_goes_on_after_a_model_is_loaded(model, step, tmp_path):
+    step()
+    static.save(static.default_main_program(), tmp_path / "state")
+    static.save_inference_model(tmp_path / "net", [model[0]], [model[2]], None)
+    proa.seed(1)
+    step()
+    wanted = _state()
+    static.load(static.default_main_program(), tmp_path / "state")
+    static.load_inference_model(tmp_path / "net", None)
+    proa.seed(1)
+    step()
+    np.testing.assert_equal(_state(), wanted)
+
+
 def test_a_saved_layer_loads_as_a_program_in_either_mode(tmp_path):
     proa.disable_static()
     layer, executor = proa.nn.GRU(3, 2), static.Executor()

@@ -26,7 +26,7 @@ def inside(folder: str, name: str) -> str:
     """The path of a file whose name, which a model may have given, must not lead out of `folder`."""
     parts = name.replace("\\", "/").split("/")
     if ".." in parts or not parts[-1] or "\0" in name or os.path.splitdrive(name)[0]:
-        raise FormatError(f"{name!r:.200} cannot be the name of a file in {folder}.")
+        raise FormatError(f"{name!r:.200} cannot be the name of a file in {folder or 'a folder'}.")
     return os.path.join(folder, *parts)
 
 
@@ -79,8 +79,17 @@ def read(folder: str, paths: Sequence[str], reader: Callable[[], Result]) -> Res
 
 def write(folder: str, writers: Mapping[str, Writer | None]) -> None:
     """Have each writer fill the file of its name, and remove the names that have None. Other files stay."""
-    folder = folder or "."
-    paths = {name: inside(folder, name) for name in writers}
+    _write(folder or ".", {inside("", name): writer for name, writer in writers.items()})
+
+
+def write_under(prefix: str, writers: Mapping[str, Writer | None]) -> None:
+    """`write` for the files that have these suffixes after `prefix`."""
+    folder, stem = os.path.split(prefix)
+    _write(folder or ".", {stem + suffix: writer for suffix, writer in writers.items()})
+
+
+def _write(folder: str, writers: Mapping[str, Writer | None]) -> None:
+    paths = {name: os.path.join(folder, name) for name in writers}
     targets = {name: os.path.realpath(paths[name]) for name in writers if writers[name] or os.path.lexists(paths[name])}
     is_alone = atomic.are_only_mounted(folder, targets.values())
     home = tempfile.gettempdir() if is_alone else folder
@@ -90,12 +99,12 @@ def write(folder: str, writers: Mapping[str, Writer | None]) -> None:
                 if writer is None:
                     _check_removable(paths[name])
                 else:
-                    _prepare(inside(made, name), paths[name], writer)
-        if not all(os.path.isfile(inside(made, name)) for name, writer in writers.items() if writer):
+                    _prepare(os.path.join(made, name), paths[name], writer)
+        if not all(os.path.isfile(os.path.join(made, name)) for name, writer in writers.items() if writer):
             raise OSError(errno.ENOENT, "its new files were removed while it was being saved")
         if is_alone:
             for name, target in targets.items():
-                journal.overwrite(inside(made, name), target)
+                journal.overwrite(os.path.join(made, name), target)
             return
         with _locked(folder, to_write=True):
             journal.commit(made, folder, [name for name, writer in writers.items() if writer is None])

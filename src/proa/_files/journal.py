@@ -107,9 +107,11 @@ def commit(made: str, folder: str, dropped: Sequence[str] = ()) -> None:
         os.mkdir(marks := os.path.join(made, _DROPPED, os.path.basename(made)))
     for name in dropped:
         open(os.path.join(marks, name), "xb").close()
+    # Whoever may read the folder may read the save, and whoever may move its files may finish it.
+    mode = stat.S_IMODE(os.stat(folder).st_mode) | 0o700
     for root, _, _ in os.walk(made):
-        with contextlib.suppress(OSError):  # Whoever may use the folder may read or finish the save.
-            os.chmod(root, stat.S_IMODE(os.stat(folder).st_mode) | 0o700)
+        with contextlib.suppress(OSError):
+            os.chmod(root, mode & ~0o022 if mode & stat.S_ISVTX else mode)
         sync_folder(root)
     try:
         _decide(made, folder)

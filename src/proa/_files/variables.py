@@ -142,7 +142,7 @@ def load(folder: str, names: Sequence[str], filename: str | None) -> dict[str, n
     """From the file `filename`, which is relative to `folder`, or without one from a file for each variable."""
     if filename is None or not names:
         return read_folder(folder, names)
-    return read_combined(os.path.join(folder, filename), names)
+    return read_combined(folders.inside(*os.path.split(os.path.join(folder, filename))), names)
 
 
 def writers(values: Mapping[str, Any], filename: str | None) -> dict[str, folders.Writer]:

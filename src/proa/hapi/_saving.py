@@ -26,13 +26,12 @@ def _prefix(caller: str, path: Any) -> str:
 
 
 def save_training(steps: Steps, path: Any) -> None:
-    folder, stem = os.path.split(_prefix("Model.save", path))
     writers: dict[str, folders.Writer | None] = {}
     for suffix, part in zip(_SUFFIXES, (steps.network, steps.optimizer, steps.precision.scaler)):
         state = None if part is None else part.state_dict()
         # What an earlier save had and this one lacks must go, or it would be loaded with these weights.
-        writers[stem + suffix] = functools.partial(save, state) if state or part is steps.network else None
-    folders.write(folder, writers)
+        writers[suffix] = functools.partial(save, state) if state or part is steps.network else None
+    folders.write_under(_prefix("Model.save", path), writers)
 
 
 def save_inference(steps: Steps, inputs: list[InputSpec], path: Any) -> None:

@@ -25,6 +25,7 @@ from proa.static._encoding import extracted
 from proa.static._mode import static_mode
 from proa.static._program import Program, default_main_program, program_guard
 from proa.static._record import data
+from proa.static._scope import global_scope
 from proa.static._tree import leaves, listed
 from proa.static._variable import Variable
 
@@ -90,12 +91,11 @@ def save(program: Program, model_path: Any, protocol: int = 4, **configs: Any) -
 
 
 def save_pair(prefix: str, weights: Mapping[str, Tensor], state: Mapping[str, Tensor], protocol: int = 4) -> None:
-    folder, stem = os.path.split(prefix)
     with eagerly():
         params, rest = ({name: tensor.numpy() for name, tensor in part.items()} for part in (weights, state))
-        parts = {f"{stem}.pdparams": params, f"{stem}.pdopt": rest | {_STAMP: np.array([_stamp(params)])}}
-        writers = {name: functools.partial(api.save, part, protocol=protocol) for name, part in parts.items()}
-        folders.write(folder, {**writers, stem + _FOLLOWING: None})
+        parts = {".pdparams": params, ".pdopt": rest | {_STAMP: np.array([_stamp(params)])}}
+        writers = {end: functools.partial(api.save, part, protocol=protocol) for end, part in parts.items()}
+        folders.write_under(prefix, {**writers, _FOLLOWING: None})
 
 
 def _pair(prefix: str, names: Sequence[str] | None) -> dict[str, np.ndarray]:
@@ -171,12 +171,16 @@ def modes_of(caller: str, program: Program, feeds: list[Any], fetches: list[Any]
 def load_inference_model(path_prefix: Any, executor: Any, **kwargs: Any) -> list[Any]:
     """[program, feed names, fetch variables] of a model that proa, or Paddle 1.x or 2.x, has saved.
 
-    The program holds its own parameters, so it works in any scope and never overwrites those of another.
+    Its parameters take their names in the global scope. The program also holds them, so it works in any scope.
     """
     check_options("load_inference_model", kwargs, ["model_filename", "params_filename"])
     is_folder = is_path(path_prefix) and os.path.isdir(path_prefix)
     prefix = _model_file.prefix_of("load_inference_model", os.path.normpath(path_prefix) if is_folder else path_prefix)
-    return program_of_model(prefix, _model_file.load(prefix, **kwargs))
+    loaded = program_of_model(prefix, model := _model_file.load(prefix, **kwargs))
+    for entry in model[0].values():
+        if entry.keys:
+            global_scope()._share(entry.tensor.name, entry.tensor)
+    return loaded
 
 
 def program_of_model(

@@ -98,6 +98,11 @@ class Scope:
     def _store(self, name: str, tensor: Tensor) -> None:
         (self.find_var(name) or self.var(name))._store(tensor._value)
 
+    def _share(self, name: str, tensor: Tensor) -> None:
+        """Make `tensor` itself the value, so that a write to either is seen in both."""
+        self.var(name)._tensor = tensor
+        Scope._changes += 1
+
 
 _current = [Scope()]
 
