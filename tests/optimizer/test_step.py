@@ -39,10 +39,10 @@ def test_clips_before_decay_and_rewrites_the_gradient():
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_a_parameters_regularizer_replaces_the_decay(grouped):
+def test_a_parameters_regularizer_replaces_the_decay_outside_groups(grouped):
     params = [one(2.0), one(2.0, regularizer=regularizer.L1Decay(0.25))]
     opt = optimizer.SGD(1.0, [{"params": params}] if grouped else params, weight_decay=0.5)
-    assert moves(opt, params, 0.0) == [1.0, 0.25]
+    assert moves(opt, params, 0.0) == [1.0, 1.0 if grouped else 0.25]
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,8 @@ CASES = [
     *(case(n, lambda x, n=n: getattr(np, n)(x, 1), INTS, axis=1) for n in ("sum", "argmax", "argmin", "count_nonzero")),
     *(case(n, lambda x, n=n: getattr(np, n)(x, 0), INTS > 2, axis=0) for n in ("any", "all", "sum")),
     *(case(name, getattr(np, name), X) for name in ("sum", "mean", "argmax", "cumsum", "median")),
-    *(case(name, getattr(np, name), ODD) for name in ("argmax", "argmin", "sort")),
+    *(case(name, getattr(np, f"nan{name}"), ODD) for name in ("argmax", "argmin")),
+    case("sort", np.sort, ODD),
     *(row(f"einsum {e}", lambda *x, e=e: p.einsum(e, *x), lambda *x, e=e: np.einsum(e, *x), *arrays)
       for e, arrays in EQUATIONS.items()),
     case("acosh", np.arccosh, UNIT + 1),
@@ -162,7 +163,7 @@ CASES = [
     case("masked_fill", lambda x, m: np.where(m, 9, x), X, INTS > 2, value=9),
     case("masked_select", lambda x, m: x[:, m].ravel(), X, INTS > 2),
     case("nonzero", np.argwhere, INTS > 2),
-    case("bincount", np.bincount, ROWS, V[:3]),
+    row("bincount", lambda x: p.bincount(x, T(V[:3])), lambda x: np.bincount(x, V[:3]), ROWS),
     case("sort", lambda x: -np.sort(-x, 1), X, axis=1, descending=True),
     case("argsort", lambda x: np.argsort(-x, kind="stable"), INTS, descending=True),
     row("topk", lambda x: p.topk(x, 2, 1)[0], lambda x: -np.sort(-x, 1)[:, :2], X),

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from proa import _release
 from proa._core.autocast import as_one_op
-from proa._core.operands import floating, promoted
+from proa._core.operands import as_tensor, floating, promoted
 from proa._core.primitive import Primitive, composite
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.lookup import checked_divisor
-from proa._core.tensor import Tensor, scalar
+from proa._core.recorder import state
+from proa._core.tensor import Tensor, scalar, wrap
+from proa._core.tracing import Tracer
 from proa._core.views import alias
 from proa._ir.dtypes import float32
 
@@ -75,6 +78,17 @@ def power(x: Any, y: Any) -> Tensor:
     return e.pow_(base, exponent)
 
 
+def follows_paddle_2() -> bool:
+    """Whether Paddle 2's arithmetic holds. It never does in a traced function, whose graph serves every release."""
+    return _release.of("paddle")[0] == 2 and not isinstance(state.recorder, Tracer)
+
+
+def _remainder(x: Any, y: Any) -> Tensor:
+    x, y = promoted(x, y)
+    result = e.remainder(x, checked_divisor("remainder", y))
+    return wrap(result._value) if follows_paddle_2() else result  # which has no gradient for it
+
+
 def swapped(function: Binary) -> Binary:
     return lambda x, y: function(y, x)
 
@@ -85,7 +99,7 @@ ARITHMETIC: dict[str, Binary] = {
     "mul": _arithmetic(e.multiply),
     "truediv": divide,
     "floordiv": _dividing(e.floor_divide),
-    "mod": _dividing(e.remainder),
+    "mod": _remainder,
     "pow": power,
     "and": promoting(e.bitwise_and),
     "or": promoting(e.bitwise_or),
@@ -104,7 +118,14 @@ COMPARISONS: dict[str, Binary] = {
 
 
 def _operator(function: Binary) -> Callable[[Tensor, Any], Any]:
-    return lambda x, y: function(x, y) if isinstance(y, _OPERANDS) else NotImplemented
+    def apply(x: Tensor, y: Any) -> Any:
+        if not isinstance(y, _OPERANDS):
+            return NotImplemented
+        if not x._value.spec.dtype.is_float and isinstance(y, Tensor | np.ndarray) and follows_paddle_2():
+            y = e.astype(as_tensor(y), x.dtype)  # There, integers and bools do not promote: the other gives way.
+        return function(x, y)
+
+    return apply
 
 
 def _attach() -> None:

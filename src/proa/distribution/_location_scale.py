@@ -57,11 +57,11 @@ class Normal(_LocationScale):
         return self.scale**2
 
     def sample(self, shape: Sizes = (), seed: int = 0) -> Tensor:
-        with proa.no_grad():
-            return self.loc + self.scale * proa.randn(self._extend_shape(shape), self._dtype, **_seeded(seed))
+        """Random events. As in Paddle, gradients flow through them."""
+        return self.loc + self.scale * proa.randn(self._extend_shape(shape), self._dtype, **_seeded(seed))
 
     def rsample(self, shape: Sizes = ()) -> Tensor:
-        return self.loc + self.scale * proa.randn(self._extend_shape(shape), self._dtype)
+        return self.sample(shape)
 
     def entropy(self) -> Tensor:
         return self._spread(self.scale.log() + (0.5 + _LOG_ROOT_TAU), ())
@@ -188,12 +188,17 @@ class StudentT(_LocationScale):
         finite = self.scale**2 * self.df / (self.df - 2).masked_fill(self.df <= 2, 1)
         return finite.masked_fill(self.df <= 2, math.inf).masked_fill(self.df <= 1, math.nan)
 
+    def _drawn(self, shape: Sizes, *, is_reparameterized: bool) -> Tensor:
+        half, noise = self._spread(self.df / 2, shape), proa.randn(self._extend_shape(shape), self._dtype)
+        spread = gamma_sample(half if is_reparameterized else half.detach())
+        return self.loc + self.scale * noise * (half / spread).sqrt()
+
+    def sample(self, shape: Sizes = ()) -> Tensor:
+        """Random events. As in Paddle, gradients flow through them, but not through the gamma variate."""
+        return self._drawn(shape, is_reparameterized=False)
+
     def rsample(self, shape: Sizes = ()) -> Tensor:
-        half = self._spread(self.df / 2, shape)
-        return (
-            self.loc
-            + self.scale * proa.randn(self._extend_shape(shape), self._dtype) * (half / gamma_sample(half)).sqrt()
-        )
+        return self._drawn(shape, is_reparameterized=True)
 
     def _log_area(self) -> Tensor:
         return (self.scale * (math.pi * self.df).sqrt()).log() + (self.df / 2).lgamma() - ((self.df + 1) / 2).lgamma()

@@ -94,6 +94,9 @@ class Grouped:
         if self._param_groups and not isinstance(self._param_groups[0], dict):
             self._param_groups = [{"params": self._param_groups}]
             self._group_rates = dict.fromkeys(self._parameters(), 1.0)
+        if not self._is_decoupled():  # As in Paddle, the group's decay replaces a parameter's own.
+            for param in group["params"]:
+                param.regularizer = None
         self._param_groups.append(group)
         self._impose_rates([group])
 
@@ -131,9 +134,11 @@ class Grouped:
             or f"_{key}" in self._settings
         )
 
+    def _is_decoupled(self) -> bool:
+        return "_weight_decay" in self._settings
+
     def _penalty(self, group: Group, param: Tensor) -> WeightDecayRegularizer | None:
         decay = getattr(param, "regularizer", None)
         if decay is None:
-            is_decoupled = "_weight_decay" in self._settings
-            decay = self.regularization if is_decoupled else group.get("weight_decay", self.regularization)
+            decay = self.regularization if self._is_decoupled() else group.get("weight_decay", self.regularization)
         return self._regularizer(decay)

@@ -15,12 +15,12 @@ from proa.static._mode import diversions
 
 _TENSOR = """
     BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor ShortTensor
-    abs abs_ acos acos_ acosh acosh_ add add_ add_n addmm addmm_ all allclose angle any arange argmax argmin argsort
-    argwhere as_complex as_real as_strided as_tensor asarray asin asin_ asinh asinh_ assign atan atan2 atan_ atanh
-    atanh_ atleast_1d atleast_2d atleast_3d baddbmm baddbmm_ bartlett_window bernoulli bernoulli_ bincount binomial
-    bitwise_and bitwise_and_ bitwise_invert_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_ bitwise_or
-    bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor bitwise_xor_ blackman_window block_diag bmm
-    broadcast_tensors bucketize cartesian_prod cast cast_ cauchy_ cdist ceil ceil_ cholesky chunk clamp_ clip clip_
+    abs abs_ acos acos_ acosh acosh_ add add_ add_n addmm addmm_ all allclose amax amin angle any arange argmax argmin
+    argsort argwhere as_complex as_real as_strided as_tensor asarray asin asin_ asinh asinh_ assign atan atan2 atan_
+    atanh atanh_ atleast_1d atleast_2d atleast_3d baddbmm baddbmm_ bartlett_window bernoulli bernoulli_ bincount
+    binomial bitwise_and bitwise_and_ bitwise_invert_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_
+    bitwise_or bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor bitwise_xor_ blackman_window block_diag
+    bmm broadcast_tensors bucketize cartesian_prod cast cast_ cauchy_ cdist ceil ceil_ cholesky chunk clamp_ clip clip_
     clone column_stack combinations complex concat conj copy_ copysign copysign_ cos cos_ cosh cosh_ count_nonzero crop
     cross cummax cummin cumprod cumprod_ cumsum cumsum_ cumulative_trapezoid deg2rad diag diag_embed diagflat diagonal
     diagonal_scatter diff digamma digamma_ dist div_ divide divide_ dot dsplit dstack eigvalsh einsum equal equal_

@@ -44,8 +44,8 @@ _WITHOUT_DIM = {"max", "min", "sort", "split", "gather", "scatter"}
 # These can give a 0-d result from arguments that are not 0-d, and so gave the shape [1] before Paddle 2.5.
 _ONCE_VECTORS = """
     to_tensor sum nansum mean nanmean prod max min any all count_nonzero logsumexp var std argmax argmin median
-    nanmedian quantile nanquantile kthvalue mode norm vector_norm matrix_norm dist dot matmul inner trace tensordot
-    einsum det cond matrix_rank allclose equal_all numel rank is_empty squeeze
+    amax amin nanmedian quantile nanquantile kthvalue mode norm vector_norm matrix_norm dist dot matmul inner trace
+    tensordot einsum det cond matrix_rank allclose equal_all numel rank is_empty squeeze
 """.split()  # noqa: SIM905
 
 

@@ -7,9 +7,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from proa import _release
 from proa._core import operators
 from proa._core.operands import as_tensor, floating, promoted
-from proa._core.operators import ARITHMETIC, COMPARISONS, promoting
+from proa._core.operators import ARITHMETIC, COMPARISONS
 from proa._core.primitive import composite
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.elementwise import astype, where, widened
@@ -50,6 +51,16 @@ def _ignoring_nan(name: str, doc: str, prefers_first: Function) -> Function:
     return _binary(name, doc, choose)
 
 
+def _extreme(name: str, doc: str, primitive: Function, prefers_first: Function) -> Function:
+    def choose(x: Any, y: Any) -> Tensor:
+        x, y = promoted(x, y)
+        if _release.of("paddle") < (3, 1):  # A tie gives all of the gradient to `y`, not half.
+            return where(prefers_first(x, y) | (x != x), x, y)
+        return primitive(x, y)
+
+    return _binary(name, doc, choose)
+
+
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
     a, b = e.abs_(x), e.abs_(y)
     large = e.maximum(a, b)
@@ -70,8 +81,8 @@ multiply = _binary("multiply", "x * y.", ARITHMETIC["mul"])
 floor_divide = _binary("floor_divide", "x / y, rounded down.", ARITHMETIC["floordiv"])
 remainder = _binary("remainder", "x % y, which has the sign of `y`.", ARITHMETIC["mod"])
 pow = _binary("pow", "x ** y.", operators.power)
-maximum = _binary("maximum", "The larger of each pair; NaN if either is.", promoting(e.maximum))
-minimum = _binary("minimum", "The smaller of each pair; NaN if either is.", promoting(e.minimum))
+maximum = _extreme("maximum", "The larger of each pair; NaN if either is.", e.maximum, COMPARISONS["gt"])
+minimum = _extreme("minimum", "The smaller of each pair; NaN if either is.", e.minimum, COMPARISONS["lt"])
 fmax = _ignoring_nan("fmax", "The larger of each pair, passing over NaN.", COMPARISONS["ge"])
 fmin = _ignoring_nan("fmin", "The smaller of each pair, passing over NaN.", COMPARISONS["le"])
 atan2 = _real("atan2", "The angle whose tangent is x / y.", angle, lambda x, y: [z / (x * x + y * y) for z in (y, -x)])
@@ -115,7 +126,10 @@ def subtract(x: Any, y: Any, *, alpha: float = 1) -> Tensor:
 
 @public
 def divide(x: Any, y: Any, *, rounding_mode: str | None = None) -> Tensor:
-    """x / y, as floats; or rounded by "floor" or "trunc", which keeps integers."""
+    """x / y, as floats; or rounded by "floor" or "trunc", which keeps integers. Paddle 2 truncates integers."""
+    if rounding_mode is None and operators.follows_paddle_2():
+        are_integers = all(isinstance(z, Tensor) and z.dtype.is_integer for z in (x, y))
+        rounding_mode = "trunc" if are_integers else None
     if rounding_mode is None:
         return operators.divide(x, y)
     if rounding_mode not in ("floor", "trunc"):

@@ -8,12 +8,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from proa import _release
 from proa._core.autocast import as_one_op
 from proa._core.operands import floating, promoted
 from proa._core.primitive import Composite, composite
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.elementwise import astype, where, widened
-from proa._core.tensor import Tensor, filled, scalar
+from proa._core.tensor import Tensor, filled, scalar, wrap
 from proa._core.views import alias
 from proa._ir import dtypes
 from proa.tensor._arguments import Function, named, public
@@ -154,26 +155,34 @@ bitwise_not = _unary("bitwise_not", "`x` with every bit inverted.", e.invert)
 negative = neg
 
 
+def round_outwards(x: Tensor) -> Tensor:
+    """The nearest whole number, with ties going away from 0."""
+    whole = e.trunc(x)
+    return where(e.abs_(x - whole) >= 0.5, whole + e.sign(x), whole)
+
+
 @composite
-def _round(x: Tensor, *, decimals: int) -> Tensor:
+def _round(x: Tensor, *, decimals: int, to_even: bool) -> Tensor:
+    nearest: Function = e.rint if to_even else round_outwards
     wide, factor = widened(x) if x.dtype.is_float else astype(x, dtypes.float64), 10.0 ** max(decimals, -decimals)
-    return astype(e.rint(wide * factor) / factor if decimals > 0 else e.rint(wide / factor) * factor, x.dtype)
+    return astype(nearest(wide * factor) / factor if decimals > 0 else nearest(wide / factor) * factor, x.dtype)
 
 
 @public
 def round(x: Tensor, decimals: int = 0) -> Tensor:
-    """`x` rounded to `decimals` places, with ties going to the even neighbour."""
+    """`x` rounded to `decimals` places, with ties going to the even neighbour; before Paddle 3.1, away from 0."""
     if not x._value.spec.dtype.is_float and decimals >= 0:
         return alias(x)
-    return _round(x, decimals=decimals) if decimals else e.rint(x)
+    to_even = _release.of("paddle") >= (3, 1)
+    return e.rint(x) if to_even and not decimals else _round(x, decimals=decimals, to_even=to_even)
 
 
 @composite
-def _clip(x: Tensor, low: Tensor, high: Tensor, *, has_low: bool, has_high: bool) -> Tensor:
-    # Unlike maximum and minimum, this passes the whole gradient at a bound.
+def _clip(x: Tensor, low: Tensor, high: Tensor, *, has_low: bool, has_high: bool, is_open: bool) -> Tensor:
+    # Unlike maximum and minimum, this passes the whole gradient at a bound, or with `is_open` none.
     low, high = astype(low, x.dtype), astype(high, x.dtype)
-    x = where(x < low, low, x) if has_low else x
-    return where(x > high, high, x) if has_high else x
+    x = where(x <= low if is_open else x < low, low, x) if has_low else x
+    return where(x >= high if is_open else x > high, high, x) if has_high else x
 
 
 @public
@@ -183,12 +192,15 @@ def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
         return alias(x)
     if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
         raise ValueError(f"clip: min {min} is above max {max}.")
-    bounds = []
+    bounds, release, given = [], _release.of("paddle"), x
     for bound in (min, max):
         if bound is not None and not (isinstance(bound, Tensor) and x.dtype.is_float):
             x, bound = promoted(x, bound)
+        if bound is not None and release < (3, 2):
+            bound = wrap(bound._value)
         bounds.append(like(x, 0) if bound is None else bound)
-    return _clip(x, *bounds, has_low=min is not None, has_high=max is not None)
+    result = _clip(x, *bounds, has_low=min is not None, has_high=max is not None, is_open=release < (3, 1))
+    return astype(result, given.dtype) if release < (3, 2) else result
 
 
 @composite
@@ -210,13 +222,13 @@ def _activation(name: str) -> Function:
 def scale(
     x: Tensor, scale: Any = 1.0, bias: float = 0.0, bias_after_scale: bool = True, act: str | None = None
 ) -> Tensor:
-    """x * scale + bias, or (x + bias) * scale, in the dtype of `x`; then the activation `act`."""
+    """x * scale + bias, or (x + bias) * scale, in the dtype of `x`; then `act`. `scale` gets no gradient."""
     activation = _activation(act) if act is not None else lambda result: result
     wide = dtypes.accumulator(x._value.spec.dtype)
     if not wide.is_float:
         is_whole = not isinstance(scale, Tensor) and scale % 1 == bias % 1 == 0
         wide = dtypes.int64 if is_whole else dtypes.float64
-    factor = scale if isinstance(scale, Tensor) else scalar(scale, wide)
+    factor = wrap(scale._value) if isinstance(scale, Tensor) else scalar(scale, wide)
     result = _scale(x, factor, scalar(bias, wide), bias_after=bias_after_scale)
     return activation(result)
 
@@ -231,8 +243,12 @@ def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159) -> Tensor:
 @public
 def logit(x: Tensor, eps: float | None = None) -> Tensor:
     """log(x / (1 - x)), with `x` first limited to [eps, 1 - eps]."""
+    if eps and eps > 0.5:
+        raise ValueError(f"logit: eps must be at most 0.5, got {eps}.")
     x = floating(x)
-    p = clip(widened(x), eps, 1 - eps) if eps else widened(x)
+    p = widened(x)
+    if eps:
+        p = _clip(p, like(p, eps), like(p, 1 - eps), has_low=True, has_high=True, is_open=False)
     return astype(e.log(p / (1 - p)), x.dtype)
 
 

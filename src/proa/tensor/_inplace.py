@@ -113,11 +113,11 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
 
 @public
 def set_value(x: Tensor, value: Any) -> None:
-    """Replace the elements with those of an array or tensor of the same shape. No gradient flows to `value`."""
+    """Replace the elements with those of an array or tensor of the same shape, unseen by the tape."""
     contents = converted(value, x.dtype)
     if contents.shape != x.shape and not contents.size == x.size == 1:
         raise ShapeError(f"set_value: expected shape {x.shape}, got {contents.shape}.")
-    overwrite("set_value", x, contents if contents.shape == x.shape else contents.reshape(x.shape))
+    views.write(x, (contents if contents.shape == x.shape else contents.reshape(x.shape))._value)
 
 
 @public

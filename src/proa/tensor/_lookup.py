@@ -19,7 +19,7 @@ from proa._core.primitives.elementwise import astype
 from proa._core.primitives.lookup import checked, take_along
 from proa._core.primitives.movement import reshaped, take_slice
 from proa._core.recorder import peek
-from proa._core.tensor import Tensor, filled, from_array, scalar, zeros_like
+from proa._core.tensor import Tensor, filled, from_array, scalar, wrap, zeros_like
 from proa._core.views import alias
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError, ShapeError
@@ -211,13 +211,13 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
 
 @public
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
-    """How often each of 0, 1, ... occurs in the vector `x`, or the sum of its `weights`."""
+    """How often each of 0, 1, ... occurs in the vector `x`, or the sum of its `weights`, which get no gradient."""
     check_integer("bincount", x._value.spec, "values")
     if x.ndim != 1 or (weights is not None and weights.shape != x.shape):
         raise ShapeError(f"bincount: expected a vector and weights of its shape, got shape {x.shape} for x.")
     size = max(int(peek(x._value).max(initial=0)) + bool(x.size), number(minlength))
-    parts = filled(Spec(x.shape, dtypes.int64), 1) if weights is None else weights
+    parts = filled(Spec(x.shape, dtypes.int64), 1) if weights is None else wrap(weights._value)
     if weights is not None and not weights.dtype.is_float:
-        parts = astype(weights, dtypes.float64)
+        parts = astype(parts, dtypes.float64)
     totals = filled(Spec((size,), parts.dtype), 0)
     return lookup.scatter(totals, checked("bincount: value", x, size), parts, axis=0, add=True)

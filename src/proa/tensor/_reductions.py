@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from proa import _release
 from proa._core.checks import check_axis
 from proa._core.operands import floating
 from proa._core.primitive import Composite, composite, composite_many
@@ -69,15 +70,36 @@ def _nanmean(x: Tensor, *, axes: Shape) -> Tensor:
     return astype(r.sum_(widened(masked(x == x, x)), axes=axes) / _count_nonzero(x == x, axes=axes), x.dtype)
 
 
-max = _plain("max", "The largest element. Equal ones share the gradient.", r.max_)
-min = _plain("min", "The smallest element. Equal ones share the gradient.", r.min_)
+class _Unshared(Composite):
+    """An extreme whose ties each get the whole gradient."""
+
+    def gradient(self, grad: Tensor, out: Tensor, x: Tensor, *, axes: Shape) -> list[Tensor]:
+        return [masked((x == self.expand(x, axes=axes)) | (x != x), grad)]
+
+
+unshared_max = _Unshared(named("unshared_max", "", lambda x, axes: r.max_(x, axes=axes)))
+unshared_min = _Unshared(named("unshared_min", "", lambda x, axes: r.min_(x, axes=axes)))
+
+
+def _extreme(name: str, which: str, shared: Function, unshared: Function) -> Function:
+    apply = reducer(named(name, "", lambda x, axes, shares: (shared if shares else unshared)(x, axes=axes)))
+
+    def function(x: Tensor, axis: Axes = None, keepdim: bool = False) -> Tensor:
+        return apply(x, axis, keepdim, shares=_release.of("paddle") >= (3, 1))
+
+    doc = f"The {which} element. Equal ones share the gradient; before Paddle 3.1 each gets all of it."
+    return public(named(name, doc, function))
+
+
+max = _extreme("max", "largest", r.max_, unshared_max)
+min = _extreme("min", "smallest", r.min_, unshared_min)
+amax = _plain("amax", "The largest element. Equal ones share the gradient.", r.max_)
+amin = _plain("amin", "The smallest element. Equal ones share the gradient.", r.min_)
 any = _plain("any", "Whether some element is nonzero.", lambda x, axes: _count_nonzero(x, axes=axes) > 0)
 all = _plain("all", "Whether every element is nonzero.", lambda x, axes: _count_nonzero(x == 0, axes=axes) == 0)
 count_nonzero = _plain("count_nonzero", "How many elements are nonzero.", _count_nonzero)
 logsumexp = _plain("logsumexp", "log(sum(exp(x))), without overflow.", _logsumexp)
 nanmean = _plain("nanmean", "The mean of the elements that are not NaN.", _nanmean)
-amax = max
-amin = min
 
 
 def _summed_in(x: Tensor, dtype: Any) -> Tensor:
@@ -165,7 +187,7 @@ def index_dtype(name: str, dtype: Any) -> DType:
     return result
 
 
-def _first_position(name: str, doc: str, extreme: Function) -> Function:
+def _first_position(name: str, doc: str, extreme: Function, last: float) -> Function:
     def locate(x: Tensor, axes: Shape, dtype: DType) -> Tensor:
         if not r.count(x, axes):
             raise ShapeError(f"{name}: axes {list(axes)} of {x.shape} hold no elements.")
@@ -173,7 +195,8 @@ def _first_position(name: str, doc: str, extreme: Function) -> Function:
             return reshaped(locate(reshaped(x, [x.size]), (0,), dtype), [1] * x.ndim)
         size = x.shape[axes[0]]
         narrow = dtypes.int32 if size < 2**31 else dtypes.int64
-        is_extreme = (x == extreme(x, axes=axes)) | (x != x)
+        x = where(x != x, scalar(last, x.dtype), x) if x.dtype.is_float else x
+        is_extreme = x == extreme(x, axes=axes)
         return astype(
             r.min_(where(is_extreme, positions(x.shape, axes[0], narrow), scalar(size, narrow)), axes=axes), dtype
         )
@@ -187,8 +210,8 @@ def _first_position(name: str, doc: str, extreme: Function) -> Function:
     return public(named(name, doc, function))
 
 
-argmax = _first_position("argmax", "The index of the first largest element, or of the first NaN.", r.max_)
-argmin = _first_position("argmin", "The index of the first smallest element, or of the first NaN.", r.min_)
+argmax = _first_position("argmax", "The index of the first largest element, passing over NaN.", r.max_, -math.inf)
+argmin = _first_position("argmin", "The index of the first smallest element, passing over NaN.", r.min_, math.inf)
 
 
 def _scan(combine: Function, x: Tensor, axis: int) -> Tensor:

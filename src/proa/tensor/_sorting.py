@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from proa import _release
 from proa._core.checks import check_axis
 from proa._core.operands import promoted
 from proa._core.primitive import composite
 from proa._core.primitives import lookup
-from proa._core.primitives.elementwise import astype, where, widened
+from proa._core.primitives.elementwise import astype, masked, where, widened
 from proa._core.primitives.lookup import take_along
 from proa._core.primitives.movement import reshaped, take_slice
-from proa._core.tensor import Tensor, filled, from_array, read, scalar
+from proa._core.tensor import Tensor, filled, from_array, read, scalar, wrap
 from proa._core.views import alias
 from proa._ir import dtypes
 from proa._ir.errors import RangeError, ShapeError
@@ -76,6 +77,16 @@ def kthvalue(x: Tensor, k: int, axis: int | None = None, keepdim: bool = False) 
     return result if keepdim else Ranked(*(part.squeeze(axis) for part in result))
 
 
+def shared_by_equals(middle: Tensor, line: Tensor, axis: int, is_one_value: Tensor) -> Tensor:
+    """`middle`. From Paddle 3.2 on, where it `is_one_value` of `line`, all that equal it share its gradient."""
+    if line.stop_gradient or _release.of("paddle") < (3, 2):
+        return middle
+    equals = line == middle
+    zeros = masked(equals, line - wrap(line._value)).sum(axis, keepdim=True)
+    shared = wrap(middle._value) + zeros / equals.sum(axis, keepdim=True).clip(1)
+    return where(is_one_value & middle.isfinite(), shared, middle)
+
+
 @public
 def median(x: Tensor, axis: int | None = None, keepdim: bool = False, mode: str = "avg") -> Any:
     """The middle element, or NaN if there is one. Of two, "avg" gives their mean as a float, and "min" the lower,
@@ -89,13 +100,16 @@ def median(x: Tensor, axis: int | None = None, keepdim: bool = False, mode: str 
     if not size:
         raise ShapeError(f"median: shape {x.shape} holds no elements to choose from.")
     middle = [take_slice(order, {index: range(at, at + 1)}) for at in ((size - 1) // 2, size // 2)]
-    last = line.argmax(index, keepdim=True)  # which finds the first NaN
-    largest = take_along(line, last, index)
-    places = [where(largest != largest, last, place) for place in middle]
+    is_nan = line != line
+    first_nan = astype(is_nan, dtypes.int32).argmax(index, keepdim=True)
+    places = [where(take_along(is_nan, first_nan, index), first_nan, place) for place in middle]
     values, upper = (take_along(line, place, index) for place in places)
+    is_one_value = values == (upper if mode == "avg" else values)
     if mode == "avg":
         dtype = x.dtype if x.dtype.is_float else dtypes.float32
         values = astype(widened(astype(values, dtype)) * 0.5 + widened(astype(upper, dtype)) * 0.5, dtype)
+    if mode == "avg" or axis is None:
+        values = shared_by_equals(values, line, index, is_one_value)
     gone = range(x.ndim) if axis is None else [index]
     shape = [1 if a in gone else n for a, n in enumerate(x.shape) if keepdim or a not in gone]
     values = reshaped(values, shape)

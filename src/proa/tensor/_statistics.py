@@ -23,7 +23,7 @@ from proa._ir.spec import Spec
 from proa.tensor._arguments import Axes, Function, ints, named, number, public, reduced_axes
 from proa.tensor._creation import converted, linspace
 from proa.tensor._joining import diff
-from proa.tensor._sorting import Ranked, argsort, searchsorted, sort
+from proa.tensor._sorting import Ranked, argsort, searchsorted, shared_by_equals, sort
 
 __all__ = [
     "quantile", "nanquantile", "nanmedian", "mode", "isin", "histogram", "histogram_bin_edges", "histogramdd",
@@ -48,7 +48,7 @@ def _as_rows(name: str, x: Tensor, axis: Axes, keepdim: bool) -> tuple[Tensor, l
 
 
 def _fractions(name: str, q: Any) -> Tensor:
-    fractions = astype(q, float64) if isinstance(q, Tensor) else converted(q, float64)
+    fractions = converted(q, float64)
     if fractions.ndim > 1 or not fractions.size:
         raise ShapeError(f"{name}: q must be a number or a vector of them, got shape {fractions.shape}.")
     if isinstance(q, Tensor):
@@ -86,15 +86,16 @@ def nanmedian(x: Tensor, axis: Axes = None, keepdim: bool = False, mode: str = "
     """`median` of the elements that are not NaN. Where all are, the index is -1."""
     if mode not in ("avg", "min"):
         raise ValueError(f"nanmedian: mode must be 'avg' or 'min', got {mode!r}.")
-    if mode == "avg":
-        return nanquantile(x, 0.5, axis, keepdim, "midpoint")
     rows, shape = _as_rows("nanmedian", x, axis, keepdim)
+    if mode == "avg":
+        middle = nanquantile(rows, 0.5, 1, True, "midpoint")
+        return reshaped(shared_by_equals(middle, rows, 1, (rows == middle).any(1, keepdim=True)), shape)
     count = (rows == rows).sum(1, keepdim=True)
     places = take_along(argsort(rows), (count - 1).clip(0) // 2, 1)
-    values = reshaped(take_along(rows, places, 1), shape)
+    values = take_along(rows, places, 1)
     if axis is None or len(ints("nanmedian", axis)) != 1:
-        return values
-    return Ranked(values, reshaped(where(count == 0, scalar(-1, int64), places), shape))
+        return reshaped(shared_by_equals(values, rows, 1, count > 0), shape)
+    return Ranked(reshaped(values, shape), reshaped(where(count == 0, scalar(-1, int64), places), shape))
 
 
 @public

@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from proa import _release
 from proa._core import random, views
 from proa._core.checks import check_axis, check_float
 from proa._core.primitive import Primitive
 from proa._core.primitives import elementwise as e
 from proa._core.primitives import normalization
 from proa._core.primitives.movement import positions, reshaped, split
-from proa._core.primitives.reduction import max_, min_
+from proa._core.primitives.reduction import max_, min_, sum_
 from proa._core.tensor import Tensor, scalar, spec_of, wrap
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
@@ -239,14 +240,14 @@ def hardswish(x: Tensor, name: str | None = None) -> Tensor:
 
 
 @formula
-def _hardshrink(x: Tensor, threshold: Tensor) -> Tensor:
-    return select(e.abs_(x) < threshold, 0, x)
+def _hardshrink(x: Tensor, threshold: Tensor, *, is_open: bool) -> Tensor:
+    return select(e.abs_(x) <= threshold if is_open else e.abs_(x) < threshold, 0, x)
 
 
 @also(input="x", lambd="threshold")
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
-    """`x` where |x| is at least `threshold`, and 0 elsewhere."""
-    return _hardshrink(x, number(threshold, x))
+    """`x` where |x| is at least `threshold` (before Paddle 3.1, above it), and 0 elsewhere."""
+    return _hardshrink(x, number(threshold, x), is_open=_release.of("paddle") < (3, 1))
 
 
 @formula
@@ -301,17 +302,24 @@ def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tenso
     return _swiglu(x) if y is None else _swiglu(x, y)
 
 
+def _is_first_largest(x: Tensor, axis: int) -> Tensor:
+    fixed, index = wrap(x._value), positions(x.shape, axis)
+    is_largest = (fixed == max_(fixed, axes=(axis,))) | (fixed != fixed)
+    return index == min_(select(~is_largest, x.shape[axis], index), axes=(axis,))
+
+
 @formula
 def _maxout(x: Tensor, *, groups: int, axis: int) -> Tensor:
     axis = check_axis("maxout", axis, x.ndim)
     if not x.ndim or groups < 1 or x.shape[axis] % groups:
         raise ShapeError(f"maxout: axis {axis} of {x.shape} does not divide into runs of {groups}.")
     before, after = [*x.shape[:axis], x.shape[axis] // groups], x.shape[axis + 1 :]
-    return reshaped(max_(reshaped(x, [*before, groups, *after]), axes=(axis + 1,)), before + after)
+    runs = reshaped(x, [*before, groups, *after])
+    return reshaped(sum_(e.masked(_is_first_largest(runs, axis + 1), runs), axes=(axis + 1,)), before + after)
 
 
 def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
-    """The maximum of each run of `groups` neighbours along `axis`."""
+    """The maximum of each run of `groups` neighbours along `axis`. Of equal ones, the first gets the gradient."""
     return _maxout(x, groups=groups, axis=axis)
 
 
@@ -351,9 +359,7 @@ def gumbel_softmax(
     noise = random.uniform(*random.default_stream.draw(), spec_of(x).shape, dtypes.float32)
     soft = softmax(_gumbel_logits(e.widened(x), noise, number(temperature, x)), axis)
     if hard and x.ndim:
-        fixed, index = wrap(soft._value), positions(x.shape, axis)
-        first = min_(select(fixed < max_(fixed, axes=(axis,)), x.shape[axis], index), axes=(axis,))
-        soft = e.astype(index == first, soft.dtype) + (soft - fixed)
+        soft = e.astype(_is_first_largest(soft, axis), soft.dtype) + (soft - wrap(soft._value))
     return e.astype(soft, x.dtype)
 
 

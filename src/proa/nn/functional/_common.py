@@ -171,10 +171,10 @@ def _label_smooth(label: Tensor, epsilon: Tensor, prior: Tensor | None = None) -
 def label_smooth(
     label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
 ) -> Tensor:
-    """(1 - epsilon) * label + epsilon * prior_dist, with a uniform prior by default."""
+    """(1 - epsilon) * label + epsilon * prior_dist, with a uniform prior by default. That gets no gradient."""
     if not 0 <= epsilon <= 1:
         raise ValueError(f"label_smooth: epsilon must be between 0 and 1, got {epsilon}.")
-    return _label_smooth(label, number(epsilon, label), *([] if prior_dist is None else [prior_dist]))
+    return _label_smooth(label, number(epsilon, label), *([] if prior_dist is None else [wrap(prior_dist._value)]))
 
 
 def _without_axis(x: Tensor, axis: int) -> Tensor:

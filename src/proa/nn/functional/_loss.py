@@ -61,6 +61,15 @@ def fixed(label: Tensor) -> Tensor:
     return label if getattr(label, "stop_gradient", True) else wrap(label._value)
 
 
+def has_closed_hinges() -> bool:
+    """Whether a loss that Paddle writes with `clip` has a gradient exactly at its margin."""
+    return _release.of("paddle") >= (3, 1)
+
+
+def hinge(x: Tensor, is_closed: bool) -> Tensor:
+    return select(x < 0, 0, x) if is_closed else e.relu(x)
+
+
 def or_one(factor: Tensor | None, beside: Tensor) -> Tensor:
     return number(1, beside) if factor is None else factor
 
@@ -279,7 +288,9 @@ def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean", name
 
 
 @formula
-def _cosine_embedding_loss(x1: Tensor, x2: Tensor, label: Tensor, margin: Tensor, *, reduction: str) -> Tensor:
+def _cosine_embedding_loss(
+    x1: Tensor, x2: Tensor, label: Tensor, margin: Tensor, *, is_closed: bool, reduction: str
+) -> Tensor:
     name = "cosine_embedding_loss"
     check_rank(name, x1, 1, 2)
     check_rank(f"{name}: label", label, 1)
@@ -287,7 +298,8 @@ def _cosine_embedding_loss(x1: Tensor, x2: Tensor, label: Tensor, margin: Tensor
         raise ShapeError(f"{name}: the inputs must have the same shape, got {x1.shape} and {x2.shape}.")
     dot, first, second = (sum_(a * b, axes=(x1.ndim - 1,)) for a, b in ((x1, x2), (x1, x1), (x2, x2)))
     cosine = reshaped(dot / e.sqrt((first + 1e-11) * (second + 1e-11)), x1.shape[:-1])
-    return reduced(name, e.masked(label == 1, 1 - cosine) + e.masked(label == -1, e.relu(cosine - margin)), reduction)
+    loss = e.masked(label == 1, 1 - cosine) + e.masked(label == -1, hinge(cosine - margin, is_closed))
+    return reduced(name, loss, reduction)
 
 
 @loss_function
@@ -295,17 +307,21 @@ def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, label: Tensor, margin: float = 0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
     """For the cosine of each pair of rows: 1 - cosine where the label is 1, max(0, cosine - margin) where it is -1."""
-    return _cosine_embedding_loss(input1, input2, label, number(margin, input1), reduction=reduction)
+    tensors = input1, input2, label, number(margin, input1)
+    return _cosine_embedding_loss(*tensors, is_closed=has_closed_hinges(), reduction=reduction)
 
 
 @formula
 def _triplet_margin_loss(
-    x: Tensor, positive: Tensor, negative: Tensor, margin: Tensor, *, swap: bool, reduction: str, **metric: Any
+    x: Tensor, positive: Tensor, negative: Tensor, margin: Tensor, *, options: tuple[Any, ...], **metric: Any
 ) -> Tensor:
+    swap, is_closed, reduction = options
     far = pairwise_distance(x, negative, **metric)
     if swap:
-        far = e.minimum(far, pairwise_distance(positive, negative, **metric))
-    return reduced("triplet_margin_loss", e.relu(pairwise_distance(x, positive, **metric) - far + margin), reduction)
+        other = pairwise_distance(positive, negative, **metric)
+        far = e.minimum(far, other) if is_closed else e.where(far < other, far, other)  # as `minimum` of that release
+    excess = pairwise_distance(x, positive, **metric) - far + margin
+    return reduced("triplet_margin_loss", hinge(excess, is_closed), reduction)
 
 
 @loss_function
@@ -322,4 +338,4 @@ def triplet_margin_loss(
 ) -> Tensor:
     """max(0, d(input, positive) - d(input, negative) + margin); `swap` measures from whichever is nearer `negative`."""
     tensors = input, positive, negative, number(margin, input)
-    return _triplet_margin_loss(*tensors, swap=swap, reduction=reduction, p=p, epsilon=epsilon)
+    return _triplet_margin_loss(*tensors, options=(swap, has_closed_hinges(), reduction), p=p, epsilon=epsilon)

@@ -14,14 +14,24 @@ from proa._core.primitives.matmul import matmul, swap_last
 from proa._core.primitives.movement import positions, reshaped
 from proa._core.primitives.normalization import log_softmax
 from proa._core.primitives.reduction import mean, sum_
-from proa._core.tensor import Tensor, spec_of, wrap
+from proa._core.tensor import Tensor, scalar, spec_of, wrap
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.nn.functional._activation import select, softmax
 from proa.nn.functional._classification import softmax_with_cross_entropy
 from proa.nn.functional._common import pairwise_distance
-from proa.nn.functional._loss import check_same_shape, logistic_loss, loss_function, or_one, reduced, total
+from proa.nn.functional._loss import (
+    check_same_shape,
+    has_closed_hinges,
+    hinge,
+    logistic_loss,
+    loss_function,
+    or_one,
+    reduced,
+    total,
+)
 from proa.nn.functional._support import before_first, check_rank, formula, number
+from proa.tensor import minimum
 
 
 @composite
@@ -140,7 +150,8 @@ def _multi_label_margin_loss(x: Tensor, label: Tensor, *, reduction: str) -> Ten
     hits = listed & (reshaped(label, [rows, classes, 1]) == positions([rows, classes, classes], 2))
     is_wrong = sum_(e.astype(hits, wide.dtype), axes=(1,)) == 0
     gaps = reshaped(take_along(wide, label, 1), [rows, classes, 1]) - reshaped(wide, [rows, 1, classes])
-    loss = sum_(e.masked(listed & is_wrong, e.relu(1 - gaps)), axes=(1, 2)) / classes
+    misses = e.maximum(1 - gaps, scalar(0, gaps.dtype))  # as in Paddle, with half the gradient at the margin
+    loss = sum_(e.masked(listed & is_wrong, misses), axes=(1, 2)) / classes
     return e.astype(reduced("multi_label_margin_loss", reshaped(loss, [rows]), reduction), x.dtype)
 
 
@@ -178,8 +189,8 @@ def triplet_margin_with_distance_loss(
         raise ValueError(f"{what}: margin must not be negative, got {margin}.")
     broadcast_shapes(what, *(spec_of(x).shape for x in (input, positive, negative)))
     distance = distance_function or pairwise_distance
-    far = e.minimum(distance(input, negative), distance(positive, negative)) if swap else distance(input, negative)
-    return reduced(what, e.relu(distance(input, positive) - far + margin), reduction)
+    far = minimum(distance(input, negative), distance(positive, negative)) if swap else distance(input, negative)
+    return reduced(what, hinge(distance(input, positive) - far + margin, has_closed_hinges()), reduction)
 
 
 @loss_function

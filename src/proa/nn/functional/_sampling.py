@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from proa import _release
 from proa._core.checks import check_float
 from proa._core.primitive import composite
 from proa._core.primitives.blending import blend
@@ -16,6 +18,7 @@ from proa._core.tensor import Tensor, scalar, spec_of
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.nn.functional._support import check_choice, check_rank, frozen, per_axis
+from proa.tensor._elementwise import round_outwards
 
 # Added to a row's number, this takes it out of range, however many axes add it.
 _NOWHERE = -(1 << 58)
@@ -48,8 +51,8 @@ def linear_taps(position: Tensor, size: int, stride: int) -> list[Tap]:
     ]
 
 
-def _nearest_tap(position: Tensor, size: int, stride: int) -> list[Tap]:
-    pixel = rint(position)
+def _nearest_tap(position: Tensor, size: int, stride: int, *, to_even: bool) -> list[Tap]:
+    pixel = rint(position) if to_even else round_outwards(position)
     offset = offset_if((pixel >= 0) & (pixel < size), astype(pixel, dtypes.int64) * stride)
     return [Tap(offset, pixel * 0 + 1)]  # so that the grid has a gradient, of zeros
 
@@ -79,7 +82,9 @@ def _in_pixels(position: Tensor, size: int, padding_mode: str, align_corners: bo
 
 
 @composite
-def _grid_sample(x: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
+def _grid_sample(
+    x: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align_corners: bool, to_even: bool
+) -> Tensor:
     check_choice("grid_sample", "mode", mode, ("bilinear", "nearest"))
     check_choice("grid_sample", "padding_mode", padding_mode, ("zeros", "border", "reflection"))
     check_float("grid_sample", spec_of(x), spec_of(grid))
@@ -89,7 +94,7 @@ def _grid_sample(x: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align
         raise ShapeError(f"grid_sample: x {x.shape} needs a grid [{batch}, ..., {len(sizes)}], got {grid.shape}.")
     dtype, shape = dtypes.accumulator(dtypes.promote(x.dtype, grid.dtype)), [batch, math.prod(grid.shape[1:-1])]
     coordinates = split.many(astype(grid, dtype), axis=grid.ndim - 1, sizes=(1,) * len(sizes))[::-1]
-    taps, axes = linear_taps if mode == "bilinear" else _nearest_tap, []
+    taps, axes = linear_taps if mode == "bilinear" else functools.partial(_nearest_tap, to_even=to_even), []
     for axis, (coordinate, size) in enumerate(zip(coordinates, sizes)):
         position = _in_pixels(reshaped(coordinate, shape), size, padding_mode, align_corners)
         axes.append(taps(position, size, math.prod(sizes[axis + 1 :])))
@@ -110,8 +115,10 @@ def grid_sample(
     `mode` is "bilinear" or "nearest", and outside there are "zeros", the "border" or a "reflection". With
     `align_corners`, -1 and 1 are the centres of the outermost pixels, and otherwise their outer edges.
     """
-    mode, padding_mode = mode or "bilinear", padding_mode or "zeros"
-    return _grid_sample(x, grid, mode=mode, padding_mode=padding_mode, align_corners=bool(align_corners))
+    mode, padding_mode, to_even = mode or "bilinear", padding_mode or "zeros", _release.of("paddle") >= (3, 2)
+    return _grid_sample(
+        x, grid, mode=mode, padding_mode=padding_mode, align_corners=bool(align_corners), to_even=to_even
+    )
 
 
 @composite

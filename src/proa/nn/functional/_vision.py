@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from proa import _release
 from proa._core.primitive import composite
 from proa._core.primitives.movement import reshaped, transpose
 from proa._core.primitives.pooling import resample
@@ -62,7 +63,7 @@ def _smoothing(size: int, outputs: int, scale: float | None, mode: str, align_co
 
 @composite
 def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
-    size, factor, mode, align_corners, align_mode, data_format, recompute, antialias = options
+    size, factor, mode, align_corners, align_mode, data_format, recompute, antialias, centres_lone = options
     check_choice("interpolate", "mode", mode, _RANKS)
     check_choice("interpolate", "align_mode", align_mode, (0, 1))
     check_rank(f"interpolate in {mode} mode", x, *_RANKS[mode])
@@ -84,6 +85,7 @@ def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
     if 0 in old:
         raise ShapeError(f"interpolate: x {x.shape} has no pixels.")
     axes = zip(old, per_axis("interpolate", "the output's size", size, len(old)), scales)
+    mode = "bilinear" if mode.endswith("linear") and not centres_lone else mode  # Along an axis, only that differs.
     windows = tuple((_smoothing if antialias else _resizing)(*axis, mode, align_corners, align_mode) for axis in axes)
     return in_format(resample(x, windows=windows), data_format)
 
@@ -107,7 +109,8 @@ def interpolate(
     centres, and 1 about their first corners. `antialias` also averages over the pixels that shrinking would skip.
     """
     method = mode.lower(), align_corners, align_mode, (data_format or "NCHW").upper(), recompute_scale_factor
-    return _interpolate(x, options=(frozen(size), frozen(scale_factor), *method, antialias))
+    centres_lone = _release.of("paddle") >= (3, 3)
+    return _interpolate(x, options=(frozen(size), frozen(scale_factor), *method, antialias, centres_lone))
 
 
 def upsample(

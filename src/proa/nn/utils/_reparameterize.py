@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
+from proa._core import views
 from proa._core.autograd.tape import grad_mode
 from proa._core.checks import check_axis
+from proa._core.primitives.elementwise import commit
 from proa._core.tensor import Tensor, spec_of
 from proa.device._mode import in_dynamic_mode
 from proa.nn._common import Linear
@@ -88,7 +90,7 @@ class _SpectralNorm:
         if layer.training:
             with grad_mode(False):
                 for new, old in zip(power_iteration(matrix, u, v, self.iterations, self.eps), (u, v)):
-                    tensor.assign(new, old)
+                    views.write(old, commit(old, new)._value)
         setattr(layer, self.name, weight / largest_singular_value(matrix, u, v))
 
 

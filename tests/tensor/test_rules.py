@@ -1,0 +1,36 @@
+"""Ties, corners and promotions, against the numbers of real releases."""
+
+import json
+
+import numpy as np
+import pytest
+from tensor import rule_cases
+
+import proa
+from proa import _release
+
+RECORDED = json.loads(rule_cases.RECORD.read_text())
+
+
+@pytest.mark.parametrize("key", RECORDED)
+def test_a_release_is_followed(key, monkeypatch):
+    release, name = key.split(": ")
+    monkeypatch.setitem(_release._stated, "paddle", tuple(map(int, release.split("."))))
+    for (dtype, got), (wanted_dtype, wanted) in zip(rule_cases.results(proa, name), RECORDED[key], strict=True):
+        assert (dtype, np.shape(got)) == (wanted_dtype, np.shape(wanted))
+        np.testing.assert_allclose(np.array(got, float), np.array(wanted, float), rtol=1e-5, atol=1e-6)
+
+
+def test_every_case_is_recorded():
+    assert {key.split(": ")[1] for key in RECORDED} == set(rule_cases.CASES)
+
+
+def test_a_failed_graph_leaves_the_vectors_of_spectral_norm():
+    layer = proa.nn.utils.spectral_norm(proa.nn.Linear(3, 4))
+    before = layer.weight_u.numpy()
+    scores = layer(proa.ones([1, 3]))
+    with pytest.raises(IndexError):
+        float(proa.nn.functional.cross_entropy(scores, scores.argmax(1) + 4))
+    np.testing.assert_array_equal(layer.weight_u.numpy(), before)
+    layer(proa.ones([1, 3])).numpy()
+    assert not np.array_equal(layer.weight_u.numpy(), before)
