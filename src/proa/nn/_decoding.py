@@ -160,9 +160,8 @@ def dynamic_decode(
         if decoder.tracks_own_finished:
             states, finished, lengths = new, ending, getattr(new, "lengths", lengths)
         else:
-            finished = finished | ending  # As in Paddle, the step that ends a sequence is no longer part of it.
             states = _mapped(lambda x, y, done=finished: _chosen(done, x, y), states, new) if impute_finished else new
-            lengths = lengths + tensor.cast(~finished, "int64")
+            finished, lengths = finished | ending, lengths + tensor.cast(~finished, "int64")
         if (max_step_num is not None and time >= max_step_num) or tensor.all(finished):
             break
     outputs, states = decoder.finalize(_mapped(lambda *parts: tensor.stack(parts), *steps), states, lengths)
