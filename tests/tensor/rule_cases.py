@@ -69,6 +69,24 @@ def drawn(kind, *values):
     return case
 
 
+def decoded(p):
+    """Two counters that end on reaching 3."""
+
+    class Counter:
+        tracks_own_finished = False
+
+        def initialize(self, inits):
+            return inits, inits, p.to_tensor([False, False])
+
+        def step(self, time, inputs, states):
+            return states + 1, states + 1, inputs, (states + 1 >= 3).flatten()
+
+        def finalize(self, outputs, states, lengths):
+            return outputs, states
+
+    return p.nn.dynamic_decode(Counter(), p.to_tensor([[0.0], [1.0]]), impute_finished=True, return_length=True)
+
+
 CASES = {
     "max": sloped(lambda p, x: p.max(x, 1), TIED),
     "min": sloped(lambda p, x: x.min(), [[1, 2], [1, 1]]),
@@ -112,6 +130,7 @@ CASES = {
     "resized to 1": on(
         lambda p, x: p.nn.functional.interpolate(x, [1], mode="linear", data_format="NCW"), [[[1.0, 2.0, 3.0]]]
     ),
+    "finished sequences": decoded,
     "group without decay": decayed("SGD"),
     "group with decay": decayed("Momentum", weight_decay=0.5),
     "group under AdamW": decayed("AdamW", weight_decay=0.5),

@@ -160,8 +160,10 @@ def dynamic_decode(
         if decoder.tracks_own_finished:
             states, finished, lengths = new, ending, getattr(new, "lengths", lengths)
         else:
-            states = _mapped(lambda x, y, done=finished: _chosen(done, x, y), states, new) if impute_finished else new
-            finished, lengths = finished | ending, lengths + tensor.cast(~finished, "int64")
+            # In Paddle's programs the step that ends a sequence is part of it, and in its dynamic mode it is not.
+            done = finished if getattr(decoder, "_is_of_a_program", False) else finished | ending
+            states = _mapped(lambda x, y, done=done: _chosen(done, x, y), states, new) if impute_finished else new
+            finished, lengths = finished | ending, lengths + tensor.cast(~done, "int64")
         if (max_step_num is not None and time >= max_step_num) or tensor.all(finished):
             break
     outputs, states = decoder.finalize(_mapped(lambda *parts: tensor.stack(parts), *steps), states, lengths)

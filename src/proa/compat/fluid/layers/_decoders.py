@@ -81,6 +81,7 @@ class _Recorded(Decoder):
     """A decoder whose step is a block of a program, which takes and gives flat lists."""
 
     tracks_own_finished = False
+    _is_of_a_program = True
 
     def __init__(self, block: Callable[..., list[Tensor]], nests: Any, tracks: bool) -> None:
         self._block, self._nests, self.tracks_own_finished = block, nests, tracks
