@@ -116,6 +116,13 @@ CASES = {
     "array - integers": on(lambda p, x: FLOATS - x, INTEGERS),
     "bools * integers": on(lambda p, x: (x > 0) * x, INTEGERS),
     "integers * number": on(lambda p, x: x * 2.5, INTEGERS),
+    "weight of lerp": sloped(lambda p, x, y, weight: p.lerp(x, y, weight), [0, 1], [3, 5], [0.5]),
+    "bounds of clip": sloped(lambda p, x, low, high: p.clip(x, low, high), [0, 2, 4], [1], [3]),
+    "largest size": sloped(lambda p, x: p.norm(x, INF, 1), [[1, -1, 0]]),
+    "largest column": sloped(lambda p, x: p.linalg.matrix_norm(x, 1), [[1, -1], [1, 1]]),
+    "log of softmax": sloped(lambda p, x: p.nn.functional.softmax(x).log(), [[0, -200, 1]]),
+    "masked log_softmax": sloped(lambda p, x: p.nn.functional.log_softmax(x), [[0, -INF, 1]]),
+    "classes at the margin": loss("multi_margin_loss", [[1, 0, 0]], label=[0]),
     "factor of scale": sloped(lambda p, x, factor: p.scale(x, factor), [1, 2], [3]),
     "weights of bincount": sloped(lambda p, x: p.bincount(p.to_tensor([0, 0]), x) * x, [1, 2]),
     "prior": sloped(lambda p, x, prior: p.nn.functional.label_smooth(x, prior), [[0, 1]], [[0.2, 0.8]]),
@@ -154,7 +161,7 @@ if __name__ == "__main__":
             continue  # Which of the equal elements gets the gradient is an accident of the sort.
         try:
             record[f"{paddle.__version__}: {name}"] = results(paddle, name)
-        except (TypeError, AttributeError) as error:
+        except (TypeError, ValueError, AttributeError) as error:
             print(f"{name}: refused: {error!s:.80}")
     lines = [f"{json.dumps(key)}: {json.dumps(record[key])}" for key in sorted(record)]
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -84,7 +84,7 @@ CASES = [
     case("clip", lambda x: x.clip(-0.5, 0.5), M, min=-0.5, max=0.5),
     case("clip", lambda x: x.clip(max=3), INTS, max=3),
     case("scale", lambda x: (x + 1) * 3, M, scale=3, bias=1, bias_after_scale=False),
-    case("lerp", lambda x, y, w: x + w * (y - x), M, V, UNIT),
+    row("lerp", lambda x, y: p.lerp(x, y, T(UNIT)), lambda x, y: x + UNIT * (y - x), M, V),
     case("nan_to_num", np.nan_to_num, ODD),
     case("isclose", np.isclose, ODD, ODD * (1 + 1e-7)),
     case("allclose", np.allclose, M, M + 1e-3),

@@ -8,6 +8,7 @@ from tensor import rule_cases
 
 import proa
 from proa import _release
+from proa.compat import mindspore as ms
 
 RECORDED = json.loads(rule_cases.RECORD.read_text())
 
@@ -34,3 +35,15 @@ def test_a_failed_graph_leaves_the_vectors_of_spectral_norm():
     np.testing.assert_array_equal(layer.weight_u.numpy(), before)
     layer(proa.ones([1, 3])).numpy()
     assert not np.array_equal(layer.weight_u.numpy(), before)
+
+
+def test_mindspore_has_neither_the_floor_nor_the_stopped_gradients():
+    def gradient(function, value):
+        return ms.grad(lambda x: function(x).sum())(ms.Tensor(value, ms.float32)).asnumpy().tolist()
+
+    x = ms.Tensor([0.0, -200.0])
+    assert ms.ops.log_softmax(x).asnumpy().tolist() == ms.nn.LogSoftmax()(x).asnumpy().tolist() == [0, -200]
+    assert ms.ops.softmax(x).asnumpy().tolist() == [1, 0]
+    assert gradient(lambda weight: ms.ops.lerp(x, x + 3, weight), 0.5) == 6
+    assert gradient(lambda low: ms.ops.clamp(x, low), -1.0) == 1
+    assert gradient(lambda scores: ms.ops.multi_margin_loss(scores, ms.Tensor([0])), [[1, 0]]) == [[0, 0]]

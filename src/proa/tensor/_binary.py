@@ -14,7 +14,7 @@ from proa._core.operators import ARITHMETIC, COMPARISONS
 from proa._core.primitive import composite
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.elementwise import astype, where, widened
-from proa._core.tensor import Tensor, scalar
+from proa._core.tensor import Tensor, scalar, wrap
 from proa._core.views import alias
 from proa._ir import dtypes
 from proa._ir.errors import ShapeError
@@ -164,12 +164,16 @@ def add_n(inputs: Tensor | Sequence[Tensor]) -> Tensor:
 _lerp = Formula("lerp", lambda x, y, weight: x + weight * (y - x))
 
 
-@public
-def lerp(x: Tensor, y: Tensor, weight: Any) -> Tensor:
-    """x + weight * (y - x)."""
+def blended(x: Tensor, y: Tensor, weight: Any) -> Tensor:
     x, y = map(floating, promoted(x, y))
     wide = dtypes.accumulator(x.dtype)
     return _lerp(x, y, astype(weight, wide) if isinstance(weight, Tensor) else scalar(weight, wide))
+
+
+@public
+def lerp(x: Tensor, y: Tensor, weight: Any) -> Tensor:
+    """x + weight * (y - x). As in Paddle, `weight` gets no gradient."""
+    return blended(x, y, wrap(weight._value) if isinstance(weight, Tensor) else weight)
 
 
 @composite

@@ -185,9 +185,7 @@ def _clip(x: Tensor, low: Tensor, high: Tensor, *, has_low: bool, has_high: bool
     return where(x >= high if is_open else x > high, high, x) if has_high else x
 
 
-@public
-def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    """`x` limited to [min, max]. A bound is a number, a tensor or None."""
+def limited(x: Tensor, min: Any, max: Any) -> Tensor:
     if min is None and max is None:
         return alias(x)
     if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
@@ -196,11 +194,15 @@ def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     for bound in (min, max):
         if bound is not None and not (isinstance(bound, Tensor) and x.dtype.is_float):
             x, bound = promoted(x, bound)
-        if bound is not None and release < (3, 2):
-            bound = wrap(bound._value)
         bounds.append(like(x, 0) if bound is None else bound)
     result = _clip(x, *bounds, has_low=min is not None, has_high=max is not None, is_open=release < (3, 1))
     return astype(result, given.dtype) if release < (3, 2) else result
+
+
+@public
+def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    """`x` limited to [min, max]. A bound is a number, a tensor or None; one of a single element gets no gradient."""
+    return limited(x, *[wrap(b._value) if isinstance(b, Tensor) and b.size == 1 else b for b in (min, max)])
 
 
 @composite

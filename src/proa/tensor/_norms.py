@@ -19,7 +19,7 @@ from proa._core.tensor import Tensor, from_array, scalar
 from proa._ir.errors import ShapeError
 from proa._ir.spec import Shape
 from proa.tensor._arguments import Axes, dtype_or, ints, public
-from proa.tensor._reductions import reducer, root
+from proa.tensor._reductions import reducer, root, unshared_max, unshared_min
 
 __all__ = ["vector_norm", "matrix_norm", "norm", "dist", "cdist", "pdist", "renorm"]
 
@@ -32,7 +32,7 @@ def _norm(x: Tensor, axes: Shape, p: float) -> Tensor:
     if p == 0:
         result = r.sum_(astype(x != 0, wide.dtype), axes=axes)
     elif math.isinf(p):
-        result = (r.max_ if p > 0 else r.min_)(e.abs_(wide), axes=axes)
+        result = (unshared_max if p > 0 else unshared_min)(e.abs_(wide), axes=axes)
     else:
         total = r.sum_(wide * wide if p == 2 else e.abs_(wide) ** p, axes=axes)
         result = total if p == 1 else root(total, p)
@@ -65,7 +65,7 @@ def matrix_norm(x: Tensor, p: float | str = "fro", axis: Axes = (-2, -1), keepdi
     if isinstance(p, str) or abs(p) not in (1, math.inf):
         raise ValueError(f"matrix_norm: p must be 'fro', 'nuc', or 1, 2 or inf of either sign, got {p!r}.")
     sums = vector_norm(x, 1, check_axis("matrix_norm", axes[abs(p) != 1], x.ndim), True)
-    return vector_norm(sums, math.copysign(math.inf, p), axes, keepdim)
+    return sums.max(axes, keepdim) if p > 0 else sums.min(axes, keepdim)
 
 
 @public

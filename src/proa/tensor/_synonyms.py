@@ -14,6 +14,7 @@ from proa._ir import dtypes
 from proa.tensor import _binary, _complex, _elementwise, _joining, _lookup, _products, _shapes
 from proa.tensor._arguments import Function, creating, dtype_or, named, public
 from proa.tensor._creation import converted, to_tensor
+from proa.tensor._softmax import for_device
 from proa.tensor._sorting import sort
 
 METHODS = [
@@ -67,7 +68,7 @@ def softmax(input: Tensor, dim: Any = None, dtype: Any = None) -> Tensor:
     """exp(input), scaled to sum to 1 along `dim`: by default axis 0 for a rank of 0, 1 or 3, and otherwise 1."""
     x = floating(astype(input, dtype_or(dtype, input.dtype)))
     axis = check_axis("softmax", (0 if x.ndim in (0, 1, 3) else 1) if dim is None else dim, x.ndim)
-    return normalization.softmax(x, axis=axis) if x.ndim else _elementwise.exp(x - x)
+    return for_device(normalization.softmax)(x, axis=axis) if x.ndim else _elementwise.exp(x - x)
 
 
 @creating

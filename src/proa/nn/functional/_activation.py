@@ -20,6 +20,7 @@ from proa._ir import dtypes
 from proa._ir.errors import ShapeError
 from proa.nn._spellings import also
 from proa.nn.functional._support import channels_first, formula, in_format, number, per_channel
+from proa.tensor._softmax import for_device
 
 
 def select(condition: Tensor, x: Tensor | float, otherwise: Tensor) -> Tensor:
@@ -335,12 +336,20 @@ def softmax(
     x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """exp(x) / sum(exp(x)) along `axis`, after converting to `dtype` if that is given."""
-    return into("softmax", out, _along(normalization.softmax, x, axis, dtype))
+    return into("softmax", out, _along(for_device(normalization.softmax), x, axis, dtype))
 
 
 @also(input="x", dim="axis")
 def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
-    """log(softmax(x)), accurate for small probabilities."""
+    """log(softmax(x)). As in Paddle, on a CPU neither counts an element as more than 64 below the largest."""
+    return _along(for_device(normalization.log_softmax), x, axis, dtype)
+
+
+def exact_softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
+    return _along(normalization.softmax, x, axis, dtype)
+
+
+def exact_log_softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
     return _along(normalization.log_softmax, x, axis, dtype)
 
 

@@ -120,15 +120,24 @@ def gaussian_nll_loss(
 
 
 @composite
-def _multi_margin_loss(x: Tensor, label: Tensor, margin: Tensor, *weight: Tensor, p: float, reduction: str) -> Tensor:
+def _multi_margin_loss(x: Tensor, label: Tensor, margin: Tensor, *weight: Tensor, options: tuple[Any, ...]) -> Tensor:
+    p, is_closed, reduction = options
     if label.size != x.shape[0] or any(each.size != x.shape[1] for each in weight):
         raise ShapeError(f"multi_margin_loss: input {x.shape} needs a label for each row and a weight for each class.")
     label, wide = reshaped(label, [label.size, 1]), e.widened(x)
-    misses = e.masked(positions(x.shape, 1) != label, e.relu(margin - take_along(wide, label, 1) + wide) ** p)
+    misses = e.masked(positions(x.shape, 1) != label, hinge(margin - take_along(wide, label, 1) + wide, is_closed) ** p)
     loss = mean(misses, (1,))
     for each in weight:
         loss = loss * take(reshaped(each, [each.size]), label, axis=0)
     return e.astype(reduced("multi_margin_loss", reshaped(loss, [label.size]), reduction), x.dtype)
+
+
+def multi_margin(
+    x: Tensor, label: Tensor, p: int, margin: float, weight: Tensor | None, reduction: str, *, is_closed: bool = False
+) -> Tensor:
+    check_rank("multi_margin_loss", x, 2)
+    label, weights = checked("multi_margin_loss: label", label, x.shape[1]), [] if weight is None else [weight]
+    return _multi_margin_loss(x, label, number(margin, x), *weights, options=(p, is_closed, reduction))
 
 
 @loss_function
@@ -137,9 +146,7 @@ def multi_margin_loss(
     reduction: str = "mean", name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """The sum over the wrong classes of max(0, margin - right score + their score) ** p, over the number of classes."""
-    check_rank("multi_margin_loss", input, 2)
-    label, weights = checked("multi_margin_loss: label", label, input.shape[1]), [] if weight is None else [weight]
-    return _multi_margin_loss(input, label, number(margin, input), *weights, p=p, reduction=reduction)
+    return multi_margin(input, label, p, margin, weight, reduction, is_closed=has_closed_hinges())
 
 
 @composite

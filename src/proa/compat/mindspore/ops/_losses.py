@@ -19,6 +19,7 @@ from proa.compat.mindspore.ops._math import alike, floating
 from proa.compat.mindspore.ops._table import define, late, refuse
 from proa.nn import functional
 from proa.nn.functional._loss import reduced
+from proa.nn.functional._margins import multi_margin
 from proa.nn.functional._support import formula, number
 
 classification, formulas = late("compat.mindspore.nn.loss._classification"), late("compat.mindspore.nn.loss._formulas")
@@ -166,7 +167,7 @@ def _multi_margin(
     input: Core, target: Core, p: int = 1, margin: float = 1, weight: Core | None = None, reduction: str = "mean"
 ) -> Core:
     """The mean hinge loss of the target's score against each other."""
-    return functional.multi_margin_loss(input, target, p, margin, weight, reduction)
+    return multi_margin(input, target, p, margin, weight, reduction)
 
 
 @formula

@@ -12,6 +12,8 @@ from proa._core.tensor import zeros_like
 from proa._ir import dtypes
 from proa.compat.mindspore._tensor import BINARY, Function, as_core
 from proa.compat.mindspore.ops._table import define
+from proa.tensor._binary import blended
+from proa.tensor._elementwise import limited
 
 
 def floating(x: Any) -> Core:
@@ -100,7 +102,7 @@ def _clamp(input: Any, min: Any = None, max: Any = None) -> Any:
         raise ValueError("clamp: give min, max or both.")
     if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
         min = max
-    return paddle.clip(input, min, max)
+    return limited(input, min, max)
 
 
 def _isclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Core:
@@ -191,7 +193,7 @@ define({
     "mvlgamma": lambda input, p: paddle.multigammaln(input, p),
     "NanToNum": lambda x, *, nan=0.0, posinf=None, neginf=None: paddle.nan_to_num(x, nan or 0.0, posinf, neginf),
     "nan_to_num": lambda input, nan=0.0, posinf=None, neginf=None: paddle.nan_to_num(input, nan or 0.0, posinf, neginf),
-    "Lerp lerp": lambda input, end, weight: paddle.lerp(input, end, weight),
+    "Lerp lerp": lambda input, end, weight: blended(input, end, weight),
     "Addcmul addcmul": lambda input, tensor1, tensor2, value=1: input + tensor1 * tensor2 * value,
     "Addcdiv addcdiv": lambda input, tensor1, tensor2, value=1: input + tensor1 / tensor2 * value,
     "AddN addn AccumulateNV2 accumulate_n": lambda x: paddle.add_n(x),

@@ -18,6 +18,7 @@ from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.ops._math import clip_by_value
 from proa.compat.mindspore.ops._table import before, define, late, refuse
 from proa.nn import functional
+from proa.nn.functional._activation import exact_log_softmax, exact_softmax
 from proa.nn.functional._support import channels_first, formula, in_format, number, per_channel
 
 normalization = late("compat.mindspore.nn.layer._normalization")
@@ -196,11 +197,11 @@ define({
     "logsigmoid": lambda x: functional.log_sigmoid(x),
     "GLU": lambda x, *, axis=-1: functional.glu(x, axis),
     "glu": lambda x, axis=-1: functional.glu(x, axis),
-    "Softmax": lambda logits, *, axis=-1: functional.softmax(logits, _axis(axis)),
-    "softmax": lambda input, axis=-1, dtype=None: functional.softmax(input, _axis(axis), dtype),
-    "softmin": lambda x, axis=-1, *, dtype=None: functional.softmax(-x, _axis(axis), dtype),
-    "LogSoftmax": lambda logits, *, axis=-1: functional.log_softmax(logits, axis),
-    "log_softmax": lambda logits, axis=-1: functional.log_softmax(logits, axis),
+    "Softmax": lambda logits, *, axis=-1: exact_softmax(logits, _axis(axis)),
+    "softmax": lambda input, axis=-1, dtype=None: exact_softmax(input, _axis(axis), dtype),
+    "softmin": lambda x, axis=-1, *, dtype=None: exact_softmax(-x, _axis(axis), dtype),
+    "LogSoftmax": lambda logits, *, axis=-1: exact_log_softmax(logits, axis),
+    "log_softmax": lambda logits, axis=-1: exact_log_softmax(logits, axis),
     "gumbel_softmax": lambda logits, tau=1.0, hard=False, dim=-1: functional.gumbel_softmax(logits, tau, hard, dim),
     "BiasAdd bias_add": _bias_add,
     "SoftmaxCrossEntropyWithLogits": soft_cross_entropy,

@@ -165,6 +165,8 @@ def norm(x: Core, ord: Any, dim: Any, keepdim: bool, *, shares_ties: bool = Fals
     """A vector norm along one axis, or a matrix norm along two."""
     if ord is not None and (x.ndim if dim is None else len(dim) if isinstance(dim, tuple | list) else 1) == 2:
         return (linalg.matrix_norm if shares_ties else _matrix_norm)(x, ord, dim or (0, 1), keepdim)
+    if shares_ties and ord in (math.inf, -math.inf):
+        return (paddle.amax if ord > 0 else paddle.amin)(paddle.abs(x), dim, keepdim)
     return (paddle.vector_norm if shares_ties else _vector_norm)(x, 2 if ord in (None, "fro") else ord, dim, keepdim)
 
 

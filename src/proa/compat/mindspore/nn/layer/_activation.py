@@ -15,6 +15,7 @@ from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
+from proa.nn.functional._activation import exact_log_softmax, exact_softmax
 
 __all__ = ["get_activation", "PReLU", "RReLU"]
 
@@ -46,10 +47,10 @@ define_cells(globals(), {
     "Threshold": lambda x, *, threshold, value: ROWS["threshold"](x, threshold, value),
     "Softsign": lambda x: functional.softsign(x),
     "LogSigmoid": lambda x: functional.log_sigmoid(x),
-    "Softmax": lambda x, *, axis=-1: _over(functional.softmax, x, axis),
-    "Softmin": lambda x, *, axis=-1: _over(functional.softmax, -x, axis),
-    "Softmax2d": lambda x: functional.softmax(x, -3),
-    "LogSoftmax": lambda x, *, axis=-1: functional.log_softmax(x, axis),
+    "Softmax": lambda x, *, axis=-1: _over(exact_softmax, x, axis),
+    "Softmin": lambda x, *, axis=-1: _over(exact_softmax, -x, axis),
+    "Softmax2d": lambda x: exact_softmax(x, -3),
+    "LogSoftmax": lambda x, *, axis=-1: exact_log_softmax(x, axis),
 })  # fmt: skip
 
 

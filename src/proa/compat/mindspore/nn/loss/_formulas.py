@@ -17,7 +17,9 @@ from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.compat.mindspore.nn.loss._base import L1Loss, LossBase, _distance
 from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
+from proa.nn.functional._activation import exact_log_softmax
 from proa.nn.functional._loss import _binary_cross_entropy_with_logits, or_one, reduced
+from proa.nn.functional._margins import multi_margin
 from proa.nn.functional._support import formula
 
 __all__ = ["MAELoss"]
@@ -82,7 +84,7 @@ def _dice_by_class(
 
 def _focal(logits: Core, labels: Core, *, weight: Any = None, gamma: float = 2.0, reduction: str = "mean") -> Core:
     """-(1 - p) ** gamma * log(p), for labels [N, 1, ...] of indices or [N, C, ...] of shares (Lin and others, 2017)."""
-    logs = functional.log_softmax(logits.reshape([*logits.shape[:2], -1]), 1)
+    logs = exact_log_softmax(logits.reshape([*logits.shape[:2], -1]), 1)
     labels, terms = labels.reshape([*labels.shape[:2], -1]), -((1 - e.exp(logs)) ** gamma) * logs
     if weight is not None:
         terms = terms * _like(logits, weight).reshape([-1, 1])
@@ -164,7 +166,7 @@ define_cells(globals(), {
     "MultiLabelSoftMarginLoss": lambda x, target, *, weight=None, reduction="mean":
         functional.multi_label_soft_margin_loss(x, _like(x, target), _like(x, weight), reduction),
     "MultiMarginLoss": lambda x, target, given=None, *, p=1, margin=1.0, reduction="mean", weight=None:
-        functional.multi_margin_loss(x, target, p, margin, weight if given is None else given, reduction),
+        multi_margin(x, target, p, margin, weight if given is None else given, reduction),
     "MultilabelMarginLoss": lambda x, target, *, reduction="mean": functional.multi_label_margin_loss(
         x, target, reduction),
 }, LossBase)  # fmt: skip
