@@ -45,7 +45,7 @@ def load(key: str) -> bytes | None:
         with path.open("rb") as file:
             if not _is_private(os.fstat(file.fileno())):
                 return None
-            digest, code = file.read(_DIGEST_BYTES), file.read(LIMIT)
+            digest, code = file.read(_DIGEST_BYTES), file.read()
     except OSError:
         return None
     with contextlib.suppress(OSError):

@@ -123,6 +123,7 @@ class Launch:
     in_place: list[tuple[View, View]] = field(default_factory=list)  # (written, read) pairs that may share memory
     is_copy: bool = False  # so that sharing memory leaves nothing to do
     can_fail: bool = False
+    guard: int = 0  # when the executor skips it, going by the argument "flag"
     chained: Launch | None = None
     name: str = ""
     site: Site | None = None

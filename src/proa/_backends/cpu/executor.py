@@ -19,6 +19,8 @@ from proa._backends.cpu.codegen.values import I32, PTR, Val
 
 # A command's header. With kernel 0 it ends a loop: it counts in table[UNITS] up to TASKS, jumping back BACK words.
 KERNEL, UNITS, TASKS, ARGUMENT_COUNT, PATCH_COUNT, BACK, STARTED, ELAPSED, HEADER = range(9)
+# In a launch that word is a guard: 0, or one of these, which test the word that the last argument points at.
+GUARD, SKIP_IF_SET, SKIP_IF_ZERO = BACK, 1, 2
 # The table's fixed entries. A failed check sets FAILED to its number plus one.
 DONE, FAILED, BAD_VALUE, TABLE, ARENA, FIXED_ENTRIES = range(6)
 # A program's own header: where its commands end, and what to write to DONE after them.
@@ -53,10 +55,15 @@ def _execute(is_timed: bool) -> Builder:
             for index in code.range(patch_count):
                 patch = command + (HEADER + count + index * 3) * 8
                 arguments[patch[0]] += table[patch[1]] * patch[2]
-            pool.emit_launch(code, threads, command[KERNEL], command[UNITS], command[TASKS])
-            if started is not None:
-                command[STARTED] = code.select(command[STARTED].eq(0), started, command[STARTED])
-                command[ELAPSED] += _now(code) - started
+            skipped = code.variable(-1)
+            with code.when(command[GUARD].ne(0)):
+                flag = arguments[count - 1].convert("inttoptr", "ptr")[0]
+                skipped.value = code.select(flag.eq(0), SKIP_IF_ZERO, SKIP_IF_SET)
+            with code.when(command[GUARD].ne(skipped.value)):
+                pool.emit_launch(code, threads, command[KERNEL], command[UNITS], command[TASKS])
+                if started is not None:
+                    command[STARTED] = code.select(command[STARTED].eq(0), started, command[STARTED])
+                    command[ELAPSED] += _now(code) - started
     with code.when(table[FAILED].eq(0)):
         table[DONE] |= program[FINISHES]
     return code

@@ -97,6 +97,8 @@ class _Encoder:
         values = list(map(launch.arguments.__getitem__, launch.kernel.arguments))
         if launch.chained:
             values += map(launch.chained.arguments.__getitem__, launch.chained.kernel.arguments)
+        if launch.guard:
+            values.append(launch.arguments["flag"])
         assert len(values) <= pool.MAX_ARGUMENTS and launch.units * launch.tasks <= _LARGEST_WORD
         patches: list[Any] = []
         for position in [position for position, value in enumerate(values) if type(value) is not int]:
@@ -105,7 +107,7 @@ class _Encoder:
                 patches += position, entry, factor
         words = program.words
         program.launches.append((len(words), launch))
-        words += launch.kernel.address, launch.units, launch.tasks, len(values), len(patches) // 3, 0, 0, 0
+        words += launch.kernel.address, launch.units, launch.tasks, len(values), len(patches) // 3, launch.guard, 0, 0
         words += values
         program.entries.extend(range(len(words) + 1, len(words) + len(patches), 3))
         words += patches

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from proa._backends.cpu.commands import Command, Launch, Storage, View
+from proa._backends.cpu.executor import SKIP_IF_SET, SKIP_IF_ZERO
 from proa._backends.cpu.lowering import loops
 from proa._ir.dtypes import DType, float32
 from proa._ir.graph import Site
@@ -45,6 +46,17 @@ class Context:
         launch.name, launch.site = f"{self.name}: {part}" if part else self.name, self.site
         self.commands.append(launch)
         return launch
+
+    def choose(self, flag: View, if_zero: Callable[[], None], otherwise: Callable[[], None]) -> None:
+        """Emit the launches of both functions. The int64 `flag` decides in each run which of them are skipped."""
+        packed = self.packed
+        for emit, guard in ((if_zero, SKIP_IF_SET), (otherwise, SKIP_IF_ZERO)):
+            start, self.packed = len(self.commands), dict(packed)  # What one packs may not exist afterwards.
+            emit()
+            for launch in self.commands[start:]:
+                assert isinstance(launch, Launch) and not launch.guard
+                launch.guard, launch.arguments = guard, launch.arguments | {"flag": flag}
+        self.packed, self.chain = packed, None
 
     def empty(self, shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> View:
         shape = tuple(shape)

@@ -1,10 +1,11 @@
 """Convolution and its gradients, as products over sliding windows of the input. Nothing is unfolded.
 
-Which algorithm runs depends on shapes only, since each has its own order of summation.
+Which algorithm runs depends on shapes and values only, since each has its own order of summation.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -90,10 +91,14 @@ def _conv(context: Context, op: Op, x: View, w: View) -> View:
         windows.filtered(context, x, w, out, _windows(geometry, x.shape[2:], w.shape[2:]))
         return out
     w = context.dense(w, filter_order(len(w.shape)))
-    if winograd.applies(op, out.shape, w.shape):
-        winograd.convolve(context, x, w, out, [low for low, _ in geometry.padding], backward=False)
-    else:
+
+    def direct() -> None:
         _correlate(context, _padded(context, x, geometry.padding), _filters(w, geometry.groups), out, geometry)
+
+    if winograd.applies(op, out.shape, w.shape):
+        winograd.convolve(context, x, w, out, [low for low, _ in geometry.padding], direct, backward=False)
+    else:
+        direct()
     return out
 
 
@@ -101,14 +106,18 @@ def _conv(context: Context, op: Op, x: View, w: View) -> View:
 def _conv_weight_grad(context: Context, op: Op, x: View, y: View) -> View:
     geometry, taps, out = op.attrs["geometry"], op.attrs["size"], context.result(op.outputs[0])
     y = context.dense(y, channels_last(len(y.shape)))
+
+    def direct() -> None:
+        _sum_over_pixels(context, _padded(context, x, geometry.padding), y, out, geometry)
+
     if not y.size or not x.size:
         context.fill(out, 0)
     elif _is_depthwise(geometry, out.shape):
         windows.filter_grad(context, x, y, out, _windows(geometry, x.shape[2:], taps))
     elif winograd.applies(op, y.shape, out.shape):
-        winograd.weight_grad(context, x, y, out, [low for low, _ in geometry.padding])
+        winograd.weight_grad(context, x, y, out, [low for low, _ in geometry.padding], direct)
     else:
-        _sum_over_pixels(context, _padded(context, x, geometry.padding), y, out, geometry)
+        direct()
     return out
 
 
@@ -139,24 +148,28 @@ def _spreading_is_cheaper(geometry: Geometry, y: Shape, w: Shape, size: Shape) -
 @lowers("conv_input_grad")
 def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
     geometry, size, out = op.attrs["geometry"], op.attrs["size"], context.result(op.outputs[0])
-    groups, taps = geometry.groups, w.shape[2:]
     if _is_depthwise(geometry, w.shape):
-        windows.filtered(context, y, w, out, [axis.transposed for axis in _windows(geometry, size, taps)])
+        windows.filtered(context, y, w, out, [axis.transposed for axis in _windows(geometry, size, w.shape[2:])])
         return out
     w = context.dense(w, filter_order(len(w.shape)))
+    direct = functools.partial(_direct_input_grad, context, y, w, out, geometry)
     if winograd.applies(op, y.shape, w.shape):
-        winograd.convolve(context, y, w, out, [2 - low for low, _ in geometry.padding], backward=True)
-        return out
-    if _spreading_is_cheaper(geometry, y.shape, w.shape, size):
-        _spread(context, context.dense(y, channels_last(len(y.shape))), w, out, geometry)
-        return out
+        winograd.convolve(context, y, w, out, [2 - low for low, _ in geometry.padding], direct, backward=True)
+    else:
+        direct()
+    return out
+
+
+def _direct_input_grad(context: Context, y: View, w: View, out: View, geometry: Geometry) -> None:
+    groups, taps = geometry.groups, w.shape[2:]
+    if _spreading_is_cheaper(geometry, y.shape, w.shape, out.shape[2:]):
+        return _spread(context, context.dense(y, channels_last(len(y.shape))), w, out, geometry)
     # Each input pixel gathers from the outputs that saw it: a convolution with the weights reversed.
     spans = [dilation * (count - 1) for dilation, count in zip(geometry.dilation, taps)]
     padded = _padded(context, y, [(span - low, span - high) for span, (low, high) in zip(spans, geometry.padding)])
     for axis, count in enumerate(taps, 2):
         w = w.sliced(axis, count - 1, count, -1)
     _correlate(context, padded, _swap_last(_filters(w, groups)), out, geometry)
-    return out
 
 
 def _images_at_once(y: Shape, w: Shape, groups: int) -> int:

@@ -1,14 +1,17 @@
-"""3x3 convolution and both its gradients, as 36 products between transformed tiles."""
+"""3x3 convolution and both its gradients, as 36 products between transformed tiles.
+
+Each direction screens its operands as it runs, and leaves those that fail to the direct algorithm.
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from proa._backends.cpu import host
 from proa._backends.cpu.commands import Launch, Storage, View
-from proa._backends.cpu.kernels import winograd
+from proa._backends.cpu.kernels import screening, winograd
 from proa._backends.cpu.kernels.winograd import BLOCK, FILTER, INPUT, OUTPUT, Matrix
 from proa._backends.cpu.lowering import loops, products
 from proa._backends.cpu.lowering.context import Context
@@ -60,7 +63,6 @@ def _image(image: View, tiled: Shape, top: int = 0, left: int = 0) -> dict[str, 
 
 
 def _from_image(context: Context, matrix: Matrix, x: View, tiled: Shape, corner: Sequence[int] = (0, 0)) -> View:
-    x = x if x.is_stored and x.strides[1] == 1 else context.dense(x, channels_last(4))
     sizes = _image(x, tiled, *corner)
     planes = _planes(x.shape[0] * sizes["down"] * sizes["across"], x.shape[1])
     _launch(context, matrix, ("image", "planes"), "input", x=x, y=planes, **sizes, **{"y.plane": planes.strides[0] * 4})
@@ -79,8 +81,44 @@ def _taps(w: View) -> View:
     return w.restrided([9, channels, filters], [channels * filters, filters, 1])
 
 
-def convolve(context: Context, x: View, w: View, out: View, corner: Sequence[int], *, backward: bool) -> None:
+def _by_pixel(context: Context, x: View) -> View:
+    return x if x.is_stored and x.strides[1] == 1 else context.dense(x, channels_last(4))
+
+
+def _new_verdict(context: Context) -> View:
+    verdict = context.empty([1], dtypes.int64)
+    context.fill(verdict, 0)
+    return verdict
+
+
+def _screen_filters(context: Context, verdict: View, w: View) -> None:
+    filters, channels = w.shape[:2]
+    arguments = {"w": w, "width": filters, "plane": channels * filters * w.dtype.itemsize, "verdict": verdict}
+    launch = Launch(screening.filters(w.dtype), channels, loops.tasks_for(channels, w.size * 4), arguments)
+    context.launch(launch, "Winograd screening")
+
+
+def _screen_image(context: Context, verdict: View, x: View, tiled: Shape, corner: Sequence[int], side: int) -> None:
+    images, _, height, width = x.shape
+    sizes = _image(x, tiled, *corner) | {"side": side, "scales": context.empty([images, height, width], dtypes.int32)}
+    for kernel, units, cost, operand in (
+        (screening.pixel_scales(x.dtype), images * height, x.size * 4, {"x": x}),
+        (screening.tiles(), images, images * height * width * 40, {"verdict": verdict}),
+    ):
+        context.launch(Launch(kernel, units, loops.tasks_for(units, cost), sizes | operand), "Winograd screening")
+
+
+def convolve(
+    context: Context, x: View, w: View, out: View, corner: Sequence[int], direct: Callable[[], None], *, backward: bool
+) -> None:
     """`corner` is the padding above and to the left. Going `backward`, the weights are reversed and transposed."""
+    x, verdict = _by_pixel(context, x), _new_verdict(context)
+    _screen_filters(context, verdict, w)
+    _screen_image(context, verdict, x, out.shape, corner, len(INPUT))
+    context.choose(verdict, lambda: _convolve(context, x, w, out, corner, backward), direct)
+
+
+def _convolve(context: Context, x: View, w: View, out: View, corner: Sequence[int], backward: bool) -> None:
     taps = _taps(w).sliced(0, 8, 9, -1) if backward else _taps(w)
     filters = _planes(*taps.shape[1:])
     _between_planes(context, FILTER, taps, filters)
@@ -92,7 +130,16 @@ def convolve(context: Context, x: View, w: View, out: View, corner: Sequence[int
         _launch(context, OUTPUT, ("planes", "image"), "output", x=sums, y=target, **sizes)
 
 
-def weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[int]) -> None:
+def weight_grad(
+    context: Context, x: View, y: View, out: View, corner: Sequence[int], direct: Callable[[], None]
+) -> None:
+    x, verdict = _by_pixel(context, x), _new_verdict(context)
+    _screen_image(context, verdict, y, y.shape, (0, 0), BLOCK)
+    _screen_image(context, verdict, x, y.shape, corner, len(INPUT))
+    context.choose(verdict, lambda: _weight_grad(context, x, y, out, corner), direct)
+
+
+def _weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[int]) -> None:
     chunks, sums = _chunks(x, y), _planes(x.shape[1], y.shape[1])
     partials = context.empty([len(chunks), *sums.shape], dtypes.float32)
     for index, (source, grad) in enumerate(chunks):
