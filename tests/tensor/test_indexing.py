@@ -82,7 +82,7 @@ def test_a_change_of_shape_in_place_keeps_the_sharing():
 
 def test_copies_share_nothing():
     x = p.ones([2, 2])
-    for copy in (x.clone(), x[[0]], x.split(1)[0], x.cast("float32"), p.to_tensor(x), p.assign(x), x.tile([1]), +x):
+    for copy in (x.clone(), x[[0]], x.split(1)[0], x.cast("float32"), p.to_tensor(x), p.assign(x), x.tile([1])):
         copy.zero_()
     alias = x
     alias += 1

@@ -25,7 +25,7 @@ def test_dtype_of_data(data, dtype):
 
 def test_arrays_are_copied_in_both_directions():
     array = np.ones(2)
-    tensors = [p.to_tensor(array), p.Tensor(array), p.from_dlpack(array)]
+    tensors = [p.to_tensor(array), p.Tensor(array)]
     array[:] = 0
     for x in tensors:
         np.asarray(x)[:] = 5

@@ -63,6 +63,8 @@ class ReferencePlan:
 
 
 class _Run:
+    is_done = False  # It overwrites nothing.
+
     def __init__(self, graph: Graph, inputs: list[Any]) -> None:
         self.graph, self.inputs = graph, inputs
         self.outputs = [Buffer(var.spec.nbytes) for var in graph.outputs]

@@ -11,7 +11,7 @@ from importlib.machinery import BuiltinImporter, SourceFileLoader, SourcelessFil
 from types import ModuleType, TracebackType
 
 from proa import compat
-from proa._core.recorder import run_pending_checks
+from proa._core.ending import run_pending_checks
 
 # What the interpreter calls for -m, folders and archives. `runpy.run_module` would take `__main__` away
 # again before threads and exit handlers have finished with it.
@@ -39,7 +39,7 @@ def run(target: str, arguments: list[str], *, is_module: bool) -> int:
         except SystemExit as exit_:
             if exit_.code not in (None, 0):
                 raise
-        run_pending_checks()  # An exit handler would be too late to change the status.
+        run_pending_checks()  # here, so that the error takes the way of any other
     except BaseException as error:
         _hide_launcher(error)
         raise

@@ -8,8 +8,8 @@ from proa._ir.graph import EFFECTS, Graph, Node, Op, Site, Var, prune
 
 
 class _Rewriter:
-    def __init__(self, keeps: Callable[[Op], bool], *, undo_commits: bool = False) -> None:
-        self.keeps, self.undo_commits = keeps, undo_commits
+    def __init__(self, keeps: Callable[[Op], bool], *, keeps_commits: bool = False) -> None:
+        self.keeps, self.keeps_commits = keeps, keeps_commits
         self.nodes: list[Node] = []
         self.seen: dict[tuple[object, ...], Node] = {}
         self.constants: dict[tuple[object, ...], Var] = {}
@@ -27,10 +27,8 @@ class _Rewriter:
 
     def emit(self, node: Node, inputs: list[Var], site: Site | None, origin: Node | None) -> Sequence[Var]:
         op = node.op
-        if op.name == "commit":
-            return [inputs[0 if self.undo_commits else 1]]
-        if op.kind == "collective" and self.undo_commits:
-            op.attrs["peers"].abandon()  # The other ranks can neither undo the step nor take part in it again.
+        if op.name == "commit" and not self.keeps_commits:
+            return inputs[1:]
         if op.kind != "call" and origin is None:
             origin = Node(op, ())
         if not self.keeps(op) and (expansion := op.expansion()) is not None:
@@ -55,6 +53,6 @@ def simplify(graph: Graph, keeps: Callable[[Op], bool]) -> Graph:
     return _Rewriter(keeps).rewrite(graph)
 
 
-def inline_calls(graph: Graph, *, undo_commits: bool) -> Graph:
-    """`graph` with every composite opened. With `undo_commits`, training state keeps its old values."""
-    return _Rewriter(lambda op: op.name == "scan", undo_commits=undo_commits).rewrite(graph)
+def inline_calls(graph: Graph) -> Graph:
+    """`graph` with every composite opened, and its commits still in it."""
+    return _Rewriter(lambda op: op.name == "scan", keeps_commits=True).rewrite(graph)

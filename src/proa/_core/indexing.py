@@ -213,6 +213,16 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     )
 
 
+def as_views(x: Tensor, parts: list[Tensor], axis: int) -> list[Tensor]:
+    """`parts`, into which `x` was split along `axis`, now sharing later writes with it."""
+    start = 0
+    for part in parts:
+        shape = part._value.spec.shape
+        basic, start = _Basic({axis: range(start, start + shape[axis])}, shape), start + shape[axis]
+        views.view(x, basic.derive, basic.put_back, basic.restride, part)
+    return parts
+
+
 def assigned(x: Tensor, index: Any, value: Any, *, add: bool = False) -> Tensor:
     """What `x` would be after `x[index] = value`. With `add`, repeated indices all add their values."""
     if isinstance(value, int | float):

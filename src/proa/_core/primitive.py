@@ -13,7 +13,7 @@ from proa._core.tensor import Tensor, explain_in_caller, new_object, wrap
 from proa._core.tracing import trace
 from proa._core.value import Value
 from proa._ir.buffer import check_fits
-from proa._ir.dtypes import COMPLEX
+from proa._ir.dtypes import COMPLEX, DType, default_float
 from proa._ir.graph import Graph, Op
 from proa._ir.spec import Spec
 
@@ -21,7 +21,7 @@ REGISTRY: dict[str, Primitive] = {}
 
 _is_constant = operator.attrgetter("stop_gradient")
 _MAX_OPS = 8192
-_ops: dict[tuple[Primitive, Attrs, tuple[Spec, ...]], Op] = {}
+_ops: dict[tuple[Primitive, Attrs, tuple[Spec, ...], DType], Op] = {}
 
 
 class Primitive:
@@ -38,7 +38,9 @@ class Primitive:
     saves_inputs = False
     saves_outputs: tuple[int, ...] = ()
     has_many_outputs = False
-    commits = False  # whether it is a whole optimizer step
+    is_update = False  # whether it is a whole optimizer step
+    is_costly = False  # whether it is much more than a pass over its operands
+    may_raise = False  # whether it refuses some values. It then runs at the call, where the program can catch that.
     takes_complex = False  # whether it is written for complex numbers; `complex_ops` decides for the others
     expand: Any = None
 
@@ -66,9 +68,9 @@ class Primitive:
         return None if self.expand is None else trace(functools.partial(self.expand, **op.attrs), op.inputs)
 
     def specialize(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
-        key = self, attrs, specs
+        key = self, attrs, specs, default_float()
         if (op := _ops.get(key)) is None:
-            op = _specialize(*key)
+            op = _specialize(self, attrs, specs)
             if len(_ops) >= _MAX_OPS:
                 _ops.clear()
             _ops[key] = op
@@ -138,7 +140,7 @@ def _specialize(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> 
         assert graph is not None
         outputs = [var.spec for var in graph.outputs]
     op.outputs = (outputs,) if isinstance(outputs, Spec) else tuple(outputs)
-    if primitive.kind != "view":
+    if primitive.kind != "view" and primitive.name != "cast":  # A cast is seldom stored, and never much larger.
         for spec in op.outputs:
             check_fits(spec.nbytes, f"{primitive.name}: a result of {spec}")
     return op
@@ -176,7 +178,7 @@ class Call(Primitive):
     def __init__(self, name: str, function: Callable[..., Sequence[Tensor]], values: Sequence[Value]) -> None:
         super().__init__(name, register=False)
         self.graph = trace(function, [value.spec for value in values])
-        self.commits = any(node.op.name == "commit" for node in self.graph.nodes)
+        self.is_update = name != "backward" and any(node.op.name == "commit" for node in self.graph.nodes)
 
     def specialize(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
         assert specs == tuple(var.spec for var in self.graph.inputs), f"{self.name} was traced for other specs"

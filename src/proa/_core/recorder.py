@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import atexit
 import itertools
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from proa._backends.reference import uniform_array
-from proa._core.recovery import is_failure_of_graph, recover
+from proa._core.journal import Journal, Put
+from proa._core.recovery import Recovery
 from proa._core.replay import HOT, replay_of
-from proa._core.trie import Step, trie
+from proa._core.trie import MAX_OPS, Step, trie
 from proa._core.value import Value, new_value, user_site
-from proa._ir import profile, settings
-from proa._ir.buffer import Buffer
+from proa._ir import dtypes, profile, settings
+from proa._ir.buffer import Buffer, memory_limit
 from proa._ir.graph import Op, Run, Site
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ Attrs = tuple[tuple[str, Any], ...]
 lock = threading.RLock()
 _acquire, _release = lock.acquire, lock.release
 immediate = settings.choice("PROA_MODE", "default", "immediate") == "immediate"
+_MAX_HOARDED = 64 << 20  # bytes of inputs that only a pending graph keeps alive
 
 
 def _references_of_the_unheld() -> int:
@@ -59,6 +60,8 @@ class Recorder:
         self.check_sites: dict[int, Site | None] = {}  # by depth in the trie
         self.armed = False  # an optimizer has stepped, so the next op begins another graph
         self.at_once = False  # compile this graph whole, even at first sight
+        self.journal = Journal()
+        self.thread = threading.current_thread()
         self._is_recording = False
         self._begun: tuple[Run, list[int], tuple[int, ...]] | None = None
         _recorders.add(self)
@@ -94,12 +97,14 @@ class Recorder:
             usual, step = parent.successor  # Comparing with the last key is cheaper than hashing this one.
             if key != usual:
                 step = parent.children.get(tuple(key))
-                if step is None and primitive.commits and trie.keeps_changing_shape(parent):
-                    # The update is the same for every shape, so on its own it needs no new plan.
-                    del slots  # The run replaces this dict, and its hold on every value would make each an output.
-                    self.run("changing shapes")
-                    return self.record(primitive, attrs, values)
-                step = step or _new_step(parent, primitive, attrs, values, key)
+                if step is None:
+                    new = primitive.specialize(attrs, tuple([value.spec for value in values]))
+                    if reason := _reason_to_run_alone(parent, primitive, new):
+                        del slots  # The run replaces this dict, and its hold on every value would make each an output.
+                        self.run(reason)
+                        return self.record(primitive, attrs, values)
+                    step = Step(parent, new, tuple(key[2:]), user_site() if profile.active else None, primitive)
+                    trie.extend(parent, tuple(key), step)
                 parent.successor = key, step
             op: Any = step.op
             results = []
@@ -111,11 +116,13 @@ class Recorder:
                 results.append(value)
             if op.kind == "check":
                 self.check_sites[step.depth] = user_site()
+                unchecked.add(self)
             if self.slots is not slots:
                 return self.record(primitive, attrs, values)
             self.step, self._is_recording = step, False
-            if immediate or step.is_full:
-                self.run("immediate mode" if immediate else "size limit")
+            if immediate or step.may_end:
+                if reason := self._reason_to_end(step):
+                    self.run(reason)
             elif step.visits < HOT:
                 step.visits += 1
                 if step.visits == HOT and op.kind != "check":
@@ -123,6 +130,23 @@ class Recorder:
             return op, results
         finally:
             _release()
+
+    def _reason_to_end(self, step: Step) -> str | None:
+        if immediate:
+            return "immediate mode"
+        if step.depth >= MAX_OPS:
+            return "size limit"
+        if step.op is not None and step.op.may_raise:
+            return "an op that may raise"
+        references = tuple(map(getrefcount, self.slots))
+        unheld = (value for value, count in zip(list(self.slots), references) if count <= _UNHELD)
+        hoarded = sum(value.spec.nbytes for value in unheld if isinstance(value.data, Buffer))
+        return "memory limit" if hoarded > min(_MAX_HOARDED, memory_limit() // 32) else None
+
+    def remember(self, holder: Any, put: Put, old: Value, former: Any) -> None:
+        """`holder` gets a value of this graph in place of `old`, which `former` holds. It may have to go back."""
+        journal = self.journal
+        journal.note(holder, put, (self.slots.get(old, old), journal.history_of(former) if old.data is self else None))
 
     def _settle(self) -> None:
         if self.armed:
@@ -142,14 +166,12 @@ class Recorder:
                 self._drop_half_recorded()
             slots, step = self.slots, self.step
             if not slots:
-                self.armed = False
-                return
+                return self._report()
             self.armed = True
             if profile.active:
                 profile.active.cuts[reason, user_site()] += 1
             references = self._begun[2] if self._begun else tuple(map(getrefcount, slots))
-            values, cause = list(slots), None
-            results: Sequence[object]
+            values = list(slots)
             try:
                 if self._begun is None:
                     known, variant = step.latest
@@ -165,28 +187,77 @@ class Recorder:
                     self._begun = run, variant.outputs, references
                 run, outputs, _ = self._begun
                 run.run()
-                results = run.outputs
             except Exception as error:
-                if not is_failure_of_graph(error):
-                    raise
-                outputs, results, cause = recover(step, _held(references), values, self.check_sites, error)
+                if self.slots is not slots or (self._begun is not None and self._begun[0].is_done):
+                    raise  # It is a signal handler's, and whoever comes next finishes.
+                self._begun = None
+                recovery = Recovery(step, _held(references), values, self.check_sites, self.journal, error)
+            else:
+                if self.slots is slots:
+                    for slot, result in zip(outputs, run.outputs):
+                        values[slot].data = result
+                if self.slots is slots:
+                    self.start_afresh()
+                return
             if self.slots is slots:
-                for slot, result in zip(outputs, results):
-                    values[slot].data = result
-            if self.slots is slots:
-                self.slots, self.check_sites, self._begun = {}, {}, None
-                self.armed = self.at_once = False
-            if cause:
-                raise cause
+                self._fail(recovery, values)
+        except KeyboardInterrupt:
+            self.journal.take_back()
+            raise
         finally:
             _release()
 
+    def start_afresh(self) -> None:
+        """Drop the pending graph."""
+        journal = self.journal
+        if journal.written:
+            journal.written.clear()
+        if self.check_sites:
+            self.check_sites = {}
+            unchecked.discard(self)
+        self.slots, self._begun, journal.closed = {}, None, None
+        self.armed = self.at_once = False
 
-def _new_step(parent: Step, primitive: Primitive, attrs: Attrs, values: Sequence[Value], key: list[Any]) -> Step:
-    op = primitive.specialize(attrs, tuple(value.spec for value in values))
-    step = Step(parent, op, tuple(key[2:]), user_site() if profile.active else None)
-    trie.extend(parent, tuple(key), step)
-    return step
+    def _fail(self, recovery: Recovery, values: list[Value]) -> None:
+        closed = self.journal.closed
+
+        def finish() -> None:
+            for slot, result in recovery.results.items():
+                values[slot].data = result
+            self.start_afresh()
+            for holder, put, value in recovery.restored:
+                put(holder, value)
+            self.journal.closed = closed
+            self.journal.fail_from(recovery.first_failed + 1)
+            self.journal.closed, unreported[self], self.armed = None, recovery.cause, True
+
+        wholly(finish)
+        self._report()
+
+    def _report(self) -> None:
+        """Raise what the last graph failed with, but only in the thread that recorded it."""
+        if self not in unreported:
+            self.armed = False
+        elif self.thread is threading.current_thread():
+            self.armed = False
+            raise unreported.pop(self)
+
+
+def wholly(action: Callable[..., None], *arguments: Any) -> None:
+    """Do what may be done twice, but must not be left half done by Ctrl-C."""
+    try:
+        action(*arguments)
+    except BaseException:
+        action(*arguments)
+        raise
+
+
+def _reason_to_run_alone(parent: Step, primitive: Primitive, op: Op) -> str | None:
+    if primitive.is_update and trie.keeps_changing_shape(parent):
+        return "changing shapes"  # The update is the same for every shape, so on its own it needs no new plan.
+    if parent.depth and op.kind != "call" and op.may_raise:
+        return "an op that may raise"  # If it does, nothing else has to be computed again.
+    return None
 
 
 def _as_input(value: Value) -> object:
@@ -198,18 +269,28 @@ def computed(value: Value) -> Any:
     data = value.data
     if type(data) is Recorder:
         data.run("value read")
+        if isinstance(value.data, Exception) and not data.thread.is_alive():
+            unreported.pop(data, None)  # Nobody is left to tell but this reader.
         data = value.data
     if isinstance(data, (Buffer, int, float)):
         return data
     if isinstance(data, Exception):
-        raise RuntimeError(f"This tensor has no value, because computing it failed: {data}") from data
+        raise RuntimeError(*data.args)
     raise RuntimeError("This tensor stands for an input of a traced function, and has no value to read.")
 
 
+class _Holding(np.ndarray):
+    __slots__ = ("value",)
+
+
 def peek(value: Value) -> np.ndarray:
-    """A view of the elements. It must not be written to, or outlive the caller's hold on `value`."""
+    """A view of the elements, which must not be written to. It holds `value`, so that no plan overwrites them."""
     data = computed(value)
-    return data.array(value.spec) if isinstance(data, Buffer) else uniform_array(data, value.spec)
+    if not isinstance(data, Buffer):
+        return uniform_array(data, value.spec)
+    holding: Any = data.array(value.spec, _Holding)
+    holding.value = value
+    return holding.view().view(np.ndarray)  # With one view alone, NumPy would skip `holding` as its base.
 
 
 def synchronize(reason: str = "synchronize") -> None:
@@ -217,6 +298,15 @@ def synchronize(reason: str = "synchronize") -> None:
     with lock:
         for recorder in list(_recorders):
             recorder.run(reason)
+
+
+def set_default_float(dtype: dtypes.DType) -> None:
+    """Run what was recorded under the old default, and keep the ops that are known under each apart."""
+    with lock:
+        if dtype is not (old := dtypes.default_float()):
+            synchronize("default dtype")
+            dtypes.set_default_float(dtype)
+            trie.switch(old, dtype)
 
 
 class _State(threading.local):
@@ -229,23 +319,38 @@ class _State(threading.local):
 
 
 _recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
+unchecked: set[Recorder] = set()  # those with a pending check, which must outlive their threads
+unreported: dict[Recorder, Exception] = {}  # failures that came about in another thread than their own
 state = _State()
 
 
-def run_pending_checks() -> None:
-    """A bad label must be reported even if nothing that depends on it is ever read."""
-    with lock:
-        for recorder in list(_recorders):
-            if recorder.check_sites:
-                recorder.run("exit")
+def run_checks() -> None:
+    """Run this thread's graph if a check waits in it."""
+    recorder = state.recorder
+    if type(recorder) is Recorder and recorder.check_sites:
+        recorder.run("a check")
+
+
+def take_back_step() -> None:
+    """An exception is on its way to the program, and may end the step that is under way."""
+    if type(state.recorder) is Recorder:
+        state.recorder.journal.take_back()
 
 
 def _before_fork() -> None:
     lock.acquire()
     if state.fork_cuts:
-        synchronize("fork")
+        try:
+            synchronize("fork")
+        except Exception as error:  # Python would only print it.
+            unreported[state.recorder], state.recorder.armed = error, True
 
 
-atexit.register(run_pending_checks)
+def _in_child() -> None:
+    lock._at_fork_reinit()  # type: ignore[attr-defined]
+    unchecked.clear()  # The parent reports these.
+    unreported.clear()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+    os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=_in_child)

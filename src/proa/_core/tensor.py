@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from proa._core.old_shapes import indexable
-from proa._core.recorder import peek
+from proa._core.recorder import computed, peek
 from proa._core.sizes import Size, count_of
 from proa._core.value import _PACKAGE, Value, entry_frame
 from proa._ir import dtypes
@@ -22,18 +22,28 @@ if TYPE_CHECKING:
     from proa._core.autograd.tape import TapeNode
 
 
+class _Derived:
+    """Stands in for the `_value` that a write to shared elements has taken from a tensor, see `sharing`."""
+
+    def __get__(self, tensor: Tensor | None, kind: type | None = None) -> Any:
+        if tensor is None:
+            return self
+        if tensor._link is None:
+            raise AttributeError("This tensor has no value yet.", name="_value", obj=tensor)
+        return tensor._link.value_of(tensor)
+
+
 class Tensor:
     """An n-dimensional array that records what is done with it. Make one with `to_tensor`."""
 
-    _value: Value
+    _value: Value = cast(Value, _Derived())
     _node: TapeNode | None = None  # the op that made it, when gradients flow through that op
     _grad: Tensor | None = None
     _grad_rows: Any = None  # a row-sparse gradient, see autograd.leaves
     _has_wide_grad = False  # a 16-bit leaf whose gradient accumulates in float32
     _is_on_host = False  # asked to be, while work runs on another device
     _hooks: Any = None
-    _link: Any = None  # how a view derives from its base, see views
-    _views: Any = None
+    _link: Any = None  # its place among those that share elements, see `sharing`
     stop_gradient: bool = True
 
     __hash__ = object.__hash__
@@ -136,7 +146,9 @@ def read(tensor: Tensor) -> np.ndarray:
     """A row-major copy of the elements, with bfloat16 as a real NumPy type."""
     spec = spec_of(tensor)
     check_fits(spec.nbytes, spec)
-    return peek(tensor._value).copy()
+    value = tensor._value  # While it is held, no plan of another thread overwrites it.
+    data = computed(value)
+    return (data.array(spec) if type(data) is Buffer else peek(value)).copy()
 
 
 def from_array(array: np.ndarray, order: Shape | None = None) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ from typing import Any
 from proa import _backends
 from proa._core.value import no_collection
 from proa._ir import profile
+from proa._ir.dtypes import DType
 from proa._ir.graph import Graph, Node, Op, Plan, Site, Var, prune
 from proa._ir.spec import Spec
 
 MAX_OPS = 20_000  # in one graph
-MAX_INPUT_BYTES = 4 << 30  # that one graph keeps alive
+WEIGHING_BYTES = 16 << 20  # of new inputs, after which the recorder looks at how much only the graph keeps alive
+_LARGE_BYTES = 64 << 20  # of a value that is not worth storing only to plan sooner
 _MAX_CACHE_BYTES = 48 << 20
 _STEP_BYTES = 1500  # of a step with its op and specs, roughly
 _MAX_VARIANTS = 8
@@ -39,11 +42,18 @@ class Step:
 
     __slots__ = (
         "parent", "op", "operands", "children", "slots", "depth", "input_bytes", "skeleton", "site", "variants", "held",
-        "is_full", "latest", "successor", "shortcut", "visits",
+        "may_end", "latest", "successor", "shortcut", "visits", "primitive", "ancestor", "recipe",
     )  # fmt: skip
 
-    def __init__(self, parent: Step | None, op: Op | None, operands: tuple[Operand, ...], site: Site | None) -> None:
+    def __init__(
+        self, parent: Step | None = None, op: Op | None = None, operands: tuple[Operand, ...] = (),
+        site: Site | None = None, primitive: Any = None,
+    ) -> None:  # fmt: skip
         self.parent, self.op, self.operands, self.site = parent, op, operands, site
+        self.primitive = primitive  # that was called, whose form for complex numbers `op` may be
+        self.ancestor = parent  # or an earlier step, so chosen that any is reached in few jumps
+        self.recipe: list[Step] | None = None  # see `foresight`
+        self.may_end = False  # whether the recorder must consider a cut here
         self.children: dict[tuple[object, ...], Step] = {}
         self.successor: tuple[object, Any] = None, None  # the child that came last, after its key
         self.shortcut: Any = None  # to a child that has come very often, see `replay`
@@ -57,10 +67,26 @@ class Step:
             self.input_bytes = parent.input_bytes + sum(o.nbytes for o in operands if isinstance(o, Spec))
             # The structure without its shapes: kernels take sizes at run time, so they serve the whole family.
             self.skeleton = hash((parent.skeleton, op.name, *(o if type(o) is int else -1 for o in operands)))
-        self.is_full = self.depth >= MAX_OPS or self.input_bytes > MAX_INPUT_BYTES
+            if (far := parent.ancestor) and far.ancestor and parent.depth + far.ancestor.depth == 2 * far.depth:
+                self.ancestor = far.ancestor
+            # While a call is recorded, its caller still holds all that it is about to free.
+            is_weighed = self.input_bytes // WEIGHING_BYTES > parent.input_bytes // WEIGHING_BYTES
+            self.may_end = self.depth >= MAX_OPS or (op.kind != "call" and (is_weighed or op.may_raise))
 
-    def graph(self, held: tuple[bool, ...]) -> tuple[Graph, list[int], list[int], list[tuple[int, Node]]]:
-        """The graph that computes the `held` slots, its input and output slots, and its checks by depth."""
+    def operand_slots(self) -> list[int]:
+        assert self.parent is not None
+        new = itertools.count(self.parent.slots)
+        return [operand if isinstance(operand, int) else next(new) for operand in self.operands]
+
+    def maker_of(self, slot: int) -> Step | None:
+        """The step that has this slot among its results. None for an input."""
+        step = self
+        while step.parent is not None and step.parent.slots > slot:
+            step = step.ancestor if step.ancestor is not None and step.ancestor.slots > slot else step.parent
+        return step if step.op is not None and slot >= step.slots - len(step.op.outputs) else None
+
+    def graph(self, held: tuple[bool, ...]) -> tuple[Graph, list[int], list[int]]:
+        """The graph that computes the `held` slots, and its input and output slots."""
         path, step = [], self
         while step.parent is not None:
             path.append(step)
@@ -86,7 +112,7 @@ class Step:
                 variables.append(var)
         results = [variables[slot] for slot in outputs]
         graph = Graph([variables[slot] for slot in inputs], prune(nodes, results), results, frozenset(uniform))
-        return graph, inputs, outputs, [(i, node) for i, node in enumerate(nodes, 1) if node.op.kind == "check"]
+        return graph, inputs, outputs
 
 
 class Trie:
@@ -94,13 +120,19 @@ class Trie:
 
     def __init__(self) -> None:
         self.sightings: Counter[int] = Counter()
-        self.root = Step(None, None, (), None)
+        self.root = Step()
+        self.others: dict[DType, Step] = {}  # the roots for other default dtypes
         self.nbytes = 0
 
     def forget(self) -> Step:
         """Start afresh, and give the old root."""
-        root, self.root, self.nbytes = self.root, Step(None, None, (), None), 0
+        root, self.root, self.others, self.nbytes = self.root, Step(), {}, 0
         return root
+
+    def switch(self, old: DType, new: DType) -> None:
+        """The default dtype changes, and with it what some ops compute."""
+        self.others[old] = self.root
+        self.root = self.others.pop(new, None) or Step()
 
     def clear(self) -> None:
         stack = [self.forget()]
@@ -108,7 +140,7 @@ class Trie:
             step = stack.pop()
             stack += step.children.values()
             step.children, step.variants, step.latest, step.successor = {}, {}, ((), None), (None, None)
-            step.shortcut = None
+            step.shortcut = step.recipe = None
         if len(self.sightings) > 10_000:
             self.sightings.clear()
 
@@ -130,8 +162,9 @@ class Trie:
             return known
         start = time.monotonic_ns()
         self.sightings[step.skeleton] += 1
+        graph, inputs, outputs = step.graph(held)
+        at_once = at_once or any(spec.nbytes > _LARGE_BYTES for node in graph.nodes for spec in node.op.outputs)
         whole = step.depth > 1 and (at_once or self.sightings[step.skeleton] > 1 or _backends.is_xla())
-        graph, inputs, outputs, _ = step.graph(held)
         graph.has_many_shapes = step.depth > 1 and self.sightings[step.skeleton] > _MAX_SHAPES
         spare = frozenset(var for var, slot in zip(graph.inputs, inputs) if not held[slot]) - graph.uniform
         with no_collection():

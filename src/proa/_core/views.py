@@ -1,58 +1,46 @@
-"""Views and in-place writes. A view is a base and a transform: a write goes to the base, and views derive again."""
+"""Views, ties and in-place writes."""
 
 from __future__ import annotations
 
-import functools
-import math
-import weakref
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from sys import getrefcount
 
+import numpy as np
+
+from proa._core import paths
+from proa._core.autocast import casting
 from proa._core.autograd.tape import TapeNode, grad_mode
-from proa._core.primitives.elementwise import conform
+from proa._core.mirrors import Mirror
+from proa._core.paths import Derive, Path, PutBack, Restride
+from proa._core.primitives.elementwise import conform, where
 from proa._core.primitives.movement import reshaped
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, wrap
+from proa._core.recorder import Recorder, lock, state, wholly
+from proa._core.sharing import Link, Storage, link_of, take_node
+from proa._core.tensor import Tensor, from_array, read, wrap
 from proa._core.value import Value
-from proa._ir.spec import Shape, Spec, reshaped_strides
-
-# From the shape and strides of a base to those of a view, before that is reshaped.
-Restride = Callable[[Shape, Shape], tuple[Shape, Shape]]
-
-
-@functools.lru_cache(1024)
-def _reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
-    return reshaped_strides(shape, strides, new_shape) if math.prod(shape) == math.prod(new_shape) else None
-
-
-class Link(NamedTuple):
-    base: Any  # a tensor, or a weak reference to one
-    derive: Callable[[Tensor], Tensor]
-    put_back: Callable[[Tensor, Tensor], Tensor]  # (base, the view's new contents) -> the base's new contents
-    is_tracked: bool  # whether gradients flow from the view to the base
-    restride: Restride | None = None
-    strides: Shape | None = None  # once `strides_of` has worked them out
-
-
-_SAME = Link(None, lambda x: x, lambda _, new: new, False)
+from proa._ir.spec import Shape
 
 
 def view(
-    base: Tensor,
-    derive: Callable[[Tensor], Tensor],
-    put_back: Callable[[Tensor, Tensor], Tensor],
-    restride: Restride | None = None,
+    base: Tensor, derive: Derive, put_back: PutBack, restride: Restride | None = None, result: Tensor | None = None
 ) -> Tensor:
-    """`derive(base)`, as a tensor that shares later writes with `base`."""
-    result = derive(base)
+    """`derive(base)`, as a tensor that shares later writes with `base`. The caller may have that `result` already."""
+    if result is None:
+        result = derive(base)
     if result is base:
         result = alias(base)
-    return _linked(result, base, Link(base, derive, put_back, state.grad_enabled, restride))
+    above = base._link or link_of(base)
+    link = Link(above.storage, None, result)
+    link.path = path = Path(above.path, derive, put_back, restride, link.spec)
+    if state.grad_enabled:
+        inner = link.follow(base, above)
+        link.inner = path if inner is above.path else Path(inner, derive, put_back, None, link.spec)
+    return above.storage.add(result, link)
 
 
 def reshaped_view(base: Tensor, shape: Shape) -> Tensor:
     """`base` in `shape`: a view where strides could express it, and otherwise a copy."""
-    if base._link is not None and _reshaped_strides(base._value.spec.shape, strides_of(base), shape) is None:
+    if is_view(base) and paths.strides_in(base._value.spec.shape, strides_of(base), shape) is None:
         return reshaped(base, shape)
     return view(base, lambda x: reshaped(x, shape), _in_shape_of)
 
@@ -61,31 +49,23 @@ def _in_shape_of(base: Tensor, part: Tensor) -> Tensor:
     return reshaped(part, base._value.spec.shape)
 
 
+def is_view(tensor: Tensor) -> bool:
+    return tensor._link is not None and tensor._link.path is not None
+
+
 def strides_of(tensor: Tensor) -> Shape:
     """The strides that `tensor` would have if all but views were row-major. They decide what shares writes."""
-    chain = []  # a loop, and each view remembers its strides, since `rest = rest[n:]` makes long chains
-    while (link := tensor._link) is not None and link.strides is None and (base := base_of(link)) is not None:
-        chain.append(tensor)
-        tensor = base
-    spec = tensor._value.spec
-    strides = (link and link.strides) or _row_major(spec)
-    for child in reversed(chain):
-        link, layout, dtype, spec = child._link, (spec.shape, strides), spec.dtype, child._value.spec
-        layout = link.restride(*layout) if link.restride else layout
-        strides = (dtype is spec.dtype and _reshaped_strides(*layout, spec.shape)) or _row_major(spec)
-        child._link = link._replace(strides=strides)
-    return strides
-
-
-def _row_major(spec: Spec) -> Shape:
-    return (spec if spec.is_row_major else Spec(spec.shape, spec.dtype)).strides
+    link = tensor._link
+    if link is None:
+        return paths.strides_of(tensor._value.spec, None)
+    return paths.strides_of(link.storage._value.spec, link.path)
 
 
 def is_contiguous(tensor: Tensor) -> bool:
     """False for a view that skips or reorders elements of its base."""
-    if tensor._link is None or (spec := tensor._value.spec).size < 2:
+    if not is_view(tensor) or (spec := tensor._value.spec).size < 2:
         return True
-    return _reshaped_strides(spec.shape, strides_of(tensor), (spec.size,)) == (1,)
+    return paths.strides_in(spec.shape, strides_of(tensor), (spec.size,)) == (1,)
 
 
 def alias(tensor: Tensor) -> Tensor:
@@ -97,105 +77,230 @@ def alias(tensor: Tensor) -> Tensor:
 
 def detach(base: Tensor) -> Tensor:
     """A view that gradients do not flow through. It does not keep the tape of `base` alive."""
-    owner, link = base, _SAME
-    # A view on the tape may be dropped, as in `w[0].detach()`, so the link passes it by.
-    while owner._node is not None and owner._link is not None and (parent := base_of(owner._link)) is not None:
-        owner, link = parent, _chained(owner._link, link)
-    strides = None if owner is base else strides_of(base)
-    held = owner if owner._node is None else weakref.ref(owner)
-    return _linked(wrap(base._value), owner, Link(held, link.derive, link.put_back, False, None, strides))
+    result, above = wrap(base._value), base._link or link_of(base)
+    return above.storage.add(result, Link(above.storage, above.path, result))
 
 
-def base_of(link: Link) -> Any:
-    """The tensor that a view derives from, or None if it is gone."""
-    return link.base() if isinstance(link.base, weakref.ref) else link.base
+def twin(base: Tensor) -> Tensor:
+    """`detach`, but gradients flow through it."""
+    result, above = alias(base), base._link or link_of(base)
+    link = Link(above.storage, above.path, result)
+    if state.grad_enabled:
+        link.follow(base, above)
+    return above.storage.add(result, link)
 
 
-def _chained(first: Link, second: Link) -> Link:
-    derive, put_back = first.derive, first.put_back  # and not `first`, which holds its base
-    return second._replace(
-        derive=lambda base: second.derive(derive(base)),
-        put_back=lambda base, part: put_back(base, second.put_back(derive(base), part)),
-    )
+def base_of(tensor: Tensor) -> Tensor:
+    """The tensor that the gradient of a view flows to; any other is its own."""
+    anchor = None if tensor._link is None else tensor._link.tracked_base()
+    return tensor if anchor is None else anchor
 
 
-def _linked(result: Tensor, base: Tensor, link: Link) -> Tensor:
-    result._link = link
-    views = base._views
-    if views is None:
-        views = base._views = []
-    elif len(views) >= 8 and len(views).bit_count() == 1:
-        views[:] = [ref for ref in views if ref() is not None]
-    views.append(weakref.ref(result))
-    return result
+def whole_of(tensor: Tensor) -> Tensor:
+    """All the elements of which `tensor` shows some. They are on the tape only if the view was made from them."""
+    if not is_view(base := base_of(tensor)):
+        return base
+    storage = base._link.storage
+    storage.pull()
+    return storage.add(whole := wrap(storage._value), Link(storage, None, whole))
+
+
+def tie(tensor: Tensor, source: Tensor) -> None:
+    """Have `tensor` share the elements of `source` from now on, and keep its place on the tape and its layout."""
+    old, value, above = tensor._value.spec, source._value, link_of(source)
+    if tensor._link is not above:
+        with grad_mode(False):
+            is_alike = old.shape == value.spec.shape and old.dtype is value.spec.dtype
+            value = conform(wrap(value), old)._value if is_alike else value
+        tensor._link, tensor._value = None, value
+        above.storage.add(tensor, Link(above.storage, above.path, tensor))
+
+
+def unlink(tensor: Tensor) -> None:
+    """End all sharing with `tensor`. The others go on sharing among themselves."""
+    if tensor._link is not None:
+        value = tensor._value
+        tensor._link, tensor._value = None, value
+
+
+def replace(old: Tensor, new: Tensor) -> None:
+    """Put `new` in the place of `old`, among those that share with it."""
+    link, value = old._link, old._value
+    if link is not None:
+        for member in link.storage.tensors():
+            if member._link.anchor is old:
+                member._link.anchor = new
+        old._link, old._value, new._value = None, value, value
+        link.storage.add(new, link)
+
+
+def shared_array(tensor: Tensor) -> np.ndarray:
+    """The elements as a row-major array, which shares later writes with `tensor` in both directions."""
+    with lock:
+        value, link = tensor._value, tensor._link or link_of(tensor)
+        if (mirror := link.storage.mirrors.get(link.path)) is None:
+            mirror = link.storage.mirrors[link.path] = Mirror(read(tensor), value)
+            link.storage.outdate()
+        mirror.release()
+        return mirror.array.view()
+
+
+def has_array(tensor: Tensor) -> bool:
+    return tensor._link is not None and bool(tensor._link.storage.mirrors)
+
+
+def from_shared_array(array: np.ndarray) -> Tensor:
+    """A tensor that shares later writes with `array` in both directions, unless that is read-only."""
+    tensor = from_array(array)
+    if array.flags.writeable and array.dtype == tensor.dtype.numpy:
+        storage = link_of(tensor).storage
+        storage.mirrors[None] = Mirror(array, tensor._value)
+        storage.outdate()
+    return tensor
 
 
 def update(name: str, tensor: Tensor, result: Tensor) -> Tensor:
     """The in-place op `name`: `tensor` becomes `result`, and gradients flow through the op that made it."""
-    if not state.grad_enabled:
-        write(tensor, result._value)
-        return tensor
-    root = tensor
-    while root._link is not None and root._link.is_tracked:
-        root = root._link.base
-    if not root.stop_gradient and root._node is None:
+    base = base_of(tensor)
+    if state.grad_enabled and not base.stop_gradient and base._node is None:
         raise ValueError(
             f"{name}: a leaf tensor that needs a gradient cannot be changed in place. "
             "Do it under no_grad(), or work on a clone()."
         )
-    _store(tensor, result, is_tracked=True)
+    value, old = result._value, tensor._value.spec
+    if not state.grad_enabled or (result.stop_gradient and tensor._node is None and base._node is None):
+        write(tensor, value)
+    elif tensor._link is None or value.spec.shape != old.shape or value.spec.dtype is not old.dtype:
+        unlink(tensor)
+        _remember(tensor, value)
+        take_node(tensor, result)
+        tensor._value = value
+    else:
+        _update_shared(tensor, base, result)
     return tensor
+
+
+def _update_shared(tensor: Tensor, base: Tensor, result: Tensor) -> None:
+    link, was_constant = base._link, base.stop_gradient
+    with casting(None):
+        whole = result if base is tensor else paths.with_part(base, tensor._link.inner, result)
+    link.storage.put(link.storage.with_part(link.storage._value, link.path, whole._value))
+    take_node(tensor, result)
+    take_node(base, whole)
+    if was_constant and not base.stop_gradient:  # Its views need a gradient from now on, and must say so at once.
+        for member in link.storage.tensors():
+            member._link.value_of(member)
+
+
+def _remember(tensor: Tensor, value: Value) -> None:
+    if type(value.data) is Recorder:
+        value.data.remember(tensor, _restore, tensor._value, tensor)
+
+
+def _restore(tensor: Tensor, value: Value) -> None:
+    if tensor._link is None:  # Otherwise its storage goes back.
+        tensor._value = value
+
+
+def running_total(old: Tensor, new: Tensor) -> Tensor:
+    """`new`, which the program keeps in place of `old`. If its graph fails it has the value of `old`."""
+    value = new._value
+    if type(value.data) is Recorder and new is not old:
+        value.data.remember(new, _restore, old._value, old)
+    return new
 
 
 def write(tensor: Tensor, value: Value) -> None:
     """Give `tensor` new contents, leaving its place on the tape as it is."""
-    if tensor._link is None and tensor._views is None and value.spec is tensor._value.spec:
-        tensor._value = value
+    recorder = state.recorder
+    if type(recorder) is Recorder and recorder.journal.moves:  # This may be the update of a step, written by hand.
+        recorder.journal.close(recorder.step.depth)
+    _write(tensor, value)
+
+
+def _write(tensor: Tensor, value: Value) -> None:
+    link: Link | None = tensor._link
+    old = tensor._value.spec if link is None or has_array(tensor) else link.spec
+    if value.spec.shape != old.shape or value.spec.dtype is not old.dtype:
+        unlink(tensor)
+    elif link is not None and _is_shared(link):
+        return link.storage.put(link.storage.with_part(link.storage._value, link.path, value))
     else:
-        _store(tensor, wrap(value), is_tracked=False)
+        unlink(tensor)
+        if value.spec is not old and tensor._node is None:
+            with grad_mode(False):  # A parameter keeps its layout, whatever is loaded into it.
+                value = conform(wrap(value), old)._value
+    _remember(tensor, value)
+    tensor._value = value
 
 
-def _store(tensor: Tensor, result: Tensor, *, is_tracked: bool, source: Tensor | None = None) -> None:
-    spec, link = tensor._value.spec, tensor._link
-    base: Any = link and base_of(link)
-    same_kind = result._value.spec.shape == spec.shape and result.dtype is spec.dtype
-    with grad_mode(is_tracked):
-        if not same_kind:
+def _is_shared(link: Link) -> bool:
+    return getrefcount(link.storage) > 2 or bool(link.storage.mirrors)  # Each link to it holds a reference.
+
+
+def advance(tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
+    """Give training state its next values, each a `commit`: to all of `tensors` or, after Ctrl-C, to none.
+
+    Where several share elements their changes add up, as when the original updates one after another.
+    """
+    for tensor in tensors:
+        if tensor._link is not None:
+            return _advance_shared(tensors, values)
+    try:
+        for tensor, value in zip(tensors, values):
+            tensor._value = value
+    except BaseException:
+        _assign(list(zip(tensors, values)), {})
+        raise
+
+
+def _advance_shared(tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
+    own: list[tuple[Tensor, Value]] = []
+    wholes: dict[Storage, Value] = {}
+    for tensor, value in zip(tensors, values):
+        link = tensor._link
+        if link is None or not _is_shared(link):
             unlink(tensor)
-            base = None
-        elif tensor._node is None and result._node is None:
-            result = conform(result, spec)  # A parameter keeps its layout, whatever is loaded into it.
-        whole = None if base is None else link.put_back(base, result)
-    _take(tensor, result, is_tracked)
-    _derive_views(tensor, is_tracked, source)
-    if whole is not None:
-        _store(base, whole, is_tracked=is_tracked and link.is_tracked, source=tensor)
+            own.append((tensor, value))
+            continue
+        old, storage = wrap(tensor._value), link.storage
+        if storage in wholes:
+            with grad_mode(False), casting(None):
+                now, new = paths.derived(wrap(wholes[storage]), link.path), wrap(value)
+                value = where((now == old) | (old != old), new, now + (new - old))._value
+        wholes[storage] = storage.with_part(wholes.get(storage, storage._value), link.path, value)
+    wholly(_assign, own, wholes)
 
 
-def _take(tensor: Tensor, result: Tensor, is_tracked: bool) -> None:
-    if is_tracked and result is not tensor:
-        if not result.stop_gradient:
-            tensor._node = result._node or TapeNode(None, (result,), ())
-            tensor.stop_gradient = False
-        elif tensor._node is not None:
-            tensor._node = TapeNode(None, (None,), ())  # overwritten by a constant: the gradient ends here
-    tensor._value = result._value
+def _assign(own: list[tuple[Tensor, Value]], wholes: dict[Storage, Value]) -> None:
+    for tensor, value in own:
+        tensor._value = value
+    for storage, value in wholes.items():
+        if storage._value is not value:
+            storage.put(value)
 
 
-def _derive_views(base: Tensor, is_tracked: bool, source: Tensor | None = None) -> None:
-    alive = [child for ref in base._views or () if (child := ref()) is not None and child._link is not None]
-    base._views = [weakref.ref(child) for child in alive] or None
-    for child in alive:
-        if child is not source:
-            follows = is_tracked and child._link.is_tracked
-            with grad_mode(follows):
-                _take(child, child._link.derive(base), follows)
-            _derive_views(child, follows)
+def end_step(tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
+    """`advance` for an optimizer. The next op begins another graph."""
+    recorder = state.recorder
+    if type(recorder) is Recorder and recorder.journal.moves:
+        before = tensors[0]._value
+        try:
+            advance(tensors, values)
+            recorder.journal.close(recorder.step.depth)
+        except BaseException:
+            if tensors[0]._value is not before and recorder.journal.moves:
+                recorder.journal.close(recorder.step.depth)
+            raise
+    else:
+        advance(tensors, values)
+    recorder.armed = True
 
 
-def unlink(tensor: Tensor) -> None:
-    """End all sharing of writes with `tensor`, whose shape, dtype or storage is about to change."""
-    for ref in tensor._views or ():
-        if (child := ref()) is not None:
-            child._link = None
-    tensor._link = tensor._views = None
+def move_statistics(tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
+    """`advance` for what a forward pass changes. That is undone if an exception ends the step before its update."""
+    recorder = state.recorder
+    if type(recorder) is Recorder and state.grad_enabled:
+        for tensor, value in zip(tensors, values):
+            recorder.journal.moves[tensor] = tensor._value, value, _write
+    advance(tensors, values)

@@ -10,11 +10,11 @@ import os
 import sys
 import weakref
 from array import array
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from proa._ir import cgroup
 from proa._ir.spec import Spec
 
 ALIGNMENT = 64
@@ -41,11 +41,11 @@ class Buffer:
         self.start = -base % ALIGNMENT
         self.address = base + self.start
 
-    def array(self, spec: Spec) -> np.ndarray:
+    def array(self, spec: Spec, kind: type[np.ndarray] = np.ndarray) -> np.ndarray:
         """A NumPy view, valid only while this buffer is alive."""
         itemsize = spec.dtype.itemsize
         strides = None if spec.is_row_major else [stride * itemsize for stride in spec.strides]
-        return np.ndarray(spec.shape, spec.dtype.numpy, self.memory, self.start, strides)
+        return kind(spec.shape, spec.dtype.numpy, self.memory, self.start, strides)
 
     @classmethod
     def holding(cls, elements: Any, spec: Spec) -> Buffer:
@@ -112,13 +112,11 @@ def map_pages(nbytes: int) -> tuple[mmap.mmap, int]:
 
 @functools.cache
 def memory_limit() -> int:
-    """Bytes that this process could hold at most: physical memory, or its container's share."""
+    """Bytes that this process could hold at most: physical memory, or its control group's share."""
     limits = [1 << 47]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+    limits += (numbers[0] for numbers in cgroup.limits("memory", "memory.max", "memory.limit_in_bytes"))
     return min(limits)
 
 

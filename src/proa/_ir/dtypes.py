@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -68,8 +71,26 @@ def as_dtype(value: Any) -> DType:
         raise DTypeError(f"dtype {value!r} is not supported; choose from {names}.") from None
 
 
+class _Pinned(threading.local):
+    default: DType | None = None
+
+
+_pinned = _Pinned()
+
+
 def default_float() -> DType:
-    return _default
+    return _pinned.default or _default
+
+
+@contextlib.contextmanager
+def defaulting_to(dtype: DType) -> Iterator[None]:
+    """Give this thread another default, to trace an op under the one that it was called with."""
+    outer = _pinned.default
+    try:
+        _pinned.default = dtype
+        yield
+    finally:
+        _pinned.default = outer
 
 
 def set_default_float(dtype: DType) -> None:
@@ -101,7 +122,7 @@ def real_of(dtype: DType) -> DType:
 
 def complex_of(dtype: DType) -> DType:
     """The complex type that goes with `dtype`."""
-    return complex128 if real_of(dtype if dtype.is_float else _default) is float64 else complex64
+    return complex128 if real_of(dtype if dtype.is_float else default_float()) is float64 else complex64
 
 
 def accumulator(dtype: DType) -> DType:

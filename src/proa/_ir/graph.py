@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from proa._ir import dtypes
 from proa._ir.buffer import Buffer
 from proa._ir.spec import Spec
 
@@ -30,6 +32,8 @@ class Definition(Protocol):
 
     name: str
     kind: str  # "elementwise", "reduction", "view", "check", "collective", "call" or "other"
+    is_costly: bool  # more than a pass over its operands
+    may_raise: bool  # for some values, from the host
 
     def reference(self, *args: Any, **attrs: Any) -> Any: ...
 
@@ -39,20 +43,29 @@ class Definition(Protocol):
 class Op:
     """A primitive with its attributes, applied to inputs of known specs."""
 
-    __slots__ = ("primitive", "name", "kind", "attrs", "key", "inputs", "outputs", "graph")
+    __slots__ = ("primitive", "name", "kind", "attrs", "key", "inputs", "outputs", "graph", "default")
 
     def __init__(
         self, primitive: Definition, attrs: dict[str, Any], inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]
     ) -> None:
         self.primitive, self.name, self.kind = primitive, primitive.name, primitive.kind
         self.attrs, self.inputs, self.outputs = attrs, inputs, outputs
-        self.key = (primitive, *attrs.items())
+        self.default = dtypes.default_float()  # which its expansion and its gradient may ask for
+        self.key = (primitive, self.default, *attrs.items())
         self.graph: Graph | None = None
+
+    @property
+    def may_raise(self) -> bool:
+        return self.primitive.may_raise or (self.graph is not None and self.graph.may_raise)
 
     def expansion(self) -> Graph | None:
         """The same computation in simpler primitives, if it has such a form."""
         if self.graph is None:
-            self.graph = self.primitive.expansion(self)
+            if self.default is dtypes.default_float():
+                self.graph = self.primitive.expansion(self)
+            else:
+                with dtypes.defaulting_to(self.default):
+                    return self.expansion()
         return self.graph
 
     def __repr__(self) -> str:
@@ -88,6 +101,10 @@ class Graph:
     uniform: frozenset[Var] = frozenset()
     has_many_shapes: bool = False  # its structure keeps coming with other sizes
 
+    @functools.cached_property
+    def may_raise(self) -> bool:
+        return any(node.op.may_raise for node in self.nodes)
+
     def weight(self) -> int:
         """The nodes that it keeps in memory: its own, and those of the graphs that it calls."""
         called = {node.op.graph for node in self.nodes if node.op.kind == "call"}
@@ -115,6 +132,10 @@ class Run(Protocol):
     """One run of a plan. Its outputs exist from the start, and are filled by `run`."""
 
     outputs: list[Buffer]
+
+    @property
+    def is_done(self) -> bool:
+        """Whether it is past the point of no return. Until then, its inputs are whole."""
 
     def run(self) -> None:
         """It may be called again after Ctrl-C, or from a signal handler: inputs are overwritten only once."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from proa._core.autograd import leaves
 from proa._core.autograd.backward import backward as _cached_backward
-from proa._core.autograd.tape import TapeNode, grad_mode
+from proa._core.autograd.tape import TapeNode, edge, grad_mode
 from proa._core.methods import attach
 from proa._core.primitives.elementwise import conform
 from proa._core.tensor import Tensor, wrap
@@ -32,7 +32,7 @@ class HookHandle:
 
 
 def _hooks_of(name: str, tensor: Tensor) -> dict[Any, Any]:
-    if tensor.stop_gradient:
+    if edge(tensor) is None:
         raise RuntimeError(f"{name}: the tensor has stop_gradient=True, so it gets no gradient.")
     owner, slot = (tensor, "_hooks") if tensor._node is None else (tensor._node, "hooks")
     if getattr(owner, slot) is None:
@@ -44,7 +44,8 @@ def _hooks_of(name: str, tensor: Tensor) -> dict[Any, Any]:
 def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
     """Add this tensor's gradient to the `grad` of each leaf it depends on, starting from `grad_tensor` or ones."""
     if grad_tensor is None and not self.stop_gradient:
-        _cached_backward((self._node or self,), (Value(self._value.spec, 1.0),), retain_graph)
+        seed = Value(self._value.spec, 1.0)  # first, since that brings the node of a view up to date
+        _cached_backward((self._node or self,), (seed,), retain_graph)
     else:
         _passes.backward([self], [grad_tensor], retain_graph)
 
@@ -85,7 +86,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Hook
 
 def retain_grads(self: Tensor) -> None:
     """Keep `grad` for this tensor although it is not a leaf. Changing the tensor in place ends that."""
-    if self._node is None or self.stop_gradient:
+    if edge(self) is None or self._node is None:
         return
     owner, number = weakref.ref(self), self._node.number
 

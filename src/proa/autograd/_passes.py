@@ -12,6 +12,7 @@ from proa._core.autograd.partial import dense
 from proa._core.autograd.tape import edge, grad_mode
 from proa._core.primitives.elementwise import astype
 from proa._core.primitives.movement import reshaped
+from proa._core.recorder import run_checks
 from proa._core.tensor import Tensor, filled
 from proa._core.value import user_site
 from proa._core.views import alias
@@ -98,6 +99,7 @@ def grad(
         results = [
             alias(dense(found[target])) if target is not None and target in found else None for target in targets
         ]
+    run_checks()
     for index, result in enumerate(results):
         if result is None and not allow_unused:
             why = "has stop_gradient=True" if targets[index] is None else "is not used by any output"

@@ -50,8 +50,9 @@ def sync_batch_norm(
     (moments,) = peers.combine([_moments(x, data_format=data_format)], "sum", "SyncBatchNorm")
     statistics = _statistics.many(moments, dtype=dtypes.accumulator(x.dtype))
     y = _batch_norm(x, *_affine(x, weight, bias), *statistics, epsilon=epsilon, data_format=data_format)
-    for running, new in zip((running_mean, running_var), statistics):
-        views.write(running, _moved(wrap(running._value), wrap(new._value), number(momentum, x))._value)
+    running, keep = (running_mean, running_var), number(momentum, x)
+    moved = [_moved(wrap(old._value), wrap(new._value), keep)._value for old, new in zip(running, statistics)]
+    views.move_statistics(running, moved)
     return y
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from proa._core import views
 from proa._core.autograd.leaves import clear_grad
+from proa._core.recorder import take_back_step
 from proa._core.tensor import Tensor, explain_non_tensor
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError
@@ -59,8 +60,10 @@ class Layer(Conveniences):
             if self._forward_pre_hooks or self._forward_post_hooks:
                 return self._call_with_hooks(inputs, kwargs)
             return self.forward(*inputs, **kwargs)
-        except AttributeError as error:
-            explain_non_tensor(type(self).__name__, error)
+        except BaseException as error:
+            take_back_step()
+            if isinstance(error, AttributeError):
+                explain_non_tensor(type(self).__name__, error)
             raise
 
     def _call_with_hooks(self, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

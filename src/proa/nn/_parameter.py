@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core import devices
+from proa._core import devices, views
 from proa._core.operands import as_tensor
 from proa._core.tensor import Tensor, filled, new_object
 from proa._core.value import Value
@@ -57,7 +57,7 @@ class ParamAttr:
 
 
 class Parameter(Tensor):
-    """A tensor that a `Layer` registers and an optimizer trains. It starts with the elements of `data`."""
+    """A tensor that a `Layer` registers and an optimizer trains. It shares the elements of the tensor `data`."""
 
     name: str = ""
     persistable: bool = True
@@ -68,7 +68,9 @@ class Parameter(Tensor):
     do_model_average: bool = True
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        self._describe(as_tensor(data)._value, unique_name("parameter"), ParamAttr(trainable=requires_grad))
+        data = as_tensor(data)
+        self._describe(data._value, unique_name("parameter"), ParamAttr(trainable=requires_grad))
+        views.tie(self, data)
 
     def _describe(self, value: Value, name: str, attr: ParamAttr) -> None:
         self._value, self._node, self.stop_gradient = value, None, not attr.trainable
@@ -78,7 +80,7 @@ class Parameter(Tensor):
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, trainable: bool = True) -> Parameter:
-        """A parameter that starts with the elements of `tensor`."""
+        """A parameter that shares the elements of `tensor`."""
         return cls(tensor, trainable)
 
     def initialize(self) -> None:

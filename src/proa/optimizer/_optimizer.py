@@ -12,7 +12,7 @@ from proa._core.autocast import casting
 from proa._core.autograd import leaves
 from proa._core.autograd.tape import grad_mode
 from proa._core.primitives.elementwise import conform
-from proa._core.recorder import state
+from proa._core.recorder import state, take_back_step
 from proa._core.tensor import Tensor, filled, scalar, spec_of, wrap
 from proa._core.value import Value
 from proa._ir import dtypes
@@ -98,7 +98,11 @@ class Optimizer(Grouped, Inspectable):
 
     def step(self) -> None:
         """Update every parameter that has a gradient. The gradients stay until `clear_grad`."""
-        self._step(self._groups())
+        try:
+            self._step(self._groups())
+        except BaseException:
+            take_back_step()
+            raise
 
     def _is_predicable(self) -> bool:
         """Whether `_skip` governs all that a step does, which it cannot if the user's own Python takes part."""

@@ -129,13 +129,8 @@ class Prepared:
             results = recorder.record(call, (), values)[1]
         except NonFiniteError as error:
             raise NonFiniteError(f"{error}\n  for {self._describe(error.index)}") from None
-        try:
-            self._assign(results)
-        except BaseException:  # Ctrl-C must not leave half of the model a step ahead.
-            self._assign(results)
-            raise
+        self.assign(results)
         values.clear()
-        recorder.armed = True
 
     def _describe(self, result: int) -> str:
         start = 0
@@ -146,12 +141,9 @@ class Prepared:
             start = end
         return "a clipped gradient"
 
-    def _assign(self, results: list[Value]) -> None:
-        for tensor, value in zip(self.state, results):
-            if tensor._views is None and tensor._link is None:
-                tensor._value = value
-            else:
-                views.write(tensor, value)
+    def assign(self, results: list[Value]) -> None:
+        """End the step, given the results of its call."""
+        views.end_step(self.state, results)
         if self.rewritten:
             rest = iter(results[len(self.state) :])
             for param, is_sparse in self.rewritten:

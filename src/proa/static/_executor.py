@@ -12,7 +12,7 @@ import numpy as np
 from proa import _release
 from proa._core.old_shapes import indexable
 from proa._core.random import Stream, default_stream
-from proa._core.recorder import state
+from proa._core.recorder import state, take_back_step
 from proa._core.tensor import Tensor, from_array, wrap
 from proa._core.value import Value
 from proa._ir.buffer import Buffer
@@ -238,6 +238,7 @@ class Executor:
             if cuts:
                 recorder.run("program run")
         except BaseException as error:
+            take_back_step()
             replay.explain(error)
             raise
         finally:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proa._core.primitives.elementwise import conform
+from proa._core.recorder import set_default_float
 from proa._core.tensor import Tensor, new_object, read, spec_of
 from proa._files import arrays as file_arrays
 from proa._files import folders, journal, program_desc, safetensors, variables
@@ -63,10 +64,10 @@ class Method:
             name = self.default_dtype.name
             raise DTypeError(f"This model was saved with the default dtype {name}. Call set_default_dtype({name!r}).")
         try:
-            dtypes.set_default_float(self.default_dtype)
+            set_default_float(self.default_dtype)
             return body.run(values, *inputs)
         finally:
-            dtypes.set_default_float(outer)
+            set_default_float(outer)
 
 
 Model = tuple[dict[int, Stored], dict[str, Method]]  # new tensors by their numbers, and the methods

@@ -289,4 +289,4 @@ def _apart(computes: bool) -> Iterator[None]:
     finally:
         state.recorder, default_stream.draws = outer, draws
         if isinstance(recorder, Recorder):
-            recorder.slots, recorder.check_sites = {}, {}
+            recorder.start_afresh()

@@ -77,7 +77,7 @@ def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
 
 @public
 def tensor_split(x: Tensor, num_or_indices: Ints, axis: Any = 0) -> list[Tensor]:
-    """Views of `x` cut at the listed indices, or into a number of parts whose sizes differ by at most 1."""
+    """Copies of `x` cut at the listed indices, or into a number of parts whose sizes differ by at most 1."""
     axis, cuts = check_axis("tensor_split", axis, x.ndim), ints("tensor_split", num_or_indices)
     is_count = not isinstance(num_or_indices, list | tuple) and not getattr(num_or_indices, "ndim", 0)
     if not x.ndim or (is_count and cuts[0] < 1):
@@ -85,7 +85,7 @@ def tensor_split(x: Tensor, num_or_indices: Ints, axis: Any = 0) -> list[Tensor]
     if is_count:
         size, longer = divmod(x.shape[axis], cuts[0])
         cuts = tuple(size * part + min(part, longer) for part in range(1, cuts[0]))
-    return [_part(x, axis, start, stop) for start, stop in zip([None, *cuts], [*cuts, None])]
+    return [alias(_part(x, axis, start, stop)) for start, stop in zip([None, *cuts], [*cuts, None])]
 
 
 def _splitter(name: str, axis: int, ndim: int) -> Function:

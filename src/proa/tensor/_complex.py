@@ -6,7 +6,7 @@ from proa._core.operands import floating, promoted
 from proa._core.primitives import complex_numbers as c
 from proa._core.primitives import elementwise as e
 from proa._core.tensor import Tensor, scalar, zeros_like
-from proa._core.views import alias
+from proa._core.views import alias, view
 from proa._ir.dtypes import complex64, complex128
 from proa.tensor._arguments import public
 from proa.tensor._binary import atan2
@@ -28,26 +28,26 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
 
 @public
 def as_complex(x: Tensor) -> Tensor:
-    """Complex numbers from the pairs along the last axis of `x`."""
-    return c.as_complex(x)
+    """A view of the pairs along the last axis of `x` as complex numbers."""
+    return view(x, c.as_complex, lambda _, part: c.as_real(part))
 
 
 @public
 def as_real(x: Tensor) -> Tensor:
-    """The real and imaginary parts along a new last axis."""
-    return c.as_real(x)
+    """A view with the real and imaginary parts along a new last axis."""
+    return view(x, c.as_real, lambda _, part: c.as_complex(part))
 
 
 @public
 def real(x: Tensor) -> Tensor:
-    """The real part."""
-    return alias(c.real(x))
+    """The real part, as a view if `x` is complex."""
+    return view(x, c.real, lambda base, part: c.from_parts(part, c.imag(base))) if x.dtype.is_complex else alias(x)
 
 
 @public
 def imag(x: Tensor) -> Tensor:
-    """The imaginary part."""
-    return c.imag(x)
+    """The imaginary part, as a view if `x` is complex."""
+    return view(x, c.imag, lambda base, part: c.from_parts(c.real(base), part)) if x.dtype.is_complex else c.imag(x)
 
 
 @public

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import weakref
 from typing import Any
 
 import numpy as np
@@ -44,18 +43,6 @@ KEEP_SHAPE = """
 CHANGE_SPEC = ["reshape", "flatten", "squeeze", "unsqueeze", "transpose", "t", "cast"]
 
 
-def _move_sharing(source: Tensor, target: Tensor) -> None:
-    """Put `target` in the place of `source` between its base and its views."""
-    link, children = source._link, source._views
-    source._link = source._views = None
-    target._link, target._views = link, children
-    for ref in children or ():
-        if (child := ref()) is not None and child._link is not None:
-            child._link = child._link._replace(base=target)
-    if link is not None and (base := views.base_of(link)) is not None:
-        base._views = [weakref.ref(target) if ref() is source else ref for ref in base._views]
-
-
 def variant(name: str, function: Function) -> Function:
     """The in-place form of the function `name`."""
     own_name = f"{name}_"
@@ -77,15 +64,15 @@ def variant(name: str, function: Function) -> Function:
                 return x
             old = None
             is_refused = state.grad_enabled and x._node is None and not x.stop_gradient
-            if not is_refused and (x._link is not None or x._views):
+            if not is_refused and x._link is not None:
                 # A stand-in with the old shape takes over the sharing of writes, and `x` becomes its view.
                 old = wrap(x._value, x._node)
                 old.stop_gradient = x.stop_gradient
-                _move_sharing(x, old)
+                views.replace(x, old)
                 result = function(old, *args, **kwargs)
             views.update(own_name, x, result)
-            if result._link is not None and result._link.base is old:
-                _move_sharing(result, x)
+            if old is not None:
+                views.replace(result, x)
         x._grad = x._grad_rows = None
         return x
 
@@ -95,9 +82,7 @@ def variant(name: str, function: Function) -> Function:
 
 def overwrite(name: str, x: Tensor, contents: Tensor) -> Tensor:
     """Give `x` contents that owe nothing to its old ones, which is safe even for a leaf that needs a gradient."""
-    root = x
-    while root._link is not None and root._link.is_tracked:
-        root = root._link.base
+    root = views.base_of(x)
     if root._node is None and (contents.stop_gradient or not root.stop_gradient):
         views.write(x, contents._value)
         return x

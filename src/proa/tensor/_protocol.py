@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from proa import _release
 from proa._core import indexing, views
 from proa._core.operands import as_tensor
 from proa._core.primitives.elementwise import astype
@@ -29,7 +30,7 @@ from proa.tensor._inplace import overwrite
 __all__ = ["set_printoptions"]
 
 _UNPACK = {d: struct.Struct(d.numpy.char).unpack_from for d in dtypes.ALL if d is not dtypes.bfloat16}
-_NOT_COPIED = {"_value", "_node", "_grad", "_grad_rows", "_hooks", "_link", "_views"}
+_NOT_COPIED = {"_value", "_node", "_grad", "_grad_rows", "_hooks", "_link"}
 _DLPACK_CPU = 1
 _serial = itertools.count()
 _printing: dict[str, Any] = {
@@ -94,6 +95,10 @@ class Storage:
         resolve("set", place)
         overwrite("set", self._tensor, converted(array, None))
 
+    def _share_data_with(self, other: Storage) -> Storage:
+        views.tie(self._tensor, other._tensor)
+        return self
+
     def shape(self) -> list[int]:
         """The sizes of the axes."""
         return self._tensor.shape
@@ -120,8 +125,9 @@ class Members:
         place: Any = None,
         name: str | None = None,
         stop_gradient: bool = True,
+        zero_copy: bool = False,
     ) -> None:
-        """A copy of an array or tensor, the numbers of a list as floats, or zeros with the given sizes."""
+        """The elements of a tensor, shared; an array, copied unless `zero_copy`; a list as floats; or sized zeros."""
         resolve("Tensor", place)
         if isinstance(value, int):
             self._value = filled(Spec(ints("Tensor", (value, *sizes)), dtype_or(dtype)), 0)._value
@@ -130,6 +136,9 @@ class Members:
         else:
             keeps_dtype = dtype is None and isinstance(value, Tensor | np.ndarray)
             self._value = converted(value, None if keeps_dtype else dtype_or(dtype))._value
+            value = views.from_shared_array(value) if zero_copy and isinstance(value, np.ndarray) else value
+            if isinstance(value, Tensor) and value.dtype is self.dtype:
+                views.tie(self, value)
         self.stop_gradient = stop_gradient
         if name is not None:
             self.name = name
@@ -146,14 +155,20 @@ class Members:
 
     @property
     def data(self: Any) -> Tensor:
-        """A view that gradients do not flow through. Assigning to it gives new elements, and views keep the old."""
+        """A view that gradients do not flow through. After `x.data = y`, `x` shares the elements of `y`."""
         return views.detach(self)
 
     @data.setter
     def data(self: Any, value: Tensor) -> None:
-        contents = as_tensor(value)._value
-        views.unlink(self)
-        views.write(self, contents)
+        views.tie(self, as_tensor(value))
+
+    def _share_buffer_to(self: Any, other: Tensor) -> None:
+        views.tie(other, self)
+
+    _share_underline_tensor_to = _share_buffer_to
+
+    def _slice(self: Any, begin_idx: int, end_idx: int) -> Tensor:
+        return views.detach(self)[begin_idx:end_idx]
 
     @property
     def T(self: Any) -> Tensor:
@@ -195,6 +210,8 @@ class Members:
             elif not isinstance(arg, bool | None):
                 dtype = arg
         result = astype(self, dtype_or(dtype, self.dtype))
+        if result is self and dtype is not None and _release.of("paddle") >= (3,):  # which copies
+            result = views.alias(self)
         if device is not None and (place := resolve("to", device)) != result.place:
             result = views.alias(result)
             result._is_on_host = place is CPU
@@ -214,8 +231,7 @@ class Members:
 
     def detach_(self: Any) -> Tensor:
         """Take this tensor off the tape."""
-        if self._link is not None:
-            self._link = self._link._replace(is_tracked=False)
+        views.tie(self, views.detach(self))
         self._node, self.stop_gradient = None, True
         return self
 
@@ -266,7 +282,7 @@ class Members:
         return int(_item(self))
 
     def __pos__(self: Any) -> Tensor:
-        return views.alias(self)
+        return self
 
     def __matmul__(self: Any, other: Any) -> Tensor:
         return self.matmul(as_tensor(other))
@@ -291,15 +307,20 @@ class Members:
         return self.numpy() if dtype is None else read(self).astype(dtype, copy=False)
 
     def __dlpack__(self: Any, *, copy: bool | None = None, **options: Any) -> Any:
-        if copy is False or self.dtype is dtypes.bfloat16:
-            raise BufferError("__dlpack__: only copies can be exported, and not of bfloat16.")
-        return read(self).__dlpack__(**options)
+        if self.dtype is dtypes.bfloat16:
+            raise BufferError("__dlpack__: bfloat16 cannot be exported.")
+        return (read(self) if copy else views.shared_array(self)).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return _rebuilt, (type(self), self.numpy(), self._value.spec.order), _own_attributes(self)
+
+    def __copy__(self: Any) -> Tensor:
+        twin = new_object(type(self))
+        vars(twin).update(_own_attributes(self), _value=self._value)
+        return twin
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
         twin = memo[id(self)] = new_object(type(self))

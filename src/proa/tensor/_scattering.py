@@ -136,7 +136,7 @@ def diagonal_scatter(x: Tensor, y: Tensor, offset: int = 0, axis1: int = 0, axis
     line = diagonal(alias(x), offset, axis1, axis2)
     if y.shape != line.shape and not (y.ndim == 1 and y.shape == line.shape[-1:]):
         raise ShapeError(f"diagonal_scatter: expected values of shape {line.shape}, got {y.shape}.")
-    return line._link.put_back(x, expanded(astype(y, x.dtype), line._value.spec.shape))
+    return line._link.path.put_back(x, expanded(astype(y, x.dtype), line._value.spec.shape))
 
 
 @public

@@ -20,9 +20,8 @@ __all__ = ["as_strided", "unfold", "set_", "resize_"]
 
 
 def _storage(name: str, x: Tensor) -> Tensor:
-    root = x
-    while root._link is not None and (base := views.base_of(root._link)) is not None and base.dtype is x.dtype:
-        root = base
+    root = views.whole_of(x)
+    root = root if root.dtype is x.dtype else root.view(x.dtype)
     if root.size == x.size and views.is_contiguous(x):
         return x
     if not x.stop_gradient and (x._node is None or root.stop_gradient):
@@ -84,13 +83,14 @@ def _replaced(name: str, x: Tensor, contents: Tensor) -> Tensor:
 def set_(
     x: Tensor, source: Tensor | None = None, shape: Ints | None = None, stride: Ints | None = None, offset: int = 0
 ) -> Tensor:
-    """Make `x` a copy of `source`, or of `as_strided` of it. Without a source, `x` is left with no elements."""
+    """Make `x` share the elements of `source`, or of `as_strided` of it. Without a source, `x` is left with none."""
     if source is None:
         return _replaced("set_", x, filled(Spec((0,), x.dtype), 0))
     if shape is not None or stride is not None or offset:
         sizes = ints("set_", source.shape if shape is None else shape)
         source = as_strided(source, sizes, Spec(sizes, x.dtype).strides if stride is None else stride, offset)
-    return _replaced("set_", x, source)
+    views.tie(_replaced("set_", x, source), source)
+    return x
 
 
 @public

@@ -73,17 +73,18 @@ def softmax(input: Tensor, dim: Any = None, dtype: Any = None) -> Tensor:
 
 @creating
 def as_tensor(data: Any, dtype: Any = None) -> Tensor:
-    """`data` itself, in `dtype`, if it is a tensor; otherwise `to_tensor`."""
-    return astype(data, dtype_or(dtype, data.dtype)) if isinstance(data, Tensor) else to_tensor(data, dtype)
+    """A copy in `dtype`, which gradients flow through if `data` is a tensor."""
+    return data.cast(dtype_or(dtype, data.dtype)) if isinstance(data, Tensor) else to_tensor(data, dtype)
 
 
 @creating
 def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None) -> Tensor:
-    """`as_tensor`. With `copy` the result is always new, and with `copy=False` it must be `obj` itself."""
-    result = as_tensor(obj, dtype)
-    if copy is False and result is not obj:
+    """`as_tensor`. With `copy=False` it is `obj` itself, which must be a tensor of that dtype."""
+    if copy is not False:
+        return as_tensor(obj, dtype)
+    if not isinstance(obj, Tensor) or dtype_or(dtype, obj.dtype) is not obj.dtype:
         raise ValueError("asarray: copy=False needs a tensor that has the dtype already; arrays are always copied.")
-    return result.clone() if copy else result
+    return obj
 
 
 @public

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._core.recorder import set_default_float
 from proa._core.tensor import Tensor
 from proa._ir import dtypes
 from proa._ir.errors import DTypeError
@@ -24,7 +25,7 @@ def get_default_dtype() -> str:
 
 def set_default_dtype(d: Any) -> None:
     """Choose the floating dtype that Python floats and new parameters get."""
-    dtypes.set_default_float(dtypes.as_dtype(d))
+    set_default_float(dtypes.as_dtype(d))
 
 
 class finfo:

@@ -1,4 +1,4 @@
-"""Exchange of tensors with other libraries through DLPack. Both directions copy, since values never change."""
+"""Exchange of tensors with other libraries through DLPack. Both sides share later writes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array
+from proa._core import views
+from proa._core.tensor import Tensor
 from proa._ir.errors import DTypeError
 
 __all__ = ["from_dlpack", "to_dlpack"]
@@ -22,17 +23,32 @@ class _Producer:
         return self.capsule
 
 
+class _Writable:
+    """The memory of `array`. NumPy makes that of a capsule without a version read-only, which DLPack does not."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+
+
 def to_dlpack(x: Tensor) -> Any:
-    """A DLPack capsule that holds a copy of `x`."""
+    """A DLPack capsule of `x`."""
     return x.__dlpack__()
 
 
 def from_dlpack(dlpack: Any) -> Tensor:
-    """A copy of a DLPack capsule, or of any host array that has `__dlpack__`."""
+    """A tensor of a DLPack capsule, or of any host array that has `__dlpack__`."""
+    if isinstance(dlpack, Tensor):
+        return views.detach(dlpack)
     is_capsule = type(dlpack).__name__ == "PyCapsule"
     if not is_capsule and not hasattr(dlpack, "__dlpack__"):
         raise TypeError(f"from_dlpack: expected a capsule or an object with __dlpack__, got {type(dlpack).__name__}.")
-    array = np.from_dlpack(_Producer(dlpack) if is_capsule else dlpack)
+    if is_capsule:
+        has_version = "versioned" in repr(dlpack)
+        array = np.from_dlpack(_Producer(dlpack))
+        array = array if has_version else np.asarray(_Writable(array))
+    else:
+        array = dlpack if type(dlpack) is np.ndarray else np.from_dlpack(dlpack)
     if array.dtype == np.uint16:  # which `from_array` would take for bfloat16
         raise DTypeError("from_dlpack: dtype uint16 is not supported.")
-    return from_array(array)
+    return views.from_shared_array(array)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from proa._ir import settings
+from proa._ir import cgroup, settings
 
 MAX_THREADS = 256
 
@@ -66,13 +66,8 @@ def thread_count() -> int:
 
 def _usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    root = Path("/sys/fs/cgroup")
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((root / name).read_text() for name in files).split())
-            if quota > 0:
-                cores = min(cores, math.ceil(quota / period))
-    return cores
+    quotas = cgroup.limits("cpu", "cpu.max", "cpu.cfs_quota_us cpu.cfs_period_us")
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 @functools.cache

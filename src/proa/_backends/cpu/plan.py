@@ -240,6 +240,10 @@ class _Run:
     outputs: list[Buffer]
     begun: dict[int, Callable[[], Any]]  # for each exchange under way, what waits for it
 
+    @property
+    def is_done(self) -> bool:
+        return bool(self.table[DONE])
+
     def run(self) -> None:
         plan, table = self.plan, self.table
         threads, table[ARENA] = pool.address(plan.threads), arena.reserve(plan.arena_bytes)

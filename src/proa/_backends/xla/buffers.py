@@ -28,6 +28,10 @@ class DeviceBuffer(Buffer):
     def __getattr__(self, name: str) -> Any:
         if name not in ("memory", "start", "address") or (array := self.on_device) is None:
             raise AttributeError(name)
+        self.fetch(array)
+        return getattr(self, name)
+
+    def fetch(self, array: jax.Array) -> None:
         if os.getpid() != _process:
             raise RuntimeError(
                 "This tensor is on a device, which a forked process cannot reach. "
@@ -37,7 +41,12 @@ class DeviceBuffer(Buffer):
         np.ndarray(array.shape, array.dtype, host.memory, host.start)[...] = np.asarray(array)
         self.memory, self.start, self.address = host.memory, host.start, host.address
         _uploaded[self], self.on_device = array, None
-        return getattr(self, name)
+
+
+def keep_on_host(buffer: Buffer) -> None:
+    """Have the elements outlive their array on the device."""
+    if type(buffer) is DeviceBuffer and buffer.on_device is not None:
+        buffer.fetch(buffer.on_device)
 
 
 def on_device(buffer: Buffer, spec: Spec, device: Any) -> jax.Array:
@@ -45,7 +54,7 @@ def on_device(buffer: Buffer, spec: Spec, device: Any) -> jax.Array:
     if type(buffer) is DeviceBuffer and buffer.on_device is not None and buffer.device is device:
         return buffer.on_device
     array = _uploaded.get(buffer)
-    if array is None or array.device is not device or array.is_deleted():
+    if array is None or array.is_deleted() or array.device is not device:
         # The copy is for the device alone, which may read it after this buffer has been reused.
         array = _uploaded[buffer] = jax.device_put(buffer.array(spec).transpose(spec.order).copy(), device)
     return array

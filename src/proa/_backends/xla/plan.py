@@ -14,7 +14,7 @@ from jax import Array
 
 from proa import _backends
 from proa._backends.reference import evaluate_op
-from proa._backends.xla import buffers, devices
+from proa._backends.xla import buffers, devices, room
 from proa._backends.xla.interpreter import Interpreter, has_rule, in_rules
 from proa._ir import dtypes
 from proa._ir.graph import CheckFailed, Graph, Node, Var
@@ -48,6 +48,8 @@ class _Stage:
         self.results: list[Var] = []
         self.kept: list[Var] = []
         self.donated: list[Var] = []
+        self.executable: Any = None
+        self.need = 0  # bytes of the device, beyond those of its inputs
 
     def connect(
         self, results: list[Var], numbers: Sequence[Sequence[Var]], spare: Collection[Var], device: Any
@@ -63,12 +65,19 @@ class _Stage:
                 is_donated = var in spare and takers[kind] > 0
                 takers[kind] -= is_donated
                 (self.donated if is_donated else self.kept).append(var)
+        self.spare = set(self.donated)
         self.function = jax.jit(
             self._traced,
             donate_argnums=0,
             out_shardings=jax.sharding.SingleDeviceSharding(device),
             compiler_options=_OPTIONS,
         )
+
+    def compile(self, *arguments: Any) -> None:
+        executable = self.function.lower(*arguments).compile()
+        sizes = executable.memory_analysis()
+        self.need = sizes.temp_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+        self.executable = executable
 
     def _traced(self, donated: list[Array], kept: list[Array], words: list[Array]) -> tuple[list[Array], list[Array]]:
         variables = self.donated + self.kept
@@ -107,7 +116,7 @@ class XlaPlan:
         uniform = [var for var in graph.inputs if var in graph.uniform]
         numbers = [[var for var in uniform if _is_whole(var) is wanted] for wanted in (False, True)]
         self.numbers = [([places[var] for var in group], dtype) for group, dtype in zip(numbers, "dq")]
-        self.stages = _stages(graph.nodes)
+        self.stages, self.has_succeeded = _stages(graph.nodes), False
         *earlier, last = self.stages
         between = {var for stage in earlier for node in stage.nodes for var in node.outputs}
         last.connect(graph.outputs, numbers, spare | between, device)
@@ -130,11 +139,19 @@ class _Run:
         self.plan, self.inputs = plan, inputs
         self.outputs: list[Any] = [buffers.DeviceBuffer(plan.device) for _ in plan.stages[-1].results]
         self.finished: list[tuple[list[Array], list[Array]]] = []
+        self.is_doubtful = False  # The device may lack the memory, so the host has the inputs and waits for the end.
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.finished) and not self.is_doubtful
 
     def run(self) -> None:
         if not self.finished:
             with jax.enable_x64(True):
                 self._launch()
+        if self.is_doubtful:
+            jax.block_until_ready(self.finished[0][0])
+            self.is_doubtful, self.plan.has_succeeded = False, True
         for buffer, array in zip(self.outputs, self.finished[0][0]):
             buffer.on_device = array
 
@@ -156,8 +173,14 @@ class _Run:
                 arrays = evaluate_op(node.op, list(map(_logical, jax.device_get(results[:count]), node.inputs)))
                 for var, array in zip(node.outputs, arrays):
                     known[var] = jax.device_put(array.transpose(var.spec.order).copy(), plan.device)
-        launch = functools.partial(
-            last.function, [known[var] for var in last.donated], [known[var] for var in last.kept]
-        )
+        donated, kept = [known[var] for var in last.donated], [known[var] for var in last.kept]
+        if last.executable is None:
+            last.compile(donated, kept, words)
+        # XLA finds that it is out of memory only after it has used up the donated inputs.
+        self.is_doubtful = not plan.has_succeeded or not room.has(plan.device, last.need)
+        for index, var in plan.stored if self.is_doubtful else ():
+            if var in last.spare:
+                buffers.keep_on_host(inputs[index])
+        launch = functools.partial(last.executable, donated, kept)
         # No Python runs between the launch, which uses up the donated inputs, and the record of it.
         self.finished.extend(map(launch, [words]))

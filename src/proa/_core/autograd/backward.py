@@ -14,7 +14,7 @@ from proa._core.autograd.matching import Matcher, matcher_of
 from proa._core.autograd.shared import SharedRules
 from proa._core.autograd.tape import Custom, TapeNode, grad_mode
 from proa._core.primitive import Call
-from proa._core.recorder import state
+from proa._core.recorder import Recorder, state, take_back_step
 from proa._core.replay import HOT
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import Value
@@ -42,6 +42,21 @@ around_pass: Callable[[], Callable[[], None]] | None = None
 
 def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:
     """Add to each leaf's gradient. `seeds` are the gradients of `roots`."""
+    recorder = state.recorder
+    try:
+        may_raise = _record(roots, seeds, retain_graph)
+        if type(recorder) is Recorder:
+            if may_raise or recorder.check_sites:  # A check that waited for the network raises before any update.
+                recorder.run("a check")
+            if recorder.journal.is_taken_back:
+                recorder.journal.take_up()
+    except BaseException:
+        take_back_step()
+        raise
+
+
+def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> bool | None:
+    """True if the pass has an op that may raise."""
     if around_pass is not None and not state.is_in_pass:
         after = around_pass()
         try:
@@ -74,6 +89,7 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
         for node in nodes:
             if node.saved:
                 node.saved = None
+    return known.call.graph.may_raise
 
 
 def _walk(roots: Sequence[Edge], seeds: Sequence[Value]) -> tuple[_Pass, list[Value], list[Any], list[Any]] | None:

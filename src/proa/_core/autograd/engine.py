@@ -15,6 +15,7 @@ from proa._core.primitives.reduction import sum_to
 from proa._core.recorder import state
 from proa._core.tensor import Tensor, wrap
 from proa._core.value import Value
+from proa._ir import dtypes
 from proa._ir.graph import Op
 
 Edge = TapeNode | Tensor
@@ -114,6 +115,9 @@ def gradients_of(node: TapeNode, grad: Any) -> Sequence[Gradient | None]:
         raise RuntimeError(FREED)
     if isinstance(op, Custom):
         return op.backward([grad.get(index) for index in range(op.count)])
+    if op.default is not dtypes.default_float():
+        with dtypes.defaulting_to(op.default):
+            return gradients_of(node, grad)
     primitive = op.primitive
     inputs, outputs = _saved_tensors(node, op, node.saved)
     if node.site:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from proa import _release
 from proa._core.autograd.partial import Gradient, Rows, dense
 from proa._core.autograd.tape import grad_mode
-from proa._core.primitives.elementwise import conform, widened
+from proa._core.primitives.elementwise import commit, conform, widened
 from proa._core.primitives.movement import pad
-from proa._core.tensor import Tensor, wrap
+from proa._core.tensor import Tensor, filled, spec_of, wrap, zeros_like
 from proa._core.value import Value, new_value
 from proa._core.views import write
 from proa._ir import dtypes
@@ -89,16 +89,18 @@ def _is_replaced(leaf: Tensor) -> bool:
 
 
 def accumulated(leaf: Tensor, earlier: Tensor | None, grad: Gradient) -> list[Tensor]:
-    """The leaf's new gradient: one tensor in the leaf's own layout, or ids and rows."""
+    """The leaf's new gradient: one tensor in the leaf's own layout, or ids and rows. A failure leaves it as it was."""
     spec = _grad_spec(leaf)
     if earlier is None and isinstance(grad, Rows) and grad.spec is spec and spec.is_row_major:
         ids, rows = grad.joined()
         # Rounding the count up, with an id that is dropped, spares the optimizer a new plan for every count.
         extra = -ids.size % (1 << max(ids.size.bit_length() - 2, 0))
-        return (
-            [pad(ids, [(0, extra)], -1), pad(rows, [(0, extra)] + [(0, 0)] * (rows.ndim - 1))] if extra else [ids, rows]
-        )
-    return [conform(dense(grad) if earlier is None else earlier + dense(grad), spec)]
+        if extra:
+            ids, rows = pad(ids, [(0, extra)], -1), pad(rows, [(0, extra)] + [(0, 0)] * (rows.ndim - 1))
+        return [commit(filled(spec_of(ids), -1), ids), commit(zeros_like(rows), rows)]
+    total = conform(dense(grad) if earlier is None else earlier + dense(grad), spec)
+    earlier = filled(spec, 0) if earlier is None else earlier
+    return [total if spec.dtype.is_complex or spec_of(earlier) is not spec else commit(earlier, total)]
 
 
 def set_grad(leaf: Tensor, value: Value) -> None:
@@ -110,7 +112,7 @@ def set_grads(tensors: Iterable[Tensor], values: Iterable[Value]) -> None:
         grad = leaf._grad
         if grad is None:
             leaf._grad = wrap(value)
-        elif grad._views is None:
+        elif grad._link is None:
             grad._value = value
         else:
             write(grad, value)
@@ -130,7 +132,7 @@ def clear_grads(tensors: Iterable[Tensor], set_to_zero: bool) -> None:
         if leaf.stop_gradient:
             continue
         grad = leaf._grad
-        if set_to_zero and grad is not None and grad._views is None and grad._value.spec is leaf._value.spec:
+        if set_to_zero and grad is not None and grad._link is None and grad._value.spec is leaf._value.spec:
             zeros = new_value(Value)
             zeros.spec, zeros.data = leaf._value.spec, CLEARED
             grad._value, leaf._grad_rows = zeros, None

@@ -53,6 +53,8 @@ def port(node: TapeNode, index: int) -> TapeNode:
 
 def edge(tensor: Tensor) -> TapeNode | Tensor | None:
     """Where the gradient of `tensor` goes."""
+    if tensor._link is not None and "_value" not in vars(tensor):  # A write has outdated its node too.
+        tensor._link.value_of(tensor)
     return None if tensor.stop_gradient else tensor._node or tensor
 
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from proa._core import foresight
 from proa._core.autograd.partial import Patch, Rows
 from proa._core.checks import check_integer, check_same_dtype
 from proa._core.primitive import Primitive
 from proa._core.primitives.elementwise import astype, masked, where, widened
 from proa._core.primitives.movement import iota, positions, reshaped
 from proa._core.primitives.reduction import sum_
-from proa._core.recorder import peek
+from proa._core.recorder import Recorder, computed, peek, run_checks, state, take_back_step
 from proa._core.tensor import Tensor, explain_in_caller, filled, spec_of, zeros_like
+from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.buffer import Buffer
 from proa._ir.errors import DivisionError, RangeError, ShapeError
@@ -143,34 +145,57 @@ argsort = Argsort("argsort")
 def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, ignore: int | None = None) -> Tensor:
     """`index` as int64, or an error such as "<what> 7 is out of range [0, 3)", with `what` like "embedding: id".
 
-    Known values are checked now, and others when their graph runs. With `from_end`, negative indices count
-    back from `size`. Not for use inside a composite.
+    It raises now, or if that needs the output of a network in training, by the end of `backward`. With `from_end`,
+    negative indices count back from `size`. Not for use inside a composite.
     """
     try:
         value, low = index._value, -size if from_end else 0
     except AttributeError as error:
         explain_in_caller(error)
         raise
-    data = value.data
     if value.spec.dtype is not dtypes.int64:
         check_integer(what.partition(":")[0], value.spec)
         index = astype(index, dtypes.int64)
-    if type(data) is Buffer or type(data) is int:
-        if isinstance(data, int):
-            bounds = data, data
-        elif data.bounds is not None:
-            bounds = data.bounds
-        else:
-            array = peek(value)
-            bounds = data.bounds = (int(array.min()), int(array.max())) if array.size else (0, -1)
-        if bounds[0] < low or bounds[1] >= size:
-            try:
-                check_range.reference(peek(value).astype(np.int64), what=what, low=low, high=size, ignore=ignore)
-            except CheckFailed as failure:
-                raise check_range.error(failure.value, None, what=what, low=low, high=size, ignore=ignore) from None
-    else:
-        index = check_range(index, what=what, low=low, high=size, ignore=ignore)
+    data = value.data
+    bounds = data.bounds if type(data) is Buffer else None
+    if bounds is None or bounds[0] < low or bounds[1] >= size:
+        index = _checked(check_range, index, value, what=what, low=low, high=size, ignore=ignore)
     return where(index < 0, index + size, index) if from_end else index
+
+
+def _bounds(value: Value) -> tuple[int, int]:
+    data = computed(value)
+    if not isinstance(data, Buffer):
+        return data, data
+    if data.bounds is None:
+        array = peek(value)
+        data.bounds = (int(array.min()), int(array.max())) if array.size else (0, -1)
+    return data.bounds
+
+
+def _checked(check: CheckRange, index: Tensor, value: Value, **attrs: Any) -> Tensor:
+    """Check `value`, which has the elements of `index`: now, unless a backward pass may yet share its graph."""
+
+    def fits(known: Value) -> bool:
+        low, high = _bounds(known)
+        return attrs["low"] <= low and high < attrs["high"]
+
+    known: Value | None = value if isinstance(value.data, Buffer | int) else None
+    if type(value.data) is Recorder and type(state.recorder) is Recorder:
+        if (source := foresight.source_of(value)) is not None and fits(source):
+            return index
+        known = foresight.foreseen(value)
+    if known is None:
+        index = check(index, **attrs)
+        if not state.grad_enabled:
+            run_checks()
+    elif not fits(known):
+        try:
+            check.reference(peek(known).astype(np.int64), **attrs)
+        except CheckFailed as failure:
+            take_back_step()
+            raise check.error(failure.value, None, **attrs) from None
+    return index
 
 
 def require(what: str, holds: Tensor) -> None:
@@ -188,7 +213,9 @@ def checked_divisor(name: str, y: Tensor) -> Tensor:
         if not peek(y._value).all():
             raise _check_divisor.error(0, None, **attrs)
         return y
-    return y + astype(_check_divisor(astype(y == 0, dtypes.int64), **attrs), y.dtype)
+    is_zero = astype(y == 0, dtypes.int64)
+    flags = _checked(_check_divisor, is_zero, is_zero._value, **attrs)
+    return y if flags is is_zero else y + astype(flags, y.dtype)
 
 
 def flat_positions(shape: list[int], index: Tensor, axis: int) -> Tensor:

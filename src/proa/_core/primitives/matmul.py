@@ -22,6 +22,7 @@ from proa._ir.spec import Shape, Spec
 class Contraction(Primitive):
     """A sum of products. Its kernels work in at least 32 bits, so 16-bit floats are widened and rounded once."""
 
+    is_costly = True
     saves_inputs = True
 
     def expansion(self, op: Op) -> Graph | None:

@@ -72,7 +72,7 @@ def check_matrices(name: str, x: Spec, *, square: bool = True) -> None:
 class MatrixOp(Primitive):
     """A function of each matrix in a batch. By default it keeps the shape."""
 
-    takes_complex = saves_inputs = True
+    takes_complex = saves_inputs = is_costly = may_raise = True
     saves_outputs: tuple[int, ...] = (0,)
 
     def infer(self, x: Spec, *others: Spec, **attrs: Any) -> Any:
@@ -115,6 +115,8 @@ def solve_right(b: Tensor, a: Tensor, what: str) -> Tensor:
 
 
 class Determinant(MatrixOp):
+    may_raise = False
+
     def infer(self, x: Spec) -> Spec:  # type: ignore[override]
         return Spec(super().infer(x).shape[:-2], x.dtype)
 
@@ -143,6 +145,8 @@ class Adjugate(MatrixOp):
 class LogDeterminant(MatrixOp):
     """The determinant's sign, or phase, and the logarithm of its magnitude."""
 
+    may_raise = False
+
     has_many_outputs = True
 
     def infer(self, x: Spec) -> list[Spec]:  # type: ignore[override]
@@ -162,6 +166,8 @@ class LogDeterminant(MatrixOp):
 
 
 class Exponential(MatrixOp):
+    may_raise = False
+
     def reference(self, x: np.ndarray) -> np.ndarray:
         # Each matrix is halved until its norm is below 1, where 18 terms of the series reach double precision.
         x = x.astype(np.result_type(x.dtype, np.float64))

@@ -26,6 +26,7 @@ class Scan(Primitive):
     carries and then any other results; the outputs stack each of those over time.
     """
 
+    is_costly = True
     has_many_outputs = True
     saves_inputs = True
 
@@ -82,6 +83,7 @@ class Recurrence(Primitive):
     Unlike a plain `scan`, its gradient leaves the weight's share to one large product after the loop.
     """
 
+    is_costly = True
     has_many_outputs = True
     saves_inputs = True
 

@@ -6,6 +6,7 @@ import inspect
 import os
 from typing import Any
 
+from proa._core import views
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import wrap
 from proa._files.atomic import unprotected
@@ -60,4 +61,5 @@ def export(net: Any, *inputs: Any, file_name: Any, file_format: str, **kwargs: A
         for cell, (training, phase) in zip(cells, modes):
             vars(cell).update(training=training, phase=phase)
         for parameter, value in zip(parameters, values):
-            parameter._leaf._value = value
+            if parameter._leaf._value is not value:
+                views.write(parameter._leaf, value)

@@ -8,7 +8,7 @@ from typing import Any
 from proa._core.tensor import zeros_like
 from proa.compat.mindspore._autograd import Run, detached, taped
 from proa.compat.mindspore._parameter import Parameter
-from proa.compat.mindspore._tensor import Tensor, flattened, mapped, shell
+from proa.compat.mindspore._tensor import Tensor, flattened, mapped, same, shell
 
 __all__ = ["GradOperation", "grad", "value_and_grad", "get_grad", "vjp", "jvp", "stop_gradient"]
 
@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 
 def stop_gradient(value: Any) -> Any:
     """`value` as a constant."""
-    return detached(value)
+    return mapped(lambda x: shell(same(x._tensor, stops_gradient=True)), value)
 
 
 def _listed(weights: Any) -> Sequence[Parameter]:

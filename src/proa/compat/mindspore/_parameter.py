@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from proa._core import devices, views
@@ -40,12 +40,15 @@ class Parameter(Tensor):
         if name is not None and not isinstance(name, str):
             raise ValueError(f"Parameter: name must be a string or None, got {name!r:.80}.")
         self._leaf = self._tensor = wrap(devices.starting_state(as_core(default_input)._value))
+        if isinstance(default_input, Tensor) and views.has_array(default_input._tensor):
+            views.tie(self._leaf, default_input._tensor)
         self.name, self.requires_grad = name or UNNAMED, requires_grad
         self.layerwise_parallel, self.parallel_optimizer = layerwise_parallel, parallel_optimizer
 
     def _laid_out(self, order: Shape | None) -> Parameter:
         """Keep the axes in memory in `order` from now on."""
         spec = self._leaf._value.spec
+        views.unlink(self._leaf)
         self._leaf._value = from_array(read(self._leaf), Spec(spec.shape, spec.dtype, order).order)._value
         return self
 
@@ -58,8 +61,11 @@ class Parameter(Tensor):
             with grad_mode(False):
                 value = conform(new, leaf._value.spec.with_dtype(new.dtype))._value
         views.write(leaf, value)
-        if self._tensor is not leaf:
-            self._tensor = astype(leaf, self._tensor.dtype)
+        self._cast_again()
+
+    def _cast_again(self) -> None:
+        if self._tensor is not self._leaf:
+            self._tensor = astype(self._leaf, self._tensor.dtype)
 
     @property
     def data(self) -> Parameter:
@@ -85,6 +91,7 @@ class Parameter(Tensor):
             if not new.size == spec.size == 1:
                 raise ValueError(f"set_data: {self.name} has the shape {spec.shape}, got {tuple(new.shape)}.")
             new = reshaped(new, spec.shape)
+        views.unlink(self._leaf)  # As in the original, an array or a view of the old elements keeps them.
         self._write(astype(new, spec.dtype))
         return self
 
@@ -131,6 +138,14 @@ class Parameter(Tensor):
         return f"Parameter ({head}, requires_grad={self.requires_grad})"
 
     __str__ = __repr__
+
+
+def move_statistics(statistics: Sequence[Tensor], moved: Sequence[Core]) -> None:
+    """Give the moving statistics of one layer their next values."""
+    views.move_statistics([each._stored() for each in statistics], [core._value for core in moved])
+    for each in statistics:
+        if isinstance(each, Parameter):
+            each._cast_again()
 
 
 def _rebuilt(kind: type[Parameter], leaf: Core, attributes: dict[str, Any]) -> Parameter:

@@ -17,11 +17,10 @@ from proa import _release
 from proa._core import indexing, operators, views
 from proa._core.primitives.elementwise import astype, rint
 from proa._core.primitives.movement import concat, reshaped
-from proa._core.recorder import computed, peek
+from proa._core.recorder import peek
 from proa._core.tensor import Tensor as Core
-from proa._core.tensor import from_array, scalar, wrap
+from proa._core.tensor import from_array, read, scalar, wrap
 from proa._ir import dtypes
-from proa._ir.buffer import Buffer
 from proa._ir.dtypes import DType
 from proa.compat.mindspore import context
 from proa.compat.mindspore._compiled import compiled
@@ -72,7 +71,7 @@ def as_core(data: Any, dtype: Any = None) -> Core:
 
 
 class Tensor:
-    """An n-dimensional array, copied from `input_data` or filled by the initializer `init`."""
+    """An n-dimensional array that shares the elements of a tensor, copies other data, or is filled by `init`."""
 
     _tensor: Core
     _unsigned: Type | None = None  # the wide unsigned type that `_tensor` stands for
@@ -95,7 +94,9 @@ class Tensor:
             from proa.compat.mindspore.common.initializer import initializer  # which makes tensors
 
             input_data = initializer(init, shape, dtype or "float32")
-        self._tensor = views.alias(as_core(input_data, dtype))
+        core = as_core(input_data, dtype)
+        is_same = isinstance(input_data, Tensor) and core is input_data._tensor
+        self._tensor = same(core) if is_same else views.alias(core)
         if dtype is not None:
             self._take_type(unsigned_type(dtype))
         elif isinstance(input_data, Tensor):
@@ -107,8 +108,9 @@ class Tensor:
 
     @staticmethod
     def from_numpy(array: np.ndarray) -> Tensor:
-        """A copy of `array`."""
-        return shell(as_core(array))
+        """A tensor that shares later writes with `array`, if that is row-major."""
+        shares = type(array) is np.ndarray and array.flags.c_contiguous and array.dtype.name not in _WIDENED
+        return shell(views.from_shared_array(array) if shares and array.dtype.kind in "biufc" else as_core(array))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -141,10 +143,9 @@ class Tensor:
         return self.size * self.itemsize
 
     def asnumpy(self) -> np.ndarray:
-        """A copy of the elements."""
-        value = self._tensor._value
-        data = computed(value)
-        return (data.array(value.spec) if type(data) is Buffer else peek(value)).copy()
+        """The elements. For the target "CPU", the array shares later writes with a tensor that is not a view."""
+        core = self._tensor
+        return read(core) if context._state.device_target != "CPU" or views.is_view(core) else views.shared_array(core)
 
     numpy = asnumpy
 
@@ -164,6 +165,7 @@ class Tensor:
 
     def assign_value(self, value: Any) -> Tensor:
         """Take the elements, shape and dtype of `value`."""
+        views.unlink(self._stored())
         self._write(as_core(value))
         return self
 
@@ -180,8 +182,9 @@ class Tensor:
     def _write(self, new: Core) -> None:
         """Take new contents. Views share the write only where they do in the original."""
         link = self._tensor._link
-        shares = _release.of("mindspore") >= (2, 2) or (link is not None and link.restride is not None)
-        if shares and context._state.mode == context.PYNATIVE_MODE:
+        is_reshaped = link is not None and link.path is not None and link.path.restride is None
+        shares = _release.of("mindspore") >= (2, 2) or not is_reshaped
+        if shares and compiled.call is None:
             views.update("assignment", self._tensor, views.alias(new))
         else:
             self._tensor = views.alias(new)
@@ -229,7 +232,8 @@ class Tensor:
         return shell(rint(self._tensor) if self._tensor.dtype.is_float else views.alias(self._tensor))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype, copy=False)
+        array = read(self._tensor) if copy else self.asnumpy()
+        return array if dtype is None else array.astype(dtype, copy=False)
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
@@ -238,7 +242,7 @@ class Tensor:
         return str(peek(self._tensor._value))
 
     def __repr__(self) -> str:
-        array = self.asnumpy()
+        array = read(self._tensor)
         if self._tensor.dtype.is_float and array.dtype.kind != "c":
             array = array.astype(np.float64)
         if not self.ndim:
@@ -258,7 +262,7 @@ class Tensor:
         return shell(wrap(self._tensor._value))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self.asnumpy(),)
+        return Tensor, (read(self._tensor),)
 
     if TYPE_CHECKING:
         # Operators are attached below, and methods by `ops`.
@@ -274,6 +278,13 @@ def shell(core: Core) -> Tensor:
     tensor = _new(Tensor)
     tensor._tensor = core
     return tensor
+
+
+def same(core: Core, *, stops_gradient: bool = False) -> Core:
+    """Another tensor of the same elements. It shares later writes with `core`, except in compiled code."""
+    if compiled.call is not None:
+        return wrap(core._value) if stops_gradient else views.alias(core)
+    return views.detach(core) if stops_gradient else views.twin(core)
 
 
 def inner(value: Any) -> Any:
@@ -422,7 +433,10 @@ def _operator(function: Function, *, is_reflected: bool = False) -> Function:
 def _augmented(name: str) -> Function:
     def call(self: Tensor, other: Any) -> Any:
         result = getattr(self, name)(other)
-        if compiled.call is None or result is NotImplemented or _release.of("mindspore") < (2, 7):
+        if result is NotImplemented:
+            return result
+        views.running_total(self._tensor, result._tensor)
+        if compiled.call is None or _release.of("mindspore") < (2, 7):
             return result
         # Compiled code writes to the tensor. It would refuse another shape, lose a fraction, or carry a cell's
         # constant over to the next call, so a program with one of those is an older one.
@@ -431,7 +445,7 @@ def _augmented(name: str) -> Function:
         if result.shape != self.shape or loses or (is_guess and self._is_attribute):
             return result
         if type(self) is Tensor:
-            self._tensor = views.alias(astype(result._tensor, old.dtype))
+            self._tensor = views.running_total(old, views.alias(astype(result._tensor, old.dtype)))
         elif is_guess:  # All releases agree only if the result is then assigned to the parameter.
             compiled.call.augmented.append((self, old._value))
             return result

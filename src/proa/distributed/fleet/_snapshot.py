@@ -137,8 +137,8 @@ class Snapshot:
         for item in reach.found.values():
             if isinstance(item, Layer | CellType) or (isinstance(item, list | dict | deque) and len(item) <= _LONGEST):
                 holders.append((item, None))
-        tensors = [item for item in reach.found.values() if isinstance(item, Tensor) and "_value" in vars(item)]
-        return cls(tensors, holders)
+        tensors = [item for item in reach.found.values() if isinstance(item, Tensor)]
+        return cls([tensor for tensor in tensors if tensor._link is not None or "_value" in vars(tensor)], holders)
 
     def _changes(self) -> Iterator[tuple[Any, dict[Any, Any], dict[Any, Any]]]:
         """Each holder, what it had, and its entries that differ now."""

@@ -86,8 +86,7 @@ def batch_norm(
     y, new_mean, new_var = _batch_norm_training.many(
         *inputs, number(momentum, x), epsilon=epsilon, data_format=data_format
     )
-    views.write(running_mean, new_mean._value)
-    views.write(running_var, new_var._value)
+    views.move_statistics((running_mean, running_var), (new_mean._value, new_var._value))
     return y
 
 

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from proa import autograd
+from proa import _release, autograd
+from proa._core import views
 from proa._core.autograd import leaves
 from proa._core.tensor import Tensor, from_array
 from proa.autograd import no_grad
 from proa.compat.fluid import _training
 from proa.device._mode import disable_static, in_dynamic_mode
+from proa.device._places import CPUPlace
 from proa.static._mode import enable_static
 from proa.static._program import Program, program_guard
 from proa.utils import unique_name
@@ -23,6 +25,8 @@ __all__ = [
     "guard", "enable_dygraph", "disable_dygraph", "enable_imperative", "disable_imperative", "enabled", "to_variable",
     "grad", "no_grad", "BackwardStrategy",
 ]  # fmt: skip
+
+_asks_for_host = True
 
 
 @dataclasses.dataclass(slots=True)
@@ -34,7 +38,9 @@ class BackwardStrategy:
 
 def enable_dygraph(place: Any = None) -> None:
     """Compute at once from now on."""
+    global _asks_for_host
     disable_static(place)
+    _asks_for_host = place is None or isinstance(place, CPUPlace)
 
 
 def disable_dygraph() -> None:
@@ -66,12 +72,14 @@ def guard(place: Any = None) -> Iterator[None]:
 
 
 def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: Any = None) -> Tensor:
-    """A tensor with a copy of an array or list, in its own dtype. A tensor is returned as it is."""
+    """A tensor of an array or list. In 1.x on a `CPUPlace` it shares writes with an array, unless `zero_copy=False`."""
     if isinstance(value, Tensor):
         return value
     if not _training.is_dygraph_code():
         raise RuntimeError("to_variable is for dygraph. Use it inside fluid.dygraph.guard().")
-    result: Any = from_array(np.atleast_1d(value))
+    array, by_default = np.atleast_1d(value), _asks_for_host and _release.of("paddle") < (2,)
+    shares = array is value and array.flags.c_contiguous and (by_default if zero_copy is None else zero_copy)
+    result: Any = views.from_shared_array(array) if shares else from_array(array)
     result = result if dtype is None else result.astype(dtype)
     if name is not None:
         result.name = name

@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proa._core.tensor import read
-from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.dataset import config
 from proa.io import _generators
 from proa.io._epoch import _Apart
@@ -220,7 +219,7 @@ def cell(value: Any, name: str) -> Any:
     """What user code gave for a column, as an array of its own, or a dict as it is."""
     if isinstance(value, dict):
         return value
-    array = value.asnumpy() if isinstance(value, Tensor) else np.array(value)
+    array = np.array(value)
     if array.dtype.kind == "O":
         raise TypeError(f"The column {name!r} must hold numbers, text, arrays or dicts, got {value!r:.80}.")
     return array

@@ -12,6 +12,7 @@ from typing import Any, Self
 from proa import _release
 from proa._core.autograd.tape import edge
 from proa._core.primitives.elementwise import astype
+from proa._core.recorder import take_back_step
 from proa._ir.dtypes import DType
 from proa.compat.mindspore import context
 from proa.compat.mindspore import dtype as mstype
@@ -114,8 +115,9 @@ class Cell(Members):
             if self._is_plain:
                 return self.construct(*args, **kwargs)
             return self._call_with_extras(args, kwargs)
-        except AttributeError as error:
-            if error.name != "_tensor":
+        except BaseException as error:
+            take_back_step()
+            if not isinstance(error, AttributeError) or error.name != "_tensor":
                 raise
             raise TypeError(f"{self.cls_name}: expected a mindspore.Tensor, got {type(error.obj).__name__}.") from error
 

@@ -7,11 +7,13 @@ from typing import Any
 
 from proa import tensor as paddle
 from proa._core.checks import check_axis
+from proa._core.indexing import as_views
 from proa._core.primitives import elementwise as e
 from proa._core.primitives.lookup import checked, take
 from proa._core.primitives.movement import pad, positions, reshaped
 from proa._core.tensor import Tensor as Core
 from proa._ir import dtypes
+from proa.compat.mindspore._compiled import compiled
 from proa.compat.mindspore._tensor import Function, as_core
 from proa.compat.mindspore.ops._math import alike
 from proa.compat.mindspore.ops._table import before, define
@@ -43,9 +45,14 @@ def _squeeze(input: Core, axis: Any = None) -> Core:
     return paddle.squeeze(input, None if isinstance(axis, tuple | list) and not axis else axis)
 
 
+def _parts(x: Core, sizes: int | list[int], axis: int) -> list[Core]:
+    parts = paddle.split(x, sizes, axis)
+    return parts if compiled.call is not None or before(2, 2) else as_views(x, parts, axis % x.ndim)
+
+
 def _equal_parts(x: Core, *, axis: int = 0, output_num: int = 1) -> Any:
     """`output_num` parts of one size."""
-    return paddle.split(x, output_num, axis)
+    return _parts(x, output_num, axis)
 
 
 def _split(tensor: Core, split_size_or_sections: Any = None, axis: int | None = None, output_num: Any = None) -> Any:
@@ -62,14 +69,14 @@ def _split(tensor: Core, split_size_or_sections: Any = None, axis: int | None = 
             raise ValueError(f"split: the size of a part must be positive, got {sizes}.")
         whole, rest = divmod(tensor.shape[axis], sizes)
         sizes = [sizes] * whole + [rest] * (rest > 0 or not whole)
-    return paddle.split(tensor, list(sizes), axis)
+    return _parts(tensor, list(sizes), axis)
 
 
 def _chunk(input: Core, chunks: int, axis: int = 0) -> Any:
     """At most `chunks` parts, of which only the last may be smaller."""
     size = input.shape[check_axis("chunk", axis, input.ndim)]
     step = max(-(-size // chunks), 1)
-    return paddle.split(input, [min(step, size - start) for start in range(0, max(size, 1), step)], axis)
+    return _parts(input, [min(step, size - start) for start in range(0, max(size, 1), step)], axis)
 
 
 def _joined(function: Function) -> Function:

@@ -7,11 +7,10 @@ from typing import Any
 from proa import tensor as paddle
 from proa._core.primitives import elementwise as e
 from proa._core.tensor import Tensor as Core
-from proa._core.tensor import wrap
 from proa._core.views import alias
 from proa._ir import dtypes
 from proa.compat.mindspore._compiled import compiled
-from proa.compat.mindspore._tensor import Function, Tensor, as_core, attach, core_dtype, shell
+from proa.compat.mindspore._tensor import Function, Tensor, as_core, attach, core_dtype, same, shell
 from proa.compat.mindspore.ops import _arrays, _indexing
 from proa.compat.mindspore.ops._creation import fill
 from proa.compat.mindspore.ops._reductions import first_max, first_min, typed
@@ -76,7 +75,8 @@ def _transpose(x: Core, *axes: Any, dim0: Any = None, dim1: Any = None) -> Core:
 
 def _astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     """The elements in `dtype`."""
-    return Tensor(x._stored(), dtype) if copy or x.dtype is not dtype or x._unsigned else x
+    source = x if x._tensor is x._stored() and not before(2, 2) else x._stored()
+    return Tensor(source, dtype) if copy or x.dtype is not dtype or x._unsigned else x
 
 
 def _to(x: Tensor, dtype: Any = None, *rest: Any, device: Any = None, non_blocking: bool = False) -> Tensor:
@@ -234,8 +234,10 @@ _TRANSLATED: dict[str, Function] = {
     "permute": _permute,
     "flatten": _flatten,
     "resize": _resize,
-    "copy clone value contiguous": lambda x: alias(x),
-    "detach": lambda x: wrap(x._value),
+    "copy clone": lambda x: alias(x),
+    "value": lambda x: same(x),
+    "contiguous": lambda x: same(x) if x.is_contiguous() else alias(x),
+    "detach": lambda x: same(x, stops_gradient=True),
     "sum": _sum,
     "cumsum": _cumsum,
     "sum_to_size": lambda x, *size: paddle.reduce_as(x, fill(x.dtype, _spread(size), 0)),
@@ -279,7 +281,8 @@ _TRANSLATED: dict[str, Function] = {
     "type_as": lambda x, other: typed(x, core_dtype(other.dtype)),
 }  # fmt: skip
 _PROPERTIES: dict[str, Function] = {
-    "T": _permute, "mT": paddle.matrix_transpose, "H mH": ROWS["adjoint"], "data": lambda x: wrap(x._value),
+    "T": _permute, "mT": paddle.matrix_transpose, "H mH": ROWS["adjoint"],
+    "data": lambda x: same(x, stops_gradient=True),
 }  # fmt: skip
 
 attach({name: DEFINED[name] for name in _SAME_AS_FUNCTIONS.split()})

@@ -14,6 +14,7 @@ from proa._core.primitives.reduction import sum_
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import wrap
 from proa._ir.errors import ShapeError
+from proa.compat.mindspore._parameter import move_statistics
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.ops._math import clip_by_value
 from proa.compat.mindspore.ops._table import before, define, late, refuse
@@ -120,18 +121,17 @@ def _batch_norm_operator(
 ) -> tuple[Tensor, ...]:  # fmt: skip
     """The normalised input and four tensors of statistics. Training moves `mean` and `variance` by `momentum`."""
     x, gamma, beta = channels_first("BatchNorm", input_x._tensor, data_format), scale._tensor, bias._tensor
-    moving = mean._stored().detach(), variance._stored().detach()
+    moving = wrap(mean._stored()._value), wrap(variance._stored()._value)
     if is_training:
         keep = as_core(1 - momentum, e.widened(moving[0]).dtype)
         y, *moved = normalization._batch_statistics.many(
             x, gamma, beta, *moving, keep, options=(epsilon, "NCHW", not before(2, 1))
         )
-        for statistic, new in zip((mean, variance), moved):
-            statistic._write(e.astype(new, statistic._stored().dtype))
+        move_statistics((mean, variance), moved)
         used = [paddle.flatten(each) for each in _moments(x.detach(), [0, *range(2, x.ndim)])]
     else:
         y, used = functional.batch_norm(x, *moving, gamma, beta, False, epsilon=epsilon), list(moving)
-    return tuple(map(shell, [in_format(y, data_format), gamma.detach(), beta.detach(), *used]))
+    return tuple(map(shell, [in_format(y, data_format), wrap(gamma._value), wrap(beta._value), *used]))
 
 
 def _batch_norm(

@@ -14,7 +14,7 @@ from proa._core.tensor import Tensor as Core
 from proa._core.tensor import wrap
 from proa._ir.errors import ShapeError
 from proa.compat.mindspore import dtype as mstype
-from proa.compat.mindspore._parameter import Parameter
+from proa.compat.mindspore._parameter import Parameter, move_statistics
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import initializer
 from proa.compat.mindspore.nn._cell import Cell
@@ -83,8 +83,7 @@ class _BatchNorm(Cell):
             return shell(_batch_norm(*inputs, epsilon=epsilon, data_format=data_format))
         options = epsilon, data_format, _release.of("mindspore") >= (2, 1)
         y, new_mean, new_variance = _batch_statistics.many(*inputs, number(1 - momentum, core), options=options)
-        mean._write(new_mean)
-        variance._write(new_variance)
+        move_statistics((mean, variance), (new_mean, new_variance))
         return shell(y)
 
     def extend_repr(self) -> str:
@@ -159,8 +158,9 @@ class SyncBatchNorm(_BatchNorm):
         y = _batch_norm(core, *affine, mean, variance, epsilon=epsilon, data_format=self.format)
         if _release.of("mindspore") >= (2, 1):  # The last of the moments is the count.
             variance = variance * (moments[-1] / (moments[-1] - 1).clip(1)).astype(variance.dtype)
-        for moving, new in (self.moving_mean, mean), (self.moving_variance, variance):
-            moving._write(_moved(wrap(moving._leaf._value), wrap(new._value), number(1 - momentum, core)))
+        moving, keep = (self.moving_mean, self.moving_variance), number(1 - momentum, core)
+        pairs = zip(moving, (mean, variance))
+        move_statistics(moving, [_moved(wrap(old._leaf._value), wrap(new._value), keep) for old, new in pairs])
         return shell(y)
 
 

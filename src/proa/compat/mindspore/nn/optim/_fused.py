@@ -159,15 +159,8 @@ class Fused(Optimizer):
         specs = tuple(map(_spec_of, values))
         if (call := calls.get(specs)) is None:
             call = calls[specs] = self._traced(places, values, skip is not None)
-        recorder = state.recorder
-        results = recorder.record(call, (), values)[1]
-        try:
-            prepared._assign(results)
-        except BaseException:  # Ctrl-C must not leave half of the model a step ahead.
-            prepared._assign(results)
-            raise
+        prepared.assign(state.recorder.record(call, (), values)[1])
         values.clear()
-        recorder.armed = True
 
     def construct(self, gradients: Sequence[Tensor]) -> Tensor:
         if not isinstance(gradients, tuple | list):

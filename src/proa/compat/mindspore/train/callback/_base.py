@@ -120,7 +120,7 @@ def notifier(callbacks: list[Any], mode: str, run: RunContext, *, skips_old: boo
 def _handle_loss(outputs: Any) -> Any:
     """The mean of a step's first output."""
     loss = outputs[0] if isinstance(outputs, tuple | list) and outputs else outputs
-    return float(np.mean(loss.asnumpy())) if isinstance(loss, Tensor) else loss
+    return float(np.mean(np.array(loss))) if isinstance(loss, Tensor) else loss
 
 
 def step_in_epoch(state: Any) -> int:

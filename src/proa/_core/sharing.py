@@ -1,0 +1,170 @@
+"""Tensors that share their elements: views, tied weights and those behind a NumPy array.
+
+They have one `Storage`, which holds the value of the whole. A write goes there, and takes the `_value` from the others.
+Each derives its own again when next asked, so a write costs the same however many views there are.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from proa._core import paths
+from proa._core.autocast import casting
+from proa._core.autograd.tape import TapeNode, grad_mode
+from proa._core.mirrors import Mirror
+from proa._core.paths import Path
+from proa._core.primitives.elementwise import conform
+from proa._core.recorder import Recorder, lock, wholly
+from proa._core.tensor import Tensor, wrap
+from proa._core.value import Value
+
+
+class Storage:
+    def __init__(self, value: Value) -> None:
+        self._value = value
+        self.members: list[weakref.ref[Tensor]] = []
+        self.current: list[weakref.ref[Tensor]] = []  # those that have a `_value`
+        self.mirrors: dict[Path | None, Mirror] = {}  # While there are any, no member keeps one.
+
+    def add(self, tensor: Tensor, link: Link) -> Tensor:
+        tensor._link, members, ref = link, self.members, weakref.ref(tensor)
+        if len(members) >= 8 and len(members).bit_count() == 1:
+            self._drop_the_dead()
+        self.members.append(ref)
+        if self.mirrors:
+            vars(tensor).pop("_value", None)
+        else:
+            self.current.append(ref)
+        return tensor
+
+    def _drop_the_dead(self) -> None:
+        """Unless they are few: the next try must be as many additions away as there are members."""
+        alive = [ref for ref in self.members if ref() is not None]
+        if 2 * len(alive) <= len(self.members):
+            self.members, self.current = alive, [ref for ref in self.current if ref() is not None]
+
+    def tensors(self) -> list[Tensor]:
+        return self._own(self.members)
+
+    def _own(self, refs: list[weakref.ref[Tensor]]) -> list[Tensor]:
+        return [x for ref in refs if (x := ref()) is not None and x._link is not None and x._link.storage is self]
+
+    def outdate(self) -> None:
+        for tensor in self._own(self.current):
+            vars(tensor).pop("_value", None)
+        self.current = []
+
+    def put(self, value: Value, source: Mirror | None = None) -> None:
+        """Give the whole another value of the same spec."""
+        with lock:
+            if type(value.data) is Recorder:
+                value.data.remember(self, Storage.put, self._value, self)
+            wholly(self._put, value)
+            for path, mirror in list(self.mirrors.items()):
+                if mirror.is_abandoned():
+                    del self.mirrors[path]
+                elif mirror is not source:
+                    mirror.show(self.part(path)._value)
+
+    def _put(self, value: Value) -> None:
+        self._value = value
+        self.outdate()
+
+    def part(self, path: Path | None) -> Tensor:
+        with grad_mode(False), casting(None):
+            return paths.derived(wrap(self._value), path)
+
+    def with_part(self, whole: Value, path: Path | None, part: Value) -> Value:
+        if path is None and part.spec is whole.spec:
+            return part
+        with grad_mode(False), casting(None):
+            # A parameter keeps its layout, whatever is loaded into it.
+            return conform(paths.with_part(wrap(whole), path, wrap(part)), whole.spec)._value
+
+    def pull(self) -> None:
+        """Take over what the program has written to the arrays."""
+        for path, mirror in list(self.mirrors.items()):
+            if (new := mirror.changed()) is not None:
+                self.put(self.with_part(self._value, path, new), mirror)
+                mirror.value = new
+            if mirror.is_abandoned():
+                self.mirrors.pop(path, None)
+
+
+class Link:
+    """A tensor's place in a storage.
+
+    If it is a view that was made on the tape, gradients flow from it to its `anchor`, which `inner` leads from.
+    """
+
+    __slots__ = ("storage", "path", "spec", "anchor", "above", "inner", "seen")
+
+    def __init__(self, storage: Storage, path: Path | None, tensor: Tensor) -> None:
+        self.storage, self.path, self.spec = storage, path, tensor._value.spec
+        self.anchor: Tensor | None = None
+        self.above: Link | None = None  # the anchor's, for as long as that shares this storage
+        self.inner: Path | None = None
+        self.seen = -1  # the number of the anchor's node when this view took its own
+
+    def follow(self, base: Tensor, above: Link) -> Path | None:
+        """Have gradients flow as they do from `base`, whose link is `above`, and give the way from the anchor there."""
+        anchor, inner = above.anchor, above.inner
+        if anchor is None or anchor._link is not above.above or (base._node is None and not base.stop_gradient):
+            anchor, inner = base, None
+        self.anchor, self.above, self.inner, self.seen = anchor, anchor._link, inner, node_number(anchor)
+        return inner
+
+    def tracked_base(self) -> Tensor | None:
+        return self.anchor if self.anchor is not None and self.anchor._link is self.above else None
+
+    def value_of(self, tensor: Tensor) -> Value:
+        """The present `_value` of a member that has none."""
+        with lock:
+            storage, anchor = self.storage, self.tracked_base()
+            if storage.mirrors:
+                storage.pull()
+            if anchor is not None and anchor._value and (number := node_number(anchor)) != self.seen:
+                with grad_mode(True), casting(None):
+                    result = conform(paths.derived(anchor, self.inner), self.spec)
+                take_node(tensor, result)
+                value, self.seen = result._value, number
+            elif self.path is None and self.spec is storage._value.spec:
+                value = storage._value
+            else:
+                with grad_mode(False):
+                    value = conform(storage.part(self.path), self.spec)._value
+            if type(value.data) is Recorder and value is not storage._value:  # If that fails, it derives again.
+                value.data.remember(storage, Storage.put, storage._value, storage)
+            if not storage.mirrors:
+                storage.current.append(weakref.ref(tensor))
+                tensor._value = value
+            return value
+
+
+def link_of(tensor: Tensor) -> Link:
+    """The tensor's link, which is new if it has shared nothing so far."""
+    link: Link | None = tensor._link
+    if link is None:
+        value = tensor._value
+        storage = Storage(value)
+        if type(value.data) is Recorder and (history := value.data.journal.history_of(tensor)):
+            value.data.journal.note(storage, Storage.put, history)
+        storage.add(tensor, link := Link(storage, None, tensor))
+    return link
+
+
+def node_number(tensor: Tensor) -> int:
+    node: Any = tensor._node
+    return -1 if node is None else node.number
+
+
+def take_node(tensor: Tensor, result: Tensor) -> None:
+    """Put `tensor` where `result` is on the tape."""
+    if result is tensor:
+        return
+    if not result.stop_gradient:
+        tensor._node = result._node or TapeNode(None, (result,), ())
+        tensor.stop_gradient = False
+    elif tensor._node is not None:
+        tensor._node = TapeNode(None, (None,), ())  # overwritten by a constant: the gradient ends here

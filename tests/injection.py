@@ -1,0 +1,27 @@
+"""Makes Ctrl-C, or any other action, come at a chosen point of a program."""
+
+import contextlib
+import itertools
+import sys
+
+
+@contextlib.contextmanager
+def at_event(number, action, counter=None):
+    """Call `action` at the `number`th place where CPython could run a signal handler: around a call."""
+    counter, fired = counter or itertools.count(), []
+
+    def hook(frame, event, argument):
+        if event in ("call", "c_return") and next(counter) == number:
+            sys.setprofile(None)
+            fired.append(True)
+            action()
+
+    sys.setprofile(hook)
+    try:
+        yield fired
+    finally:
+        sys.setprofile(None)
+
+
+def interrupt():
+    raise KeyboardInterrupt
