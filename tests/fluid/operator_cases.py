@@ -21,7 +21,7 @@ def add(expression, varying="", grads="", modes=BOTH, **inputs):
         f"{name}:{array.dtype}{[-1 if name in varying and not axis else n for axis, n in enumerate(array.shape)]}"
         for name, array in inputs.items()
     )
-    for mode in modes if ("L." in expression and " if " not in expression) or grads else set(modes) - {"dygraph"}:
+    for mode in modes:
         CASES[f"{mode} {expression} of {described}"] = mode, expression, inputs, varying, grads
 
 

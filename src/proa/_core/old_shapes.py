@@ -21,16 +21,21 @@ def is_followed() -> bool:
     return _release.of("paddle") < (2, 5)
 
 
-def _is_program(frame: FrameType | None) -> bool:
+def _is_program(frame: FrameType | None, proxies: tuple[str, ...] = _PROXIES) -> bool:
     while frame is not None and frame.f_code.co_filename.endswith(":template"):  # static mode's stand-in for a function
         frame = frame.f_back
     module = "" if frame is None else frame.f_globals.get("__name__") or ""
-    return not module.startswith("proa.") or module.startswith(_PROXIES)
+    return not module.startswith("proa.") or module.startswith(proxies)
 
 
 def applies() -> bool:
     """Whether the function that asks was called by a program written for such a release."""
     return is_followed() and _is_program(sys._getframe(1).f_back)
+
+
+def is_fluids_own_call() -> bool:
+    """Whether the function that asks was called by a program that may be for Paddle 1.x, and not on its behalf."""
+    return _release.may_be_fluid() and _is_program(sys._getframe(1).f_back, ())
 
 
 class _Single(np.ndarray):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from proa import _release
+from proa._core import old_shapes
 from proa._core.autocast import as_one_op
 from proa._core.operands import as_tensor, floating, promoted
 from proa._core.primitive import Primitive, composite
@@ -23,6 +24,8 @@ Binary = Callable[[Any, Any], Tensor]
 
 _NUMBERS = (int, float, np.integer, np.floating)
 _OPERANDS = (Tensor, int, float, np.ndarray, np.generic, list, tuple, complex)
+# Set by the dialect: an operator of Paddle 1.x by name, such as "rsub", which gives None where it is like later ones.
+of_fluid: Callable[[str, Any, Any], Any] | None = None
 
 
 def promoting(primitive: Primitive) -> Binary:
@@ -117,10 +120,12 @@ COMPARISONS: dict[str, Binary] = {
 }
 
 
-def _operator(function: Binary) -> Callable[[Tensor, Any], Any]:
+def _operator(method: str, function: Binary) -> Callable[[Tensor, Any], Any]:
     def apply(x: Tensor, y: Any) -> Any:
         if not isinstance(y, _OPERANDS):
             return NotImplemented
+        if of_fluid and old_shapes.is_fluids_own_call() and (found := of_fluid(method, x, y)) is not None:
+            return found
         if not x._value.spec.dtype.is_float and isinstance(y, Tensor | np.ndarray) and follows_paddle_2():
             y = e.astype(as_tensor(y), x.dtype)  # There, integers and bools do not promote: the other gives way.
         return function(x, y)
@@ -130,9 +135,9 @@ def _operator(function: Binary) -> Callable[[Tensor, Any], Any]:
 
 def _attach() -> None:
     for name, function in (ARITHMETIC | COMPARISONS).items():
-        setattr(Tensor, f"__{name}__", _operator(function))
+        setattr(Tensor, f"__{name}__", _operator(name, function))
     for name, function in ARITHMETIC.items():
-        setattr(Tensor, f"__r{name}__", _operator(swapped(function)))
+        setattr(Tensor, f"__r{name}__", _operator(f"r{name}", swapped(function)))
     for name, primitive in {"neg": e.neg, "abs": e.abs_, "invert": e.invert}.items():
         setattr(Tensor, f"__{name}__", lambda x, primitive=primitive: primitive(x))
 

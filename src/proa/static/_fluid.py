@@ -1,13 +1,10 @@
 """The way up to the fluid dialect, for models that call its functions or hold Paddle's own operators."""
 
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 is_borrowing = False  # The import is not the program's own, so it must not change the mode or the release.
 chose_the_mode = False  # Static mode is on because proa chose Paddle 1.x, and the program has not asked for it.
-# Set by the dialect: an operator of Paddle 1.x by name, such as "rsub", which gives None where it is like later ones.
-overloaded: Callable[[str, Any, Any], Any] | None = None
 
 
 def mode_hint() -> str:

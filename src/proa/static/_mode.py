@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 from proa import _release
+from proa._core import operators
 from proa._core.random import default_stream
 from proa._core.tensor import Tensor
 from proa.device import _mode
@@ -63,8 +64,8 @@ def _recording(method: str) -> Handler:
 
     def handler(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         is_old = is_operator and len(args) == 2 and _release.may_be_fluid() and not _is_called_by_proa()
-        if is_old and _fluid.overloaded and leaves(args, Variable):  # noqa: SIM102
-            if (found := _fluid.overloaded(name, *args)) is not None:
+        if is_old and operators.of_fluid and leaves(args, Variable):  # noqa: SIM102
+            if (found := operators.of_fluid(name, *args)) is not None:
                 return found
         tensors = leaves((args, kwargs), Tensor)
         # proa's own loaders and metrics make tensors in either mode.

@@ -13,6 +13,7 @@ import numpy as np
 
 from proa import _release
 from proa._core import indexing, views
+from proa._core.old_shapes import is_fluids_own_call
 from proa._core.operands import as_tensor
 from proa._core.primitives.elementwise import astype
 from proa._core.recorder import computed, peek
@@ -265,7 +266,8 @@ class Members:
     def __bool__(self: Any) -> bool:
         if self.size != 1:
             raise ShapeError(f"The truth of a tensor of shape {self.shape} is ambiguous. Use any() or all().")
-        return bool(_item(self))
+        element = _item(self)
+        return element > 0 if is_fluids_own_call() else bool(element)  # A negative number is false in Paddle 1.x.
 
     def __float__(self: Any) -> float:
         return float(_item(self))

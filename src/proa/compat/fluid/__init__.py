@@ -8,6 +8,7 @@ import importlib.util
 from typing import Any
 
 from proa import _paths
+from proa._core import operators as _engine
 from proa._unsupported import unsupported
 from proa.compat.fluid import (
     _overloads,
@@ -56,7 +57,7 @@ from proa.compat.fluid.framework import (
 from proa.compat.fluid.io import load, save
 from proa.compat.fluid.layers._indexing import one_hot_v2 as one_hot
 from proa.compat.fluid.param_attr import ParamAttr, WeightNormParamAttr
-from proa.static import _fluid, append_backward, gradients
+from proa.static import append_backward, gradients
 
 __all__ = [
     "clip", "compiler", "contrib", "core", "data_feeder", "dygraph", "executor", "framework", "initializer", "io",
@@ -108,5 +109,5 @@ _paths.provide(
     },
 )
 _toplevel.install()
-_fluid.overloaded = _overloads.result
+_engine.of_fluid = _overloads.result
 _startup.start()
