@@ -152,3 +152,10 @@ def test_statistics_across_places_are_refused():
     program.with_data_parallel(loss.name, strategy, places=fluid.cpu_places(1))
     with pytest.raises(NotImplementedError, match="sync_batch_norm"):
         program.with_data_parallel(loss.name, strategy, places=fluid.cpu_places(2))
+
+
+def test_dropout_follows_a_layer_of_paddle_2(follow):
+    follow("names", (2, 4, 0))
+    with dygraph.guard():
+        net = proa.nn.ReLU().eval()
+        assert layers.dropout(net(proa.ones([2])), 0.25).tolist() == [0.75, 0.75]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
@@ -27,6 +28,10 @@ _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 
 def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+# The layer whose `train` or `eval` was called last. It is asked each time, since an export puts its mode back.
+switched: weakref.ref[Layer] | None = None
 
 
 class Layer(Conveniences):
@@ -264,6 +269,8 @@ class Layer(Conveniences):
         return self
 
     def _set_training(self, mode: bool) -> None:
+        global switched
+        switched = weakref.ref(self)
         for layer in self.sublayers(include_self=True):
             vars(layer)["training"] = mode
 

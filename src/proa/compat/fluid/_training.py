@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any
 
 from proa import _release
 from proa._core.recorder import state
 from proa._core.tensor import Tensor
 from proa.device._mode import in_dynamic_mode
+from proa.nn import _layer
 from proa.static._tree import leaves
 from proa.static._variable import Variable
 from proa.tensor import zeros_like
-
-# The layer whose `train` or `eval` was called last. It is asked each time, since an export puts its mode back.
-switched: weakref.ref[Any] | None = None
-
-
-def switch(layer: Any) -> None:
-    global switched
-    switched = weakref.ref(layer)
 
 
 def is_dygraph_code() -> bool:
@@ -29,12 +21,12 @@ def is_dygraph_code() -> bool:
 
 def is_evaluating() -> bool:
     """Whether dygraph code runs after a layer's `eval`, or under `no_grad`."""
-    layer = None if switched is None else switched()
+    layer = None if _layer.switched is None else _layer.switched()
     return is_dygraph_code() and not (state.grad_enabled and (layer is None or layer.training))
 
 
 def _unless_training(gradient: Tensor) -> Tensor:
-    layer = None if switched is None else switched()
+    layer = None if _layer.switched is None else _layer.switched()
     if layer is not None and layer.training:
         _release.refuse_if_mixed(
             "What is computed between eval() and train() has no gradient in Paddle 1.x, unlike 2.x"

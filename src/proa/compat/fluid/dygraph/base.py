@@ -17,6 +17,7 @@ from proa.autograd import no_grad
 from proa.compat.fluid import _training
 from proa.device._mode import disable_static, in_dynamic_mode
 from proa.device._places import CPUPlace
+from proa.nn import _layer
 from proa.static._mode import enable_static
 from proa.static._program import Program, program_guard
 from proa.utils import unique_name
@@ -45,7 +46,7 @@ def enable_dygraph(place: Any = None) -> None:
 
 def disable_dygraph() -> None:
     """Build programs from now on."""
-    _training.switched = None
+    _layer.switched = None
     enable_static()
 
 
@@ -60,15 +61,15 @@ def enabled() -> bool:
 @contextlib.contextmanager
 def guard(place: Any = None) -> Iterator[None]:
     """Dygraph for the length of a block, in which generated names count from 0."""
-    was_dynamic, outer = in_dynamic_mode(), _training.switched
+    was_dynamic, outer = in_dynamic_mode(), _layer.switched
     with program_guard(Program(), Program()), unique_name.guard():
         enable_dygraph(place)
-        _training.switched = None
+        _layer.switched = None
         try:
             yield
         finally:
             (disable_static if was_dynamic else enable_static)()
-            _training.switched = outer
+            _layer.switched = outer
 
 
 def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: Any = None) -> Tensor:

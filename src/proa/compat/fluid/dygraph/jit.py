@@ -16,11 +16,11 @@ from proa import nn
 from proa._core.autograd.leaves import mark_as_fluids
 from proa._core.autograd.tape import grad_mode
 from proa._core.tensor import Tensor, from_array
-from proa.compat.fluid import _training
 from proa.compat.fluid._inference_model import write_model
 from proa.device._mode import eagerly
 from proa.jit import _saving, _to_static, _tracing
 from proa.jit._saving import TranslatedLayer
+from proa.nn import _layer
 from proa.static import InputSpec, Program, _model_file
 from proa.static._encoding import Function, extracted
 from proa.static._tree import leaves, listed, mapped
@@ -76,7 +76,7 @@ def _modes(target: _tracing.Target, inputs: Any, output_spec: Any = None) -> _mo
     def spec(leaf: Any) -> Any:
         return InputSpec([None, *leaf.shape[1:]], leaf.dtype) if isinstance(leaf, Tensor) and leaf.ndim else leaf
 
-    switched = _training.switched
+    switched = _layer.switched
     try:
         if inputs is None or not leaves(inputs, Tensor):
             return _saving._modes(target, inputs, output_spec)
@@ -85,7 +85,7 @@ def _modes(target: _tracing.Target, inputs: Any, output_spec: Any = None) -> _mo
         except Exception:
             return _saving._modes(target, inputs, output_spec)
     finally:
-        _training.switched = switched
+        _layer.switched = switched
 
 
 def _program_of(function: Function) -> Program:
@@ -185,14 +185,14 @@ class TracedLayer:
         """Has no effect: there is one compiler."""
 
     def __call__(self, inputs: Any) -> list[np.ndarray]:
-        switched = _training.switched
+        switched = _layer.switched
         modes = [(layer, layer.training) for layer in self._layer.sublayers(include_self=True)]
         try:
             self._layer._set_training(self._training)
             with eagerly(), grad_mode(self._training):
                 return [tensor.numpy() for tensor in leaves(self._layer(*map(_as_tensor, listed(inputs))), Tensor)]
         finally:
-            _training.switched = switched
+            _layer.switched = switched
             for layer, mode in modes:
                 layer.training = mode
 

@@ -62,10 +62,6 @@ class Layer(nn.Layer):
 
     load_dict = set_dict  # type: ignore[assignment]
 
-    def _set_training(self, mode: bool) -> None:
-        super()._set_training(mode)
-        _training.switch(self)
-
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
         result = super().__call__(*inputs, **kwargs)
         return result if self.training else _training.evaluated(result)
