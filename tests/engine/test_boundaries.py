@@ -163,7 +163,9 @@ def failing(stage):
 def test_failures_at_random_steps(kind, rtol):
     expected, program = boundaries(kind, 4), kind()
     program.step()
-    for done, fault in enumerate(np.random.default_rng(len(kind.__name__)).permutation(["label", "compiling", "running"])):
+    for done, fault in enumerate(
+        np.random.default_rng(len(kind.__name__)).permutation(["label", "compiling", "running"])
+    ):
         with (
             contextlib.nullcontext() if fault == "label" else failing(fault),
             pytest.raises(Exception, match=r"injected|7 is out of range"),
@@ -202,7 +204,8 @@ def test_ctrl_c_at_random_points(kind, rtol):
     events = itertools.count()
     with at_event(-1, None, events):
         program.step()
-    points = np.random.default_rng(0).permutation(next(events))[:25]
+    count = next(events)
+    points = [*np.random.default_rng(0).permutation(count)[:24], count - 10]
     expected, done, outcomes = boundaries(kind, 5 + len(points)), 3, []
     for point in points:
         with contextlib.suppress(KeyboardInterrupt), at_event(point, interrupt):
@@ -221,7 +224,7 @@ def test_ctrl_c_at_random_points(kind, rtol):
         done += outcomes[-1]
         if not kind.owns_the_step:
             program.net.clear_gradients()
-    assert set(outcomes) == {0, 1}, points
+    assert set(outcomes) == {0, 1}
 
 
 def test_the_device_runs_out_of_memory():
@@ -243,14 +246,13 @@ def test_the_device_runs_out_of_memory():
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + nbytes, -1))
 
-    step(8), step(8000)
-    for rows, room in (8000, 200 << 20), (40000, 1 << 30):  # a plan that has run before, and a new one
+    step(8), step(13000)
+    for rows, room in (13000, 200 << 20), (40000, 1 << 30):  # a plan that has run before, and a new one
         before = step(8)
         spare(room)
         try:
             step(rows)
         except RuntimeError as error:
             print("RESOURCE_EXHAUSTED" in str(error), (net.weight.numpy() == before).all(), (step(8) != before).any())
-        else: print(rows)
     """
     assert support.output_of(support.start_python(code)) == "True True True\n" * 2

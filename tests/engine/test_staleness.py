@@ -11,6 +11,7 @@ from regression import START, Regression, X, after, gradient
 
 import proa
 from proa import nn
+from proa._core.primitive import composite
 
 pytestmark = pytest.mark.usefixtures("both_ways_of_recording")
 
@@ -198,3 +199,27 @@ def test_fork_in_mid_step():
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert_allclose(model.weight.numpy(), after(4))
+
+
+@pytest.mark.parametrize("function", [proa.var, proa.logsumexp, proa.nanmean, lambda x: x / x])
+def test_the_default_dtype_counts_at_each_call(function):
+    x, results = proa.to_tensor([1, 2, 4]), []
+    try:
+        for dtype in ("float32", "float64", "float32", "float64"):
+            proa.set_default_dtype(dtype)
+            results.append(function(x))
+    finally:
+        proa.set_default_dtype("float32")
+    assert [result.numpy().dtype.name for result in results] == ["float32", "float64"] * 2
+
+
+def test_a_gradient_is_that_of_the_op_under_its_own_default_dtype():
+    thirds = composite(lambda x, n: x * (n / 3).astype(x.dtype))
+    x = proa.to_tensor([1.0], "float64", stop_gradient=False)
+    try:
+        proa.set_default_dtype("float64")
+        y = thirds(x, proa.to_tensor([1]))
+    finally:
+        proa.set_default_dtype("float32")
+    y.backward()
+    assert x.grad.item() == 1 / 3

@@ -17,7 +17,7 @@ from proa._core.primitives.lookup import checked_divisor
 from proa._core.recorder import state
 from proa._core.tensor import Tensor, scalar, wrap
 from proa._core.tracing import Tracer
-from proa._core.views import alias
+from proa._core.views import alias, running_total
 from proa._ir.dtypes import float32
 
 Binary = Callable[[Any, Any], Tensor]
@@ -120,15 +120,18 @@ COMPARISONS: dict[str, Binary] = {
 }
 
 
-def _operator(method: str, function: Binary) -> Callable[[Tensor, Any], Any]:
+def _operator(method: str, function: Binary, *, is_augmented: bool = False) -> Callable[[Tensor, Any], Any]:
     def apply(x: Tensor, y: Any) -> Any:
         if not isinstance(y, _OPERANDS):
             return NotImplemented
+        if is_augmented and (type(x) is not Tensor or type(y) not in (Tensor, int, float)):
+            return NotImplemented  # Python goes on to the plain operator.
         if of_fluid and old_shapes.is_fluids_own_call() and (found := of_fluid(method, x, y)) is not None:
             return found
         if not x._value.spec.dtype.is_float and isinstance(y, Tensor | np.ndarray) and follows_paddle_2():
             y = e.astype(as_tensor(y), x.dtype)  # There, integers and bools do not promote: the other gives way.
-        return function(x, y)
+        # As in Paddle, `x += y` binds `x` to a new tensor. But a running total must outlast a graph that fails.
+        return running_total(x, function(x, y)) if is_augmented else function(x, y)
 
     return apply
 
@@ -138,6 +141,8 @@ def _attach() -> None:
         setattr(Tensor, f"__{name}__", _operator(name, function))
     for name, function in ARITHMETIC.items():
         setattr(Tensor, f"__r{name}__", _operator(f"r{name}", swapped(function)))
+    for name in ("add", "sub", "mul", "truediv"):
+        setattr(Tensor, f"__i{name}__", _operator(name, ARITHMETIC[name], is_augmented=True))
     for name, primitive in {"neg": e.neg, "abs": e.abs_, "invert": e.invert}.items():
         setattr(Tensor, f"__{name}__", lambda x, primitive=primitive: primitive(x))
 
