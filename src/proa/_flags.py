@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core import numerics
+from proa._core import numerics, views
+from proa._ir import settings
 
-_LEVEL = "FLAGS_check_nan_inf_level"
+_LEVEL, _STRIDES = "FLAGS_check_nan_inf_level", "FLAGS_use_stride_kernel"
 
 # These tune allocators and GPU libraries that proa does not use. They are remembered, and change nothing.
 _hints: dict[str, Any] = {
@@ -24,12 +25,11 @@ _hints: dict[str, Any] = {
     "FLAGS_max_inplace_grad_add": 0,
     "FLAGS_use_mkldnn": False,
     "FLAGS_use_onednn": False,
-    "FLAGS_use_stride_kernel": True,
 }
 
 
 def _known(caller: str, names: Sequence[str]) -> dict[str, Any]:
-    flags = {numerics.FLAG: numerics.active, _LEVEL: 0, **_hints}
+    flags = {numerics.FLAG: numerics.active, _LEVEL: 0, _STRIDES: views.has_strides, **_hints}
     for name in names:
         if name not in flags:
             raise ValueError(f"{caller}: the flag {name!r} is not supported; choose from {', '.join(flags)}.")
@@ -50,8 +50,16 @@ def set_flags(flags: dict[str, Any]) -> None:
     _known("set_flags", list(flags))
     if flags.get(_LEVEL, 0) != 0:
         raise NotImplementedError(f"set_flags: {_LEVEL}={flags[_LEVEL]!r} is not supported; the check always raises.")
-    check = str(flags.get(numerics.FLAG, numerics.active))
-    if check not in numerics.TRUE + numerics.FALSE:
-        raise ValueError(f"set_flags: {numerics.FLAG} must be True or False, got {flags[numerics.FLAG]!r}.")
-    numerics.switch(check in numerics.TRUE)
+    checks, has_strides = _is_on(flags, numerics.FLAG, numerics.active), _is_on(flags, _STRIDES, views.has_strides)
+    numerics.switch(checks)
+    views.has_strides = has_strides
     _hints.update({name: value for name, value in flags.items() if name in _hints})
+
+
+def _is_on(flags: dict[str, Any], name: str, present: bool) -> bool:
+    if (text := str(flags.get(name, present))) not in numerics.TRUE + numerics.FALSE:
+        raise ValueError(f"set_flags: {name} must be True or False, got {flags[name]!r}.")
+    return text in numerics.TRUE
+
+
+views.has_strides = settings.choice(_STRIDES, *numerics.TRUE, *numerics.FALSE) in numerics.TRUE

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import Literal
 
 from proa._ir.settings import SettingError
@@ -49,6 +50,12 @@ def _inherited(variable: str) -> dict[str, Release]:
 _stated = _inherited(VARIABLE)
 _chosen = NEWEST | _inherited(CHOSEN)
 _grounds: dict[str, str] = {name: ground for ground, name in re.findall(r"(\w+):(\w+)", os.environ.get(CHOSEN, ""))}
+on_change: list[Callable[[], None]] = []  # for whoever caches what depends on a release
+
+
+def _changed() -> None:
+    for listener in on_change:
+        listener()
 
 
 def of(framework: str) -> Release:
@@ -92,6 +99,7 @@ def refuse_if_mixed(difference: str) -> None:
 def state(text: str) -> None:
     """Follow the releases in `text`, here and in child processes."""
     _stated.update(parse(text))
+    _changed()
     os.environ[VARIABLE] = ",".join(f"{name}=={text_of(release)}" for name, release in _stated.items())
 
 
@@ -100,4 +108,6 @@ def choose(framework: str, release: Release, ground: Ground) -> bool:
     is_new = (_chosen[framework], _grounds.get(framework)) != (release, ground)
     _chosen[framework], _grounds[framework] = release, ground
     os.environ[CHOSEN] = ",".join(f"{why}:{name}=={text_of(_chosen[name])}" for name, why in _grounds.items())
+    if is_new:
+        _changed()
     return is_new

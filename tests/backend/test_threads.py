@@ -11,6 +11,7 @@ import support
 from proa._backends.cpu import host
 from proa._core.primitives.matmul import matmul
 from proa._core.tensor import read
+from proa._ir import cgroup
 from proa._ir.settings import SettingError
 
 _PRODUCT = """
@@ -89,7 +90,7 @@ def test_count_that_openmp_would_ignore_is_ignored(count_with, text):
 @pytest.mark.parametrize(("quota", "expected"), [("max 100000", 8), ("250000 100000", 3), ("2000000 100000", 8)])
 def test_count_from_affinity_and_quota(count_with, monkeypatch, tmp_path, quota, expected):
     (tmp_path / "cpu.max").write_text(quota + "\n")
-    monkeypatch.setattr(host, "Path", lambda root: tmp_path)
+    monkeypatch.setattr(cgroup, "_folders", lambda controller: [tmp_path])
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8)), raising=False)
     assert count_with() == expected
 

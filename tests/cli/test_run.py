@@ -95,7 +95,7 @@ def test_a_wrong_command_is_explained(project, command, status, message):
 def test_a_bad_label_that_is_never_read_fails_the_run(project, ending):
     source = f"""
         import paddle
-        labels = paddle.to_tensor([0, 1]) + 6
+        labels = (paddle.ones([2, 7]) @ paddle.ones([7])).astype("int64")
         paddle.nn.functional.cross_entropy(paddle.ones([2, 7]), labels)
         {ending}
     """

@@ -105,7 +105,7 @@ REDUCE, SLEEP = "dist.all_reduce(x); x.numpy()", "time.sleep(500)"
 IMPATIENT = "import datetime; dist.barrier(dist.new_group(timeout=datetime.timedelta(seconds=0.2)))"
 SKIPS_A_BAD_BATCH = f"""
 try:
-    y = paddle.gather(x, paddle.to_tensor([1, 1]) * 9); dist.all_reduce(y); y.numpy()
+    y = paddle.gather(x, (x @ x * 9).astype("int64")); dist.all_reduce(y, sync_op=False); y.numpy()
 except (IndexError, ValueError):
     {REDUCE}
 """

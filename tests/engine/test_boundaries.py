@@ -15,6 +15,7 @@ import proa.nn.functional as F
 from proa import _backends, nn
 from proa._core import recorder
 from proa._core.trie import trie
+from proa.static import _fluid
 
 X = np.random.default_rng(0).standard_normal((5, 4), np.float32)
 Y = np.array([0, 1, 2, 1, 0])
@@ -70,6 +71,7 @@ class Fluid:
     owns_the_step = True
 
     def __init__(self):
+        _fluid.borrowed("layers")  # A plain import would set the mode and the release for other tests too.
         from proa.compat import fluid
 
         self.main, startup, self.scope = fluid.Program(), fluid.Program(), fluid.Scope()
@@ -198,15 +200,16 @@ def test_a_graph_that_fails_after_an_update_by_hand(reads_the_loss):
 
 @pytest.mark.parametrize("kind", [Untallied, Fluid, MindSpore])
 def test_ctrl_c_at_random_points(kind, rtol):
-    program = kind()
+    expected, program = boundaries(kind, 30), kind()
     for _ in range(3):
         program.step()
+    saved(program)
     events = itertools.count()
     with at_event(-1, None, events):
         program.step()
     count = next(events)
     points = [*np.random.default_rng(0).permutation(count)[:24], count - 10]
-    expected, done, outcomes = boundaries(kind, 5 + len(points)), 3, []
+    done, outcomes = 3, []
     for point in points:
         with contextlib.suppress(KeyboardInterrupt), at_event(point, interrupt):
             program.step()
@@ -242,14 +245,12 @@ def test_the_device_runs_out_of_memory():
         optimizer.clear_grad()
         return net.weight.numpy()
 
-    def spare(nbytes):
-        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + nbytes, -1))
-
-    step(8), step(13000)
-    for rows, room in (13000, 200 << 20), (40000, 1 << 30):  # a plan that has run before, and a new one
+    step(8)
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    step(13000)
+    resource.setrlimit(resource.RLIMIT_AS, (used + (400 << 20), -1))
+    for rows in 13000, 40000:  # a plan that has run before, and a new one
         before = step(8)
-        spare(room)
         try:
             step(rows)
         except RuntimeError as error:

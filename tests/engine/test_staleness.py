@@ -223,3 +223,8 @@ def test_a_gradient_is_that_of_the_op_under_its_own_default_dtype():
         proa.set_default_dtype("float32")
     y.backward()
     assert x.grad.item() == 1 / 3
+
+
+def test_a_pad_of_zero_keeps_its_sign():
+    padded = [proa.nn.functional.pad(proa.ones([1]), [1, 0], value=zero).numpy()[0] for zero in (0.0, -0.0)]
+    assert np.signbit(padded).tolist() == [False, True]

@@ -163,3 +163,12 @@ def test_a_layer_appends_operators():
 def test_get_program():
     program, _, (x,), (y,) = dygraph.ProgramTranslator().get_program(lambda x: layers.scale(x, 2.0), ROWS)
     assert np.array_equal(fluid.Executor().run(program, {x.name: ROWS}, [y])[0], ROWS * 2)
+
+
+@pytest.mark.parametrize(("zero_copy", "expected"), [(None, [2, 6]), (False, [1, 2])])
+def test_to_variable_shares_an_array_as_on_a_cpu_in_1_8(zero_copy, expected):
+    x = to_variable(array := np.ones(1, np.float32), zero_copy=zero_copy)
+    array *= 2
+    seen = x.numpy()[0]
+    x.set_value(array * 3)
+    assert [seen, array[0]] == expected

@@ -59,13 +59,15 @@ def test_indexing_is_numpys(index):
     np.testing.assert_array_equal(x.asnumpy(), array)
 
 
-@pytest.mark.parametrize(("mode", "expected"), [(ms.PYNATIVE_MODE, 1), (ms.GRAPH_MODE, 0)])
-def test_slices_share_writes_only_in_pynative_mode(mode, expected):
-    ms.set_context(mode=mode)
-    x = ops.zeros((2, 2))
-    row = x[0]
-    row[1] = 1
-    assert (x[0, 1].item(), row[1].item()) == (expected, 1)
+@pytest.mark.parametrize(("call", "expected"), [(lambda f: f, 1), (ms.jit, 0)])
+def test_slices_share_writes_except_in_compiled_code(call, expected):
+    def written():
+        x = ops.zeros((2, 2))
+        row = x[0]
+        row[1] = 1
+        return x[0, 1], row[1]
+
+    assert [each.item() for each in call(written)()] == [expected, 1]
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda p: pickle.loads(pickle.dumps(p)), Parameter.clone])

@@ -9,8 +9,8 @@ import pytest
 
 import proa as paddle
 from proa import nn, optimizer, regularizer
-from proa._core import views
 from proa._core.recorder import state
+from proa._core.sharing import Storage
 from proa.nn._clip import ClipGradBase
 
 
@@ -194,14 +194,14 @@ def test_a_bad_id_leaves_the_last_step_boundary():
 
 def test_ctrl_c_cannot_split_a_step(monkeypatch):
     params = [one(), one(), one()]
-    view, write = params[1].detach(), views.write
+    view, put = params[1].detach(), Storage.put
     sum(params).backward()
 
-    def interrupted(tensor, value):
-        monkeypatch.setattr(views, "write", write)
+    def interrupted(storage, value):
+        monkeypatch.setattr(Storage, "put", put)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(views, "write", interrupted)
+    monkeypatch.setattr(Storage, "put", interrupted)
     with pytest.raises(KeyboardInterrupt):
         optimizer.SGD(1.0, params).step()
     assert [float(x) for x in (*params, view)] == [0, 0, 0, 0]

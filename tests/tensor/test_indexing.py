@@ -186,3 +186,25 @@ def test_a_long_chain_of_views_can_be_reshaped():
     for _ in range(1500):
         rest = rest[:]
     assert rest.reshape([1, 2]).is_contiguous()
+
+
+def test_an_index_tensor_without_axes_places_the_others_as_an_integer_does():
+    x, picked = p.arange(24).reshape([2, 3, 4]), p.to_tensor([1, 2])
+    assert x[p.to_tensor(1), :, picked].tolist() == x[1, :, picked].tolist() == [[13, 14], [17, 18], [21, 22]]
+
+
+def test_without_stride_kernels_only_a_reshape_shares():
+    x = p.ones([2, 2])
+    try:
+        p.set_flags({"FLAGS_use_stride_kernel": False})
+        x[0].zero_(), x.T.zero_(), x.reshape([4]).scale_(2.0)
+    finally:
+        p.set_flags({"FLAGS_use_stride_kernel": True})
+    assert x.tolist() == [[2, 2], [2, 2]]
+
+
+def test_what_paddle_copies():
+    x = p.ones([2, 2])
+    for copy in (p.tensor_split(x, 2)[0], p.as_tensor(x), p.asarray(x), x.to("float32")):
+        copy.zero_()
+    assert x.tolist() == [[1, 1], [1, 1]]

@@ -181,7 +181,7 @@ def test_a_bad_label_leaves_the_weights_whole():
     layer, x = nn.Linear(3, 2), proa.ones([4, 3])
     optimizer, before = proa.optimizer.SGD(0.1, parameters=layer.parameters()), layer.weight.numpy()
     with pytest.raises(IndexError, match=r"label 2 is out of range \[0, 2\).*test_xla_training.py"):
-        F.cross_entropy(layer(x), proa.arange(4)).backward()
+        F.cross_entropy(layer(x), layer(x).argmax(1) * 0 + proa.arange(4)).backward()
         optimizer.step()
         optimizer.clear_grad()
     np.testing.assert_array_equal(layer.weight.numpy(), before)

@@ -165,8 +165,10 @@ def _advanced(shape: Shape, tensors: dict[int, Tensor]) -> _Advanced:
         flat = index if flat is None else flat * size + index
         axes += range(start, start + count)
     rest = [axis for axis in range(len(shape)) if axis not in axes]
-    # As in Paddle and unlike NumPy, integers have been applied already and do not count as index tensors here.
-    at = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+    # As in Paddle and unlike NumPy, integers and 0-d tensors do not count as index tensors here.
+    counted = [axis for axis in axes if axis not in tensors or tensors[axis].ndim] or axes
+    at, last = (sum(other < axis for other in rest) for axis in (counted[0], counted[-1]))
+    at = at if at == last else 0
     merged = [shape[axis] for axis in rest]
     merged.insert(at, math.prod(shape[axis] for axis in axes))
     return _Advanced(rest[:at] + axes + rest[at:], tuple(merged), at, flat)

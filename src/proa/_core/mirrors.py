@@ -6,6 +6,7 @@ tensor is. That lasts only as long as the program holds the array.
 
 from __future__ import annotations
 
+import mmap
 import weakref
 from sys import getrefcount
 from typing import Any
@@ -30,7 +31,7 @@ class Mirror:
 
     def is_abandoned(self) -> bool:
         """Whether nobody else can reach the memory."""
-        holder = self.array
+        holder: Any = self.array
         while type(holder) is np.ndarray and getrefcount(holder) <= _ALONE:
             holder = holder.base
         return holder is None
@@ -76,11 +77,12 @@ class Mirror:
         return not np.array_equal(old.view(bits), self.array.view(bits))
 
     def _freeze(self) -> None:
-        arrays, holder = [], self.array
+        holder: Any = self.array
+        arrays = []
         while isinstance(holder, np.ndarray) and holder.flags.writeable:
             arrays.append(holder)
             holder = holder.base
-        if holder is None or (not isinstance(holder, np.ndarray) and len(arrays) > 1):
+        if holder is None or isinstance(holder, bytearray | mmap.mmap):  # Another library would go on writing.
             for array in arrays:
                 array.flags.writeable = False
             self._thaw, self._spent = weakref.finalize(self, _make_writable, arrays), 0

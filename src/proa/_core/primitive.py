@@ -7,10 +7,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from proa import _release
 from proa._core.autograd.tape import TapeNode, port
-from proa._core.recorder import Attrs, state
+from proa._core.recorder import Attrs, lock, state, synchronize
 from proa._core.tensor import Tensor, explain_in_caller, new_object, wrap
 from proa._core.tracing import trace
+from proa._core.trie import trie
 from proa._core.value import Value
 from proa._ir.buffer import check_fits
 from proa._ir.dtypes import COMPLEX, DType, default_float
@@ -22,6 +24,17 @@ REGISTRY: dict[str, Primitive] = {}
 _is_constant = operator.attrgetter("stop_gradient")
 _MAX_OPS = 8192
 _ops: dict[tuple[Primitive, Attrs, tuple[Spec, ...], DType], Op] = {}
+
+
+def _forget() -> None:
+    """A composite may have been traced under the rules of another release."""
+    with lock:
+        synchronize("another release")
+        _ops.clear()
+        trie.clear()
+
+
+_release.on_change.append(_forget)
 
 
 class Primitive:

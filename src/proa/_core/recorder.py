@@ -275,7 +275,7 @@ def computed(value: Value) -> Any:
     if isinstance(data, (Buffer, int, float)):
         return data
     if isinstance(data, Exception):
-        raise RuntimeError(*data.args)
+        raise RuntimeError(*data.args) from data
     raise RuntimeError("This tensor stands for an input of a traced function, and has no value to read.")
 
 

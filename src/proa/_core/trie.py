@@ -132,7 +132,7 @@ class Trie:
     def switch(self, old: DType, new: DType) -> None:
         """The default dtype changes, and with it what some ops compute."""
         self.others[old] = self.root
-        self.root = self.others.pop(new, None) or Step()
+        self.root = self.others.pop(new, Step())
 
     def clear(self) -> None:
         stack = [self.forget()]

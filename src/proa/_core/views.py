@@ -20,6 +20,8 @@ from proa._core.tensor import Tensor, from_array, read, wrap
 from proa._core.value import Value
 from proa._ir.spec import Shape
 
+has_strides = True  # Without FLAGS_use_stride_kernel, only a reshape shares its elements.
+
 
 def view(
     base: Tensor, derive: Derive, put_back: PutBack, restride: Restride | None = None, result: Tensor | None = None
@@ -29,6 +31,8 @@ def view(
         result = derive(base)
     if result is base:
         result = alias(base)
+    if restride is not None and not has_strides:
+        return result
     above = base._link or link_of(base)
     link = Link(above.storage, None, result)
     link.path = path = Path(above.path, derive, put_back, restride, link.spec)

@@ -37,7 +37,7 @@ _LEFT_ALONE = """
     numpy item tolist gradient dim ndimension element_size is_contiguous contiguous cpu value get_tensor apply
     clear_grad clear_gradient requires_grad_ __init__ __len__ __iter__ __contains__ __bool__ __float__ __int__
     __index__ __format__ __repr__ __array__ __dlpack__ __dlpack_device__ __reduce__ __copy__ __deepcopy__
-    __iadd__ __isub__ __imul__ __itruediv__
+    __iadd__ __isub__ __imul__ __itruediv__ _share_buffer_to _share_underline_tensor_to _slice
 """.split()  # noqa: SIM905
 # Methods of layers that are not written in public functions. Each becomes one call.
 _LAYER_METHODS = {

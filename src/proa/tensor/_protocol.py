@@ -94,7 +94,11 @@ class Storage:
     def set(self, array: Any, place: Any = None) -> None:
         """Replace the elements, shape and dtype with those of `array`."""
         resolve("set", place)
-        overwrite("set", self._tensor, converted(array, None))
+        contents = converted(array, None)
+        if (contents.shape, contents.dtype) == (self._tensor.shape, self._tensor.dtype):
+            views.write(self._tensor, contents._value)
+        else:
+            overwrite("set", self._tensor, contents)
 
     def _share_data_with(self, other: Storage) -> Storage:
         views.tie(self._tensor, other._tensor)

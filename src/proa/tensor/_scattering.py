@@ -22,7 +22,7 @@ from proa._ir.spec import Spec
 from proa.tensor._arguments import Function, Ints, public
 from proa.tensor._joining import stack
 from proa.tensor._lookup import aligned, in_dtype_of
-from proa.tensor._shapes import diagonal, slices
+from proa.tensor._shapes import diagonal_steps, slices
 
 __all__ = [
     "put_along_axis", "scatter_add", "scatter_reduce", "slice_scatter", "select_scatter", "diagonal_scatter",
@@ -133,10 +133,11 @@ def select_scatter(x: Tensor, values: Tensor, axis: int, index: int) -> Tensor:
 @public
 def diagonal_scatter(x: Tensor, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """`x` with `y` in the place of `diagonal`."""
-    line = diagonal(alias(x), offset, axis1, axis2)
+    derive, put_back, _ = diagonal_steps(x, offset, axis1, axis2)
+    line = derive(x)
     if y.shape != line.shape and not (y.ndim == 1 and y.shape == line.shape[-1:]):
         raise ShapeError(f"diagonal_scatter: expected values of shape {line.shape}, got {y.shape}.")
-    return line._link.path.put_back(x, expanded(astype(y, x.dtype), line._value.spec.shape))
+    return put_back(x, expanded(astype(y, x.dtype), line._value.spec.shape))
 
 
 @public

@@ -14,6 +14,7 @@ from proa._core import views
 from proa._core.autograd.tape import grad_mode
 from proa._core.checks import broadcast_shapes, check_axes, check_axis
 from proa._core.indexing import getitem, inverse, permuted
+from proa._core.paths import Derive, PutBack, Restride
 from proa._core.primitive import composite
 from proa._core.primitives import movement as m
 from proa._core.primitives.movement import put_slice, reshaped, take_slice
@@ -250,6 +251,10 @@ def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
 @public
 def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """A view of the elements at (i, i + offset) of two axes, as a new last axis."""
+    return views.view(x, *diagonal_steps(x, offset, axis1, axis2))
+
+
+def diagonal_steps(x: Tensor, offset: int, axis1: int, axis2: int) -> tuple[Derive, PutBack, Restride]:
     if len(check_axes("diagonal", (axis1, axis2), x.ndim)) != 2:
         raise ShapeError(f"diagonal: expected at least 2 dimensions, got shape {x.shape}.")
     pair = [axis1 % x.ndim, axis2 % x.ndim]
@@ -261,8 +266,7 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
     def flat(base: Tensor) -> Tensor:
         return reshaped(permuted(base, perm), [*batch, rows * columns])
 
-    return views.view(
-        x,
+    return (
         lambda base: take_slice(flat(base), line),
         lambda base, part: permuted(reshaped(put_slice(flat(base), line, part), moved), inverse(perm)),
         lambda _, strides: ((*batch, max(count, 0)), (*[strides[a] for a in perm[:-2]], sum(strides[a] for a in pair))),

@@ -75,7 +75,7 @@ class _Stage:
 
     def compile(self, *arguments: Any) -> None:
         executable = self.function.lower(*arguments).compile()
-        sizes = executable.memory_analysis()
+        sizes: Any = executable.memory_analysis()
         self.need = sizes.temp_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
         self.executable = executable
 

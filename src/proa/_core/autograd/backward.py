@@ -55,7 +55,7 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
         raise
 
 
-def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> bool | None:
+def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> bool:
     """True if the pass has an op that may raise."""
     if around_pass is not None and not state.is_in_pass:
         after = around_pass()
@@ -64,7 +64,8 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -
             backward(roots, seeds, retain_graph)
         finally:
             state.is_in_pass = False
-        return after()
+        after()
+        return False
     if numerics.active:
         with numerics.marked("in_backward"):
             return _backward_directly(roots, seeds, retain_graph)
@@ -184,7 +185,7 @@ def _trace(roots: Sequence[Edge], edges: list[Any], values: list[Value]) -> _Pas
     return _Pass(call, counts, set(counts) == {1})
 
 
-def _backward_directly(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:
+def _backward_directly(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> bool:
     with grad_mode(False), casting(None):
         grads = propagate([(root, wrap(seed)) for root, seed in zip(roots, seeds)], retain_graph=retain_graph)
         for leaf, grad in grads.items():
@@ -195,3 +196,4 @@ def _backward_directly(roots: Sequence[Edge], seeds: Sequence[Value], retain_gra
                 leaves.set_sparse_grad(leaf, first._value, rows[0]._value)
             else:
                 leaves.set_grad(leaf, first._value)
+    return False  # Its ops were recorded one by one, and any that may raise has run.

@@ -97,10 +97,13 @@ def accumulated(leaf: Tensor, earlier: Tensor | None, grad: Gradient) -> list[Te
         extra = -ids.size % (1 << max(ids.size.bit_length() - 2, 0))
         if extra:
             ids, rows = pad(ids, [(0, extra)], -1), pad(rows, [(0, extra)] + [(0, 0)] * (rows.ndim - 1))
-        return [commit(filled(spec_of(ids), -1), ids), commit(zeros_like(rows), rows)]
+        return [commit(filled(spec_of(ids), -1), ids), _succeeding(zeros_like(rows), rows)]
     total = conform(dense(grad) if earlier is None else earlier + dense(grad), spec)
-    earlier = filled(spec, 0) if earlier is None else earlier
-    return [total if spec.dtype.is_complex or spec_of(earlier) is not spec else commit(earlier, total)]
+    return [_succeeding(filled(spec, 0) if earlier is None else earlier, total)]
+
+
+def _succeeding(old: Tensor, new: Tensor) -> Tensor:
+    return new if new.dtype.is_complex or spec_of(old) is not spec_of(new) else commit(old, new)
 
 
 def set_grad(leaf: Tensor, value: Value) -> None:

@@ -357,7 +357,9 @@ def _index(index: Any) -> Any:
     items = [inner(item) for item in index]
     if any(isinstance(item, list | tuple) or (isinstance(item, Core) and item.ndim) for item in items):
         # As in NumPy, integers then count as index tensors, which decides the order of the result's axes.
-        return tuple(scalar(item, dtypes.int64) if type(item) is int else item for item in items)
+        items = [scalar(item, dtypes.int64) if type(item) is int else item for item in items]
+        is_single = [isinstance(item, Core) and not item.ndim and item.dtype.is_integer for item in items]
+        return tuple(reshaped(item, [1]) if single else item for item, single in zip(items, is_single))
     return tuple(items)
 
 

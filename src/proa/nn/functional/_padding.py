@@ -48,7 +48,10 @@ def padded(x: Tensor, widths: Sequence[tuple[int, int]], mode: str, value: float
 
 
 @composite
-def _pad(x: Tensor, *, pad: Any, mode: str, value: float, data_format: str | None, from_left: bool) -> Tensor:
+def _pad(
+    x: Tensor, *, pad: Any, mode: str, fill: tuple[float, str], data_format: str | None, from_left: bool
+) -> Tensor:
+    value = fill[0]
     check_choice("pad", "mode", mode, MODES)
     if not isinstance(pad, tuple) or len(pad) % 2 or not all(hasattr(width, "__index__") for width in pad):
         raise ShapeError(f"pad: expected integers in pairs of before and after, got {pad!r}.")
@@ -78,9 +81,8 @@ def pad(
     Only "constant" takes other counts: one for every axis starts from the first if `pad_from_left_axis`, and all
     else starts from the last axis.
     """
-    return _pad(
-        x, pad=frozen(pad), mode=mode, value=frozen(value), data_format=data_format, from_left=pad_from_left_axis
-    )
+    fill = (value := frozen(value)), repr(value)  # As a key, the number alone would not tell 0.0 from -0.0.
+    return _pad(x, pad=frozen(pad), mode=mode, fill=fill, data_format=data_format, from_left=pad_from_left_axis)
 
 
 def zeropad2d(x: Tensor, padding: Sequence[int] | Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
