@@ -42,7 +42,9 @@ def computed(x, w, grad):
 def directions_transformed(*arrays):
     with mock.patch.object(profile, "active", profile.Profile()) as active, support.backend("cpu"):
         computed(*arrays)
-    return {work.name.split()[0] for work in active.calls if work.name.endswith("Winograd weights")}
+    last = {"conv": "output", "conv_input_grad": "output", "conv_weight_grad": "weights"}
+    names = {(work.name.split()[0], work.name.partition("Winograd ")[2]) for work in active.calls}
+    return {direction for direction, _ in names & last.items()}
 
 
 def changed(which, index, value):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import weakref
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from proa._ir.buffer import Buffer
 from proa._ir.spec import Spec
 
-_uploaded: weakref.WeakKeyDictionary[Buffer, jax.Array] = weakref.WeakKeyDictionary()
+_uploaded: dict[int, tuple[weakref.ref[Buffer], jax.Array]] = {}  # by the id of the buffer
 _process = os.getpid()
 
 
@@ -40,7 +41,13 @@ class DeviceBuffer(Buffer):
         host = self._host = Buffer(array.nbytes)  # A pooled block lasts as long as the buffer that borrowed it.
         np.ndarray(array.shape, array.dtype, host.memory, host.start)[...] = np.asarray(array)
         self.memory, self.start, self.address = host.memory, host.start, host.address
-        _uploaded[self], self.on_device = array, None
+        _remember(self, array)
+        self.on_device = None
+
+
+def _remember(buffer: Buffer, array: jax.Array) -> None:
+    """For as long as `buffer` lives. The callback is built in, since one in Python could swallow Ctrl-C."""
+    _uploaded[id(buffer)] = weakref.ref(buffer, functools.partial(_uploaded.pop, id(buffer))), array
 
 
 def keep_on_host(buffer: Buffer) -> None:
@@ -53,10 +60,11 @@ def on_device(buffer: Buffer, spec: Spec, device: Any) -> jax.Array:
     """The elements on `device`. Those from the host are copied once, however many plans read them."""
     if type(buffer) is DeviceBuffer and buffer.on_device is not None and buffer.device is device:
         return buffer.on_device
-    array = _uploaded.get(buffer)
+    _, array = _uploaded.get(id(buffer), (None, None))
     if array is None or array.is_deleted() or array.device is not device:
         # The copy is for the device alone, which may read it after this buffer has been reused.
-        array = _uploaded[buffer] = jax.device_put(buffer.array(spec).transpose(spec.order).copy(), device)
+        array = jax.device_put(buffer.array(spec).transpose(spec.order).copy(), device)
+        _remember(buffer, array)
     return array
 
 

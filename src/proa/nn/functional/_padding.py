@@ -48,9 +48,7 @@ def padded(x: Tensor, widths: Sequence[tuple[int, int]], mode: str, value: float
 
 
 @composite
-def _pad(
-    x: Tensor, *, pad: Any, mode: str, fill: tuple[float, str], data_format: str | None, from_left: bool
-) -> Tensor:
+def _pad(x: Tensor, *, pad: Any, mode: str, fill: Any, data_format: str | None, from_left: bool) -> Tensor:
     value = fill[0]
     check_choice("pad", "mode", mode, MODES)
     if not isinstance(pad, tuple) or len(pad) % 2 or not all(hasattr(width, "__index__") for width in pad):

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 
 from proa._backends.cpu.codegen import elements
 from proa._backends.cpu.codegen.builder import Builder
 from proa._backends.cpu.codegen.jit import generated
 from proa._backends.cpu.codegen.values import F32, I32, Type, Val
-from proa._backends.cpu.kernels.winograd import BLOCK
 from proa._ir.dtypes import DType
 
 # Magnitudes are compared as the bits of float32, where a NaN is the largest and a difference is a ratio.
@@ -50,43 +50,35 @@ def filters(dtype: DType) -> Builder:
 
 
 @generated
-def pixel_scales(dtype: DType) -> Builder:
-    """Each pixel's largest magnitude, whose last bit says whether a channel is inexact. A unit is one line."""
+def exact_image(dtype: DType) -> Builder:
+    """Objects if all `count` elements are exact. It stops at the first that is not."""
     code = Builder()
-    vector, (height, width) = Type("i32", code.lanes(F32)), code.integers("height width")
-    for unit in code.units():
-        image, row = code.split(unit, height)
-        line = code.pointer("x") + image * code.integer("image") + row * code.integer("line")
-        for column in code.range(width):
-            pixel = line + column * code.integer("pixel")
-            largest, is_inexact = code.variable(0, vector), code.variable(0, vector)
-            for channel, mask in code.vectors(code.integer("channels"), vector.lanes):
-                x = elements.load(code, dtype, pixel + channel * dtype.itemsize, vector.lanes, mask)
-                largest.value = code.max(largest.value, _magnitude(x))
-                is_inexact.value = code.select(_is_inexact(code, x), code.value(1, vector), is_inexact.value)
-            scale = code.call(f"llvm.vector.reduce.smax.{vector.suffix}", I32, largest.value) & -2
-            mark = code.any(is_inexact.value.ne(0)).resize("i32", signed=False)
-            code.store(code.pointer("scales") + (unit * width + column) * 4, scale | mark)
-    return code
-
-
-@generated
-def tiles() -> Builder:
-    """Objects to a tile whose `scales` are huge or far apart, and to an image that is all exact but not all zeros."""
-    code = Builder()
-    height, width, side, top, left = code.integers("height width side top left")
-    for image in code.units():
-        scales, seen = code.pointer("scales") + image * height * width * 4, code.variable(0, I32)
-        for y in code.range(-top, code.integer("down") * BLOCK - top, BLOCK):
-            for x in code.range(-left, code.integer("across") * BLOCK - left, BLOCK):
-                least, most = code.variable(_HUGE, I32), code.variable(0, I32)
-                for row in code.range(code.max(y, 0), code.min(y + side, height)):
-                    for column in code.range(code.max(x, 0), code.min(x + side, width)):
-                        scale = code.load(I32, scales + (row * width + column) * 4)
-                        least.value, most.value = code.min(least.value, scale), code.max(most.value, scale)
-                        seen.value |= scale
-                with code.when((most.value > _HUGE) | (most.value - least.value > _SPREAD)):
-                    code.pointer("verdict")[0] = 1
-        with code.when(seen.value.ne(0) & (seen.value & 1).eq(0)):
+    place = code.variable(0)
+    with code.forever() as loop:
+        with code.when(place.value.eq(code.integer("count"))):
             code.pointer("verdict")[0] = 1
+        code.leave(loop, place.value.eq(code.integer("count")))
+        code.leave(
+            loop, _is_inexact(code, elements.load(code, dtype, code.pointer("x") + place.value * dtype.itemsize))
+        )
+        place.value += 1
     return code
+
+
+class Tile:
+    """Part of the kernel that transforms a tile. Objects if its pixels' largest magnitudes are huge or far apart."""
+
+    def __init__(self, code: Builder, are_inside: Sequence[Val], lanes: int) -> None:
+        self.code, self.are_inside = code, are_inside
+        self.scales = [code.variable(0, Type("i32", lanes)) for _ in are_inside]
+
+    def see(self, pixel: int, channels: Val) -> None:
+        self.scales[pixel].value = self.code.max(self.scales[pixel].value, _magnitude(channels))
+
+    def judge(self) -> None:
+        code, scales = self.code, [scale.value for scale in self.scales]
+        most = code.call(f"llvm.vector.reduce.smax.{scales[0].type.suffix}", I32, functools.reduce(code.max, scales))
+        least = (most - _SPREAD).splat(scales[0].type.lanes)
+        are_small = [is_inside & ~code.any(scale >= least) for is_inside, scale in zip(self.are_inside, scales)]
+        with code.when(functools.reduce(operator.or_, are_small, most > _HUGE)):
+            code.pointer("verdict")[0] = 1

@@ -15,6 +15,7 @@ from proa._backends.cpu.codegen import elements
 from proa._backends.cpu.codegen.builder import Builder
 from proa._backends.cpu.codegen.jit import generated
 from proa._backends.cpu.codegen.values import F32, Type, Val
+from proa._backends.cpu.kernels import screening
 from proa._ir.dtypes import DType
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -70,6 +71,7 @@ def transform(matrix: Matrix, source: str, target: str, dtype: DType, is_ragged:
 
     An image is [n, height, width, channels], where a tile begins every `BLOCK` pixels and zeros lie outside.
     Planes are [place in the tile, tile, channels]. The source is of `dtype`, and the target is float32.
+    The tiles of a source image are screened on the way.
     """
     code = Builder()
     vector, inputs, outputs = Type("float", code.lanes(F32)), len(matrix[0]), len(matrix)
@@ -96,6 +98,8 @@ def transform(matrix: Matrix, source: str, target: str, dtype: DType, is_ragged:
             zeros, sink = code.parameters[3] + 64, code.parameters[3] + 128
             code.store(zeros, code.value(0, vector))
             reads, writes = locate("x", source, inputs, dtype.itemsize), locate("y", target, outputs, 4)
+            are_inside = [is_inside for row in reads for _, is_inside in row if is_inside is not None]
+            tile = screening.Tile(code, are_inside, vector.lanes) if source == "image" else None
             for channel in code.range(0, channels, vector.lanes):
                 mask = code.first_lanes(channels - channel, vector.lanes) if is_ragged else None
 
@@ -106,8 +110,13 @@ def transform(matrix: Matrix, source: str, target: str, dtype: DType, is_ragged:
                 half = []
                 for row in reads:
                     loaded = [elements.load(code, dtype, at(p, zeros, dtype.itemsize), vector.lanes, mask) for p in row]
+                    for pixel, channels_of_it in enumerate(loaded, len(half) * inputs):
+                        if tile is not None:
+                            tile.see(pixel, channels_of_it)
                     half.append(_times(code, matrix, loaded))
                 for column, places in zip(zip(*half), zip(*writes)):
                     for value, place in zip(_times(code, matrix, column), places):
                         code.store(at(place, sink, 4), value, mask)
+            if tile is not None:
+                tile.judge()
     return code

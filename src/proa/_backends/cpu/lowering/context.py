@@ -47,10 +47,10 @@ class Context:
         self.commands.append(launch)
         return launch
 
-    def choose(self, flag: View, if_zero: Callable[[], None], otherwise: Callable[[], None]) -> None:
-        """Emit the launches of both functions. The int64 `flag` decides in each run which of them are skipped."""
+    def attempt(self, first: Callable[[], None], flag: View, instead: Callable[[], None]) -> None:
+        """Emit two ways to one result. Once the int64 `flag` is set, a run leaves the first and takes the second."""
         packed = self.packed
-        for emit, guard in ((if_zero, SKIP_IF_SET), (otherwise, SKIP_IF_ZERO)):
+        for emit, guard in ((first, SKIP_IF_SET), (instead, SKIP_IF_ZERO)):
             start, self.packed = len(self.commands), dict(packed)  # What one packs may not exist afterwards.
             emit()
             for launch in self.commands[start:]:

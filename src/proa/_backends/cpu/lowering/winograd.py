@@ -62,8 +62,9 @@ def _image(image: View, tiled: Shape, top: int = 0, left: int = 0) -> dict[str, 
     return sizes | strides | {"down": _tiles(tiled[2]), "across": _tiles(tiled[3])}
 
 
-def _from_image(context: Context, matrix: Matrix, x: View, tiled: Shape, corner: Sequence[int] = (0, 0)) -> View:
-    sizes = _image(x, tiled, *corner)
+def _from_image(context: Context, matrix: Matrix, x: View, tiled: Shape, corner: Sequence[int], verdict: View) -> View:
+    x = x if x.is_stored and x.strides[1] == 1 else context.dense(x, channels_last(4))
+    sizes: dict[str, Any] = _image(x, tiled, *corner) | {"verdict": verdict}
     planes = _planes(x.shape[0] * sizes["down"] * sizes["across"], x.shape[1])
     _launch(context, matrix, ("image", "planes"), "input", x=x, y=planes, **sizes, **{"y.plane": planes.strides[0] * 4})
     return planes
@@ -81,10 +82,6 @@ def _taps(w: View) -> View:
     return w.restrided([9, channels, filters], [channels * filters, filters, 1])
 
 
-def _by_pixel(context: Context, x: View) -> View:
-    return x if x.is_stored and x.strides[1] == 1 else context.dense(x, channels_last(4))
-
-
 def _new_verdict(context: Context) -> View:
     verdict = context.empty([1], dtypes.int64)
     context.fill(verdict, 0)
@@ -98,32 +95,23 @@ def _screen_filters(context: Context, verdict: View, w: View) -> None:
     context.launch(launch, "Winograd screening")
 
 
-def _screen_image(context: Context, verdict: View, x: View, tiled: Shape, corner: Sequence[int], side: int) -> None:
-    images, _, height, width = x.shape
-    sizes = _image(x, tiled, *corner) | {"side": side, "scales": context.empty([images, height, width], dtypes.int32)}
-    for kernel, units, cost, operand in (
-        (screening.pixel_scales(x.dtype), images * height, x.size * 4, {"x": x}),
-        (screening.tiles(), images, images * height * width * 40, {"verdict": verdict}),
-    ):
-        context.launch(Launch(kernel, units, loops.tasks_for(units, cost), sizes | operand), "Winograd screening")
-
-
 def convolve(
     context: Context, x: View, w: View, out: View, corner: Sequence[int], direct: Callable[[], None], *, backward: bool
 ) -> None:
     """`corner` is the padding above and to the left. Going `backward`, the weights are reversed and transposed."""
-    x, verdict = _by_pixel(context, x), _new_verdict(context)
+    verdict = _new_verdict(context)
     _screen_filters(context, verdict, w)
-    _screen_image(context, verdict, x, out.shape, corner, len(INPUT))
-    context.choose(verdict, lambda: _convolve(context, x, w, out, corner, backward), direct)
+    context.attempt(lambda: _convolve(context, x, w, out, corner, backward, verdict), verdict, direct)
 
 
-def _convolve(context: Context, x: View, w: View, out: View, corner: Sequence[int], backward: bool) -> None:
+def _convolve(
+    context: Context, x: View, w: View, out: View, corner: Sequence[int], backward: bool, verdict: View
+) -> None:
     taps = _taps(w).sliced(0, 8, 9, -1) if backward else _taps(w)
     filters = _planes(*taps.shape[1:])
     _between_planes(context, FILTER, taps, filters)
     for source, target in _chunks(x, out):
-        tiles = _from_image(context, INPUT, source, target.shape, corner)
+        tiles = _from_image(context, INPUT, source, target.shape, corner, verdict)
         sums = _planes(tiles.shape[1], out.shape[1])
         products.multiply(context, tiles, filters.permuted([0, 2, 1]) if backward else filters, sums, 1)
         sizes = _image(target, target.shape) | {"x.plane": sums.strides[0] * 4}
@@ -133,18 +121,19 @@ def _convolve(context: Context, x: View, w: View, out: View, corner: Sequence[in
 def weight_grad(
     context: Context, x: View, y: View, out: View, corner: Sequence[int], direct: Callable[[], None]
 ) -> None:
-    x, verdict = _by_pixel(context, x), _new_verdict(context)
-    _screen_image(context, verdict, y, y.shape, (0, 0), BLOCK)
-    _screen_image(context, verdict, x, y.shape, corner, len(INPUT))
-    context.choose(verdict, lambda: _weight_grad(context, x, y, out, corner), direct)
+    """`y` is dense."""
+    verdict = _new_verdict(context)
+    arguments = {"x": y, "count": y.size, "verdict": verdict}
+    context.launch(Launch(screening.exact_image(y.dtype), 1, 1, arguments), "Winograd screening")
+    context.attempt(lambda: _weight_grad(context, x, y, out, corner, verdict), verdict, direct)
 
 
-def _weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[int]) -> None:
+def _weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[int], verdict: View) -> None:
     chunks, sums = _chunks(x, y), _planes(x.shape[1], y.shape[1])
     partials = context.empty([len(chunks), *sums.shape], dtypes.float32)
     for index, (source, grad) in enumerate(chunks):
-        tiles = _from_image(context, INPUT, source, grad.shape, corner)
-        grads = _from_image(context, winograd.transposed(OUTPUT), grad, grad.shape)
+        tiles = _from_image(context, INPUT, source, grad.shape, corner, verdict)
+        grads = _from_image(context, winograd.transposed(OUTPUT), grad, grad.shape, (0, 0), verdict)
         part = partials.sliced(0, index, 1).permuted([1, 2, 3]) if len(chunks) > 1 else sums
         products.multiply(context, tiles.permuted([0, 2, 1]), grads, part, 1)
     if len(chunks) > 1:
