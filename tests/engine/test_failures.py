@@ -230,3 +230,14 @@ def test_signal_handler_that_uses_tensors_at_every_point_of_a_step():
         assert_allclose(model.weight.numpy(), after(4), err_msg=f"event {number}")
         assert any(np.allclose(seen[0], after(steps) * 2) for steps in (3, 4))
     assert number > 50
+
+
+def test_shared_elements_go_back_together():
+    flat = proa.ones([4])
+    left, right = flat[:2], flat[2:]
+    right.scale_(3.0)
+    left.add_(F.embedding(late(7), proa.ones([3, 2]))[0])
+    everything = flat.detach()
+    with pytest.raises(IndexError, match="7 is out of range"):
+        right.numpy()
+    assert (flat.tolist(), everything.tolist(), left.tolist(), right.tolist()) == ([1, 1, 3, 3],) * 2 + ([1, 1], [3, 3])

@@ -37,8 +37,8 @@ def test_weights_that_the_program_holds_cut_no_graph():
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1])
-@pytest.mark.parametrize("dtype", ["int8", "bool"])
-def test_a_sum_of_narrow_integers_stores_no_wide_copy(dtype, axis):
+@pytest.mark.parametrize(("dtype", "wide"), [("int8", None), ("bool", "int64")])
+def test_a_sum_of_narrow_integers_stores_no_wide_copy(dtype, wide, axis):
     x, plans, make_plan = proa.to_tensor(np.ones((3000, 3000), dtype)), [], _backends.make_plan
 
     def keeping(*args, **options):
@@ -47,7 +47,7 @@ def test_a_sum_of_narrow_integers_stores_no_wide_copy(dtype, axis):
 
     with support.backend("cpu"), mock.patch.object(_backends, "make_plan", keeping):
         recorder.trie.sightings.clear()
-        assert x.sum(axis).numpy().sum() == 9_000_000
+        assert x.sum(axis, wide).numpy().sum() == 9_000_000
     assert max(plan.arena_bytes + sum(plan.fresh) for plan in plans) < 9_000_000
 
 

@@ -254,3 +254,33 @@ def test_a_view_of_a_value_outlasts_the_next_step():
         optimizer.step()
         optimizer.clear_grad()
     assert [view[0] for view in seen] == [2, 1, 0, -1, -2]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_gradients_through_random_views_and_writes(seed):
+    def program(weight, zeros, add, times):
+        rng = np.random.default_rng(seed)
+        tensors, total = [zeros if seed % 2 else weight * 1], 0
+        makers = [lambda x: x[1:], lambda x: x.T, lambda x: x[:, ::-1], lambda x: x[None][0]]
+        for _ in range(14):
+            x, choice = tensors[rng.integers(len(tensors))], rng.integers(8)
+            part = weight[: x.shape[0], : x.shape[1]]
+            if choice < len(makers):
+                tensors.append(makers[choice](x))
+            elif choice < 6:
+                (add, times)[choice - 4](x, part)
+            elif choice == 6:
+                x[0] = 0.5
+            else:
+                total = total + (x * x).sum()
+        return total + sum((x * x).sum() * (1 + index) for index, x in enumerate(tensors))
+
+    def in_numpy(weight):
+        return program(weight, np.zeros((8, 8)), np.ndarray.__iadd__, np.ndarray.__imul__)
+
+    start, direction = np.random.default_rng(1).standard_normal((2, 8, 8))
+    weight = proa.to_tensor(start, stop_gradient=False)
+    result = program(weight, proa.zeros([8, 8], "float64"), proa.add_, proa.multiply_) + 0 * weight.sum()
+    slope = (in_numpy(start + 1e-6 * direction) - in_numpy(start - 1e-6 * direction)) / 2e-6
+    assert_allclose(float(result), in_numpy(start))
+    assert_allclose((proa.grad(result, weight)[0].numpy() * direction).sum(), slope, rtol=1e-6, atol=1e-6)

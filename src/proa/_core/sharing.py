@@ -7,7 +7,8 @@ Each derives its own again when next asked, so a write costs the same however ma
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 from proa._core import paths
 from proa._core.autocast import casting
@@ -20,40 +21,77 @@ from proa._core.tensor import Tensor, wrap
 from proa._core.value import Value
 
 
+class _Derived:
+    """Stands in for the `_value` that a write has taken from a tensor."""
+
+    def __get__(self, tensor: Tensor | None, kind: type | None = None) -> Any:
+        if tensor is None:
+            return self
+        if tensor._link is None:
+            raise AttributeError("This tensor has no value yet.", name="_value", obj=tensor)
+        return tensor._link.value_of(tensor)
+
+
+def _take_value(tensor: Tensor) -> None:
+    if "_value" not in _OF_TENSORS:  # Not before it is needed, since it makes every read of `_value` slower.
+        Tensor._value = cast(Value, _Derived())
+    vars(tensor).pop("_value", None)
+
+
+_OF_TENSORS = vars(Tensor)
+
+
 class Storage:
+    mirrors: Mapping[Path | None, Mirror] = {}  # While there are any, no member keeps a `_value`.
+    _outdated = 0  # how many of the members, counted from the first, have lost theirs
+    _derived: list[weakref.ref[Tensor]] | None = None  # those of them that have one again
+    _room = 8  # for members, until the dead ones are dropped
+
     def __init__(self, value: Value) -> None:
         self._value = value
         self.members: list[weakref.ref[Tensor]] = []
-        self.current: list[weakref.ref[Tensor]] = []  # those that have a `_value`
-        self.mirrors: dict[Path | None, Mirror] = {}  # While there are any, no member keeps one.
 
     def add(self, tensor: Tensor, link: Link) -> Tensor:
-        tensor._link, members, ref = link, self.members, weakref.ref(tensor)
-        if len(members) >= 8 and len(members).bit_count() == 1:
-            self._drop_the_dead()
-        self.members.append(ref)
+        tensor._link = link
+        if len(self.members) > self._room:
+            old, new = (self._alive(refs) for refs in (self.members[: self._outdated], self.members[self._outdated :]))
+            self.members, self._outdated, self._room = old + new, len(old), 2 * len(old + new) + 8
+        self.members.append(weakref.ref(tensor))
         if self.mirrors:
-            vars(tensor).pop("_value", None)
-        else:
-            self.current.append(ref)
+            _take_value(tensor)
         return tensor
 
-    def _drop_the_dead(self) -> None:
-        """Unless they are few: the next try must be as many additions away as there are members."""
-        alive = [ref for ref in self.members if ref() is not None]
-        if 2 * len(alive) <= len(self.members):
-            self.members, self.current = alive, [ref for ref in self.current if ref() is not None]
+    @staticmethod
+    def _alive(refs: list[weakref.ref[Tensor]]) -> list[weakref.ref[Tensor]]:
+        return [ref for ref in refs if ref() is not None]
 
-    def tensors(self) -> list[Tensor]:
-        return self._own(self.members)
+    def tensors(self, refs: list[weakref.ref[Tensor]] | None = None) -> list[Tensor]:
+        found = []
+        for ref in self.members if refs is None else refs:
+            if (tensor := ref()) is not None and tensor._link is not None and tensor._link.storage is self:
+                found.append(tensor)
+        return found
 
-    def _own(self, refs: list[weakref.ref[Tensor]]) -> list[Tensor]:
-        return [x for ref in refs if (x := ref()) is not None and x._link is not None and x._link.storage is self]
+    def _outdate(self) -> None:
+        for tensor in self.tensors(self.members[self._outdated :] + (self._derived or [])):
+            _take_value(tensor)
+        self._outdated, self._derived = len(self.members), None
 
-    def outdate(self) -> None:
-        for tensor in self._own(self.current):
-            vars(tensor).pop("_value", None)
-        self.current = []
+    def keep(self, tensor: Tensor, value: Value) -> None:
+        """Let a member have the value that it has derived, until the next write."""
+        if not self.mirrors:
+            if self._derived is None:
+                self._derived = []
+            self._derived.append(weakref.ref(tensor))
+            tensor._value = value
+
+    def mirror(self, path: Path | None, mirror: Mirror) -> Mirror:
+        self.mirrors = {**self.mirrors, path: mirror}
+        self._outdate()
+        return mirror
+
+    def _drop_abandoned(self) -> None:
+        self.mirrors = {path: mirror for path, mirror in self.mirrors.items() if not mirror.is_abandoned()}
 
     def put(self, value: Value, source: Mirror | None = None) -> None:
         """Give the whole another value of the same spec."""
@@ -61,15 +99,15 @@ class Storage:
             if type(value.data) is Recorder:
                 value.data.remember(self, Storage.put, self._value, self)
             wholly(self._put, value)
-            for path, mirror in list(self.mirrors.items()):
-                if mirror.is_abandoned():
-                    del self.mirrors[path]
-                elif mirror is not source:
+            if self.mirrors and source is None:
+                self._drop_abandoned()
+            for path, mirror in self.mirrors.items():
+                if mirror is not source:
                     mirror.show(self.part(path)._value)
 
     def _put(self, value: Value) -> None:
         self._value = value
-        self.outdate()
+        self._outdate()
 
     def part(self, path: Path | None) -> Tensor:
         with grad_mode(False), casting(None):
@@ -84,12 +122,11 @@ class Storage:
 
     def pull(self) -> None:
         """Take over what the program has written to the arrays."""
-        for path, mirror in list(self.mirrors.items()):
+        for path, mirror in self.mirrors.items():
             if (new := mirror.changed()) is not None:
                 self.put(self.with_part(self._value, path, new), mirror)
                 mirror.value = new
-            if mirror.is_abandoned():
-                self.mirrors.pop(path, None)
+        self._drop_abandoned()
 
 
 class Link:
@@ -98,14 +135,13 @@ class Link:
     If it is a view that was made on the tape, gradients flow from it to its `anchor`, which `inner` leads from.
     """
 
-    __slots__ = ("storage", "path", "spec", "anchor", "above", "inner", "seen")
+    anchor: Tensor | None = None
+    above: Link | None = None  # the anchor's, for as long as that shares this storage
+    inner: Path | None = None
+    seen = -1  # the number of the anchor's node when this view took its own
 
     def __init__(self, storage: Storage, path: Path | None, tensor: Tensor) -> None:
         self.storage, self.path, self.spec = storage, path, tensor._value.spec
-        self.anchor: Tensor | None = None
-        self.above: Link | None = None  # the anchor's, for as long as that shares this storage
-        self.inner: Path | None = None
-        self.seen = -1  # the number of the anchor's node when this view took its own
 
     def follow(self, base: Tensor, above: Link) -> Path | None:
         """Have gradients flow as they do from `base`, whose link is `above`, and give the way from the anchor there."""
@@ -136,9 +172,7 @@ class Link:
                     value = conform(storage.part(self.path), self.spec)._value
             if type(value.data) is Recorder and value is not storage._value:  # If that fails, it derives again.
                 value.data.remember(storage, Storage.put, storage._value, storage)
-            if not storage.mirrors:
-                storage.current.append(weakref.ref(tensor))
-                tensor._value = value
+            storage.keep(tensor, value)
             return value
 
 

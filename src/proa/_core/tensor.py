@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,21 +22,10 @@ if TYPE_CHECKING:
     from proa._core.autograd.tape import TapeNode
 
 
-class _Derived:
-    """Stands in for the `_value` that a write to shared elements has taken from a tensor, see `sharing`."""
-
-    def __get__(self, tensor: Tensor | None, kind: type | None = None) -> Any:
-        if tensor is None:
-            return self
-        if tensor._link is None:
-            raise AttributeError("This tensor has no value yet.", name="_value", obj=tensor)
-        return tensor._link.value_of(tensor)
-
-
 class Tensor:
     """An n-dimensional array that records what is done with it. Make one with `to_tensor`."""
 
-    _value: Value = cast(Value, _Derived())
+    _value: Value  # After a write to shared elements, `sharing` works it out on demand.
     _node: TapeNode | None = None  # the op that made it, when gradients flow through that op
     _grad: Tensor | None = None
     _grad_rows: Any = None  # a row-sparse gradient, see autograd.leaves

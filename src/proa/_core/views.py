@@ -143,9 +143,9 @@ def shared_array(tensor: Tensor) -> np.ndarray:
     with lock:
         value, link = tensor._value, tensor._link or link_of(tensor)
         if (mirror := link.storage.mirrors.get(link.path)) is None:
-            mirror = link.storage.mirrors[link.path] = Mirror(read(tensor), value)
-            link.storage.outdate()
-        mirror.release()
+            mirror = link.storage.mirror(link.path, Mirror(read(tensor), value))
+        else:
+            mirror.release()
         return mirror.array.view()
 
 
@@ -157,9 +157,7 @@ def from_shared_array(array: np.ndarray) -> Tensor:
     """A tensor that shares later writes with `array` in both directions, unless that is read-only."""
     tensor = from_array(array)
     if array.flags.writeable and array.dtype == tensor.dtype.numpy:
-        storage = link_of(tensor).storage
-        storage.mirrors[None] = Mirror(array, tensor._value)
-        storage.outdate()
+        link_of(tensor).storage.mirror(None, Mirror(array, tensor._value))
     return tensor
 
 

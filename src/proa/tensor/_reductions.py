@@ -119,6 +119,12 @@ def _sum(x: Tensor, axes: Shape) -> Tensor:
 
 
 @reducer
+def _whole_sum(x: Tensor, axes: Shape) -> Tensor:
+    """One op, so that no mode stores the wide copy."""
+    return r.sum_(astype(x, dtypes.int64), axes=axes)
+
+
+@reducer
 def _prod(x: Tensor, axes: Shape) -> Tensor:
     return _exactly(r.prod, x, axes)
 
@@ -143,6 +149,8 @@ def sum(x: Tensor, axis: Axes = None, dtype: Any = None, keepdim: bool = False) 
     """The sum, after converting to `dtype`. Integers and bools are summed as int64 by default."""
     if isinstance(dtype, bool):
         dtype, keepdim = None, dtype
+    if dtype is None and not x._value.spec.dtype.is_float:
+        return _whole_sum(x, axis, keepdim)
     return _sum(_summed_in(x, dtype), axis, keepdim)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -145,6 +146,8 @@ class Tensor:
     def asnumpy(self) -> np.ndarray:
         """The elements. For the target "CPU", the array shares later writes with a tensor that is not a view."""
         core = self._tensor
+        if core._link is None and getrefcount(self) + getrefcount(core) <= _TEMPORARY:
+            return read(core)  # as in `step(x).asnumpy()`: nothing is left to share with
         return read(core) if context._state.device_target != "CPU" or views.is_view(core) else views.shared_array(core)
 
     numpy = asnumpy
@@ -271,6 +274,18 @@ class Tensor:
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _typed_operator
         __floordiv__ = __mod__ = __pow__ = __matmul__ = __and__ = __or__ = __neg__ = __invert__ = _typed_operator
         __lt__ = __le__ = __gt__ = __ge__ = _typed_operator
+
+
+class _Probe:
+    def __init__(self) -> None:
+        self.core = object()
+
+    def references(self) -> int:
+        core = self.core
+        return getrefcount(self) + getrefcount(core)
+
+
+_TEMPORARY = _Probe().references()
 
 
 def shell(core: Core) -> Tensor:
