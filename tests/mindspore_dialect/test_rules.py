@@ -21,7 +21,8 @@ def _no_global_seed(monkeypatch):
 
 
 @pytest.mark.parametrize("name", rule_cases.CASES)
-def test_as_on_the_original(name):
+def test_as_on_the_original(name, monkeypatch):
+    monkeypatch.setitem(_release._stated, "mindspore", (2, 10, 0))
     for got, expected in zip(rule_cases.described(rule_cases.CASES[name]()), RECORDED[name], strict=True):
         if isinstance(expected, str):
             assert got == expected
@@ -32,8 +33,8 @@ def test_as_on_the_original(name):
 
 
 @pytest.mark.parametrize("name", ["kink of ReLU6", "kink of LeakyReLU", "kink of HSwish", "corner of BCELoss"])
-def test_kinks_compiled(name):
-    test_as_on_the_original(name)
+def test_kinks_compiled(name, monkeypatch):
+    test_as_on_the_original(name, monkeypatch)
 
 
 class Shifted(nn.Cell):
@@ -63,6 +64,13 @@ def test_without_a_release_adding_in_place_spoils_no_state():
         net(t([1]), True)
     assert net.weight.item() == 1
     assert len(t([[1, 2]]).max(1)) == 2  # The error has left compiled code.
+
+
+def test_without_a_release_a_second_name_for_the_left_of_an_addition_is_an_error():
+    total, other = ms.jit(rule_cases.added_to)()
+    assert total.tolist() == [2, 3]
+    with pytest.raises(RuntimeError, match="--as mindspore"):
+        other + 0
 
 
 def test_a_copy_of_a_cell_under_jit_has_its_own_weights():

@@ -21,6 +21,7 @@ from proa._core.primitives.movement import concat, reshaped
 from proa._core.recorder import peek
 from proa._core.tensor import Tensor as Core
 from proa._core.tensor import from_array, read, scalar, wrap
+from proa._core.value import Value
 from proa._ir import dtypes
 from proa._ir.dtypes import DType
 from proa.compat.mindspore import context
@@ -447,6 +448,12 @@ def _operator(function: Function, *, is_reflected: bool = False) -> Function:
     return call
 
 
+_TWO_MEANINGS = RuntimeError(
+    "This tensor stood on the left of `+=` or its like in compiled code, which writes to it in MindSpore 2.7 and "
+    "later, and leaves it alone before. Say which is meant, as in --as mindspore==2.0."
+)
+
+
 def _augmented(name: str) -> Function:
     def call(self: Tensor, other: Any) -> Any:
         result = getattr(self, name)(other)
@@ -457,9 +464,12 @@ def _augmented(name: str) -> Function:
             return result
         # Compiled code writes to the tensor. It would refuse another shape, lose a fraction, or carry a cell's
         # constant over to the next call, so a program with one of those is an older one.
-        old, is_guess = self._stored(), not _release.is_stated("mindspore")
+        old, is_guess = self._stored(), not _release.is_certain("mindspore")
         loses = result._tensor.dtype.is_float and not old.dtype.is_float and name != "__truediv__"
         if result.shape != self.shape or loses or (is_guess and self._is_attribute):
+            return result
+        if type(self) is Tensor and is_guess:  # All releases agree only if no other name for it is read again.
+            self._tensor = wrap(Value(old._value.spec, _TWO_MEANINGS))
             return result
         if type(self) is Tensor:
             self._tensor = views.running_total(old, views.alias(astype(result._tensor, old.dtype)))

@@ -38,7 +38,7 @@ class DistributedStrategy(BuildStrategy):
             raise NotImplementedError("DistributedStrategy: use_local_sgd and use_dist_fc are not supported.")
         strategy = later.DistributedStrategy()
         strategy.amp, strategy.amp_configs = own["use_amp"], {"init_loss_scaling": own["amp_loss_scaling"]}
-        strategy.sync_batch_norm = getattr(self, "sync_batch_norm", False)
+        strategy.sync_batch_norm, strategy.build_strategy = getattr(self, "sync_batch_norm", False), self
         return strategy
 
 
