@@ -107,7 +107,7 @@ def transform(matrix: Matrix, source: str, target: str, dtype: DType, is_ragged:
                     address, is_inside = place[0] + channel * itemsize, place[1]  # noqa: B023
                     return address if is_inside is None else code.select(is_inside, address, outside)
 
-                half = []
+                half: list[list[Val]] = []
                 for row in reads:
                     loaded = [elements.load(code, dtype, at(p, zeros, dtype.itemsize), vector.lanes, mask) for p in row]
                     for pixel, channels_of_it in enumerate(loaded, len(half) * inputs):
