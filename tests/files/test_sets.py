@@ -115,7 +115,10 @@ def test_one_file_saved_after_a_kill_wins(tmp_path, name):
         assert proa.load(tmp_path / name) == 3
 
 
-def test_after_ctrl_c_other_programs_too_find_one_save(tmp_path, monkeypatch):
+def test_after_ctrl_c_other_programs_too_find_one_save(tmp_path, monkeypatch, request):
+    # A shell starts background jobs with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     for number in itertools.count():
         save(tmp_path, 1, "abc")
         try:

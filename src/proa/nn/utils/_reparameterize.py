@@ -89,8 +89,8 @@ class _SpectralNorm:
         matrix = as_matrix(weight, self.dim)
         if layer.training:
             with grad_mode(False):
-                for new, old in zip(power_iteration(matrix, u, v, self.iterations, self.eps), (u, v)):
-                    views.write(old, commit(old, new)._value)
+                new_u, new_v = power_iteration(matrix, u, v, self.iterations, self.eps)
+            views.move_statistics((u, v), (commit(u, new_u)._value, commit(v, new_v)._value))
         setattr(layer, self.name, weight / largest_singular_value(matrix, u, v))
 
 
