@@ -16,7 +16,7 @@ import steps_paddle
 from gpu import WORKLOADS
 from jax.experimental import topologies
 
-from proa._backends.xla import plan
+from proa._engine.backends.xla import plan
 
 H100 = """
     platform_name: "CUDA" device_description_str: "H100" dnn_version_info { major: 9 minor: 8 }

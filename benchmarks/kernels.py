@@ -10,11 +10,11 @@ import sys
 import time
 
 import proa
-from proa._backends.cpu.peak import measure_gflops
-from proa._core.primitives.convolution import conv, conv_input_grad, conv_weight_grad
-from proa._core.primitives.elementwise import copy
-from proa._ir.geometry import Geometry
-from proa._ir.spec import channels_last, filter_order
+from proa._engine.backends.cpu.peak import measure_gflops
+from proa._engine.core.primitives.convolution import conv, conv_input_grad, conv_weight_grad
+from proa._engine.core.primitives.elementwise import copy
+from proa._engine.ir.geometry import Geometry
+from proa._engine.ir.spec import channels_last, filter_order
 
 BATCH, ROUNDS = 8, 9
 MATMULS = [(1024, 1024, 1024), (2048, 2048, 2048), (2048, 256, 1024), (400, 200, 10_000)]

@@ -19,7 +19,7 @@ import paddle.distributed as dist
 import steps_paddle
 import workloads
 
-from proa.distributed import _reducer, _wire
+from proa._lib.communication import reducer, wire
 
 WARM_UP = 3
 GIGABITS = (1, 10, 100)
@@ -35,7 +35,7 @@ def measure(name, steps):
     data = [(paddle.to_tensor(x), paddle.to_tensor(y)) for x, y in workloads.batches(name)]
 
     def sent():
-        return _wire.current.sent_bytes if _wire.current else 0
+        return wire.current.sent_bytes if wire.current else 0
 
     for step in range(WARM_UP + steps):
         if step == WARM_UP:
@@ -47,7 +47,7 @@ def measure(name, steps):
         optimizer.clear_grad()
     if dist.get_rank() == 0:
         seconds, trained = time.perf_counter() - start, [param for param in model.parameters() if param.trainable]
-        buckets = _reducer._buckets(trained, _reducer.BUCKET_BYTES, _reducer.LAST_BUCKET_BYTES)
+        buckets = reducer._buckets(trained, reducer.BUCKET_BYTES, reducer.LAST_BUCKET_BYTES)
         print(json.dumps([seconds / steps, (sent() - before) / steps, len(buckets)]))
 
 

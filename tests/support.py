@@ -12,14 +12,14 @@ from unittest import mock
 
 import numpy as np
 
-from proa import _backends
-from proa._backends.cpu import host
-from proa._core import recorder
-from proa._core.autograd import leaves
-from proa._core.autograd.backward import backward
-from proa._core.autograd.tape import edge
-from proa._core.tensor import from_array, spec_of, zeros_like
-from proa._core.trie import trie
+from proa._engine import backends
+from proa._engine.backends.cpu import host
+from proa._engine.core import recorder
+from proa._engine.core.autograd import leaves
+from proa._engine.core.autograd.backward import backward
+from proa._engine.core.autograd.tape import edge
+from proa._engine.core.tensor import from_array, spec_of, zeros_like
+from proa._engine.core.trie import trie
 
 WIDTHS = (4, 8, 16)
 MODES = ("immediate", "op by op", "fused")
@@ -55,8 +55,8 @@ def threads(count):
 
 @contextlib.contextmanager
 def backend(name):
-    with _switched(mock.patch.object(_backends, "current", name)):
-        _backends.switch(name)
+    with _switched(mock.patch.object(backends, "current", name)):
+        backends.switch(name)
         yield
 
 
@@ -64,14 +64,14 @@ def backend(name):
 def mode(name):
     """One of `MODES`. The tier holds for every graph in the block, however often it has been seen."""
     assert name in MODES
-    make_plan = _backends.make_plan
+    make_plan = backends.make_plan
 
     def in_tier(graph, spare, *, whole):
         return make_plan(graph, spare, whole=name == "fused")
 
     with (
         _switched(mock.patch.object(recorder, "immediate", name == "immediate")),
-        _switched(mock.patch.object(_backends, "make_plan", in_tier)),
+        _switched(mock.patch.object(backends, "make_plan", in_tier)),
     ):
         yield
 

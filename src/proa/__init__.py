@@ -1,17 +1,21 @@
 """proa: a training framework with the API of PaddlePaddle 3."""
 # ruff: noqa: F403
 
+import functools as _functools
 import importlib as _importlib
 import sys as _sys
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
 from proa import tensor
-from proa._core.tensor import Tensor
-from proa._ir.dtypes import DType as dtype
-from proa._ir.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
-from proa._ir.dtypes import bool_ as bool
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.dtypes import DType as dtype
+from proa._engine.ir.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
+from proa._engine.ir.dtypes import bool_ as bool
+from proa._lib.mode import disable_static, in_dynamic_mode
+from proa._lib.programs import hooks as _hooks
 from proa.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from proa.compat.hook import aliases as _aliases
 from proa.device import (
     CPUPlace,
     CUDAPinnedPlace,
@@ -33,10 +37,13 @@ from proa.device import (
     is_compiled_with_xpu,
     set_device,
 )
-from proa.device._mode import disable_static, in_dynamic_mode
 from proa.tensor import *
 
 newaxis = None
+
+_aliases.install_second_paths()
+_hooks.api = _functools.cache(lambda: _importlib.import_module("proa.static._calls").API)
+_hooks.dialect_module = lambda name: _importlib.import_module(f"proa.compat.fluid.{name}")
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
@@ -51,18 +58,18 @@ _LATE_NAMES = {
     "DataParallel": "distributed",
     "flops": "hapi",
     "summary": "hapi",
-    "batch": "io._readers",
-    "save": "_files.api",
-    "load": "_files.api",
-    "get_flags": "_flags",
-    "set_flags": "_flags",
-    "ParamAttr": "nn._parameter",
-    "create_parameter": "nn._parameter",
+    "batch": "_lib.workers.readers",
+    "save": "_lib.files.api",
+    "load": "_lib.files.api",
+    "get_flags": "_lib.flags",
+    "set_flags": "_lib.flags",
+    "ParamAttr": "_lib.parameters",
+    "create_parameter": "_lib.parameters",
     "from_dlpack": "utils.dlpack",
     "to_dlpack": "utils.dlpack",
     "core": "base",
-    "LazyGuard": "framework._startup",
-    "disable_signal_handler": "framework._startup",
+    "LazyGuard": "compat.paddle.framework._startup",
+    "disable_signal_handler": "compat.paddle.framework._startup",
     **dict.fromkeys(("autocast", "is_autocast_enabled", "get_autocast_dtype"), "amp"),
     **dict.fromkeys(("get_autocast_cpu_dtype", "get_autocast_gpu_dtype"), "amp"),
     **dict.fromkeys(("conv1d", "conv2d", "conv3d", "group_norm", "layer_norm", "adaptive_avg_pool1d"), "nn.functional"),
@@ -86,7 +93,7 @@ def __getattr__(name: str) -> _Any:
     if name == "__version__":  # that of the release which proa follows, once it stands in for Paddle
         if _sys.modules.get("paddle") is _sys.modules[__name__]:
             return _importlib.import_module("proa.version").full_version
-        return _importlib.import_module("proa._version").__version__
+        return _importlib.import_module("proa._lib.version").__version__
     if name == "__git_commit__":
         return _importlib.import_module("proa.version").commit
     if name == "fluid":  # in no list, because importing it may choose the release

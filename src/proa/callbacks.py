@@ -1,13 +1,6 @@
 """Objects that `Model.fit`, `evaluate` and `predict` tell about their progress."""
 
-from proa.hapi._callback import Callback
-from proa.hapi._control import EarlyStopping, LRScheduler, ModelCheckpoint, ReduceLROnPlateau
-from proa.hapi._progress import ProgBarLogger
-from proa.hapi._tensorboard import TensorBoard
+from proa.hapi import callbacks as _callbacks
+from proa.hapi.callbacks import *  # noqa: F403
 
-VisualDL = TensorBoard
-
-__all__ = [
-    "Callback", "ProgBarLogger", "LRScheduler", "EarlyStopping", "ReduceLROnPlateau", "ModelCheckpoint",
-    "TensorBoard", "VisualDL",
-]  # fmt: skip
+__all__ = _callbacks.__all__

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.checks import check_axes, check_axis
-from proa._core.operands import floating
-from proa._core.primitives.complex_numbers import conj
-from proa._core.primitives.elementwise import astype, where, widened
-from proa._core.primitives.fourier import OPPOSITE, fourier
-from proa._core.primitives.movement import pad
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError, ShapeError
+from proa._engine.core.checks import check_axes, check_axis
+from proa._engine.core.operands import floating
+from proa._engine.core.primitives.complex_numbers import conj
+from proa._engine.core.primitives.elementwise import astype, where, widened
+from proa._engine.core.primitives.fourier import OPPOSITE, fourier
+from proa._engine.core.primitives.movement import pad
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._lib.arguments import Axes, Function, creating, dtype_or, ints, named, public
 from proa.tensor import arange, roll
-from proa.tensor._arguments import Axes, Function, creating, dtype_or, ints, named, public
 
 __all__ = [
     "fft", "ifft", "rfft", "irfft", "hfft", "ihfft", "fft2", "ifft2", "rfft2", "irfft2", "hfft2", "ihfft2", "fftn",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitives.elementwise import sign
-from proa._core.tensor import Tensor
+from proa._engine.core.primitives.elementwise import sign
+from proa._engine.core.tensor import Tensor
 
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 

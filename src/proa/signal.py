@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from proa import fft
-from proa._core.primitives import movement
-from proa._core.primitives.elementwise import abs_, astype
-from proa._core.primitives.lookup import checked, scatter, take
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError, ShapeError
+from proa._engine.core.primitives import movement
+from proa._engine.core.primitives.elementwise import abs_, astype
+from proa._engine.core.primitives.lookup import checked, scatter, take
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._lib.arguments import public
 from proa.tensor import arange, ones, zeros
-from proa.tensor._arguments import public
 
 __all__ = ["stft", "istft", "frame", "overlap_add"]
 

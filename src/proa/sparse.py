@@ -1,6 +1,6 @@
 """Sparse tensors are not built. These names let a package that mentions them be imported."""
 
-from proa._unsupported import unsupported
+from proa._lib.unsupported import unsupported
 
 __all__ = ["sparse_coo_tensor", "sparse_csr_tensor"]
 

@@ -1,6 +1,6 @@
 """Where Paddle keeps the files that C++ operators are built against. proa has none."""
 
-from proa._unsupported import unsupported
+from proa._lib.unsupported import unsupported
 
 __all__ = ["get_include", "get_lib"]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from proa import _release
+from proa._engine import release
 
 __all__ = [
     "full_version", "major", "minor", "patch", "rc", "commit", "istaged", "is_tagged", "with_mkl", "cuda_version",
@@ -23,7 +23,7 @@ cuda_version = cudnn_version = "False"
 
 
 def _numbers() -> dict[str, str]:
-    parts = list(map(str, _release.of("paddle")))
+    parts = list(map(str, release.of("paddle")))
     return dict(zip(("full_version", "major", "minor", "patch"), (".".join(parts), *parts)))
 
 

@@ -8,9 +8,9 @@ import pytest
 import proa
 import proa.nn.functional as F
 from proa import amp, nn
-from proa._core.autocast import casting, current_policy
-from proa._core.autocast_ops import OPS
-from proa._core.primitive import Primitive
+from proa._engine.core.autocast import casting, current_policy
+from proa._engine.core.autocast_ops import OPS
+from proa._engine.core.primitive import Primitive
 
 HALVES = ["float16", "bfloat16"]
 

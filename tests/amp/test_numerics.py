@@ -9,7 +9,7 @@ from support import output_of, start_python
 import proa
 import proa.nn.functional as F
 from proa import amp, nn
-from proa._core import numerics
+from proa._engine.core import numerics
 
 FLAG = "FLAGS_check_nan_inf"
 

@@ -8,8 +8,8 @@ import proa
 import proa.nn.functional as F
 from proa import amp, nn
 from proa import optimizer as optim
-from proa._core.recorder import synchronize
-from proa._ir import profile
+from proa._engine.core.recorder import synchronize
+from proa._engine.ir import profile
 
 
 def weight(value=1.0, dtype="float32"):

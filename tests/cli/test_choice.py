@@ -2,8 +2,8 @@
 
 import pytest
 
-from proa import _release
-from proa.compat import _choice, _sources
+from proa._engine import release
+from proa.compat.hook import choice, sources
 
 FLUID, PADDLE = "import paddle.fluid as fluid\n", "import paddle\n"
 BOTH = PADDLE + FLUID
@@ -14,15 +14,15 @@ REPORT = "print(paddle.__version__, paddle.in_dynamic_mode())\n"
 @pytest.fixture
 def chosen(project, monkeypatch):
     """What a command would be run as."""
-    monkeypatch.setattr(_release, "_chosen", dict(_release.NEWEST))
-    monkeypatch.setattr(_release, "_grounds", {})
-    monkeypatch.setattr(_choice, "has_looked", False)
-    monkeypatch.setenv(_release.CHOSEN, "")
+    monkeypatch.setattr(release, "_chosen", dict(release.NEWEST))
+    monkeypatch.setattr(release, "_grounds", {})
+    monkeypatch.setattr(choice, "has_looked", False)
+    monkeypatch.setenv(release.CHOSEN, "")
     monkeypatch.chdir(project.folder)
 
     def choose(target="main.py", *arguments, is_module=False, framework="paddle"):
-        _choice.before_start(*_sources.of_program(target, arguments, is_module))
-        return _release.text_of(_release.of(framework)), _release._grounds.get(framework)
+        choice.before_start(*sources.of_program(target, arguments, is_module))
+        return release.text_of(release.of(framework)), release._grounds.get(framework)
 
     return choose
 

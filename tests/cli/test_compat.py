@@ -20,12 +20,12 @@ def test_aliases_are_the_same_modules(project):
         import paddle.nn.functional as F
         from paddle.nn import Linear
         from paddle import optimizer
-        import paddle.nn._layer, paddle
+        import paddle.nn._conv, paddle
         proa.compat.install()
         assert (paddle, F, Linear, optimizer) == (proa, proa.nn.functional, proa.nn.Linear, proa.optimizer)
         for name, module in list(sys.modules.items()):
             if name.partition(".")[0] in ("paddle", "proa"):
-                real = name.replace("paddle", "proa", 1)
+                real = name.replace("paddle", "proa", name.startswith("paddle"))
                 assert module is sys.modules[real] and module.__name__ == module.__spec__.name == real, name
 
         assert pickle.loads(b"cpaddle.nn\\nLinear\\n.") is Linear

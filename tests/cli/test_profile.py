@@ -5,9 +5,9 @@ import signal
 import pytest
 from rich.console import Console
 
-from proa._ir.graph import Site
-from proa._ir.profile import Profile, Work
-from proa.profiler._report import chrome_trace, show
+from proa._engine.ir.graph import Site
+from proa._engine.ir.profile import Profile, Work
+from proa._lib.profile_report import chrome_trace, show
 
 SCRIPT = "[bold]:smile:.py"
 SOURCE = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proa import _release
+from proa._engine import release
 
 REPORT = """
     import importlib.metadata, paddle
@@ -26,7 +26,7 @@ SPAWN = "import subprocess, sys; sys.exit(subprocess.run([sys.executable, *sys.a
     ],
 )
 def test_parsing(text, expected):
-    assert _release.parse(text) == expected
+    assert release.parse(text) == expected
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_parsing(text, expected):
 )
 def test_what_is_no_release(text):
     with pytest.raises(ValueError, match="is not a release"):
-        _release.parse(text)
+        release.parse(text)
 
 
 def test_a_stated_release_holds_in_children(project):

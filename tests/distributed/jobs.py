@@ -13,7 +13,7 @@ import proa as paddle
 import proa.distributed as dist
 from proa import nn
 from proa.distributed import fleet
-from proa.distributed._sync_norm import SyncBatchNorm
+from proa.nn._sync_norm import SyncBatchNorm
 
 HERE = Path(__file__).parent
 

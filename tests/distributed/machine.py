@@ -6,7 +6,7 @@ import types
 import jax
 from jaxlib import xla_client
 
-from proa._backends.xla import devices as xla
+from proa._engine.backends.xla import devices as xla
 
 
 class Driver:

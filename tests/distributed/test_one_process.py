@@ -12,14 +12,16 @@ from distributed import collectives, jobs
 
 import proa as paddle
 import proa.distributed as dist
-from proa import _release, nn
-from proa._compiler.simplify import simplify
-from proa._core.recorder import state
-from proa._core.tracing import trace
-from proa.distributed import _launcher, _wire, fleet
-from proa.distributed._communicator import Communicator
-from proa.distributed._sync_norm import SyncBatchNorm
+from proa import nn
+from proa._engine import release as _release
+from proa._engine.compiler.simplify import simplify
+from proa._engine.core.recorder import state
+from proa._engine.core.tracing import trace
+from proa._lib.communication import wire
+from proa._lib.communication.communicator import Communicator
+from proa.distributed import _launcher, fleet
 from proa.distributed.fleet.utils import recompute, recompute_sequential
+from proa.nn._sync_norm import SyncBatchNorm
 
 
 @pytest.fixture(autouse=True)
@@ -183,7 +185,7 @@ def test_mpi_starts_in_zeroed_memory():
     libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
     for _ in range(20):
         libc.free(ctypes.memset(libc.malloc(4096), 7, 4096))
-        with _wire._zeroed_allocations():
+        with wire._zeroed_allocations():
             block = libc.malloc(4096)
         assert ctypes.string_at(block, 4096) == bytes(4096)
         libc.free(block)

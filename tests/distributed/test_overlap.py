@@ -5,7 +5,7 @@ import support
 from distributed import jobs
 
 import proa
-from proa.distributed._reducer import _buckets
+from proa._lib.communication.reducer import _buckets
 
 pytest.importorskip("mpi4py")
 
@@ -15,10 +15,10 @@ import os, sys, time
 import paddle, paddle.distributed as dist
 import support
 from distributed import jobs
-from proa._backends.cpu import plan
-from proa._core import recorder
-from proa._core.trie import trie
-from proa.distributed import _wire
+from proa._engine.backends.cpu import plan
+from proa._engine.core import recorder
+from proa._engine.core.trie import trie
+from proa._lib.communication import wire as _wire
 
 def deep(dtype="float32"):
     jobs.begin()

@@ -14,13 +14,14 @@ from distributed import jobs, machine
 
 import proa as paddle
 import proa.distributed as dist
-from proa import _launched
-from proa._backends.xla import devices as xla
-from proa._core import devices
+from proa._engine.backends.xla import devices as xla
+from proa._engine.core import devices
+from proa._lib import places
+from proa._lib.communication import job as _job
+from proa._lib.communication import launched, shared_memory
 from proa.compat import mindspore
 from proa.compat.mindspore import communication
-from proa.device import _places
-from proa.distributed import _job, _shared_memory, fleet
+from proa.distributed import fleet
 
 SHELL = "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_LOCALID=0"
 TASK = "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3 SLURM_LOCALID=1"
@@ -33,8 +34,8 @@ def given(monkeypatch):
     """Sets variables, in an environment that is thrown away."""
     monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.setattr(os, "getenv", os.environ.get)
-    monkeypatch.setattr(_places, "_has_warned", False)
-    monkeypatch.setattr(_places, "_is_pinned", False)
+    monkeypatch.setattr(places, "_has_warned", False)
+    monkeypatch.setattr(places, "_is_pinned", False)
     yield lambda text: os.environ.update(item.split("=") for item in text.split())
     devices.use("cpu")
     jax.config.update("jax_cuda_visible_devices", "all")
@@ -95,7 +96,7 @@ def test_a_command_typed_into_a_slurm_shell_is_alone_even_with_a_channel(given):
     code = """
 import os, sys
 os.open(sys.argv[1], os.O_RDWR)  # A terminal becomes that of the process.
-from proa._launched import place
+from proa._lib.communication.launched import place
 print(place().size)
 """
     ours, theirs = pty.openpty()
@@ -120,11 +121,11 @@ print(place().size)
 def test_a_rank_opens_only_its_own_gpu(given, monkeypatch, variables, card, request_):
     given(variables)
     client = machine.install(monkeypatch.setattr, 4)
-    _launched.publish()
+    launched.publish()
     assert paddle.is_compiled_with_cuda() and paddle.device.cuda.get_device_name() == f"Card {card}"
     assert client.cards is None
     with warnings.catch_warnings(action="error"):
-        paddle.set_device(request_.format(dev_id=dist.ParallelEnv().dev_id, flag=os.environ[_launched.GPUS]))
+        paddle.set_device(request_.format(dev_id=dist.ParallelEnv().dev_id, flag=os.environ[launched.GPUS]))
     assert client.cards == [card] and xla.find(paddle.get_device()).card == card
     assert (client.options["memory_fraction"], client.options["preallocate"]) == (0.95, False)
 
@@ -145,7 +146,7 @@ def test_a_lone_process_chooses_among_the_gpus(given, monkeypatch):
 @pytest.mark.parametrize(("device", "cards"), [("cpu", None), ("gpu:2", [2])])
 def test_the_device_of_the_command_line_is_the_only_one_opened(given, monkeypatch, device, cards):
     client = machine.install(monkeypatch.setattr, 4)
-    _places.pin("--device", device)
+    places.pin("--device", device)
     paddle.set_device("gpu:1")
     assert (paddle.get_device(), client.cards) == (device, cards)
 
@@ -218,8 +219,8 @@ def test_launched_ranks_take_the_listed_gpus(tmp_path, is_spawned):
 
 
 def test_a_full_dev_shm_is_named(monkeypatch):
-    monkeypatch.setattr(_shared_memory, "_free", lambda: 1.5 * 2**20)
+    monkeypatch.setattr(shared_memory, "_free", lambda: 1.5 * 2**20)
     with pytest.raises(OSError, match=r"/dev/shm is full: it has 1.5 MiB free"):
         dist.spawn(print, nprocs=2)
     with pytest.raises(OSError, match="/dev/shm is full"):
-        _shared_memory.prepare(_launched.Place(8, 5, 1))
+        shared_memory.prepare(launched.Place(8, 5, 1))

@@ -31,7 +31,7 @@ import numpy as np
 import support
 import paddle.distributed as dist
 from distributed import collectives, jobs
-from proa._core.recorder import Recorder
+from proa._engine.core.recorder import Recorder
 
 collectives.check_laziness(dist.get_rank(), 2)
 jobs.record(sys.argv[1], ["batch norm"])
@@ -92,7 +92,7 @@ def test_two_ranks_run_whole_steps_and_repeat_exactly(tmp_path):
 FAULTY = """
 import os, pathlib, signal, subprocess, sys, time
 import paddle, paddle.distributed as dist
-from proa.distributed._shared_memory import segments
+from proa._lib.communication.shared_memory import segments
 
 rank, x = dist.get_rank(), paddle.ones([2])
 child = subprocess.Popen(["sleep", "500"])

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from proa.utils import download
+from proa._lib.data import download
 from proa.utils.download import get_path_from_url
 
 

@@ -12,8 +12,9 @@ import pytest
 from support import backend
 
 import proa as paddle
-from proa import _paths, nn, profiler, utils
-from proa._ir import profile
+from proa import nn, profiler, utils
+from proa._engine.ir import profile
+from proa._lib import paths
 
 
 def test_views():
@@ -22,7 +23,7 @@ def test_views():
     with pytest.MonkeyPatch.context() as patch:
         for name in ("made_up", "made_up.a", "made_up.a.b", "made_up.taken"):
             patch.setitem(sys.modules, name, package)
-        _paths.provide("made_up", {"a a.b taken": "json pickle"})
+        paths.provide("made_up", {"a a.b taken": "json pickle"})
         view = importlib.import_module("made_up.a.b")
         assert view is package.a.b and package.taken is len
         assert (view.dumps, view.Pickler) == (json.dumps, pickle.Pickler)

@@ -10,7 +10,7 @@ from support import assert_same_bits
 
 import proa
 from proa import callbacks, nn
-from proa._ir import profile
+from proa._engine.ir import profile
 from proa.io import DataLoader, IterableDataset
 
 X, Y = np.ones((2, 4), "float32"), np.array([[0], [1]])

@@ -128,7 +128,7 @@ def test_row_sparse_gradients_and_the_parameters_of_a_loss_resume(tmp_path):
 
 
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
-    (tmp_path / "run").write_bytes((Path(__file__).parents[1] / "files/samples/proa1_fit.ckpt").read_bytes())
+    (tmp_path / "run").write_bytes((Path(__file__).parents[1] / "lib/files/samples/proa1_fit.ckpt").read_bytes())
     journal, expected = run(tmp_path / "run", Journal(), seed=2)["journal"], unbroken("plain")["journal"]
     # The file has this CPU's arithmetic only from batch 9 on, so its events and random numbers are compared.
     assert [line[::2] for line in journal] == [line[::2] for line in expected]

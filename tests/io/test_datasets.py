@@ -3,7 +3,7 @@ import pytest
 
 import proa
 from proa import io
-from proa.io.dataloader.collate import default_collate_fn
+from proa._lib.workers.collate import default_collate_fn
 
 
 class Count(io.IterableDataset):

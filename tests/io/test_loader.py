@@ -17,7 +17,7 @@ import pytest
 
 import proa
 from proa import io, nn
-from proa._core.recorder import state
+from proa._engine.core.recorder import state
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc to find what is left behind")
 with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])

@@ -10,8 +10,8 @@ import pytest
 
 import proa
 from proa import jit, nn
-from proa._files import safetensors
-from proa._files.errors import FormatError
+from proa._lib.files import safetensors
+from proa._lib.files.errors import FormatError
 from proa.static import InputSpec, _calls
 from proa.static._mode import diversions
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import proa
-from proa import _backends, nn
-from proa._core import recorder
-from proa._core.trie import trie
+from proa import nn
+from proa._engine import backends
+from proa._engine.core import recorder
+from proa._engine.core.trie import trie
 from proa.jit import enable_to_static, ignore_module, not_to_static, to_static
 from proa.static import InputSpec
 
@@ -44,7 +45,7 @@ class DecoratedNet(Net):
 @pytest.fixture
 def plans(monkeypatch):
     """For each plan made from here on, whether it was compiled whole."""
-    made, make_plan = [], _backends.make_plan
+    made, make_plan = [], backends.make_plan
     recorder.synchronize()
     trie.clear()
     trie.sightings.clear()
@@ -53,7 +54,7 @@ def plans(monkeypatch):
         made.append(whole)
         return make_plan(graph, spare, whole=whole)
 
-    monkeypatch.setattr(_backends, "make_plan", spy)
+    monkeypatch.setattr(backends, "make_plan", spy)
     yield made
     enable_to_static(True)
 

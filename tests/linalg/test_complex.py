@@ -5,7 +5,7 @@ from linalg.formulas import check, noise, tensor
 
 import proa
 from proa import fft, signal
-from proa._ir.errors import DTypeError, RangeError
+from proa._engine.ir.errors import DTypeError, RangeError
 from proa.static._mode import static_mode
 
 

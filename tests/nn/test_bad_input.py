@@ -8,7 +8,7 @@ import pytest
 import proa
 import proa.nn.functional as F
 from proa import nn
-from proa._ir.errors import RangeError
+from proa._engine.ir.errors import RangeError
 
 LOSSES = {
     "cross_entropy": lambda y: F.cross_entropy(proa.zeros([4, 3]), y),

@@ -11,7 +11,7 @@ import pytest
 
 import proa
 from proa import nn
-from proa._ir.spec import filter_order
+from proa._engine.ir.spec import filter_order
 from proa.nn.initializer import Constant
 
 

@@ -11,7 +11,7 @@ from support import backend
 
 import proa
 import proa.nn.functional as F
-from proa import _release
+from proa._engine import release as _release
 
 T = proa.to_tensor
 LABELS, NODES = np.array([2, 0, 3]), np.linspace(-1, 1, 16).reshape(4, 4)

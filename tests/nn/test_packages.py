@@ -86,7 +86,7 @@ def test_check_knows_the_second_keywords_of_layers():
 
 
 def test_private_helpers():
-    from proa.base.framework import non_static_only
+    from proa.compat.paddle.base.framework import non_static_only
 
     from proa.utils.download import _get_unique_endpoints
     from proa.vision.transforms.transforms import _check_input
@@ -98,9 +98,9 @@ def test_private_helpers():
 
 
 def test_names_that_are_only_imported_say_so_when_used():
-    helper = importlib.import_module("proa.common_ops_import").LayerHelper("op", input=proa.ones([1]))
+    helper = importlib.import_module("proa.compat.paddle.common_ops_import").LayerHelper("op", input=proa.ones([1]))
     assert helper.input_dtype() == proa.float32
-    assert importlib.import_module("proa.pir").Value is proa.static.Variable
+    assert importlib.import_module("proa.compat.paddle.pir").Value is proa.static.Variable
     for function in (helper.append_op, importlib.import_module("proa.sparse").sparse_coo_tensor):
         with pytest.raises(NotImplementedError, match="not available in proa"):
             function()

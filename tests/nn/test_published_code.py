@@ -12,7 +12,8 @@ import pytest
 from support import backend
 
 import proa
-from proa import _release, nn
+from proa import nn
+from proa._engine import release
 
 ARGUMENTS = {
     "Conv": (2, 2, 1), "Bilinear": (2, 2, 2), "SpectralNorm": ([2, 2],), "AdaptiveLog": (4, 5, [2]),
@@ -97,7 +98,7 @@ def test_members_hide_the_newer_methods():
 
 
 def test_older_releases():
-    with mock.patch.dict(_release._stated, paddle=(2, 4, 2)):
+    with mock.patch.dict(release._stated, paddle=(2, 4, 2)):
         bias = nn.BatchNorm1D(2, bias_attr=False).bias
         weight = nn.Linear(30, 30, nn.initializer.TruncatedNormal(std=0.01)).weight
     assert bias.stop_gradient and bias.tolist() == [0, 0]

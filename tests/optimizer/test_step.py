@@ -9,9 +9,9 @@ import pytest
 
 import proa as paddle
 from proa import nn, optimizer, regularizer
-from proa._core.recorder import state
-from proa._core.sharing import Storage
-from proa.nn._clip import ClipGradBase
+from proa._engine.core.recorder import state
+from proa._engine.core.sharing import Storage
+from proa._lib.optimization.clipping import ClipGradBase
 
 
 def one(value=1.0, dtype="float32", **attr):

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from proa._cli.check import lookup
-from proa._paths import View
+from proa._lib.paths import View
 
 RECORD = Path(__file__).with_name("signatures.txt")
 DIALECTS = ("paddle", "paddle.fluid", "mindspore")  # in this order, since importing fluid adds to Paddle's names

@@ -5,7 +5,7 @@ import pytest
 
 import proa
 from proa import nn, static
-from proa.device._mode import eagerly
+from proa._lib.mode import eagerly
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 

@@ -8,9 +8,9 @@ import pytest
 import proa
 import proa.nn.functional as F
 from proa import nn, optimizer, static
-from proa._core.recorder import Recorder
+from proa._engine.core.recorder import Recorder
+from proa._lib.trees import leaves
 from proa.static._mode import _LEFT_ALONE, diversions
-from proa.static._tree import leaves
 
 
 def normal(*shape):

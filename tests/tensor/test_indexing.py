@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import proa as p
-from proa._core.recorder import state
+from proa._engine.core.recorder import state
 
 X = np.arange(24.0).reshape(2, 3, 4)
 MASK = X % 5 < 2

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import proa as p
-from proa.device import _places
+from proa._lib import places
 
 
 class Tagged(p.Tensor):
@@ -90,7 +90,7 @@ def test_default_dtype_and_limits():
 
 
 def test_an_absent_device_is_announced_once(monkeypatch):
-    monkeypatch.setattr(_places, "_has_warned", False)
+    monkeypatch.setattr(places, "_has_warned", False)
     monkeypatch.delenv("PROA_STRICT_DEVICE", raising=False)
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always")

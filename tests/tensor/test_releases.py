@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import proa as p
-from proa import _release
+from proa._engine import release
 
 
 @pytest.fixture
 def old(monkeypatch):
-    monkeypatch.setitem(_release._stated, "paddle", (2, 4, 0))
+    monkeypatch.setitem(release._stated, "paddle", (2, 4, 0))
 
 
 def test_a_shape_serves_as_list_tuple_and_size():

@@ -7,7 +7,7 @@ import pytest
 from tensor import rule_cases
 
 import proa
-from proa import _release
+from proa._engine import release as _release
 from proa.compat import mindspore as ms
 
 RECORDED = json.loads(rule_cases.RECORD.read_text())

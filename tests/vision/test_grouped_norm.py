@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import support
 
-from proa._core.primitives.grouped import normalized_by_channel
-from proa._core.tensor import spec_of
+from proa._engine.core.primitives.grouped import normalized_by_channel
+from proa._engine.core.tensor import spec_of
 from proa.nn import functional
 
 

@@ -204,7 +204,7 @@ def photos(tmp_path):
 
 @pytest.mark.parametrize("backend", ["pil", "cv2"])
 def test_image_folders_as_people_keep_them(photos, monkeypatch, backend):
-    monkeypatch.setattr("proa.vision._images._backend", "pil")
+    monkeypatch.setattr("proa._lib.data.images._backend", "pil")
     proa.vision.set_image_backend(backend)
     dataset = datasets.DatasetFolder(photos, transform=transforms.ToTensor())
     assert (dataset.class_to_idx, dataset.targets) == ({"cats": 0, "狗": 1}, [0, 0, 0, 0, 1, 1])

@@ -5,7 +5,7 @@ import pytest
 from support import backend, tensor
 
 import proa
-import proa._legacy_C_ops as operators
+import proa.compat.paddle._legacy_C_ops as operators
 from proa.vision import ops
 
 BOXES = np.float32([[0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 40, 40]])  # The first two overlap by 9 / 11.

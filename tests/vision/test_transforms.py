@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageEnhance
 
 import proa
-from proa._core.recorder import state
+from proa._engine.core.recorder import state
 from proa.vision import transforms as T
 
 ROW, COLUMN = np.mgrid[:12, :18]

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from proa._version import __version__
+from proa._lib.version import __version__
 
 _DEFAULT_TRACE = "proa-trace.json"
 
@@ -16,9 +16,9 @@ _DEFAULT_TRACE = "proa-trace.json"
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else list(argv)
     if argv[:1] == ["launch"]:  # which has a parser of its own
-        from proa.distributed import _launcher
+        from proa.distributed.launch import main as launch_ranks
 
-        return _launcher.main(argv[1:])
+        return launch_ranks(argv[1:])
 
     # With abbreviations, an option meant for the script could be rejected as ambiguous.
     parser = argparse.ArgumentParser(
@@ -72,11 +72,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from proa import _release
     from proa._cli import launch
-    from proa._core import numerics
-    from proa.compat import _choice, _sources
-    from proa.device import _places
+    from proa._engine import release as _release
+    from proa._engine.core import numerics
+    from proa._lib import places as _places
+    from proa.compat.hook import choice as _choice
+    from proa.compat.hook import sources as _sources
 
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor
-from proa._files import api, arrays, ckpt
-from proa._files.errors import MAX_DEPTH
+from proa._engine.core.tensor import Tensor
+from proa._lib.files import api, arrays, ckpt
+from proa._lib.files.errors import MAX_DEPTH
 
 _MAX_ENTRIES = 1_000_000
 _NESTED = (Mapping, list, tuple, np.ndarray, Tensor)

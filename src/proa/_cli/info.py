@@ -7,9 +7,10 @@ import platform
 import llvmlite
 import numpy as np
 
-from proa import _backends, device, version
-from proa._backends.cpu import cache, host
-from proa._version import __version__
+from proa import device, version
+from proa._engine import backends
+from proa._engine.backends.cpu import cache, host
+from proa._lib.version import __version__
 
 
 def facts() -> dict[str, str]:
@@ -23,6 +24,6 @@ def facts() -> dict[str, str]:
         "Vector width": f"{target.vector_bytes // 4} x float32 ({target.vector_bytes * 8} bits), {fma} FMA",
         "Threads": str(host.thread_count()),
         "Devices": ", ".join(device.get_available_device()),
-        "Back end": _backends.current,
+        "Back end": backends.current,
         "Kernel cache": "none, so every run compiles its kernels" if folder is None else f"{folder} ({used})",
     }

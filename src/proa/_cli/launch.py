@@ -11,7 +11,7 @@ from importlib.machinery import BuiltinImporter, SourceFileLoader, SourcelessFil
 from types import ModuleType, TracebackType
 
 from proa import compat
-from proa._core.ending import run_pending_checks
+from proa._engine.core.ending import run_pending_checks
 
 # What the interpreter calls for -m, folders and archives. `runpy.run_module` would take `__main__` away
 # again before threads and exit handlers have finished with it.

@@ -8,9 +8,9 @@ import sys
 import time
 from collections.abc import Iterator
 
-from proa._ir import profile
-from proa._ir.profile import Profile
-from proa.profiler._report import console_on, show, write_trace
+from proa._engine.ir import profile
+from proa._engine.ir.profile import Profile
+from proa._lib.profile_report import console_on, show, write_trace
 
 
 @contextlib.contextmanager
@@ -48,6 +48,6 @@ def _cannot_write(trace_file: str, error: OSError) -> str:
 def _peak_gflops(recorded: Profile) -> float | None:
     if not any(work.flops for work in recorded.calls):
         return None
-    from proa._backends.cpu.peak import measure_gflops
+    from proa._engine.backends.cpu.peak import measure_gflops
 
     return measure_gflops()

@@ -1,6 +1,6 @@
 """Training in mixed precision: 16-bit floats where they are safe, and float32 elsewhere."""
 
-from proa._paths import provide
+from proa._lib.paths import provide
 from proa.amp._auto_cast import (
     auto_cast,
     autocast,

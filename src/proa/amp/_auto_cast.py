@@ -9,13 +9,13 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from proa._core.autocast import Policy
-from proa._core.autocast_ops import OPS
-from proa._core.recorder import state
-from proa._core.value import user_site
-from proa._ir import dtypes
-from proa._ir.dtypes import DType
-from proa._ir.errors import DTypeError
+from proa._engine.core.autocast import Policy
+from proa._engine.core.autocast_ops import OPS
+from proa._engine.core.recorder import state
+from proa._engine.core.value import user_site
+from proa._engine.ir import dtypes
+from proa._engine.ir.dtypes import DType
+from proa._engine.ir.errors import DTypeError
 
 Names = Iterable[str] | None
 

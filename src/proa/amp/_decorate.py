@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from proa._core.autograd import leaves
-from proa._core.primitives.elementwise import astype
-from proa._core.tensor import Tensor, wrap
-from proa._ir import dtypes
-from proa._ir.dtypes import DType
-from proa._ir.errors import DTypeError
+from proa._engine.core.autograd import leaves
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.dtypes import DType
+from proa._engine.ir.errors import DTypeError
+from proa._lib.layers.norm import Norm
+from proa._lib.state_dicts import convert
 from proa.amp._auto_cast import checked_half, checked_level
 from proa.nn import Layer
-from proa.nn._norm import _Norm
-from proa.nn._state import convert
 from proa.optimizer import LBFGS, Optimizer
 
 
@@ -34,7 +34,7 @@ def _kept_layers(layers: list[Layer], excluded: Any) -> set[Layer]:
     excluded = [] if excluded is None else list(excluded) if isinstance(excluded, list | tuple) else [excluded]
     kinds = tuple(item for item in excluded if isinstance(item, type) and issubclass(item, Layer))
     roots = _listed("excluded_layers", [item for item in excluded if item not in kinds], Layer)
-    roots += [layer for layer in layers if isinstance(layer, (_Norm, *kinds))]
+    roots += [layer for layer in layers if isinstance(layer, (Norm, *kinds))]
     return {layer for root in roots for layer in root.sublayers(include_self=True)}
 
 

@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import devices, numerics, views
-from proa._core.autocast import casting
-from proa._core.autograd import leaves
-from proa._core.primitive import composite, composite_many
-from proa._core.primitives.elementwise import abs_, astype, commit, masked, maximum, minimum, where, widened
-from proa._core.primitives.movement import reshaped
-from proa._core.primitives.reduction import max_
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, read, scalar, wrap
-from proa._ir import dtypes
-from proa._ir.spec import Spec
+from proa._engine.core import devices, numerics, views
+from proa._engine.core.autocast import casting
+from proa._engine.core.autograd import leaves
+from proa._engine.core.primitive import composite_many
+from proa._engine.core.primitives.elementwise import abs_, astype, commit, masked, maximum, minimum, where, widened
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.primitives.reduction import max_
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor, read, scalar, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
+from proa._lib.optimization.step import scale_loss
 from proa.optimizer import Optimizer
 
 _LARGEST = 2.0**126  # Its inverse is still a normal float32.
@@ -38,12 +39,6 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(("incr_count", "decr_count"), (lambda n: n >= 0 and n.is_integer(), "a count")),
 }
 _SCHEDULE = ("incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf")
-
-
-@composite
-def _scale_loss(loss: Tensor, scale: Tensor) -> Tensor:
-    wide = widened(loss) if loss.dtype.is_float else astype(loss, dtypes.float32)
-    return wide * astype(reshaped(scale, ()), wide.dtype)
 
 
 @composite_many
@@ -127,7 +122,7 @@ class AmpScaler:
         if not self._enable:
             return var
         numerics.local.expects_overflow = True
-        return _scale_loss(var, self._scale)
+        return scale_loss(var, self._scale)
 
     def unscale_(self, optimizer: Any) -> None:
         """Divide the gradients of the optimizer's parameters by the scale, to clip or read them before `step`.

@@ -1,10 +1,10 @@
 """Automatic differentiation: backward passes, gradient modes and custom gradients."""
 
-from proa._paths import provide
+from proa._lib.gradients import backward, grad
+from proa._lib.paths import provide
 from proa.autograd import _methods as _methods
 from proa.autograd._matrices import hessian, jacobian
 from proa.autograd._modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
-from proa.autograd._passes import backward, grad
 from proa.autograd._py_layer import PyLayer, PyLayerContext
 from proa.autograd._saving import saved_tensors_hooks
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from proa._core.autograd.tape import grad_mode
-from proa._core.tensor import Tensor, zeros_like
-from proa._core.views import alias
-from proa._ir.errors import ShapeError
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.tensor import Tensor, zeros_like
+from proa._engine.core.views import alias
+from proa._engine.ir.errors import ShapeError
+from proa._lib.gradients import as_gradient
 from proa.autograd import _matrices
 from proa.autograd._matrices import gradients, joined
-from proa.autograd._passes import as_gradient
 
 __all__ = ["vjp", "jvp", "Jacobian", "Hessian"]
 

@@ -6,12 +6,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._core.autograd.tape import grad_mode
-from proa._core.indexing import getitem
-from proa._core.primitives.movement import concat, reshaped
-from proa._core.tensor import Tensor, zeros_like
-from proa._ir.errors import ShapeError
-from proa.autograd._passes import grad
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.indexing import getitem
+from proa._engine.core.primitives.movement import concat, reshaped
+from proa._engine.core.tensor import Tensor, zeros_like
+from proa._engine.ir.errors import ShapeError
+from proa._lib.gradients import grad
 
 
 def gradients(ys: Sequence[Tensor], xs: Sequence[Tensor], seeds: Any = None) -> list[Tensor]:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa._core.autograd import leaves
-from proa._core.autograd.backward import backward as _cached_backward
-from proa._core.autograd.tape import TapeNode, edge, grad_mode
-from proa._core.methods import attach
-from proa._core.primitives.elementwise import conform
-from proa._core.tensor import Tensor, wrap
-from proa._core.value import Value
-from proa.autograd import _passes
+from proa._engine.core.autograd import leaves
+from proa._engine.core.autograd.backward import backward as _cached_backward
+from proa._engine.core.autograd.tape import TapeNode, edge, grad_mode
+from proa._engine.core.methods import attach
+from proa._engine.core.primitives.elementwise import conform
+from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.core.value import Value
+from proa._lib import gradients
 
 _RETAIN = "retain"  # the key of the hook behind `retain_grads`
 
@@ -47,14 +47,14 @@ def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool
         seed = Value(self._value.spec, 1.0)  # first, since that brings the node of a view up to date
         _cached_backward((self._node or self,), (seed,), retain_graph)
     else:
-        _passes.backward([self], [grad_tensor], retain_graph)
+        gradients.backward([self], [grad_tensor], retain_graph)
 
 
 def _set_grad(self: Tensor, gradient: Tensor | None = None) -> None:
     if gradient is not None:
         spec = self._value.spec
         with grad_mode(False):
-            gradient = wrap(conform(_passes.as_gradient("grad", gradient, spec), spec)._value)
+            gradient = wrap(conform(gradients.as_gradient("grad", gradient, spec), spec)._value)
     self._grad, self._grad_rows = gradient, None
 
 
@@ -75,7 +75,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Hook
 
     def checked(grad: Tensor) -> Tensor | None:
         result = hook(grad)
-        return None if result is None else _passes.as_gradient("register_hook", result, spec)
+        return None if result is None else gradients.as_gradient("register_hook", result, spec)
 
     handle = HookHandle(hooks)
     hooks[handle._key] = checked

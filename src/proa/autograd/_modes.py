@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
-from proa._core.autograd.tape import grad_mode
-from proa._core.recorder import state
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.recorder import state
 
 
 class _Mode:

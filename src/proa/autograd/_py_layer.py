@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from proa._core import views
-from proa._core.autograd.engine import FREED
-from proa._core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, filled, wrap
-from proa._core.value import Value
-from proa._ir.spec import Spec
-from proa.autograd._passes import as_gradient
+from proa._engine.core import views
+from proa._engine.core.autograd.engine import FREED
+from proa._engine.core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor, filled, wrap
+from proa._engine.core.value import Value
+from proa._engine.ir.spec import Spec
+from proa._lib.gradients import as_gradient
 from proa.autograd._saving import packed
 
 

@@ -6,12 +6,12 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._core.autograd import engine
-from proa._core.autograd.tape import Custom, TapeNode, grad_mode
-from proa._core.primitives.elementwise import conform
-from proa._core.tensor import Tensor, wrap
-from proa._core.value import Value
-from proa.autograd._passes import as_gradient
+from proa._engine.core.autograd import engine
+from proa._engine.core.autograd.tape import Custom, TapeNode, grad_mode
+from proa._engine.core.primitives.elementwise import conform
+from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.core.value import Value
+from proa._lib.gradients import as_gradient
 
 
 class _Thread(threading.local):

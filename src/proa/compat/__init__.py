@@ -3,12 +3,9 @@
 import os
 import sys
 
-from proa import _release
-from proa.compat import _aliases, _choice, _legacy, _sources
-
 __all__ = ["install"]
 
-_STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
+_STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook", "site")
 
 
 def install(release: str | None = None) -> None:
@@ -20,12 +17,16 @@ def install(release: str | None = None) -> None:
     `release`, such as "paddle==2.4", is what `proa run --as` takes; without it the program's source decides.
     Calling this again does nothing. It is an error if the real Paddle is already imported.
     """
-    _aliases.install()
-    _legacy.install()
+    # Here, because `import proa` passes through this package.
+    from proa._engine import release as releases
+    from proa.compat.hook import aliases, choice, legacy, sources
+
+    aliases.install()
+    legacy.install()
     if release is not None:
-        _release.state(release)
-    if not (_choice.has_looked or _release.CHOSEN in os.environ) and hasattr(sys.modules["__main__"], "__file__"):
-        _choice.before_start(*_sources.of_main())
+        releases.state(release)
+    if not (choice.has_looked or releases.CHOSEN in os.environ) and hasattr(sys.modules["__main__"], "__file__"):
+        choice.before_start(*sources.of_main())
     inherited = os.environ.get("PYTHONPATH", "")
     others = [entry for entry in inherited.split(os.pathsep) if entry != _STARTUP] if inherited else []
     os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, *others])

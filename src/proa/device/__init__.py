@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib.util
 from typing import Any
 
-from proa.device import _places, cuda
+from proa._lib import places as _places
+from proa._lib.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, NPUPlace, Place, XPUPlace
 from proa.device._memory import max_memory_allocated, memory_allocated, reset_max_memory_allocated
-from proa.device._places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, NPUPlace, Place, XPUPlace
 from proa.device._streams import Event, Stream, current_stream, set_stream, stream_guard
 from proa.device.cuda import device_count, empty_cache, synchronize
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core import recorder
+from proa._engine.core import recorder
 
 
 def _status(field: str) -> int:

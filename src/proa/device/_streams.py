@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from proa._core import devices
-from proa.device._places import resolve
+from proa._engine.core import devices
+from proa._lib.places import resolve
 
 
 class Event:

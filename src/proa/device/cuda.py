@@ -7,9 +7,9 @@ import warnings
 from types import SimpleNamespace
 from typing import Any
 
-from proa._backends.xla import devices as xla
-from proa._core import devices
-from proa.device import _gpus, _places
+from proa._engine.backends.xla import devices as xla
+from proa._engine.core import devices
+from proa._lib import gpus, places
 from proa.device._streams import Event, Stream, current_stream, stream_guard
 
 __all__ = [
@@ -25,7 +25,7 @@ _MAJOR, _MINOR = 75, 76  # the driver's attributes for the compute capability
 def device_count() -> int:
     """How many GPUs are visible and can be used. Asking opens none."""
     if not (count := xla.count()) and xla.failure:  # or a program that asks first would take the CPU in silence
-        warnings.warn(f"No GPU can be used.{_gpus.why()}", stacklevel=1)
+        warnings.warn(f"No GPU can be used.{gpus.why()}", stacklevel=1)
     return count
 
 
@@ -40,8 +40,8 @@ def synchronize(device: Any = None) -> None:
 
 def _number(name: str, device: Any) -> int:
     if device is None:
-        device = _places.current() if _places.current().is_gpu_place() else _gpus.own()
-    number = device.get_device_id() if isinstance(device, _places.Place) else int(str(device).rpartition(":")[2])
+        device = places.current() if places.current().is_gpu_place() else gpus.own()
+    number = device.get_device_id() if isinstance(device, places.Place) else int(str(device).rpartition(":")[2])
     if not 0 <= number < device_count():
         raise ValueError(f"{name}: there is no GPU {number}; proa can use {device_count()}.")
     return number

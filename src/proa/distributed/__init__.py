@@ -3,8 +3,8 @@
 import importlib as _importlib
 from typing import Any as _Any
 
-from proa._paths import provide as _provide
-from proa._unsupported import unsupported as _unsupported
+from proa._lib.paths import provide as _provide
+from proa._lib.unsupported import unsupported as _unsupported
 from proa.distributed._collectives import (
     P2POp,
     ReduceOp,

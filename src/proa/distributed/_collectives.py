@@ -8,14 +8,14 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, ParamSpec
 
-from proa import _release
-from proa._core import devices, recorder, views
-from proa._core.primitives.movement import concat, reshaped, take_slice
-from proa._core.tensor import Tensor, from_array, read, spec_of, wrap
-from proa._ir.errors import DTypeError, ShapeError
-from proa.device._mode import in_dynamic_mode
+from proa._engine import release
+from proa._engine.core import devices, recorder, views
+from proa._engine.core.primitives.movement import concat, reshaped, take_slice
+from proa._engine.core.tensor import Tensor, from_array, read, spec_of, wrap
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._lib.communication.communicator import Communicator, in_either_mode
+from proa._lib.mode import in_dynamic_mode
 from proa.distributed import _letters
-from proa.distributed._communicator import Communicator
 from proa.distributed._groups import Group, peers_of
 
 
@@ -64,7 +64,7 @@ def _input_first_in_paddle_2(*names: str) -> Callable[[Callable[_P, Task]], Call
     def decorate(function: Callable[..., Task]) -> Callable[..., Task]:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Task:
-            if _release.of("paddle")[0] >= 3:
+            if release.of("paddle")[0] >= 3:
                 return function(*args, **kwargs)
             if len(args) > 1:
                 return function(args[1], args[0], *args[2:], **kwargs)
@@ -73,18 +73,6 @@ def _input_first_in_paddle_2(*names: str) -> Callable[[Callable[_P, Task]], Call
         return call
 
     return decorate
-
-
-def in_either_mode(name: str, function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function`, or add it to the program if it is given variables. No fetch list leaves it out of a run."""
-    if not in_dynamic_mode():
-        from proa.static import _program, _record, _tree, _variable
-
-        if _tree.leaves(args, _variable.Variable):
-            result = _record.record(name, function, args, {})
-            _program.default_main_program().current_block().ops[-1].has_effect = True
-            return result
-    return function(*args)
 
 
 def _how(name: str, op: Any, tensor: Tensor) -> str:

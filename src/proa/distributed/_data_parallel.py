@@ -6,12 +6,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from proa._core.recorder import state
-from proa._core.tensor import Tensor
-from proa.device._mode import in_dynamic_mode
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor
+from proa._lib.communication.reducer import Reducer, broadcast_state
+from proa._lib.layers.layer import Layer
+from proa._lib.mode import in_dynamic_mode
 from proa.distributed._groups import Group, peers_of
-from proa.distributed._reducer import Reducer, broadcast_state
-from proa.nn._layer import Layer
 
 
 class DataParallel(Layer):

@@ -9,9 +9,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from proa.device import _gpus
-from proa.distributed import _ranks, _wire
-from proa.distributed._communicator import Communicator, world
+from proa._lib import gpus
+from proa._lib.communication import ranks as _ranks
+from proa._lib.communication import wire
+from proa._lib.communication.communicator import Communicator, world
 
 _BACKENDS = (None, "auto", "mpi", "gloo", "nccl", "bkcl", "xccl")  # MPI serves for them all
 
@@ -65,7 +66,7 @@ class ParallelEnv:
     @functools.cached_property
     def device_id(self) -> int:
         """The number of this process's GPU."""
-        return _gpus.own()
+        return gpus.own()
 
     @functools.cached_property
     def dev_id(self) -> int:
@@ -78,7 +79,7 @@ def init_parallel_env(nccl_config: Any = None) -> Group | None:
     global _is_initialized
     if _ranks.place().size == 1:
         return None
-    _wire.connect()
+    wire.connect()
     _is_initialized = True
     return get_group()
 

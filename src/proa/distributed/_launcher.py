@@ -8,9 +8,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from proa import _launched
+from proa._lib.communication import launched
+from proa._lib.communication.job import Job, chosen_gpus
 from proa.device.cuda import device_count
-from proa.distributed._job import Job, chosen_gpus
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -55,7 +55,7 @@ def main(argv: Sequence[str]) -> int:
         parser.error(f"the number of ranks must be positive, got {count}")
     run = [*(f"--as={release}" for release in options.releases), *["-m"] * options.is_module, *program]
     if count == 1 and not hosts and not options.log_dir:
-        os.environ.update({_launched.GPUS: ",".join(map(str, gpus))} if gpus else {})
+        os.environ.update({launched.GPUS: ",".join(map(str, gpus))} if gpus else {})
         os.execv(sys.executable, [sys.executable, "-m", "proa", "run", *run])
     try:
         job = Job(count, [options.log_dir or "-", *run], gpus, ",".join(hosts) or None)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import recorder
-from proa.distributed import _wire
-from proa.distributed._communicator import Communicator
-from proa.distributed._wire import DistributedError
+from proa._engine.core import recorder
+from proa._lib.communication import wire as _wire
+from proa._lib.communication.communicator import Communicator
+from proa._lib.communication.wire import DistributedError
 
 # By the sender's rank in the job: who is to get its next letters, in order.
 _expected: defaultdict[int, deque[Callable[[Any], None]]] = defaultdict(deque)

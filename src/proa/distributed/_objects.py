@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from proa._lib.communication.communicator import Communicator
 from proa.distributed import _letters
 from proa.distributed._collectives import member, one_each
-from proa.distributed._communicator import Communicator
 from proa.distributed._groups import Group, peers_of
 
 

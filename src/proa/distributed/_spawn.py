@@ -7,9 +7,9 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa import _launched
+from proa._lib.communication import launched
+from proa._lib.communication.wire import DistributedError
 from proa.device.cuda import device_count
-from proa.distributed._wire import DistributedError
 
 _DEVICE_LISTS = ("gpus", "xpus", "selected_gpus", "selected_devices")
 _HINTS = ("start_method", "backend", "started_port", "print_config", "use_paddlecloud")
@@ -52,7 +52,7 @@ def spawn(
         raise NotImplementedError(f"spawn: the option {unknown[0]} is not supported; for hosts use `proa launch`.")
     import multiprocessing.spawn
 
-    from proa.distributed._job import Job, chosen_gpus
+    from proa._lib.communication.job import Job, chosen_gpus
 
     listed = next((str(options[name]) for name in _DEVICE_LISTS if options.get(name) is not None), None)
     gpus = chosen_gpus("spawn: gpus", listed and listed.strip("[]()"), nprocs)
@@ -61,7 +61,7 @@ def spawn(
     if nprocs < 1:
         raise ValueError(f"spawn: nprocs must be -1 or positive, got {nprocs}.")
     if nprocs == 1 and join:
-        os.environ.update({_launched.GPUS: ",".join(map(str, gpus))} if gpus else {})
+        os.environ.update({launched.GPUS: ",".join(map(str, gpus))} if gpus else {})
         func(*args)
         return SpawnContext(None)
     preparation = multiprocessing.spawn.get_preparation_data("rank")

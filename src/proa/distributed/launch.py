@@ -2,14 +2,14 @@
 
 import sys
 
-from proa.distributed._launcher import main as _main
+from proa.distributed._launcher import main
 
 __all__ = ["launch"]
 
 
 def launch() -> None:
     """Run the job that the command line describes, and exit with its status."""
-    sys.exit(_main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Probability distributions, and maps between them."""
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 from proa.distribution._base import Distribution, ExponentialFamily, kl_divergence, register_kl
 from proa.distribution._continuous_bernoulli import ContinuousBernoulli
 from proa.distribution._discrete import Bernoulli, Binomial, Categorical, Geometric, Multinomial, Poisson

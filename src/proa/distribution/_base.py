@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 import proa
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError
-from proa._ir.spec import Shape
-from proa.tensor._arguments import ints
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError
+from proa._engine.ir.spec import Shape
+from proa._lib.arguments import ints
 
 Sizes = Sequence[int]
 

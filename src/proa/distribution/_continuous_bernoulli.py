@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import proa
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.distribution._base import Distribution, Sizes, like, parameters, register_kl
 from proa.distribution._discrete import inside
 

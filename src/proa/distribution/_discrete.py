@@ -6,11 +6,11 @@ import math
 from typing import Any
 
 import proa
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.arguments import ints
 from proa.distribution._base import Distribution, ExponentialFamily, Sizes, parameters, register_kl, xlogy
 from proa.nn import functional
-from proa.tensor._arguments import ints
 
 
 def inside(probs: Tensor) -> Tensor:

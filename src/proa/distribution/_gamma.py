@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import proa
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
 from proa.distribution._base import ExponentialFamily, Sizes, parameters, register_kl, xlogy
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import proa
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.distribution._base import Distribution, Sizes, parameters, register_kl
 from proa.distribution._gamma import gamma_sample
 from proa.distribution._transformed import TransformedDistribution

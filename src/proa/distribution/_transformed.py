@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
 from proa.distribution._base import Distribution, Sizes, kl_divergence, register_kl, summed
 from proa.distribution._transforms import ChainTransform, Transform, over_events
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import proa
-from proa._core.checks import broadcast_shapes
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.checks import broadcast_shapes
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
 from proa.distribution._base import Distribution, Sizes, parameters, summed
 from proa.nn import functional
 

@@ -1,6 +1,7 @@
 """The high-level API: a training loop around a network, and reports on a network's size."""
 
-from proa import _paths
+from proa._lib import paths as _paths
+from proa.hapi import callbacks as callbacks
 from proa.hapi._flops import flops
 from proa.hapi._model import Model
 from proa.hapi._summary import summary
@@ -11,7 +12,6 @@ _paths.provide(
     __name__,
     {
         "model model_summary": "proa.hapi",
-        "callbacks": "proa.callbacks",
         "dynamic_flops static_flops": "proa.hapi._flops",
         "hub": "proa.hub",
     },

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 
 Logs = dict[str, Any]
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from proa._files.atomic import check_writable
+from proa._lib.files.atomic import check_writable
 from proa.hapi._callback import Callback, Logs, check_counts, logged_number
 from proa.optimizer import lr
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.layers.layer import Layer
 from proa.hapi._ranks import whole
 from proa.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
-from proa.nn._layer import Layer
 
 
 def listed(value: Any) -> list[Any]:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor, filled
-from proa._ir import dtypes
-from proa._ir.spec import Spec
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
 from proa.hapi._probe import examples, print_table, probe, shapes
 from proa.tensor import to_tensor
 

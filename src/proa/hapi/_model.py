@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.layers.layer import Layer
+from proa._lib.programs.input_spec import InputSpec
 from proa.hapi import _ranks, _saving
 from proa.hapi._callback import Callback, CallbackList, Logs, check_counts
 from proa.hapi._control import EarlyStopping, LRScheduler, ModelCheckpoint, Watcher
@@ -23,9 +25,7 @@ from proa.hapi._summary import summary
 from proa.hapi._tensorboard import TensorBoard
 from proa.hapi._variables import eager, give_values, point_at_values
 from proa.metric import Metric
-from proa.nn._layer import Layer
 from proa.optimizer import Optimizer
-from proa.static._input_spec import InputSpec
 
 Specs = InputSpec | Sequence[InputSpec] | Mapping[str, InputSpec] | None
 Callbacks = Callback | Sequence[Callback] | None

@@ -7,15 +7,15 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._core.autograd.tape import grad_mode
-from proa._core.tensor import Tensor, filled
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
-from proa.device._mode import eagerly
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.mode import eagerly
+from proa._lib.programs.input_spec import InputSpec
 from proa.hapi._variables import variable_places
 from proa.nn import GRU, LSTM, Layer, SimpleRNN
-from proa.static._input_spec import InputSpec
 
 
 def _is_shape(value: Any) -> bool:

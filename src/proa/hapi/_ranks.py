@@ -6,12 +6,12 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.communication.communicator import world
+from proa._lib.communication.reducer import Reducer, broadcast_state
+from proa._lib.layers.layer import Layer
 from proa.distributed import DataParallel, init_parallel_env
-from proa.distributed._communicator import world
-from proa.distributed._reducer import Reducer, broadcast_state
 from proa.io import DataLoader, DistributedBatchSampler
-from proa.nn._layer import Layer
 
 
 def is_first() -> bool:

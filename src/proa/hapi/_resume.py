@@ -9,20 +9,21 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from proa._core import views
-from proa._core.autograd import leaves
-from proa._core.primitives.elementwise import conform
-from proa._core.tensor import Tensor, spec_of, wrap
-from proa._files.api import load, save
-from proa._files.errors import FormatError
-from proa._files.pickles import is_plain
-from proa.distributed._communicator import world
+from proa._engine.core import views
+from proa._engine.core.autograd import leaves
+from proa._engine.core.primitives.elementwise import conform
+from proa._engine.core.tensor import Tensor, spec_of, wrap
+from proa._lib.communication.communicator import world
+from proa._lib.files.api import load, save
+from proa._lib.files.errors import FormatError
+from proa._lib.files.pickles import is_plain
+from proa._lib.layers.layer import Layer
+from proa._lib.workers import generators
+from proa._lib.workers.fetching import WorkerDied
 from proa.hapi._callback import CallbackList
 from proa.hapi._loop import Keeper, Position
 from proa.hapi._signals import HeldSignals
-from proa.io import DataLoader, _generators
-from proa.io._fetching import WorkerDied
-from proa.nn._layer import Layer
+from proa.io import DataLoader
 
 _FORMAT, _VERSION = "proa.fit", 1
 # With several ranks, the file has these for each, and of "model" what is not trained.
@@ -144,7 +145,7 @@ class Checkpoints(Keeper):
             "metrics": [_metric_state(metric) for metric in model._metrics],
             "callbacks": [member.state_dict() for member in self._stateful_callbacks()],
             "loaders": loaders,
-            "generators": _generators.get_states(),
+            "generators": generators.get_states(),
         }
         for part in "optimizer", "metrics", "callbacks":
             if not is_plain(state[part]):
@@ -202,7 +203,7 @@ class Checkpoints(Keeper):
         for loader, state in zip(self.loaders, saved["loaders"]):
             if loader is not None:
                 loader.set_state_dict(state)
-        _generators.set_states(saved["generators"])
+        generators.set_states(saved["generators"])
         vars(self.position).update(saved["position"])
         model.stop_training = saved["stop_training"]
 

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from proa import jit
-from proa._core import views
-from proa._files import folders, journal
-from proa._files.api import load, save
+from proa._engine.core import views
+from proa._lib.files import folders, journal
+from proa._lib.files.api import load, save
+from proa._lib.programs.input_spec import InputSpec
 from proa.hapi._steps import Steps
-from proa.static._input_spec import InputSpec
 
 _SUFFIXES = (".pdparams", ".pdopt", ".pdscaler")
 

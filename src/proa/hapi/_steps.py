@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa._core.autograd.tape import grad_mode
-from proa._core.primitives.elementwise import widened
-from proa._core.tensor import Tensor
-from proa._ir.spec import Spec
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.primitives.elementwise import widened
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import converted
+from proa._lib.layers.layer import Layer
 from proa.hapi._data import listed
 from proa.hapi._precision import Precision
 from proa.hapi._ranks import average_gradients
 from proa.metric import Metric
-from proa.nn._layer import Layer
-from proa.tensor._creation import converted
 
 
 class Scores(NamedTuple):

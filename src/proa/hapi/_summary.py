@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.hapi._data import flattened
 from proa.hapi._probe import examples, print_table, probe, shapes
 from proa.nn import Layer, Sequential

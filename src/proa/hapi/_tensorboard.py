@@ -6,7 +6,7 @@ import os
 import time
 from typing import Any
 
-from proa._extras import install_hint
+from proa._engine.extras import install_hint
 from proa.hapi._callback import Logs, logged_number
 from proa.hapi._control import Counting
 

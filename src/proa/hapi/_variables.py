@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from proa._core.autograd import leaves
-from proa._core.tensor import Tensor, new_object
-from proa.device import _mode
-from proa.nn._layer import Layer
-from proa.nn._parameter import ParamAttr, Parameter
+from proa._engine.core.autograd import leaves
+from proa._engine.core.tensor import Tensor, new_object
+from proa._lib import mode
+from proa._lib.layers.layer import Layer
+from proa._lib.parameters import ParamAttr, Parameter
+from proa._lib.programs.variable import TRAINING_ATTRIBUTES, Variable
 from proa.optimizer import Optimizer
 from proa.static import Executor, Scope, default_startup_program, global_scope
-from proa.static._variable import TRAINING_ATTRIBUTES, Variable
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,7 +27,7 @@ def eager(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         outer, leaves.always_adds = leaves.always_adds, True
         try:
-            with _mode.eagerly():
+            with mode.eagerly():
                 return function(*args, **kwargs)
         finally:
             leaves.always_adds = outer
@@ -75,7 +75,7 @@ def point_at_values(optimizer: Optimizer, layers: Iterable[Layer]) -> None:
         group["params"][:] = [_shared(p) if isinstance(p, Variable) else p for p in group["params"]]
     if not optimizer._parameters():
         optimizer._param_groups[:] = dict.fromkeys(p for layer in layers for p in layer.parameters())
-    if _mode.leave_static is not None:  # There these would look for the state in the scope.
+    if mode.leave_static is not None:  # There these would look for the state in the scope.
         for name in "state_dict", "set_state_dict":
             vars(optimizer)[name] = functools.partial(_call_eagerly, optimizer, name)
 

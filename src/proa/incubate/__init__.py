@@ -1,6 +1,6 @@
 """The parts of Paddle's experimental package that published programs use."""
 
-from proa import _paths
+from proa._lib import paths as _paths
 from proa.incubate import autograd, nn
 from proa.incubate._averaging import LookAhead, ModelAverage
 from proa.incubate._functions import identity_loss, softmax_mask_fuse, softmax_mask_fuse_upper_triangle

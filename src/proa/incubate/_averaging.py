@@ -6,14 +6,14 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from proa._core import views
-from proa._core.autograd.tape import grad_mode
-from proa._core.primitives.elementwise import astype, commit, widened
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, wrap
-from proa.device._mode import in_dynamic_mode
+from proa._engine.core import views
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.primitives.elementwise import astype, commit, widened
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor, wrap
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.optimization.prepared import MASTER
 from proa.optimizer import Optimizer
-from proa.optimizer._prepared import MASTER
 from proa.tensor import to_tensor
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from proa import tensor
-from proa._core.tensor import Tensor
-from proa.device._mode import in_dynamic_mode
+from proa._engine.core.tensor import Tensor
+from proa._lib.mode import in_dynamic_mode
 from proa.nn import functional
 
 __all__ = ["shuffle_batch", "identity_loss", "softmax_mask_fuse", "softmax_mask_fuse_upper_triangle"]

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from proa.device._places import CustomPlace, resolve
+from proa._lib.places import CustomPlace, resolve
 
 PrecisionType = enum.Enum("PrecisionType", "Float32 Int8 Half Bfloat16", start=0)
 PrecisionType.__doc__ = (

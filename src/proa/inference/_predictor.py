@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from proa import static, version
-from proa._core.tensor import Tensor as Eager
-from proa._files import journal
-from proa._files.errors import MissingFileError
-from proa.device._mode import eagerly
+from proa._engine.core.tensor import Tensor as Eager
+from proa._lib.files import journal
+from proa._lib.files.errors import MissingFileError
+from proa._lib.mode import eagerly
+from proa._lib.programs.model_file import SUFFIX
 from proa.inference._config import Config
-from proa.static._model_file import SUFFIX
 
 DataType = enum.Enum("DataType", "FLOAT32 INT64 INT32 UINT8 INT8 FLOAT16 BOOL FLOAT64 BFLOAT16", start=0)
 DataType.__doc__ = "The element type of a handle."

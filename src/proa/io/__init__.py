@@ -1,6 +1,7 @@
 """Datasets, samplers and the loader that turns them into batches of tensors."""
 
-from proa import _paths
+from proa._lib import paths as _paths
+from proa._lib.workers.worker import get_worker_info
 from proa.io import dataloader
 from proa.io._datasets import (
     ChainDataset,
@@ -22,7 +23,6 @@ from proa.io._samplers import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
-from proa.io._worker import get_worker_info
 
 __all__ = [
     "Dataset", "IterableDataset", "TensorDataset", "ComposeDataset", "ChainDataset", "ConcatDataset", "Subset",
@@ -37,6 +37,6 @@ _paths.provide(
     {
         "reader dataloader.dataset dataloader.sampler dataloader.batch_sampler": "proa.io",
         "dataloader.dataloader_iter": "proa.io._epoch",
-        "dataloader.worker": "proa.io._worker",
+        "dataloader.worker": "proa._lib.workers.worker",
     },
 )

@@ -11,11 +11,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from proa._core.recorder import computed, peek
-from proa._core.tensor import Tensor, from_array
-from proa._ir.errors import ShapeError
-from proa.device._mode import eagerly
-from proa.tensor._random import Generator, randperm
+from proa._engine.core.recorder import computed, peek
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir.errors import ShapeError
+from proa._lib.generators import Generator
+from proa._lib.mode import eagerly
+from proa.tensor import randperm
 
 Sample = TypeVar("Sample")
 

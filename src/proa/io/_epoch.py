@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from proa._core.recorder import Recorder, state
-from proa.device._mode import thread
-from proa.io import _generators
-from proa.io._fetching import Exhausted, Fetcher, Recipe, delivered, map_leaves
+from proa._lib.workers import generators as _generators
+from proa._lib.workers.fetching import Apart, Exhausted, Fetcher, Recipe, delivered, map_leaves
 
 if TYPE_CHECKING:
+    from proa._lib.workers.worker import Task
     from proa.io._loader import DataLoader
-    from proa.io._worker import Task
 
 Batches = Generator[tuple[Any, Any], None, None]  # each with its indices
 
@@ -42,26 +40,12 @@ def listed(indices: Any) -> list[int] | None:
     return None
 
 
-class _Apart:
-    """Where datasets and samplers run: their tensor ops touch no training step, `auto_cast` or static program."""
-
-    def __init__(self) -> None:
-        self._recorder = Recorder()
-
-    def __enter__(self) -> None:
-        self._outer = state.recorder, state.policy, thread.is_eager
-        state.recorder, state.policy, thread.is_eager = self._recorder, None, True
-
-    def __exit__(self, *error: object) -> None:
-        state.recorder, state.policy, thread.is_eager = self._outer
-
-
 class Epoch:
     """The iterator of a loader. Dropping it, as `break` does, ends its workers."""
 
     def __init__(self, loader: DataLoader, position: Position, *, resumes: bool) -> None:
         self._loader, self._position, self._has_failed = loader, position, False
-        self._apart = _Apart()
+        self._apart = Apart()
         with self._apart, _generators.borrowed(position.generators if resumes else {}):
             self._batches = _batches(loader, position)
             next(self._batches)

@@ -7,16 +7,16 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from proa.device._places import resolve
-from proa.io import _generators
-from proa.io._arguments import count
-from proa.io._datasets import IterableDataset
+from proa._lib.places import resolve
+from proa._lib.workers import generators
+from proa._lib.workers.arguments import count
+from proa._lib.workers.fetching import Recipe
+from proa.io._datasets import IterableDataset, gathered
 from proa.io._epoch import Epoch, Position, listed
-from proa.io._fetching import Recipe
 from proa.io._samplers import BatchSampler
 
 if TYPE_CHECKING:
-    from proa.io._pool import Pool
+    from proa._lib.workers.pool import Pool
 
 
 class NoLength(TypeError, ValueError):
@@ -88,7 +88,7 @@ class DataLoader:
         if resumes and self._position is not None:
             self._set_sampler_epoch(self._position.sampler_epoch)
         else:
-            self._position = Position(_generators.get_states(), self._sampler_epoch())
+            self._position = Position(generators.get_states(), self._sampler_epoch())
         return Epoch(self, self._position, resumes=resumes)
 
     def __call__(self) -> Epoch:
@@ -110,7 +110,7 @@ class DataLoader:
             }
         return {
             "layout": self._layout(),
-            "generators": _generators.get_states(["numpy", "random"]),
+            "generators": generators.get_states(["numpy", "random"]),
             "sampler_epoch": self._sampler_epoch(),
             "epoch": epoch,
         }
@@ -124,7 +124,7 @@ class DataLoader:
         self._resumes = state_dict["epoch"] is not None
         self._position = Position(**state_dict["epoch"]) if self._resumes else None
         self._set_sampler_epoch(state_dict["sampler_epoch"])
-        _generators.set_states(state_dict["generators"])
+        generators.set_states(state_dict["generators"])
 
     def _layout(self) -> dict[str, Any]:
         """What must be the same for a saved position to mean the same."""
@@ -143,7 +143,9 @@ class DataLoader:
 
     def _recipe(self) -> Recipe:
         is_batched = self.batch_sampler is not None or self.batch_size is not None
-        return Recipe(self.dataset, self.collate_fn, self._is_stream, is_batched, self.batch_size, self.drop_last)
+        return Recipe(
+            self.dataset, self.collate_fn, self._is_stream, is_batched, self.batch_size, self.drop_last, gathered
+        )
 
     def _presented(self, batch: Any) -> Any:
         if self.return_list or not self.feed_list:
@@ -155,7 +157,7 @@ class DataLoader:
         return [batch if isinstance(batch, dict) and set(batch) == set(names) else dict(zip(names, fields))]
 
     def _take_pool(self, recipe: Recipe) -> Pool:
-        from proa.io._pool import Pool  # multiprocessing is slow to import
+        from proa._lib.workers.pool import Pool  # multiprocessing is slow to import
 
         pool, self._idle_pool = self._idle_pool, None
         if pool is None or pool.owner != os.getpid():

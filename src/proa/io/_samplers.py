@@ -8,13 +8,14 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from proa._core.tensor import Tensor
-from proa.device._mode import eagerly
-from proa.distributed._ranks import place
-from proa.io._arguments import batch_count, count
+from proa._engine.core.tensor import Tensor
+from proa._lib.communication.ranks import place
+from proa._lib.generators import Generator
+from proa._lib.mode import eagerly
+from proa._lib.workers.arguments import batch_count, count
+from proa._lib.workers.readers import chunks
 from proa.io._datasets import IterableDataset
-from proa.io._readers import chunks
-from proa.tensor._random import Generator, randint, randperm
+from proa.tensor import randint, randperm
 
 Index = TypeVar("Index")
 

@@ -1,8 +1,15 @@
 """Hints to the compiler, which change when and never what it computes; and models that are saved without their code."""
 
-from proa import _paths
+from proa._lib import paths as _paths
+from proa._lib.programs.to_static import (
+    enable_to_static,
+    ignore_module,
+    not_to_static,
+    set_code_level,
+    set_verbosity,
+    to_static,
+)
 from proa.jit._saving import TranslatedLayer, load, save
-from proa.jit._to_static import enable_to_static, ignore_module, not_to_static, set_code_level, set_verbosity, to_static
 
 __all__ = [
     "to_static",
@@ -17,5 +24,6 @@ __all__ = [
 ]
 
 _paths.provide(
-    __name__, {"api translated_layer": "proa.jit", "dy2static dy2static.program_translator": "proa.jit._to_static"}
+    __name__,
+    {"api translated_layer": "proa.jit", "dy2static dy2static.program_translator": "proa._lib.programs.to_static"},
 )

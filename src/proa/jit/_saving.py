@@ -8,27 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor
-from proa._files.errors import FormatError
-from proa.jit._signature import check
-from proa.jit._to_static import StaticFunction
-from proa.jit._tracing import Target, evaluation_of, flattened, target_of, traced
-from proa.nn._layer import Layer
-from proa.nn._parameter import Parameter, unique_name
-from proa.static import _model_file
-from proa.static._io import check_options
-from proa.static._model_file import Method, Modes, Stored
+from proa._engine.core.tensor import Tensor
+from proa._lib.files.errors import FormatError
+from proa._lib.layers.layer import Layer
+from proa._lib.parameters import Parameter, unique_name
+from proa._lib.programs import model_file
+from proa._lib.programs.files import check_options
+from proa._lib.programs.model_file import Method, Stored
+from proa._lib.programs.signature import check
+from proa._lib.programs.to_static import StaticFunction
+from proa._lib.programs.tracing import Target, flattened, modes_of, target_of
 from proa.tensor import to_tensor
 
 _WITHOUT_EFFECT = ("combine_params", "clip_extra", "separate_parameters", "skip_prune_program")
-
-
-def _modes(target: Target, input_spec: Any, output_spec: Any) -> Modes:
-    evaluation, request, outputs = evaluation_of("jit.save", target, input_spec, output_spec)
-    try:
-        return Modes(evaluation, traced(target, request, True, outputs))
-    except Exception as error:  # Many models need labels in training, and are still worth saving.
-        return Modes(evaluation, f"{type(error).__name__}: {error}")
 
 
 def save(layer: Any, path: Any, input_spec: Sequence[Any] | None = None, **configs: Any) -> None:
@@ -38,19 +30,19 @@ def save(layer: Any, path: Any, input_spec: Sequence[Any] | None = None, **confi
     size. `output_spec` keeps only some outputs. Other `to_static` methods whose inputs are known are saved too.
     """
     check_options("jit.save", configs, ["output_spec", "with_hook", "skip_forward", *_WITHOUT_EFFECT])
-    prefix, target, methods = _model_file.prefix_of("jit.save", path), target_of("jit.save", layer), {}
+    prefix, target, methods = model_file.prefix_of("jit.save", path), target_of("jit.save", layer), {}
     if isinstance(layer, Layer) and not configs.get("with_hook", True):
         target = target._replace(call=layer.forward)
     if not configs.get("skip_forward"):
-        methods["forward"] = _modes(target, input_spec, configs.get("output_spec"))
+        methods["forward"] = modes_of(target, input_spec, configs.get("output_spec"))
     for name, other in _other_methods(layer).items():
-        methods[name] = _modes(other, None, None)
+        methods[name] = modes_of(other, None, None)
     if not methods:
         raise ValueError("jit.save: with skip_forward there must be another to_static method whose inputs are known.")
     keys: dict[Tensor, list[str]] = {}
     for key, tensor in {} if target.layer is None else Layer.state_dict(target.layer, use_hook=False).items():
         keys.setdefault(tensor._stored(None) if hasattr(tensor, "_stored") else tensor, []).append(key)
-    _model_file.write(prefix, methods, keys)
+    model_file.write(prefix, methods, keys)
 
 
 def _other_methods(layer: Any) -> dict[str, Target]:
@@ -118,9 +110,9 @@ class TranslatedLayer(Layer):
 def load(path: Any, **configs: Any) -> TranslatedLayer:
     """A new layer from what `jit.save` or `static.save_inference_model` wrote. No code is run from the file."""
     check_options("jit.load", configs, [])
-    prefix = _model_file.prefix_of("jit.load", path)
-    stored, methods = _model_file.load(prefix)
+    prefix = model_file.prefix_of("jit.load", path)
+    stored, methods = model_file.load(prefix)
     try:
         return TranslatedLayer(stored, methods)
     except FormatError as error:
-        raise FormatError(f"Cannot load {prefix}{_model_file.SUFFIX}: {error}.") from None
+        raise FormatError(f"Cannot load {prefix}{model_file.SUFFIX}: {error}.") from None

@@ -1,6 +1,6 @@
 """Linear algebra on batches of matrices, which are the last two axes."""
 
-from proa._unsupported import unsupported as _unsupported
+from proa._lib.unsupported import unsupported as _unsupported
 from proa.linalg._decompositions import (
     det,
     eig,

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.autocast import as_one_op
-from proa._core.primitive import composite
-from proa._core.primitives import factorizations as f
-from proa._core.primitives import matrices as m
-from proa._core.primitives.complex_numbers import conj
-from proa._core.primitives.elementwise import astype, masked
-from proa._core.primitives.lookup import checked
-from proa._core.primitives.movement import broadcast
-from proa._core.tensor import Tensor, spec_of
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.autocast import as_one_op
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import factorizations as f
+from proa._engine.core.primitives import matrices as m
+from proa._engine.core.primitives.complex_numbers import conj
+from proa._engine.core.primitives.elementwise import astype, masked
+from proa._engine.core.primitives.lookup import checked
+from proa._engine.core.primitives.movement import broadcast
+from proa._engine.core.tensor import Tensor, spec_of
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.arguments import public
+from proa._lib.ops.numbers import hermitian_eigen
 from proa.tensor import randn, stack, zeros
-from proa.tensor._arguments import public
-from proa.tensor._factorizations import hermitian_eigen
 
 
 @as_one_op("linalg")

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.autocast import as_one_op
-from proa._core.primitives import matrices as m
-from proa._core.primitives.elementwise import abs_, astype, masked, where
-from proa._core.primitives.factorizations import triangles
-from proa._core.primitives.matmul import swap_last
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, scalar, spec_of, wrap
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.autocast import as_one_op
+from proa._engine.core.primitives import matrices as m
+from proa._engine.core.primitives.elementwise import abs_, astype, masked, where
+from proa._engine.core.primitives.factorizations import triangles
+from proa._engine.core.primitives.matmul import swap_last
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor, scalar, spec_of, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.arguments import public
 from proa.linalg._decompositions import eigh, permutation, product, svd, svdvals
 from proa.tensor import finfo, matrix_norm, maximum, zeros
-from proa.tensor._arguments import public
 
 
 @public

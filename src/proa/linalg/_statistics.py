@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from proa._core.operands import floating
-from proa._core.primitives.complex_numbers import from_parts, imag, real
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.lookup import checked
-from proa._core.primitives.matrices import adjoint
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.operands import floating
+from proa._engine.core.primitives.complex_numbers import from_parts, imag, real
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.lookup import checked
+from proa._engine.core.primitives.matrices import adjoint
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.arguments import public
 from proa.linalg._decompositions import product
 from proa.tensor import ones
-from proa.tensor._arguments import public
 
 
 def _weights(what: str, weights: Tensor | None, x: Tensor) -> Tensor:

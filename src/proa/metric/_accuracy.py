@@ -7,50 +7,23 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core import views
-from proa._core.autograd.tape import grad_mode
-from proa._core.primitive import composite, composite_many
-from proa._core.primitives.elementwise import astype, masked, widened
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, scalar
-from proa._ir import dtypes
-from proa._ir.errors import RangeError, ShapeError
+from proa._engine.core import views
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.movement import positions
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._lib.ops import losses
+from proa._lib.ops.losses import ranks
 from proa.metric._metric import Metric, as_array
-
-
-def _ranks(name: str, scores: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
-    """The place of each label in a stable descending sort with NaN first, and whether it is a class at all."""
-    if not scores.ndim or label.shape not in (scores.shape[:-1], [*scores.shape[:-1], 1], scores.shape):
-        raise ShapeError(
-            f"{name}: labels of shape {label.shape} do not fit scores of shape {scores.shape}. "
-            "Give one class for each row of scores, or one-hot rows."
-        )
-    *rows, classes = scores.shape
-    if label.shape == scores.shape and classes != 1:
-        label = label.argmax(-1)
-    label, scores, axes = reshaped(astype(label, dtypes.int64), [*rows, 1]), widened(scores), (len(rows),)
-    index = positions(scores.shape, len(rows))
-    own = sum_(masked(index == label, scores), axes=axes)
-    is_nan, own_is_nan = scores != scores, own != own
-    is_ahead = (scores > own) | (is_nan & ~own_is_nan) | (((scores == own) | is_nan) & (index < label))
-    return sum_(astype(is_ahead, dtypes.int32), axes=axes), (label >= 0) & (label < classes)
 
 
 @composite
 def _hits(scores: Tensor, label: Tensor, *, k: int) -> Tensor:
-    rank, is_class = _ranks("Accuracy", scores, label)
+    rank, is_class = ranks("Accuracy", scores, label)
     places = positions([*rank.shape[:-1], min(k, scores.shape[-1])], rank.ndim - 1, dtypes.int32)
     return astype((rank == places) & is_class, dtypes.float32)
-
-
-@composite_many
-def _accuracy(scores: Tensor, label: Tensor, *, k: int) -> list[Tensor]:
-    rank, is_class = _ranks("accuracy", scores, label)
-    if not 1 <= k <= scores.shape[-1]:
-        raise RangeError(f"accuracy: k={k} is out of range [1, {scores.shape[-1]}] for scores of {scores.shape}.")
-    correct = reshaped(sum_(astype((rank < k) & is_class, dtypes.int32), axes=tuple(range(rank.ndim))), [])
-    return [astype(correct, dtypes.float32) / max(rank.size, 1), correct, scalar(rank.size, dtypes.int32)]
 
 
 def _check_tensors(name: str, *values: Any) -> None:
@@ -70,7 +43,7 @@ def accuracy(
     """The share of rows whose label is among the `k` highest scores. `correct` and `total` receive the counts."""
     _check_tensors("accuracy", input, label)
     with grad_mode(False):
-        share, *counts = _accuracy.many(input, label, k=int(k))
+        share, *counts = losses.accuracy.many(input, label, k=int(k))
         for target, count in zip((correct, total), counts):
             if target is not None:
                 views.write(target, count._value)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from proa._ir.errors import RangeError, ShapeError
+from proa._engine.ir.errors import RangeError, ShapeError
 from proa.metric._metric import Metric, as_array
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, read
+from proa._engine.core.tensor import Tensor, read
 
 
 class Metric(abc.ABC):

@@ -1,9 +1,10 @@
 """Layers, from which networks are built."""
 
 import importlib
-from typing import Any
 
-from proa._paths import provide
+from proa._lib.layers.layer import Layer
+from proa._lib.parameters import Parameter
+from proa._lib.paths import provide
 from proa.nn import functional, init, initializer, utils
 from proa.nn._activation import (
     CELU,
@@ -64,8 +65,8 @@ from proa.nn._common import (
 from proa.nn._containers import LayerDict, LayerList, ParameterDict, ParameterList, Sequential
 from proa.nn._conv import Conv1D, Conv1DTranspose, Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
 from proa.nn._decoding import BeamSearchDecoder, dynamic_decode
+from proa.nn._decoding import Decoder as Decoder
 from proa.nn._hierarchies import AdaptiveLogSoftmaxWithLoss, HSigmoidLoss
-from proa.nn._layer import Layer
 from proa.nn._loss import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -121,7 +122,6 @@ from proa.nn._padding import (
     ZeroPad2D,
     ZeroPad3D,
 )
-from proa.nn._parameter import Parameter
 from proa.nn._pooling import (
     AdaptiveAvgPool1D,
     AdaptiveAvgPool2D,
@@ -146,6 +146,7 @@ from proa.nn._pooling import (
 from proa.nn._rnn import GRU, LSTM, RNN, BiRNN, SimpleRNN
 from proa.nn._rnn_cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from proa.nn._spectral import SpectralNorm
+from proa.nn._sync_norm import SyncBatchNorm
 from proa.nn._transformer import (
     Transformer,
     TransformerDecoder,
@@ -198,16 +199,10 @@ globals().update({alias: globals()[name] for alias, name in _ALIASES.items()})
 __all__ += [*_ALIASES, "SyncBatchNorm"]
 
 
-def __getattr__(name: str) -> Any:
-    if name == "SyncBatchNorm":  # It is built on the collectives, which stand above this package.
-        return importlib.import_module("proa.distributed._sync_norm").SyncBatchNorm
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
-
-
 _FILES = "activation common container conv distance layers loss norm pooling rnn transformer vision"
 provide(__name__, {
     " ".join(["layer modules", *(f"layer.{name}" for name in _FILES.split())]): (
-        "proa.nn proa.nn._norm proa.nn._conv proa.nn._attention proa.nn._transformer proa.nn._members "
+        "proa.nn proa.nn._norm proa.nn._conv proa.nn._attention proa.nn._transformer proa._lib.layers.members "
         "proa.nn._declarative"
     ),
     "loss parameter modules.module": "proa.nn",

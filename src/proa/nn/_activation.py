@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitives import elementwise
-from proa._core.tensor import Tensor
+from proa._engine.core.primitives import elementwise
+from proa._engine.core.tensor import Tensor
+from proa._lib.layers.layer import Layer
+from proa._lib.ops.support import check_rank
 from proa.nn import functional as F
-from proa.nn._layer import Layer
 from proa.nn._stateless import Stateless
-from proa.nn.functional._support import check_rank
 from proa.nn.initializer import Constant
 
 

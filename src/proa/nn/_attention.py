@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.movement import concat, moveaxis, reshaped
-from proa._core.tensor import Tensor, filled
-from proa._ir import dtypes
-from proa._ir.dtypes import DType
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.movement import concat, moveaxis, reshaped
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir import dtypes
+from proa._engine.ir.dtypes import DType
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.layers.layer import Layer
+from proa._lib.ops.attention import attend
 from proa.nn._common import Linear
-from proa.nn._layer import Layer
-from proa.nn.functional._attention import attend
 from proa.tensor import cast
 
 

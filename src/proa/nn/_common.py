@@ -6,14 +6,14 @@ import math
 from typing import Any
 
 from proa import tensor
-from proa._core import views
-from proa._core.checks import check_axis
-from proa._core.primitives.movement import put_slice
-from proa._core.tensor import Tensor, scalar, spec_of, wrap
-from proa._ir.errors import AxisError, ShapeError
+from proa._engine.core import views
+from proa._engine.core.checks import check_axis
+from proa._engine.core.primitives.movement import put_slice
+from proa._engine.core.tensor import Tensor, scalar, spec_of, wrap
+from proa._engine.ir.errors import AxisError, ShapeError
+from proa._lib.layers.layer import Layer
+from proa._lib.spellings import also, same_as
 from proa.nn import functional as F
-from proa.nn._layer import Layer
-from proa.nn._spellings import also, same_as
 from proa.nn._stateless import Stateless
 from proa.nn.functional._common import _linear, padding_row
 from proa.nn.initializer import Assign

@@ -6,9 +6,9 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
-from proa.nn._layer import Layer
-from proa.nn._members import Members
-from proa.nn._spellings import also
+from proa._lib.layers.layer import Layer
+from proa._lib.layers.members import Members
+from proa._lib.spellings import also
 
 
 class _Container(Layer):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
-from proa._ir.spec import filter_order
-from proa.nn._layer import Layer
-from proa.nn._parameter import make_parameter
-from proa.nn._spellings import in_layout
-from proa.nn.functional._conv import convolve
-from proa.nn.functional._support import check_choice, frozen, is_channels_last, per_axis, window_padding
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import filter_order
+from proa._lib.layers.layer import Layer
+from proa._lib.ops.convolution import convolve
+from proa._lib.ops.support import check_choice, frozen, is_channels_last, per_axis, window_padding
+from proa._lib.parameters import make_parameter
+from proa._lib.spellings import in_layout
 from proa.nn.initializer import Normal
 
 

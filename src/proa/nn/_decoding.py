@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from proa import tensor
-from proa._core.tensor import Tensor
-from proa.device._mode import in_dynamic_mode
+from proa._engine.core.tensor import Tensor
+from proa._lib.mode import in_dynamic_mode
 from proa.nn import functional as F
 
 _NEVER = -1e9

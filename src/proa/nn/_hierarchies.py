@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import tensor
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.layers.layer import Layer
 from proa.nn import functional as F
-from proa.nn._layer import Layer
 from proa.nn.functional._hierarchies import clustered_log_softmax
 
 

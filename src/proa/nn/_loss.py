@@ -1,6 +1,6 @@
 """Loss layers. Each takes the options of the function that it names."""
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.nn import functional as F
 from proa.nn._stateless import Stateless
 

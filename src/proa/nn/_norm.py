@@ -6,16 +6,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from proa import _release
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.layers.norm import Norm
+from proa._lib.ops.support import check_choice, check_rank, is_channels_last
+from proa._lib.parameters import ParamAttr
+from proa._lib.spellings import also, in_layout, same_as
 from proa.nn import functional as F
-from proa.nn._layer import Layer
-from proa.nn._parameter import ParamAttr
-from proa.nn._spellings import also, in_layout, same_as
 from proa.nn._stateless import Stateless
-from proa.nn.functional._support import check_choice, check_rank, is_channels_last
 from proa.nn.initializer import Constant
 
 _ACTIVATIONS = (
@@ -24,20 +23,7 @@ _ACTIVATIONS = (
 )  # fmt: skip
 
 
-class _Norm(Layer):
-    _omits_since = (0, 0)  # the release before which an attribute of False gave a frozen parameter
-
-    def _affine(self, size: int, weight_attr: Any, bias_attr: Any) -> tuple[Any, Any]:
-        self._weight_attr, self._bias_attr = weight_attr, bias_attr
-        if _release.of("paddle") < self._omits_since:
-            weight_attr, bias_attr = (
-                ParamAttr(trainable=False) if attr is False else attr for attr in (weight_attr, bias_attr)
-            )
-        weight = self.create_parameter([size], weight_attr, default_initializer=Constant(1))
-        return weight, self.create_parameter([size], bias_attr, is_bias=True)
-
-
-class LayerNorm(_Norm):
+class LayerNorm(Norm):
     """`functional.layer_norm` with a learnt weight and bias, which are stored flat."""
 
     @also(eps="epsilon")
@@ -68,7 +54,7 @@ class LayerNorm(_Norm):
         return f"normalized_shape={self._normalized_shape}, epsilon={self._epsilon}"
 
 
-class GroupNorm(_Norm):
+class GroupNorm(Norm):
     """`functional.group_norm` with a learnt weight and bias."""
 
     _omits_since = (3, 0)
@@ -103,7 +89,7 @@ class GroupNorm(_Norm):
         return f"num_groups={self._num_groups}, num_channels={self._num_channels}, epsilon={self._epsilon}"
 
 
-class _InstanceNormBase(_Norm):
+class _InstanceNormBase(Norm):
     _ranks: tuple[int, ...]
 
     def __init__(
@@ -151,7 +137,7 @@ class InstanceNorm3D(_InstanceNormBase):
     _ranks = (5,)
 
 
-class _BatchNormBase(_Norm):
+class _BatchNormBase(Norm):
     _ranks: tuple[int, ...] = (2, 3, 4, 5)
     _needs_precision, _omits_since = True, (2, 5)
 

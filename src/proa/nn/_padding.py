@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.layers.layer import Layer
+from proa._lib.ops.support import check_rank
+from proa._lib.spellings import in_layout, same_as
 from proa.nn import functional as F
-from proa.nn._layer import Layer
-from proa.nn._spellings import in_layout, same_as
-from proa.nn.functional._support import check_rank
 
 
 class _Pad(Layer):

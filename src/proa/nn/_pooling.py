@@ -1,7 +1,7 @@
 """Pooling layers. Each takes the options of the function that it names."""
 
+from proa._lib.spellings import same_as
 from proa.nn import functional as F
-from proa.nn._spellings import same_as
 from proa.nn._stateless import Stateless
 
 

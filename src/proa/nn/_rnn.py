@@ -2,93 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from proa._core.checks import check_same_dtype
-from proa._core.operands import as_tensor, promoted
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import masked, where
-from proa._core.primitives.lookup import checked
-from proa._core.primitives.matmul import matmul, swap_last
-from proa._core.primitives.movement import concat, moveaxis, positions, reshaped, split, take_slice
-from proa._core.primitives.recurrent import recurrence
-from proa._core.tensor import Tensor, filled, spec_of
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
+from proa._engine.core.primitives.elementwise import masked
+from proa._engine.core.primitives.movement import concat, moveaxis
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.layers.layer import Layer
+from proa._lib.ops.recurrent import check_states, extent, looped, running_mask, stacked, swept, unstacked
+from proa._lib.trees import leaves, map_nested
 from proa.nn._containers import LayerList
-from proa.nn._layer import Layer
-from proa.nn._rnn_cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell, check_states, leaves, map_nested
+from proa.nn._rnn_cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell
 from proa.nn.functional._dropout import dropout as drop
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-
-
-def _unstacked(x: Tensor, axis: int) -> list[Tensor]:
-    shape = x.shape
-    count = shape.pop(axis)
-    return [reshaped(part, shape) for part in split.many(x, axis=axis, sizes=(1,) * count)]
-
-
-def _stacked(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return concat(*[reshaped(part, [*part.shape[:axis], 1, *part.shape[axis:]]) for part in parts], axis=axis)
-
-
-def _extent(name: str, x: Tensor, time_major: bool, width: int | None = None) -> tuple[int, int]:
-    """The number of steps and the batch size."""
-    shape = x.shape
-    if len(shape) < 2 or not shape[not time_major] or (width is not None and shape[2:] != [width]):
-        axes = "steps, batch" if time_major else "batch, steps"
-        raise ShapeError(f"{name}: expected inputs [{axes}, {width or '...'}] with at least one step, got {shape}.")
-    return (shape[0], shape[1]) if time_major else (shape[1], shape[0])
-
-
-def _running(name: str, lengths: Any, steps: int, batch: int) -> Tensor:
-    """A mask [steps, batch, 1] that is False past the end of each sequence."""
-    if lengths is None:
-        return filled(Spec((steps, batch, 1), dtypes.bool_), True)
-    lengths = as_tensor(lengths)
-    if lengths.shape != [batch]:
-        raise ShapeError(f"{name}: expected a sequence_length of shape [{batch}], got {lengths.shape}.")
-    return positions((steps, 1, 1), 0) < reshaped(checked(f"{name}: sequence_length", lengths, steps + 1), (batch, 1))
-
-
-@composite
-def _input_gates(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    check_same_dtype("rnn", spec_of(x), spec_of(weight))
-    steps, batch, width = x.shape
-    return reshaped(matmul(reshaped(x, (steps * batch, width)), swap_last(weight)) + bias, (steps, batch, bias.size))
-
-
-def _swept(cell: Any, x: Tensor, mask: Tensor, states: Sequence[Tensor], reverse: bool) -> tuple[Tensor, list[Tensor]]:
-    """A built-in cell's outputs over the time-major `x`, and its last states, from one loop inside the plan."""
-    gates = _input_gates(x, cell.weight_ih, cell.bias_ih)
-    *stacks, _ = recurrence.many(
-        gates, mask, swap_last(cell.weight_hh), cell.bias_hh, *states, cell=cell._cell, reverse=bool(reverse)
-    )
-    last = 0 if reverse else x.shape[0] - 1
-    return stacks[0], [reshaped(take_slice(s, {0: range(last, last + 1)}), s.shape[1:]) for s in stacks]
-
-
-def _looped(
-    cell: Any, inputs: Any, states: Any, mask: Tensor | None, axis: int, reverse: bool, **kwargs: Any
-) -> tuple[Any, Any]:
-    """Any cell's outputs along the time `axis`, and its last states, from calling it at each step."""
-    sequences = [iter(_unstacked(x, axis)[:: -1 if reverse else 1]) for x in leaves(inputs)]
-    steps = leaves(inputs)[0].shape[axis]
-    masks = [None] * steps if mask is None else _unstacked(mask, 0)
-    outputs = []
-    for running in masks[:: -1 if reverse else 1]:
-        rest = iter(sequences)
-        output, new = cell(map_nested(lambda _, rest=rest: next(next(rest)), inputs), states, **kwargs)
-        states = new if running is None else map_nested(_chooser(running), new, states)
-        outputs.append(output)
-    return map_nested(lambda *parts: _stacked(parts[:: -1 if reverse else 1], axis), *outputs), states
-
-
-def _chooser(running: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-    return lambda new, old: where(reshaped(running, [running.size] + [1] * (new.ndim - 1)), *promoted(new, old))
 
 
 def _is_plain(cell: Any) -> bool:
@@ -101,16 +30,16 @@ def _run(
     name: str, cell: Any, inputs: Any, states: Any, lengths: Any, time_major: bool, reverse: bool, **kwargs: Any
 ) -> tuple[Any, Any]:
     is_plain, axis = _is_plain(cell) and lengths is None and not kwargs, 0 if time_major else 1
-    steps, batch = _extent(name, leaves(inputs)[0], time_major, cell.input_size if is_plain else None)
+    steps, batch = extent(name, leaves(inputs)[0], time_major, cell.input_size if is_plain else None)
     if any(x.shape[:2] != leaves(inputs)[0].shape[:2] for x in leaves(inputs)):
         raise ShapeError(f"{name}: inputs must agree in steps and batch, got {[x.shape for x in leaves(inputs)]}.")
     if states is None:
         states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=1 - axis)
-    mask = _running(name, lengths, steps, batch)
+    mask = running_mask(name, lengths, steps, batch)
     if not is_plain:
-        return _looped(cell, inputs, states, None if lengths is None else mask, axis, reverse, **kwargs)
+        return looped(cell, inputs, states, None if lengths is None else mask, axis, reverse, **kwargs)
     check_states(name, leaves(states), [(batch, width) for width in cell._widths], inputs)
-    outputs, last = _swept(cell, moveaxis(inputs, axis, 0), mask, leaves(states), reverse)
+    outputs, last = swept(cell, moveaxis(inputs, axis, 0), mask, leaves(states), reverse)
     return moveaxis(outputs, 0, axis), last[0] if len(last) == 1 else tuple(last)
 
 
@@ -199,28 +128,28 @@ class _Recurrent(LayerList):
         `sequence_length`, a sequence keeps its states and outputs zeros.
         """
         kind, cells, axis = type(self).__name__, self._cells(), 0 if self.time_major else 1
-        steps, batch = _extent(kind, inputs, self.time_major, self.input_size)
-        widths, mask = cells[0]._widths, _running(kind, sequence_length, steps, batch)
+        steps, batch = extent(kind, inputs, self.time_major, self.input_size)
+        widths, mask = cells[0]._widths, running_mask(kind, sequence_length, steps, batch)
         if initial_states is None:
             first: Any = [[filled(Spec((batch, width), inputs.dtype), 0) for width in widths]] * len(cells)
         else:
             check_states(kind, leaves(initial_states), [(len(cells), batch, width) for width in widths], inputs)
-            first = list(zip(*[_unstacked(state, 0) for state in leaves(initial_states)]))
+            first = list(zip(*[unstacked(state, 0) for state in leaves(initial_states)]))
         x, outputs, finals = moveaxis(inputs, axis, 0), [], []
         for index, (cell, states) in enumerate(zip(cells, first)):
             reverse = bool(index % self.num_directions)
             if index and not reverse and self.dropout and self.training:
                 x = drop(x, self.dropout)
             if _is_plain(cell):
-                output, last = _swept(cell, x, mask, states, reverse)
+                output, last = swept(cell, x, mask, states, reverse)
             else:
                 given = states[0] if len(states) == 1 else tuple(states)
-                output, last = _looped(cell, x, given, None if sequence_length is None else mask, 0, reverse)
+                output, last = looped(cell, x, given, None if sequence_length is None else mask, 0, reverse)
             outputs.append(output if sequence_length is None else masked(mask, output))
             finals.append(leaves(last))
             if len(outputs) == self.num_directions:
                 x, outputs = concat(*outputs, axis=2) if reverse else outputs[0], []
-        final = tuple(_stacked(parts, 0) for parts in zip(*finals))
+        final = tuple(stacked(parts, 0) for parts in zip(*finals))
         return moveaxis(x, 0, axis), final[0] if len(final) == 1 else final
 
     def extra_repr(self) -> str:

@@ -2,101 +2,24 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from proa._core.autocast import current_policy
-from proa._core.checks import check_same_dtype
-from proa._core.primitive import composite_many
-from proa._core.primitives.elementwise import astype, relu, sigmoid, tanh, widened
-from proa._core.primitives.matmul import matmul, swap_last
-from proa._core.primitives.movement import split
-from proa._core.primitives.recurrent import Cell
-from proa._core.tensor import Tensor, filled, spec_of
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
-from proa.nn._layer import Layer
+from proa._engine.core.primitives.matmul import matmul
+from proa._engine.core.primitives.recurrent import Cell
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
+from proa._lib.layers.layer import Layer
+from proa._lib.ops.recurrent import (
+    gru_cell,
+    lstm_cell,
+    relu_cell,
+    step,
+    tanh_cell,
+)
+from proa._lib.trees import leaves, map_nested
 from proa.nn.initializer import Constant, Uniform
-
-
-def _rounded_once(cell: Cell) -> Cell:
-    """A cell takes the input's and the first state's shares of the gates, and the states. It gives the next states."""
-
-    @functools.wraps(cell)
-    def rounded(*inputs: Tensor) -> list[Tensor]:
-        return [astype(state, inputs[0].dtype) for state in cell(*map(widened, inputs))]
-
-    return rounded
-
-
-def _chunks(x: Tensor, count: int) -> list[Tensor]:
-    return split.many(x, axis=1, sizes=(x.shape[1] // count,) * count)
-
-
-@_rounded_once
-def _tanh_cell(gates: Tensor, hidden: Tensor, h: Tensor) -> list[Tensor]:
-    return [tanh(gates + hidden)]
-
-
-@_rounded_once
-def _relu_cell(gates: Tensor, hidden: Tensor, h: Tensor) -> list[Tensor]:
-    return [relu(gates + hidden)]
-
-
-@_rounded_once
-def _lstm_cell(gates: Tensor, hidden: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
-    # Splitting first leaves one loop over [batch, hidden size].
-    admit, forget, candidate, emit = (a + b for a, b in zip(_chunks(gates, 4), _chunks(hidden, 4)))
-    c = sigmoid(forget) * c + sigmoid(admit) * tanh(candidate)
-    return [sigmoid(emit) * tanh(c), c]
-
-
-@_rounded_once
-def _gru_cell(gates: Tensor, hidden: Tensor, h: Tensor) -> list[Tensor]:
-    (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = _chunks(gates, 3), _chunks(hidden, 3)
-    candidate = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
-    return [candidate + sigmoid(x_keep + h_keep) * (h - candidate)]
-
-
-def check_states(name: str, states: Sequence[Tensor], shapes: Sequence[Sequence[int]], like: Tensor) -> None:
-    given, wanted = [state.shape for state in states], [list(shape) for shape in shapes]
-    if given != wanted:
-        raise ShapeError(f"{name}: expected states of shapes {wanted}, got {given}.")
-    if current_policy() is None:  # which otherwise brings them to one dtype
-        check_same_dtype(name, spec_of(like), *map(spec_of, states))
-
-
-@composite_many
-def _step(
-    x: Tensor, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor, bias_hh: Tensor, *states: Tensor,
-    cell: Cell, name: str, widths: tuple[int, ...],
-) -> Sequence[Tensor]:  # fmt: skip
-    if x.ndim != 2 or x.shape[1] != weight_ih.shape[1]:
-        raise ShapeError(f"{name}: expected inputs [batch, {weight_ih.shape[1]}], got {x.shape}.")
-    check_same_dtype(name, spec_of(x), spec_of(weight_ih))
-    check_states(name, states, [(x.shape[0], width) for width in widths], x)
-    return cell(matmul(x, swap_last(weight_ih)) + bias_ih, matmul(states[0], swap_last(weight_hh)) + bias_hh, *states)
-
-
-def map_nested(function: Callable[..., Any], first: Any, *others: Any, is_leaf: Any = None) -> Any:
-    """`function` of the corresponding leaves of lists, tuples and dicts, in the structure of `first`."""
-    if not isinstance(first, list | tuple | dict) or (is_leaf and is_leaf(first)):
-        return function(first, *others)
-    if any(not isinstance(other, list | tuple | dict) or len(other) != len(first) for other in others):
-        raise ValueError("The states or outputs of a recurrent cell must keep their structure from step to step.")
-    keys = first if isinstance(first, dict) else range(len(first))
-    items = [map_nested(function, first[key], *[other[key] for other in others], is_leaf=is_leaf) for key in keys]
-    if isinstance(first, dict):
-        return dict(zip(first, items))
-    return type(first)(*items) if hasattr(first, "_fields") else type(first)(items)
-
-
-def leaves(nested: Any) -> list[Any]:
-    found: list[Any] = []
-    map_nested(found.append, nested)
-    return found
 
 
 class RNNCellBase(Layer):
@@ -161,7 +84,7 @@ class BuiltinCell(RNNCellBase):
     def _advanced(self, inputs: Tensor, states: Any) -> list[Tensor]:
         if states is None:
             states = self.get_initial_states(inputs, dtype=inputs.dtype)
-        return _step.many(
+        return step.many(
             inputs, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh,
             *((states,) if isinstance(states, Tensor) else states),
             cell=self._cell, name=type(self).__name__, widths=self._widths,
@@ -193,7 +116,7 @@ class SimpleRNNCell(BuiltinCell):
 
     @property
     def _cell(self) -> Cell:
-        return _tanh_cell if self.activation == "tanh" else _relu_cell
+        return tanh_cell if self.activation == "tanh" else relu_cell
 
 
 class LSTMCell(BuiltinCell):
@@ -202,7 +125,7 @@ class LSTMCell(BuiltinCell):
     With a `proj_size`, h is multiplied by `weight_ho` [hidden_size, proj_size].
     """
 
-    _cell = staticmethod(_lstm_cell)
+    _cell = staticmethod(lstm_cell)
 
     def __init__(
         self, input_size: int, hidden_size: int, weight_ih_attr: Any = None, weight_hh_attr: Any = None,
@@ -230,7 +153,7 @@ class GRUCell(BuiltinCell):
     The reset gate multiplies the state's share of the candidate, bias included.
     """
 
-    _cell = staticmethod(_gru_cell)
+    _cell = staticmethod(gru_cell)
 
     def __init__(
         self, input_size: int, hidden_size: int, weight_ih_attr: Any = None, weight_hh_attr: Any = None,

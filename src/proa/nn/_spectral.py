@@ -6,38 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from proa import tensor
-from proa._core.autocast import casting
-from proa._core.checks import check_axis
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
-from proa.nn import functional as F
-from proa.nn._layer import Layer
-from proa.nn._parameter import ParamAttr
+from proa._engine.core.checks import check_axis
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.layers.layer import Layer
+from proa._lib.parameters import ParamAttr
 from proa.nn.initializer import Normal
-
-
-def as_matrix(weight: Tensor, dim: int) -> Tensor:
-    return tensor.reshape(tensor.moveaxis(weight, dim, 0), [weight.shape[dim], -1])
-
-
-def unit(x: Tensor, eps: float) -> Tensor:
-    return F.normalize(x, axis=0, epsilon=eps)
-
-
-def power_iteration(matrix: Tensor, u: Tensor, v: Tensor, count: int, eps: float) -> tuple[Tensor, Tensor]:
-    """Better estimates of the first singular vectors, without gradients."""
-    fixed = matrix.detach()
-    with casting(None):
-        for _ in range(count):
-            v = unit(tensor.matmul(u, fixed), eps)
-            u = unit(tensor.matmul(fixed, v), eps)
-    return u, v
-
-
-def largest_singular_value(matrix: Tensor, u: Tensor, v: Tensor) -> Tensor:
-    with casting(None):
-        return tensor.dot(u, tensor.matmul(matrix, v))
+from proa.nn.utils.spectral_norm_hook import as_matrix, largest_singular_value, power_iteration
 
 
 class SpectralNorm(Layer):

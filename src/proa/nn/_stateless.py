@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from proa.nn._layer import Layer
-from proa.nn._spellings import respell, same_as
+from proa._lib.layers.layer import Layer
+from proa._lib.spellings import respell, same_as
 
 
 class Stateless(Layer):

@@ -7,17 +7,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.primitives.elementwise import masked
-from proa._core.primitives.movement import positions
-from proa._core.tensor import Tensor, scalar
-from proa._ir import dtypes
+from proa._engine.core.primitives.elementwise import masked
+from proa._engine.core.primitives.movement import positions
+from proa._engine.core.tensor import Tensor, scalar
+from proa._engine.ir import dtypes
+from proa._lib.layers.layer import Layer
+from proa._lib.parameters import ParamAttr
 from proa.nn import functional
 from proa.nn._attention import MultiHeadAttention, additive
 from proa.nn._common import Dropout, Linear
 from proa.nn._containers import LayerList
-from proa.nn._layer import Layer
 from proa.nn._norm import LayerNorm
-from proa.nn._parameter import ParamAttr
 
 
 def _spread(what: str, attr: Any, count: int) -> list[Any]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.ops.support import check_rank
 from proa.nn import initializer
-from proa.nn.functional._support import check_rank
 from proa.nn.initializer import calculate_gain
 
 __all__ = [

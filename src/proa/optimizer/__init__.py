@@ -1,6 +1,6 @@
 """Optimizers, and in `lr` the schedules for their learning rates."""
 
-from proa._paths import provide
+from proa._lib.paths import provide
 from proa.optimizer import lr
 from proa.optimizer._adam import Adam, Adamax, AdamW, Lamb, NAdam, RAdam
 from proa.optimizer._adaptive import Adadelta, Adagrad, RMSProp, Rprop

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._ir.dtypes import DType
-from proa.optimizer import _rules
+from proa._engine.core.tensor import Tensor
+from proa._lib.optimization import rules
+from proa._lib.optimization.prepared import Method, Slot, adam_numbers, adam_slots
 from proa.optimizer._groups import Clip, Decay, Parameters
 from proa.optimizer._optimizer import Optimizer, Rate
-from proa.optimizer._prepared import Method, Slot
 
 Number = float | Tensor
 
@@ -28,16 +27,6 @@ class _Moments(Optimizer):
         self._require_non_negative(epsilon=epsilon)
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
-
-
-def _numbers(settings: Mapping[str, Any], **others: Any) -> dict[str, Any]:
-    return {name: settings[name] for name in ("beta1", "beta2", "epsilon")} | others
-
-
-def _adam_slots(settings: Mapping[str, Any], dtype: DType | None = None) -> list[Slot]:
-    powers = [Slot(f"{beta}_pow_acc", float(settings[beta]), (1,)) for beta in ("beta1", "beta2")]
-    peak = [Slot("moment2_max", dtype=dtype)] if settings.get("amsgrad") else []
-    return [Slot("moment1", dtype=dtype), Slot("moment2", dtype=dtype), *powers, *peak]
 
 
 class Adam(_Moments):
@@ -59,7 +48,7 @@ class Adam(_Moments):
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
         is_lazy = bool(settings["lazy_mode"]) and getattr(param, "_has_lazy_rows", False)
-        return Method(_rules.adam, _adam_slots(settings), _numbers(settings), is_lazy=is_lazy)
+        return Method(rules.adam, adam_slots(settings), adam_numbers(settings), is_lazy=is_lazy)
 
 
 class AdamW(Adam):
@@ -99,8 +88,8 @@ class AdamW(Adam):
             super()
             ._method(param, settings)
             ._replace(
-                slots=_adam_slots(settings, param.dtype if settings["use_lowprecision_moment"] else None),
-                numbers=_numbers(settings, decay=decay),
+                slots=adam_slots(settings, param.dtype if settings["use_lowprecision_moment"] else None),
+                numbers=adam_numbers(settings, decay=decay),
                 rate=1.0 if settings["lr_ratio"] is None else settings["lr_ratio"],
             )
         )
@@ -111,7 +100,7 @@ class Adamax(_Moments):
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
         power = Slot("beta1_pow_acc", float(settings["beta1"]), (1,))
-        return Method(_rules.adamax, [Slot("moment"), Slot("inf_norm"), power], settings)
+        return Method(rules.adamax, [Slot("moment"), Slot("inf_norm"), power], settings)
 
 
 def _products_and_moments(*names: str) -> list[Slot]:
@@ -133,14 +122,14 @@ class NAdam(_Moments):
         self._momentum_decay = momentum_decay
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
-        return Method(_rules.nadam, _products_and_moments("momentum_decay_pow", "beta2_pow", "mu_product"), settings)
+        return Method(rules.nadam, _products_and_moments("momentum_decay_pow", "beta2_pow", "mu_product"), settings)
 
 
 class RAdam(_Moments):
     """Rectified Adam: plain momentum until v rests on enough steps, and then Adam at a rate that warms up."""
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
-        return Method(_rules.radam, _products_and_moments("beta1_pow", "beta2_pow", "rho"), settings)
+        return Method(rules.radam, _products_and_moments("beta1_pow", "beta2_pow", "rho"), settings)
 
 
 class Lamb(_Moments):
@@ -167,4 +156,4 @@ class Lamb(_Moments):
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
         decay = 0.0 if settings["exclude_from_weight_decay_fn"] else settings["lamb_weight_decay"]
         attrs = {"adapts": bool(settings["always_adapt"]) or float(decay) > 0}
-        return Method(_rules.lamb, _adam_slots(settings), _numbers(settings, decay=decay), attrs)
+        return Method(rules.lamb, adam_slots(settings), adam_numbers(settings, decay=decay), attrs)

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa.optimizer import _rules
+from proa._engine.core.tensor import Tensor
+from proa._lib.optimization import rules
+from proa._lib.optimization.prepared import Method, Slot
 from proa.optimizer._groups import Clip, Decay, Parameters, own_rate
 from proa.optimizer._optimizer import Optimizer, Rate
-from proa.optimizer._prepared import Method, Slot
 
 
 class Adagrad(Optimizer):
@@ -28,7 +28,7 @@ class Adagrad(Optimizer):
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
         slots, epsilon = [Slot("moment", settings["initial_accumulator_value"])], settings["epsilon"]
-        return Method(_rules.adagrad, slots, {"epsilon": epsilon}, rests_at_zero=float(epsilon) > 0)
+        return Method(rules.adagrad, slots, {"epsilon": epsilon}, rests_at_zero=float(epsilon) > 0)
 
 
 class Adadelta(Optimizer):
@@ -45,7 +45,7 @@ class Adadelta(Optimizer):
         self._epsilon, self._rho = epsilon, rho
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
-        return Method(_rules.adadelta, [Slot("_avg_squared_grad"), Slot("_avg_squared_update")], settings)
+        return Method(rules.adadelta, [Slot("_avg_squared_grad"), Slot("_avg_squared_update")], settings)
 
 
 class RMSProp(Optimizer):
@@ -68,7 +68,7 @@ class RMSProp(Optimizer):
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
         numbers = dict(settings)
         attrs = {"centered": bool(numbers.pop("centered"))}
-        return Method(_rules.rmsprop, [Slot("momentum"), Slot("mean_square"), Slot("mean_grad")], numbers, attrs)
+        return Method(rules.rmsprop, [Slot("momentum"), Slot("mean_square"), Slot("mean_grad")], numbers, attrs)
 
 
 class Rprop(Optimizer):
@@ -97,4 +97,4 @@ class Rprop(Optimizer):
         numbers = zip(("shrink", "grow", "smallest", "largest"), (*settings["etas"], *settings["learning_rate_range"]))
         if own_rate(param) != 1:
             warnings.warn("Rprop: the learning_rate of a group or a parameter has no effect.", stacklevel=2)
-        return Method(_rules.rprop, [Slot("prevs"), Slot("learning_rates", self.get_lr())], dict(numbers))
+        return Method(rules.rprop, [Slot("prevs"), Slot("learning_rates", self.get_lr())], dict(numbers))

@@ -7,14 +7,14 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa.nn._clip import ClipGradBase
+from proa._engine.core.tensor import Tensor
+from proa._lib.optimization.clipping import ClipGradBase
+from proa._lib.optimization.prepared import Group
 from proa.regularizer import L2Decay, WeightDecayRegularizer
 
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
 Decay = float | WeightDecayRegularizer | None
 Clip = ClipGradBase | None
-Group = dict[str, Any]
 
 NO_ATTRIBUTES: dict[str, Any] = {}
 

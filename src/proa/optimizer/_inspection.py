@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from proa._core.tensor import Tensor, scalar
-from proa._ir import dtypes
-from proa.optimizer._prepared import MASTER
+from proa._engine.core.tensor import Tensor, scalar
+from proa._engine.ir import dtypes
+from proa._lib.optimization.prepared import MASTER
 
 
 class _derived:

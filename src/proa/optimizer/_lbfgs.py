@@ -6,17 +6,17 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from proa._core import views
-from proa._core.autocast import casting, current_policy
-from proa._core.autograd import leaves
-from proa._core.autograd.tape import grad_mode
-from proa._core.operands import as_tensor
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import abs_, astype, commit, widened
-from proa._core.primitives.movement import concat, reshaped, split
-from proa._core.primitives.reduction import max_, sum_to
-from proa._core.tensor import Tensor, read, zeros_like
-from proa._ir import dtypes
+from proa._engine.core import views
+from proa._engine.core.autocast import casting, current_policy
+from proa._engine.core.autograd import leaves
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.operands import as_tensor
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import abs_, astype, commit, widened
+from proa._engine.core.primitives.movement import concat, reshaped, split
+from proa._engine.core.primitives.reduction import max_, sum_to
+from proa._engine.core.tensor import Tensor, read, zeros_like
+from proa._engine.ir import dtypes
 from proa.optimizer._groups import Parameters
 from proa.optimizer._line_search import Point, strong_wolfe
 from proa.optimizer._optimizer import Optimizer, Rate

@@ -7,23 +7,23 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from proa._core import devices
-from proa._core.autocast import casting
-from proa._core.autograd import leaves
-from proa._core.autograd.tape import grad_mode
-from proa._core.primitives.elementwise import conform
-from proa._core.recorder import state, take_back_step
-from proa._core.tensor import Tensor, filled, scalar, spec_of, wrap
-from proa._core.value import Value
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError, ShapeError
-from proa._ir.spec import Spec
-from proa._unsupported import refuse_overrides
-from proa.nn._clip import Pairs
+from proa._engine.core import devices
+from proa._engine.core.autocast import casting
+from proa._engine.core.autograd import leaves
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.primitives.elementwise import conform
+from proa._engine.core.recorder import state, take_back_step
+from proa._engine.core.tensor import Tensor, filled, scalar, spec_of, wrap
+from proa._engine.core.value import Value
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.optimization.clipping import Pairs
+from proa._lib.optimization.prepared import MASTER, Group, Method, Prepared, Slot
+from proa._lib.unsupported import refuse_overrides
 from proa.optimizer import _state
-from proa.optimizer._groups import NO_ATTRIBUTES, Clip, Decay, Group, Grouped, Parameters, own_rate
+from proa.optimizer._groups import NO_ATTRIBUTES, Clip, Decay, Grouped, Parameters, own_rate
 from proa.optimizer._inspection import Inspectable
-from proa.optimizer._prepared import MASTER, Method, Prepared, Slot
 from proa.optimizer.lr import LRScheduler
 
 Rate = float | LRScheduler

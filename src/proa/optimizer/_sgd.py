@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa.optimizer import _rules
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._lib.optimization import rules
+from proa._lib.optimization.prepared import Method, Slot
 from proa.optimizer._groups import Clip, Decay, Parameters
 from proa.optimizer._optimizer import Optimizer, Rate
-from proa.optimizer._prepared import Method, Slot
 
 
 class SGD(Optimizer):
@@ -24,7 +24,7 @@ class SGD(Optimizer):
         self._multi_precision = multi_precision
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
-        return Method(_rules.sgd, rests_at_zero=True)
+        return Method(rules.sgd, rests_at_zero=True)
 
 
 class Momentum(Optimizer):
@@ -49,7 +49,7 @@ class Momentum(Optimizer):
         numbers = {"momentum": settings["momentum"]}
         if isinstance(rescale := settings["rescale_grad"], Tensor) or rescale != 1:
             numbers["rescale"] = rescale
-        return Method(_rules.momentum, [Slot("velocity")], numbers, {"nesterov": bool(settings["use_nesterov"])})
+        return Method(rules.momentum, [Slot("velocity")], numbers, {"nesterov": bool(settings["use_nesterov"])})
 
 
 class ASGD(Optimizer):
@@ -67,4 +67,4 @@ class ASGD(Optimizer):
 
     def _method(self, param: Tensor, settings: Mapping[str, Any]) -> Method:
         recent = Slot("y", shape=(int(settings["batch_num"]), *param.shape))
-        return Method(_rules.asgd, [Slot("d"), recent, Slot("m", shape=(1,), dtype=dtypes.int64)])
+        return Method(rules.asgd, [Slot("d"), recent, Slot("m", shape=(1,), dtype=dtypes.int64)])

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives.elementwise import conform
-from proa._core.primitives.movement import broadcast, reshaped, take_slice
-from proa._core.tensor import Tensor, filled, from_array, spec_of, wrap
-from proa._ir import dtypes
-from proa.optimizer._prepared import MASTER, Slot
+from proa._engine.core.primitives.elementwise import conform
+from proa._engine.core.primitives.movement import broadcast, reshaped, take_slice
+from proa._engine.core.tensor import Tensor, filled, from_array, spec_of, wrap
+from proa._engine.ir import dtypes
+from proa._lib.optimization.prepared import MASTER, Slot
 
 Slots = dict[Tensor, dict[str, Tensor]]
 Wanted = Mapping[Tensor, Sequence[Slot] | None]

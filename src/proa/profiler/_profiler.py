@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from proa._core import recorder
-from proa._core.trie import trie
-from proa._ir import profile
-from proa.profiler import _report
+from proa._engine.core import recorder
+from proa._engine.core.trie import trie
+from proa._engine.ir import profile
+from proa._lib import profile_report
 
 ProfilerState = enum.Enum("ProfilerState", "CLOSED READY RECORD RECORD_AND_RETURN", start=0)
 ProfilerState.__doc__ = "What a profiler does in one step."
@@ -145,7 +145,7 @@ class Profiler:
         if format != "json":
             raise NotImplementedError(f"Profiler.export: format={format!r} is not supported; use 'json'.")
         if self._recorded is not None:
-            _report.write_trace(path, self._recorded, self._origin)
+            profile_report.write_trace(path, self._recorded, self._origin)
 
     def summary(
         self, sorted_by: Any = SortedKeys.CPUTotal, op_detail: bool = True, thread_sep: bool = False,
@@ -158,7 +158,7 @@ class Profiler:
             )
         if self._recorded is not None:
             elapsed = time.monotonic_ns() - self._origin if self._is_recording else self._elapsed
-            _report.show(_report.console_on(sys.stdout), self._recorded, elapsed, None)
+            profile_report.show(profile_report.console_on(sys.stdout), self._recorded, elapsed, None)
 
 
 class RecordEvent(contextlib.ContextDecorator):

@@ -1,24 +1,24 @@
 """Static programs: calls of the API that are recorded once and run many times."""
 
-from proa import _paths
+from proa._lib import paths as _paths
+from proa._lib.parameters import create_parameter
+from proa._lib.programs.averages import ExponentialMovingAverage
+from proa._lib.programs.backward import append_backward, gradients
+from proa._lib.programs.compiled import BuildStrategy, CompiledProgram, cpu_places, cuda_places
+from proa._lib.programs.executor import Executor
+from proa._lib.programs.files import load, load_inference_model, load_program_state, save, save_inference_model
+from proa._lib.programs.input_spec import InputSpec
+from proa._lib.programs.parameters import create_global_var, set_program_state
+from proa._lib.programs.program import Program, default_main_program, default_startup_program, name_scope, program_guard
+from proa._lib.programs.record import Print, data
+from proa._lib.programs.scope import Scope, global_scope, scope_guard
+from proa._lib.programs.variable import Variable
 from proa.metric import accuracy
-from proa.nn._parameter import create_parameter
 from proa.static import amp, nn
-from proa.static._averages import ExponentialMovingAverage
-from proa.static._backward import append_backward, gradients
-from proa.static._compiled import BuildStrategy, CompiledProgram, cpu_places, cuda_places
-from proa.static._executor import Executor
-from proa.static._input_spec import InputSpec
-from proa.static._io import load, load_inference_model, load_program_state, save, save_inference_model
 from proa.static._ipu import IpuCompiledProgram, IpuStrategy, ipu_shard_guard, set_ipu_shard
 from proa.static._metrics import auc
 from proa.static._normalize import normalize_program
-from proa.static._parameters import create_global_var, set_program_state
-from proa.static._program import Program, default_main_program, default_startup_program, name_scope, program_guard
 from proa.static._py_func import py_func
-from proa.static._record import Print, data
-from proa.static._scope import Scope, global_scope, scope_guard
-from proa.static._variable import Variable
 
 __all__ = [
     "InputSpec", "Program", "Variable", "data", "default_main_program", "default_startup_program", "program_guard",

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
 from proa import fft, linalg, metric, signal, tensor
-from proa._core.tensor import Tensor
-from proa.nn import functional
-from proa.static import _fluid
-from proa.static._mode import diversions
+from proa._engine.core.tensor import Tensor
+from proa._lib.programs import hooks
+from proa.amp import auto_cast
+from proa.nn import MultiHeadAttention, functional
+from proa.static import _layer_data
+from proa.static._mode import diversions, static_mode
+from proa.vision import ops
 
 _TENSOR = """
     BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor ShortTensor
@@ -99,7 +101,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         ("linalg.", linalg, _LINALG),
         ("fft.", fft, _FFT),
         ("signal.", signal, "frame istft overlap_add stft"),
-        ("vision.ops.", importlib.import_module("proa.vision.ops"), _DETECTION),  # which stands above this package
+        ("vision.ops.", ops, _DETECTION),
     )
     for name in names.split()
 }
@@ -119,5 +121,9 @@ def public_name(function: Any) -> str | None:
 def named(name: str) -> Callable[..., Any] | None:
     """The function that a model file means by `name`, if it may call it."""
     if name.startswith("fluid."):
-        return _fluid.borrowed("_stored_calls").named(name.removeprefix("fluid."))
+        return hooks.borrowed("_stored_calls").named(name.removeprefix("fluid."))
     return FUNCTIONS.get(name)
+
+
+_CACHES = {"Cache": MultiHeadAttention.Cache, "StaticCache": MultiHeadAttention.StaticCache}
+API = hooks.Api(static_mode, named, public_name, auto_cast, _CACHES, _layer_data)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
-from proa.device._mode import in_dynamic_mode, thread
+from proa._lib.mode import in_dynamic_mode, thread
 
 Handler = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]  # of the real function and its arguments
 

@@ -8,22 +8,22 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from proa._core.autocast import Policy
-from proa._core.tensor import Tensor, wrap
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa.device._mode import eagerly
-from proa.device._places import IPUPlace, resolve
-from proa.static._executor import Feed, fetched
-from proa.static._program import Program, default_main_program
-from proa.static._scope import Scope, global_scope
-from proa.static._tree import leaves, listed
-from proa.static._variable import Variable
+from proa._engine.core.autocast import Policy
+from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.mode import eagerly
+from proa._lib.places import IPUPlace, resolve
+from proa._lib.programs.executor import Feed, fetched
+from proa._lib.programs.program import Program, default_main_program
+from proa._lib.programs.scope import Scope, global_scope
+from proa._lib.programs.variable import Variable
+from proa._lib.trees import leaves, listed
 from proa.static.amp import under_policy
 from proa.tensor import stack
 
 if TYPE_CHECKING:
-    from proa.static._executor import Executor
+    from proa._lib.programs.executor import Executor
 
 _SUM, _MEAN = 0, 1
 _OPTIONS: dict[str, Any] = {

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor
-from proa.device._mode import eagerly
-from proa.nn.initializer._base import global_initializers
-from proa.static._layer_call import LayerCall, state_of
+from proa._engine.core.tensor import Tensor
+from proa._lib.initializers.base import global_initializers
+from proa._lib.mode import eagerly
+from proa._lib.programs.layer_call import LayerCall, state_of
 from proa.utils import unique_name
 
 _SIZES = ("input_size", "hidden_size")

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
-from proa._core import views
-from proa._core.primitives.elementwise import astype, where
-from proa._core.primitives.lookup import checked, scatter
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, filled, scalar, wrap
-from proa._ir import dtypes
-from proa._ir.spec import Spec
-from proa.static._parameters import create_global_var
-from proa.static._record import record
-from proa.static._variable import Variable
+from proa._engine.core import views
+from proa._engine.core.primitives.elementwise import astype, where
+from proa._engine.core.primitives.lookup import checked, scatter
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, filled, scalar, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
+from proa._lib.programs.parameters import create_global_var
+from proa._lib.programs.record import record
+from proa._lib.programs.variable import Variable
 from proa.utils import unique_name
 
 

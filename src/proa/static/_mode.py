@@ -10,21 +10,22 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NoReturn
 
-from proa import _release
-from proa._core import operators
-from proa._core.random import default_stream
-from proa._core.tensor import Tensor
-from proa.device import _mode
+from proa._engine import release
+from proa._engine.core import operators
+from proa._engine.core.random import default_stream
+from proa._engine.core.tensor import Tensor
+from proa._lib import mode
+from proa._lib.parameters import Parameter
+from proa._lib.programs import backward, hooks, optimize, parameters
+from proa._lib.programs.layer_call import LayerCall, state_of
+from proa._lib.programs.program import default_main_program
+from proa._lib.programs.ragged import keeping_lod
+from proa._lib.programs.record import record
+from proa._lib.programs.variable import Variable, unconverted
+from proa._lib.trees import leaves
 from proa.nn import functional
-from proa.nn._parameter import Parameter
-from proa.static import _backward, _fluid, _optimize, _parameters, _spelled_out
+from proa.static import _spelled_out
 from proa.static._intercept import Diversion, Handler
-from proa.static._layer_call import LayerCall, state_of
-from proa.static._program import default_main_program
-from proa.static._ragged import keeping_lod
-from proa.static._record import record
-from proa.static._tree import leaves
-from proa.static._variable import Variable, unconverted
 from proa.tensor import flatten
 
 # Every public function of these modules is recorded, and every method of `Tensor`.
@@ -63,7 +64,7 @@ def _recording(method: str) -> Handler:
     name = method[2:-2] if is_operator else method
 
     def handler(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        is_old = is_operator and len(args) == 2 and _release.may_be_fluid() and not _is_called_by_proa()
+        is_old = is_operator and len(args) == 2 and release.may_be_fluid() and not _is_called_by_proa()
         if is_old and operators.of_fluid and leaves(args, Variable):  # noqa: SIM102
             if (found := operators.of_fluid(name, *args)) is not None:
                 return found
@@ -71,7 +72,7 @@ def _recording(method: str) -> Handler:
         # proa's own loaders and metrics make tensors in either mode.
         if _is_eager_data(tensors) if tensors else name == "to_tensor" and _is_called_by_proa():
             draws = default_stream.draws
-            with _mode.eagerly():
+            with mode.eagerly():
                 result = function(*args, **kwargs)
             if default_stream.draws == draws or name.endswith("_"):
                 return result
@@ -99,7 +100,7 @@ def _given_real(counterpart: Callable[..., Any]) -> Handler:
 
 def _refused(name: str, remedy: str) -> Handler:
     def handler(*_: Any) -> NoReturn:
-        raise RuntimeError(f"{name} cannot be part of a static program. {remedy}{_fluid.mode_hint()}")
+        raise RuntimeError(f"{name} cannot be part of a static program. {remedy}{hooks.mode_hint()}")
 
     return handler
 
@@ -113,25 +114,25 @@ _COUNTERPARTS: dict[str, Handler] = {
     "nn:Flatten.forward": _as(lambda layer, input: flatten(input, layer.start_axis, layer.stop_axis)),
     "nn:Transformer.generate_square_subsequent_mask": _as(_spelled_out.causal_mask),
     "nn._attention:additive": _as(_spelled_out.additive),
-    "nn.functional._conv:convolve": _as(_spelled_out.convolve),
-    "nn._parameter:make_parameter": _given_real(_parameters.make_parameter),
-    "nn._common:_zero_row": _given_real(_parameters.at_startup),
-    "nn.initializer:Initializer.__call__": _given_real(_parameters.initialize),
-    "nn._state:load": _given_real(_parameters.load_layer_state),
-    "autograd:grad": _as(_backward.grad),
+    "_lib.ops.convolution:convolve": _as(_spelled_out.convolve),
+    "_lib.parameters:make_parameter": _given_real(parameters.make_parameter),
+    "nn._common:_zero_row": _given_real(parameters.at_startup),
+    "nn.initializer:Initializer.__call__": _given_real(parameters.initialize),
+    "_lib.state_dicts:load": _given_real(parameters.load_layer_state),
+    "autograd:grad": _as(backward.grad),
     "autograd:backward": _refused("backward()", "Use optimizer.minimize, static.append_backward or static.gradients."),
     "tensor:Tensor.backward": _refused("backward()", "Use optimizer.minimize or static.append_backward."),
     "tensor:Tensor.register_hook": _refused("register_hook", "Change the results of static.append_backward instead."),
     "tensor:Tensor.retain_grads": _refused("retain_grads", "Use static.gradients."),
-    "optimizer._groups:Grouped.__init__": _given_real(_optimize.construct),
-    "optimizer:Optimizer.minimize": _as(_optimize.minimize),
-    "optimizer:Optimizer.backward": _as(_optimize.backward),
-    "optimizer:Optimizer.apply_gradients": _as(_optimize.apply_gradients),
-    "optimizer:Optimizer.state_dict": _as(_optimize.state_dict),
-    "optimizer:Optimizer.set_state_dict": _as(_optimize.set_state_dict),
+    "optimizer._groups:Grouped.__init__": _given_real(optimize.construct),
+    "optimizer:Optimizer.minimize": _as(optimize.minimize),
+    "optimizer:Optimizer.backward": _as(optimize.backward),
+    "optimizer:Optimizer.apply_gradients": _as(optimize.apply_gradients),
+    "optimizer:Optimizer.state_dict": _as(optimize.state_dict),
+    "optimizer:Optimizer.set_state_dict": _as(optimize.set_state_dict),
     "optimizer:Optimizer.step": _refused("Optimizer.step", "Call minimize(loss) once; each run then takes a step."),
     "amp:AmpScaler.scale": _refused("A loss scaler", "Use static.amp.decorate(optimizer).minimize(loss)."),
-    "jit._to_static:StaticFunction.__call__": _as(
+    "_lib.programs.to_static:StaticFunction.__call__": _as(
         lambda own, /, *args, **kwargs: unconverted(own.dygraph_function)(*args, **kwargs)
     ),
 }
@@ -164,24 +165,24 @@ def diversions() -> dict[str, Diversion]:
 def _switch(on: bool) -> None:
     for diversion in diversions().values():
         diversion.switch(on)
-    _fluid.chose_the_mode = False
-    _mode.leave_static = functools.partial(_switch, False) if on else None
+    hooks.chose_the_mode = False
+    mode.leave_static = functools.partial(_switch, False) if on else None
 
 
 def enable_static() -> None:
     """From now on, add calls to the default main program and return variables. An `Executor` runs the program."""
-    _fluid.chose_the_mode = False
-    if _mode.leave_static is None:
+    hooks.chose_the_mode = False
+    if mode.leave_static is None:
         _switch(True)
 
 
 @contextlib.contextmanager
 def static_mode() -> Iterator[None]:
     """Static mode for the length of a block."""
-    was_static, was_chosen = _mode.leave_static is not None, _fluid.chose_the_mode
+    was_static, was_chosen = mode.leave_static is not None, hooks.chose_the_mode
     enable_static()
     try:
         yield
     finally:
-        (enable_static if was_static else _mode.disable_static)()
-        _fluid.chose_the_mode = was_chosen
+        (enable_static if was_static else mode.disable_static)()
+        hooks.chose_the_mode = was_chosen

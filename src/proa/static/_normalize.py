@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa.static._io import check_options, modes_of
-from proa.static._program import Program
-from proa.static._replay import _needed
-from proa.static._tree import listed
+from proa._lib.programs.files import check_options, modes_of
+from proa._lib.programs.program import Program
+from proa._lib.programs.replay import _needed
+from proa._lib.trees import listed
 
 
 def normalize_program(program: Program, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> Program:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.programs.program import default_main_program
+from proa._lib.programs.record import check_static
+from proa._lib.programs.variable import Variable
+from proa._lib.programs.writes import append_call, variable_like, write
+from proa._lib.trees import listed
 from proa.autograd import PyLayer
-from proa.static._program import default_main_program
-from proa.static._record import check_static
-from proa.static._tree import listed
-from proa.static._variable import Variable
-from proa.static._writes import append_call, variable_like, write
 
 
 def _tensors(name: str, result: Any, count: int) -> list[Any]:

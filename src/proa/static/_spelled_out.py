@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa._core.autocast import casting
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.autocast import casting
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.support import frozen, is_channels_last, per_axis, window_padding
 from proa.nn import functional
-from proa.nn.functional._support import frozen, is_channels_last, per_axis, window_padding
 from proa.tensor import cast, full, triu
 
 

@@ -7,18 +7,18 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from proa._core import numerics
-from proa._core.autocast import Policy, casting
-from proa._core.tensor import Tensor
+from proa._engine.core import numerics
+from proa._engine.core.autocast import Policy, casting
+from proa._engine.core.tensor import Tensor
+from proa._lib.optimization.step import scale_loss
+from proa._lib.programs import optimize
+from proa._lib.programs.backward import Pairs, program_of
+from proa._lib.programs.parameters import create_global_var
+from proa._lib.programs.program import Operator, Program, name_scope, program_guard
+from proa._lib.programs.record import record
+from proa._lib.programs.variable import Variable
 from proa.amp import AmpScaler, auto_cast
-from proa.amp._scaler import _scale_loss
 from proa.optimizer import Optimizer
-from proa.static import _optimize
-from proa.static._backward import Pairs, program_of
-from proa.static._parameters import create_global_var
-from proa.static._program import Operator, Program, name_scope, program_guard
-from proa.static._record import record
-from proa.static._variable import Variable
 from proa.utils import unique_name
 
 __all__ = ["decorate", "AutoMixedPrecisionLists", "CustomOpLists", "fp16_guard"]
@@ -60,11 +60,11 @@ def under_policy(program: Program, policy: Policy | None, only_guarded: bool = F
 
 def _scaled(loss: Tensor, scale: Tensor) -> Tensor:
     numerics.local.expects_overflow = True
-    return _scale_loss(loss, scale)
+    return scale_loss(loss, scale)
 
 
 @dataclasses.dataclass(eq=False)
-class ScaledUpdate(_optimize.Update):
+class ScaledUpdate(optimize.Update):
     """A step through a loss scaler, whose scale and counts live in the scope."""
 
     scaler: Any = None
@@ -108,15 +108,15 @@ class OptimizerWithMixedPrecision:
                         ("num_bad_steps", [], 0, "int64"),
                     )
                 ]
-                loss = record("scale_loss", _scale_loss, (loss, self._state[0]), {})
+                loss = record("scale_loss", scale_loss, (loss, self._state[0]), {})
             op = program.global_block().ops[-1]
             op.function, op.role = _scaled, "backward"
         self._scaled_loss = loss
-        return _optimize.backward(self._optimizer, loss, startup_program, parameter_list, no_grad_set, callbacks)
+        return optimize.backward(self._optimizer, loss, startup_program, parameter_list, no_grad_set, callbacks)
 
     def apply_gradients(self, params_grads: Iterable[tuple[Any, Any]]) -> list[Operator]:
         """Add the step, which unscales the gradients, changes nothing if one overflows, and adapts the scale."""
-        ops = _optimize.apply_gradients(self._optimizer, params_grads)
+        ops = optimize.apply_gradients(self._optimizer, params_grads)
         for op in ops if self._state else ():
             op.function = ScaledUpdate(**vars(op.function), scaler=self._scaler)
             op.args, op.writes = (*op.args, *self._state), (*op.writes, *self._state)
@@ -126,7 +126,7 @@ class OptimizerWithMixedPrecision:
         self, loss: Variable, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None
     ) -> tuple[list[Operator], Pairs]:
         """`backward`, then `apply_gradients`."""
-        return _optimize.minimize(self, loss, startup_program, parameter_list, no_grad_set)
+        return optimize.minimize(self, loss, startup_program, parameter_list, no_grad_set)
 
     def get_loss_scaling(self) -> Variable | None:
         """The variable that holds the scale, once `minimize` has made one."""

@@ -8,17 +8,20 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from proa import _paths, nn, tensor
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
-from proa.nn import _spectral, functional
-from proa.nn._parameter import ParamAttr, create_parameter, make_parameter, unique_name
-from proa.nn.functional._support import is_channels_last
-from proa.static._control import case, cond, switch_case, while_loop
-from proa.static._op import op
+from proa import nn, tensor
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib import paths
+from proa._lib.ops.convolution import transposed_filter
+from proa._lib.ops.support import channel_count
+from proa._lib.parameters import ParamAttr, create_parameter, make_parameter, unique_name
+from proa._lib.programs.control import case, cond, switch_case, while_loop
+from proa._lib.programs.op import op
+from proa._lib.programs.sequence import sequence_first_step, sequence_last_step, sequence_pool
+from proa._lib.trees import listed
+from proa.nn import functional
+from proa.nn.utils import spectral_norm_hook as spectral
 from proa.static._py_func import py_func
-from proa.static._sequence import sequence_first_step, sequence_last_step, sequence_pool
-from proa.static._tree import listed
 
 __all__ = ["fc", "embedding", "conv2d", "batch_norm", "cond", "while_loop", "case", "switch_case"]
 __all__ += [
@@ -35,12 +38,6 @@ def _activated(name: str, x: Tensor, activation: str | None) -> Tensor:
         raise ValueError(f"{name}: {activation!r} is not an activation of nn.functional.")
     result: Tensor = getattr(functional, activation)(x)
     return result
-
-
-def _channels(name: str, x: Tensor, data_format: str) -> int:
-    if x.ndim < 2 or (size := x.shape[-1 if is_channels_last(name, data_format) else 1]) < 0:
-        raise ShapeError(f"{name}: the input needs a channel axis of a fixed size, got shape {x.shape}.")
-    return size
 
 
 def fc(
@@ -84,7 +81,15 @@ def conv2d(
     act: str | None = None, name: str | None = None, data_format: str = "NCHW",
 ) -> Tensor:  # fmt: skip
     """A new `nn.Conv2D` in the dtype of `input`, then the activation named `act`."""
-    geometry = _channels("conv2d", input, data_format), num_filters, filter_size, stride, padding, dilation, groups or 1
+    geometry = (
+        channel_count("conv2d", input, data_format),
+        num_filters,
+        filter_size,
+        stride,
+        padding,
+        dilation,
+        groups or 1,
+    )
     layer = nn.Conv2D(
         *geometry, weight_attr=param_attr, bias_attr=bias_attr, data_format=data_format, dtype=input.dtype
     )
@@ -99,7 +104,7 @@ def batch_norm(
 ) -> Tensor:  # fmt: skip
     """A new `nn.BatchNorm` in the dtype of `input`, then the activation named `act`."""
     layer = nn.BatchNorm(
-        _channels("batch_norm", input, data_layout), None, is_test, momentum, epsilon, param_attr, bias_attr,
+        channel_count("batch_norm", input, data_layout), None, is_test, momentum, epsilon, param_attr, bias_attr,
         input.dtype, data_layout, in_place, moving_mean_name, moving_variance_name, do_model_average_for_mean_and_var,
         use_global_stats,
     )  # fmt: skip
@@ -112,23 +117,9 @@ def conv3d(
     act: str | None = None, name: str | None = None, data_format: str = "NCDHW",
 ) -> Tensor:  # fmt: skip
     """A new `nn.Conv3D`, then the activation named `act`."""
-    sizes = _channels("conv3d", input, data_format), num_filters, filter_size
+    sizes = channel_count("conv3d", input, data_format), num_filters, filter_size
     layer = nn.Conv3D(*sizes, stride, padding, dilation, groups or 1, "zeros", param_attr, bias_attr, data_format)
     return _activated("conv3d", layer(input), act)
-
-
-def _transposed_filter(input: Tensor, data_format: str, output_size: Any, *geometry: Any) -> list[int]:
-    """The size of the filters that give `output_size` with this stride, padding and dilation."""
-    if output_size is None:
-        raise ValueError("A transposed convolution needs output_size or filter_size.")
-    sizes = input.shape[1:-1] if is_channels_last("conv_transpose", data_format) else input.shape[2:]
-    outputs, strides, pads, gaps = (
-        list(item) if isinstance(item, list | tuple) else [0 if isinstance(item, str) else item] * len(sizes)
-        for item in (output_size, *geometry)
-    )
-    totals = [2 * pad for pad in pads] if len(pads) == len(sizes) else map(operator.add, pads[::2], pads[1::2])
-    axes = zip(outputs, sizes, strides, totals, gaps)
-    return [(output - (size - 1) * stride + pad - 1) // gap + 1 for output, size, stride, pad, gap in axes]
 
 
 def _transposed(rank: int, usual_format: str) -> Any:
@@ -140,9 +131,9 @@ def _transposed(rank: int, usual_format: str) -> Any:
         use_cudnn: bool = True, act: str | None = None, name: str | None = None, data_format: str = usual_format,
     ) -> Tensor:  # fmt: skip
         """A new transposed convolution. Without `filter_size`, the filters are as large as `output_size` needs."""
-        size = filter_size or _transposed_filter(input, data_format, output_size, stride, padding, dilation)
+        size = filter_size or transposed_filter(input, data_format, output_size, stride, padding, dilation)
         layer = kind(
-            _channels(label, input, data_format), num_filters, size, stride, padding, dilation=dilation,
+            channel_count(label, input, data_format), num_filters, size, stride, padding, dilation=dilation,
             groups=groups or 1, weight_attr=param_attr, bias_attr=bias_attr, data_format=data_format,
         )  # fmt: skip
         return _activated(label, layer(input, output_size), act)
@@ -175,7 +166,7 @@ def group_norm(
     act: str | None = None, data_layout: str = "NCHW", name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """Normalise each group of channels of each sample, with a new weight and bias for each channel."""
-    affine = _affine("group_norm", input, _channels("group_norm", input, data_layout), param_attr, bias_attr)
+    affine = _affine("group_norm", input, channel_count("group_norm", input, data_layout), param_attr, bias_attr)
     return _activated("group_norm", functional.group_norm(input, groups, epsilon, *affine, data_layout), act)
 
 
@@ -183,7 +174,7 @@ def instance_norm(
     input: Tensor, epsilon: float = 1e-5, param_attr: Any = None, bias_attr: Any = None, name: str | None = None
 ) -> Tensor:
     """Normalise each channel of each sample, with a new weight and bias for each channel."""
-    weight, bias = _affine("instance_norm", input, _channels("instance_norm", input, "NCHW"), param_attr, bias_attr)
+    weight, bias = _affine("instance_norm", input, channel_count("instance_norm", input, "NCHW"), param_attr, bias_attr)
     return functional.instance_norm(input, weight=weight, bias=bias, eps=epsilon)
 
 
@@ -191,8 +182,11 @@ def instance_norm(
 def _spectral_norm(
     weight: Tensor, u: Tensor, v: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12
 ) -> Tensor:
-    matrix = _spectral.as_matrix(weight, dim)
-    return weight / _spectral.largest_singular_value(matrix, *_spectral.power_iteration(matrix, u, v, power_iters, eps))
+    matrix = spectral.as_matrix(weight, dim)
+    return weight / spectral.largest_singular_value(matrix, *spectral.power_iteration(matrix, u, v, power_iters, eps))
+
+
+spectral_norm_op = _spectral_norm  # for callers that have the vectors
 
 
 def spectral_norm(
@@ -211,7 +205,7 @@ def prelu(x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW
     """A leaky ReLU with a new slope for "all", for each "channel" or for each "element"."""
     if mode not in ("all", "channel", "element"):
         raise ValueError(f"prelu: mode must be 'all', 'channel' or 'element', got {mode!r}.")
-    shape = [1, *x.shape[1:]] if mode == "element" else [1 if mode == "all" else _channels("prelu", x, data_format)]
+    shape = [1, *x.shape[1:]] if mode == "element" else [1 if mode == "all" else channel_count("prelu", x, data_format)]
     first = nn.initializer.Constant(0.25)
     slope = make_parameter(name or unique_name("prelu"), shape, x.dtype, param_attr, False, first)
     return tensor.where(x > 0, x, x * slope) if mode == "element" else functional.prelu(x, slope, data_format)
@@ -255,5 +249,5 @@ def continuous_value_model(input: Tensor, cvm: Tensor, use_cvm: bool = True) -> 
     return tensor.concat([counts[:, :1], counts[:, 1:] - counts[:, :1], input[:, 2:]], 1)
 
 
-_paths.provide(__name__, {"common control_flow sequence_lod": __name__})
+paths.provide(__name__, {"common control_flow sequence_lod": __name__})
 __path__: list[str] = []  # so that those can be imported

@@ -1,14 +1,13 @@
 """Functions on tensors. Each is also a name in `proa`, and those that start with a tensor are its methods."""
 # ruff: noqa: F403
 
-import importlib
 import sys
 from types import ModuleType
 from typing import Any
 
-from proa._core.methods import attach
-from proa._core.tensor import Tensor
-from proa._paths import provide
+from proa._engine.core.methods import attach
+from proa._engine.core.tensor import Tensor
+from proa._lib.paths import provide
 from proa.tensor import (
     _arranging,
     _binary,
@@ -98,8 +97,11 @@ provide(
 
 def __getattr__(name: str) -> Any:
     """`paddle.tensor` also has the names of `linalg`."""
-    if not name.startswith("_") and name in (library := importlib.import_module("proa.linalg")).__all__:
-        return getattr(library, name)
+    if not name.startswith("_"):
+        from proa import linalg  # which is built on this package
+
+        if name in linalg.__all__:
+            return getattr(linalg, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
 
 

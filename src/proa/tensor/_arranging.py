@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.checks import broadcast_shapes as _common_shape
-from proa._core.checks import check_axis
-from proa._core.indexing import getitem
-from proa._core.primitives.lookup import take
-from proa._core.primitives.movement import pad, reshaped
-from proa._core.tensor import Tensor, filled, from_array
-from proa._core.views import alias, reshaped_view
-from proa._ir.errors import RangeError, ShapeError
-from proa._ir.spec import Shape, Spec
-from proa.tensor._arguments import Function, Ints, ints, named, public
-from proa.tensor._creation import converted, meshgrid
+from proa._engine.core.checks import broadcast_shapes as _common_shape
+from proa._engine.core.checks import check_axis
+from proa._engine.core.indexing import getitem
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import pad, reshaped
+from proa._engine.core.tensor import Tensor, filled, from_array
+from proa._engine.core.views import alias, reshaped_view
+from proa._engine.ir.errors import RangeError, ShapeError
+from proa._engine.ir.spec import Shape, Spec
+from proa._lib.arguments import Function, Ints, converted, ints, named, public
+from proa.tensor._creation import meshgrid
 from proa.tensor._joining import concat, split, stack, vstack
 
 __all__ = [

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import RangeError
-from proa.tensor._arguments import Ints, ints
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import RangeError
+from proa._lib.arguments import Ints, ints
 from proa.tensor._creation import full, zeros
 from proa.tensor._inplace import assign
 

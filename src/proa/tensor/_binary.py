@@ -7,19 +7,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from proa import _release
-from proa._core import operators
-from proa._core.operands import as_tensor, floating, promoted
-from proa._core.operators import ARITHMETIC, COMPARISONS
-from proa._core.primitive import composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.elementwise import astype, where, widened
-from proa._core.tensor import Tensor, scalar, wrap
-from proa._core.views import alias
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa.tensor._arguments import Function, named, public
-from proa.tensor._elementwise import Formula, angle, with_sign_of
+from proa._engine import release
+from proa._engine.core import operators
+from proa._engine.core.operands import as_tensor, floating, promoted
+from proa._engine.core.operators import ARITHMETIC, COMPARISONS
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.elementwise import astype, where, widened
+from proa._engine.core.tensor import Tensor, scalar, wrap
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.arguments import Function, named, public
+from proa._lib.ops.numbers import Formula, blended
+from proa.tensor._elementwise import angle, with_sign_of
 
 __all__ = [
     "multiply", "floor_divide", "remainder", "pow", "maximum", "minimum", "fmax", "fmin", "atan2", "hypot", "logaddexp",
@@ -54,7 +55,7 @@ def _ignoring_nan(name: str, doc: str, prefers_first: Function) -> Function:
 def _extreme(name: str, doc: str, primitive: Function, prefers_first: Function) -> Function:
     def choose(x: Any, y: Any) -> Tensor:
         x, y = promoted(x, y)
-        if _release.of("paddle") < (3, 1):  # A tie gives all of the gradient to `y`, not half.
+        if release.of("paddle") < (3, 1):  # A tie gives all of the gradient to `y`, not half.
             return where(prefers_first(x, y) | (x != x), x, y)
         return primitive(x, y)
 
@@ -159,15 +160,6 @@ def add_n(inputs: Tensor | Sequence[Tensor]) -> Tensor:
     if not terms:
         raise ValueError("add_n: expected at least one tensor.")
     return _add_n(*terms) if len(terms) > 1 else alias(terms[0])
-
-
-_lerp = Formula("lerp", lambda x, y, weight: x + weight * (y - x))
-
-
-def blended(x: Tensor, y: Tensor, weight: Any) -> Tensor:
-    x, y = map(floating, promoted(x, y))
-    wide = dtypes.accumulator(x.dtype)
-    return _lerp(x, y, astype(weight, wide) if isinstance(weight, Tensor) else scalar(weight, wide))
 
 
 @public

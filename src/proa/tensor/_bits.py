@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa._core.operands import floating, promoted
-from proa._core.operators import ARITHMETIC
-from proa._core.primitive import composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives import iterative
-from proa._core.primitives.elementwise import astype, masked, where
-from proa._core.tensor import Tensor, wrap
-from proa._core.views import alias
-from proa._ir.dtypes import bool_, float64
-from proa._ir.errors import DTypeError
-from proa.tensor._arguments import public
-from proa.tensor._elementwise import is_negative, like, with_sign_of
+from proa._engine.core.operands import floating, promoted
+from proa._engine.core.operators import ARITHMETIC
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives import iterative
+from proa._engine.core.primitives.elementwise import astype, masked, where
+from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.core.views import alias
+from proa._engine.ir.dtypes import bool_, float64
+from proa._engine.ir.errors import DTypeError
+from proa._lib.arguments import public
+from proa._lib.ops.numbers import like
+from proa.tensor._elementwise import is_negative, with_sign_of
 from proa.tensor._types import finfo
 
 __all__ = [

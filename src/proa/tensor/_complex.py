@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from proa._core.operands import floating, promoted
-from proa._core.primitives import complex_numbers as c
-from proa._core.primitives import elementwise as e
-from proa._core.tensor import Tensor, scalar, zeros_like
-from proa._core.views import alias, view
-from proa._ir.dtypes import complex64, complex128
-from proa.tensor._arguments import public
+from proa._engine.core.operands import floating, promoted
+from proa._engine.core.primitives import complex_numbers as c
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.tensor import Tensor, scalar, zeros_like
+from proa._engine.core.views import alias, view
+from proa._engine.ir.dtypes import complex64, complex128
+from proa._lib.arguments import public
 from proa.tensor._binary import atan2
 
 __all__ = ["complex64", "complex128", "complex", "polar", "as_complex", "as_real", "real", "imag", "conj", "angle"]

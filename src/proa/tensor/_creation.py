@@ -7,56 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import views
-from proa._core.indexing import expanded
-from proa._core.operands import complex_scalar
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import astype, masked, where
-from proa._core.primitives.movement import iota, positions, reshaped
-from proa._core.tensor import Tensor, filled, from_array, read, scalar, wrap
-from proa._ir import dtypes
-from proa._ir.buffer import check_fits
-from proa._ir.dtypes import DType, as_dtype
-from proa._ir.errors import DTypeError, ShapeError
-from proa._ir.spec import Spec
-from proa.device._places import current, resolve
-from proa.tensor._arguments import Ints, creating, creating_from_shape, dtype_or, ints, number, public
+from proa._engine.core import views
+from proa._engine.core.indexing import expanded
+from proa._engine.core.operands import complex_scalar
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype, masked, where
+from proa._engine.core.primitives.movement import iota, positions, reshaped
+from proa._engine.core.tensor import Tensor, filled, from_array, read, scalar
+from proa._engine.ir import dtypes
+from proa._engine.ir.buffer import check_fits
+from proa._engine.ir.dtypes import DType, as_dtype
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import (
+    Ints,
+    converted,
+    creating,
+    creating_from_shape,
+    dtype_or,
+    ints,
+    number,
+    public,
+)
+from proa._lib.places import current, resolve
 
 __all__ = [
     "to_tensor", "full", "zeros", "ones", "full_like", "zeros_like", "ones_like", "empty", "empty_like", "arange",
     "linspace", "logspace", "eye", "tril", "triu", "meshgrid", "clone", "cast",
 ]  # fmt: skip
-
-
-def _starts_with_tensor(data: Any) -> bool:
-    while isinstance(data, list | tuple) and data:
-        data = data[0]
-    return isinstance(data, Tensor)
-
-
-def converted(data: Any, dtype: DType | None) -> Tensor:
-    """A new leaf that holds `data`. Arrays, NumPy scalars, tensors and lists of tensors keep their dtype."""
-    if isinstance(data, Tensor):
-        tensor = wrap(data._value)
-        return tensor if dtype is None else astype(tensor, dtype)
-    if isinstance(data, np.ndarray | np.generic):
-        array = np.asarray(data)
-    else:
-        try:
-            array = np.array(data)
-        except ValueError as error:
-            raise ShapeError(f"to_tensor: the nested lists differ in length: {data!r:.80}.") from error
-        if dtype is None and (array.dtype.kind == "f" or array.dtype == np.int32) and not _starts_with_tensor(data):
-            dtype = dtypes.default_float() if array.dtype.kind == "f" else dtypes.int64
-        elif dtype is None and array.dtype.kind == "c" and not _starts_with_tensor(data):
-            dtype = dtypes.complex_of(dtypes.default_float())
-    if array.dtype.kind not in "biufc" and array.dtype != dtypes.bfloat16.numpy:
-        raise DTypeError(f"to_tensor: expected numbers, got {array.dtype} from {data!r:.80}.")
-    if array.dtype.kind == "c" and dtype is not None and not (dtype.is_complex or dtype is dtypes.bool_):
-        raise DTypeError(f"to_tensor: converting {data!r:.80} to {dtype.name} would drop the imaginary part.")
-    if dtype is not None and not (dtype is dtypes.bfloat16 and array.dtype == np.uint16):
-        array = array.astype(dtype.numpy, copy=False)
-    return from_array(array)
 
 
 @creating

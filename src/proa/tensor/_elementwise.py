@@ -5,19 +5,20 @@ from __future__ import annotations
 import functools
 import importlib
 import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa import _release
-from proa._core.autocast import as_one_op
-from proa._core.operands import floating, promoted
-from proa._core.primitive import Composite, composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.elementwise import astype, where, widened
-from proa._core.tensor import Tensor, filled, scalar, wrap
-from proa._core.views import alias
-from proa._ir import dtypes
-from proa.tensor._arguments import Function, named, public
+from proa._engine import release as _release
+from proa._engine.core.autocast import as_one_op
+from proa._engine.core.operands import floating
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.elementwise import astype, where, widened
+from proa._engine.core.tensor import Tensor, filled, scalar, wrap
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
+from proa._lib.arguments import Function, named, public
+from proa._lib.ops import numbers
+from proa._lib.ops.numbers import Formula, like, limited, round_outwards
 from proa.tensor._types import finfo
 
 __all__ = [
@@ -26,19 +27,6 @@ __all__ = [
     "acosh", "atanh", "sigmoid", "erf", "deg2rad", "rad2deg", "isnan", "isinf", "isfinite", "logical_not",
     "bitwise_not", "negative", "round", "clip", "scale", "logit", "nan_to_num", "stanh",
 ]  # fmt: skip
-
-
-class Formula(Composite):
-    """An elementwise formula that rounds once. `slopes` gives its derivatives where its own steps would not."""
-
-    def __init__(self, name: str, function: Function, slopes: Callable[..., Sequence[Tensor]] | None = None) -> None:
-        super().__init__(named(name, "", lambda *xs: astype(function(*map(widened, xs)), xs[0].dtype)))
-        self.slopes = slopes
-
-    def gradient(self, grad: Tensor, out: Tensor, *inputs: Tensor) -> Sequence[Any]:
-        if self.slopes is None:
-            return super().gradient(grad, out, *inputs)
-        return [widened(grad) * slope for slope in self.slopes(*map(widened, inputs))]
 
 
 def _unary(name: str, doc: str, apply: Function) -> Function:
@@ -54,10 +42,6 @@ def _real(name: str, doc: str, function: Function, slope: Function | None = None
 
 def _rounding(name: str, doc: str, primitive: Function) -> Function:
     return _unary(name, doc, lambda x: primitive(x) if x._value.spec.dtype.is_float else alias(x))
-
-
-def like(x: Tensor, value: float) -> Tensor:
-    return scalar(value, x.dtype)
 
 
 def is_negative(x: Tensor) -> Tensor:
@@ -155,12 +139,6 @@ bitwise_not = _unary("bitwise_not", "`x` with every bit inverted.", e.invert)
 negative = neg
 
 
-def round_outwards(x: Tensor) -> Tensor:
-    """The nearest whole number, with ties going away from 0."""
-    whole = e.trunc(x)
-    return where(e.abs_(x - whole) >= 0.5, whole + e.sign(x), whole)
-
-
 @composite
 def _round(x: Tensor, *, decimals: int, to_even: bool) -> Tensor:
     nearest: Function = e.rint if to_even else round_outwards
@@ -175,28 +153,6 @@ def round(x: Tensor, decimals: int = 0) -> Tensor:
         return alias(x)
     to_even = _release.of("paddle") >= (3, 1)
     return e.rint(x) if to_even and not decimals else _round(x, decimals=decimals, to_even=to_even)
-
-
-@composite
-def _clip(x: Tensor, low: Tensor, high: Tensor, *, has_low: bool, has_high: bool, is_open: bool) -> Tensor:
-    # Unlike maximum and minimum, this passes the whole gradient at a bound, or with `is_open` none.
-    low, high = astype(low, x.dtype), astype(high, x.dtype)
-    x = where(x <= low if is_open else x < low, low, x) if has_low else x
-    return where(x >= high if is_open else x > high, high, x) if has_high else x
-
-
-def limited(x: Tensor, min: Any, max: Any) -> Tensor:
-    if min is None and max is None:
-        return alias(x)
-    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
-        raise ValueError(f"clip: min {min} is above max {max}.")
-    bounds, release, given = [], _release.of("paddle"), x
-    for bound in (min, max):
-        if bound is not None and not (isinstance(bound, Tensor) and x.dtype.is_float):
-            x, bound = promoted(x, bound)
-        bounds.append(like(x, 0) if bound is None else bound)
-    result = _clip(x, *bounds, has_low=min is not None, has_high=max is not None, is_open=release < (3, 1))
-    return astype(result, given.dtype) if release < (3, 2) else result
 
 
 @public
@@ -250,7 +206,7 @@ def logit(x: Tensor, eps: float | None = None) -> Tensor:
     x = floating(x)
     p = widened(x)
     if eps:
-        p = _clip(p, like(p, eps), like(p, 1 - eps), has_low=True, has_high=True, is_open=False)
+        p = numbers.clip(p, like(p, eps), like(p, 1 - eps), has_low=True, has_high=True, is_open=False)
     return astype(e.log(p / (1 - p)), x.dtype)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
-from proa._core.methods import attach
-from proa._core.primitives import factorizations, matrices
-from proa._core.tensor import Tensor, spec_of
-from proa.tensor._arguments import Function, named, public
+import proa
+from proa._engine.core.methods import attach
+from proa._engine.core.primitives import factorizations, matrices
+from proa._engine.core.tensor import Tensor, spec_of
+from proa._lib.arguments import Function, named, public
+from proa._lib.ops.numbers import hermitian_eigen
 
 __all__ = ["inverse", "cholesky", "eigvalsh"]
 
@@ -35,12 +36,6 @@ def cholesky(x: Tensor, upper: bool = False) -> Tensor:
     return matrices.adjoint(factorizations.cholesky(matrices.adjoint(x))) if upper else factorizations.cholesky(x)
 
 
-def hermitian_eigen(name: str, x: Tensor, side: str) -> list[Tensor]:
-    if side not in ("L", "U"):
-        raise ValueError(f"{name}: UPLO must be 'L' or 'U', got {side!r}.")
-    return factorizations.eigh.many(x, side=side)
-
-
 @public
 def eigvalsh(x: Tensor, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues of Hermitian matrices, from their "L" or "U" triangle."""
@@ -49,7 +44,7 @@ def eigvalsh(x: Tensor, UPLO: str = "L") -> Tensor:
 
 def _method(package: str, name: str) -> Function:
     def method(*args: Any, **kwargs: Any) -> Any:
-        return getattr(importlib.import_module(f"proa.{package}"), name)(*args, **kwargs)
+        return getattr(getattr(proa, package), name)(*args, **kwargs)
 
     return named(name, f"`{package}.{name}` of this tensor.", method)
 

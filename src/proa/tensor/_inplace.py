@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import views
-from proa._core.autograd.tape import grad_mode
-from proa._core.indexing import expanded
-from proa._core.operands import as_tensor
-from proa._core.primitives.elementwise import astype, log1p, where
-from proa._core.primitives.lookup import require
-from proa._core.primitives.movement import positions
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, from_array, wrap
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError, ShapeError
+from proa._engine.core import views
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.indexing import expanded
+from proa._engine.core.operands import as_tensor
+from proa._engine.core.primitives.elementwise import astype, log1p, where
+from proa._engine.core.primitives.lookup import require
+from proa._engine.core.primitives.movement import positions
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor, from_array, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._lib import generators
+from proa._lib.arguments import Function, converted, named, public
 from proa.tensor import _random
-from proa.tensor._arguments import Function, named, public
-from proa.tensor._creation import converted, full_of
+from proa.tensor._creation import full_of
 from proa.tensor._types import finfo, iinfo
 
 __all__ = [
@@ -203,7 +204,9 @@ def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0) -> Tensor:
 
 
 @public
-def random_(x: Tensor, from_: int = 0, to: int | None = None, *, generator: _random.Generator | None = None) -> Tensor:
+def random_(
+    x: Tensor, from_: int = 0, to: int | None = None, *, generator: generators.Generator | None = None
+) -> Tensor:
     """Fill with whole numbers in [from_, to), in [0, from_) without `to`, or else up to the last exact one."""
     if to is None and not from_:
         limit = 2 / finfo(x.dtype).eps if x.dtype.is_float else iinfo(x.dtype).max if x.dtype.is_integer else 1

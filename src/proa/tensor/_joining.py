@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.checks import check_axes, check_axis
-from proa._core.primitive import composite
-from proa._core.primitives import movement as m
-from proa._core.primitives.lookup import take
-from proa._core.primitives.movement import reshaped, take_slice
-from proa._core.tensor import Tensor, from_array
-from proa._core.views import alias
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Shape
-from proa.tensor._arguments import Axes, Ints, ints, public, spreading
+from proa._engine.core.checks import check_axes, check_axis
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import movement as m
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import reshaped, take_slice
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.arguments import Axes, Ints, ints, public, spreading
 from proa.tensor._shapes import unbind
 
 __all__ = [

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import indexing
-from proa._core.autocast import as_one_op
-from proa._core.checks import broadcast_shapes, check_axis, check_integer
-from proa._core.indexing import expanded
-from proa._core.operands import as_tensor, promoted
-from proa._core.primitives import elementwise as e
-from proa._core.primitives import lookup
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.lookup import checked, take_along
-from proa._core.primitives.movement import reshaped, take_slice
-from proa._core.recorder import peek
-from proa._core.tensor import Tensor, filled, from_array, scalar, wrap, zeros_like
-from proa._core.views import alias
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError, ShapeError
-from proa._ir.spec import Spec
-from proa.tensor._arguments import Ints, ints, number, public
+from proa._engine.core import indexing
+from proa._engine.core.autocast import as_one_op
+from proa._engine.core.checks import broadcast_shapes, check_axis, check_integer
+from proa._engine.core.indexing import expanded
+from proa._engine.core.operands import as_tensor, promoted
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives import lookup
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.lookup import checked, take_along
+from proa._engine.core.primitives.movement import reshaped, take_slice
+from proa._engine.core.recorder import peek
+from proa._engine.core.tensor import Tensor, filled, from_array, scalar, wrap, zeros_like
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import Ints, ints, number, public
 
 __all__ = [
     "gather", "index_select", "take", "gather_nd", "scatter_nd_add", "scatter_nd", "scatter", "index_add", "index_fill",

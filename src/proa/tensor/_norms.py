@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from proa import _release
-from proa._core.checks import check_axes, check_axis, check_float
-from proa._core.primitives import elementwise as e
-from proa._core.primitives import reduction as r
-from proa._core.primitives.elementwise import astype, widened
-from proa._core.primitives.factorizations import svd
-from proa._core.primitives.lookup import take
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, from_array, scalar
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Shape
-from proa.tensor._arguments import Axes, dtype_or, ints, public
+from proa._engine import release
+from proa._engine.core.checks import check_axes, check_axis, check_float
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives import reduction as r
+from proa._engine.core.primitives.elementwise import astype, widened
+from proa._engine.core.primitives.factorizations import svd
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, from_array, scalar
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.arguments import Axes, dtype_or, ints, public
 from proa.tensor._reductions import reducer, root, unshared_max, unshared_min
 
 __all__ = ["vector_norm", "matrix_norm", "norm", "dist", "cdist", "pdist", "renorm"]
@@ -78,7 +78,7 @@ def norm(
         return vector_norm(x, 2, axis, keepdim)
     if p == "nuc" and axis is None:
         axis = list(range(x.ndim))
-    is_matrix = axis is not None and len(ints("norm", axis)) == 2 and (p == "nuc" or _release.of("paddle") >= (3,))
+    is_matrix = axis is not None and len(ints("norm", axis)) == 2 and (p == "nuc" or release.of("paddle") >= (3,))
     return (matrix_norm if is_matrix else vector_norm)(x, p, axis, keepdim)
 
 

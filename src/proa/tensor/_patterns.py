@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.elementwise import astype
-from proa._core.tensor import Tensor, from_array, scalar
-from proa._ir.dtypes import float64
-from proa.tensor._arguments import Function, creating, dtype_or, ints, number
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.tensor import Tensor, from_array, scalar
+from proa._engine.ir.dtypes import float64
+from proa._lib.arguments import Function, creating, dtype_or, ints, number
 from proa.tensor._creation import arange, ones
 from proa.tensor._reductions import index_dtype
 from proa.tensor._special import i0

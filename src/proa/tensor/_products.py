@@ -8,21 +8,21 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.checks import check_axis
-from proa._core.indexing import expanded, permuted
-from proa._core.operands import promoted
-from proa._core.primitive import composite
-from proa._core.primitives import matmul as m
-from proa._core.primitives.complex_numbers import conj
-from proa._core.primitives.elementwise import astype, widened
-from proa._core.primitives.matrices import inverse
-from proa._core.primitives.movement import concat, reshaped
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, filled
-from proa._core.views import alias
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
-from proa.tensor._arguments import ints, public
+from proa._engine.core.checks import check_axis
+from proa._engine.core.indexing import expanded, permuted
+from proa._engine.core.operands import promoted
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import matmul as m
+from proa._engine.core.primitives.complex_numbers import conj
+from proa._engine.core.primitives.elementwise import astype, widened
+from proa._engine.core.primitives.matrices import inverse
+from proa._engine.core.primitives.movement import concat, reshaped
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.core.views import alias
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import ints, public
 from proa.tensor._creation import eye
 from proa.tensor._joining import roll
 from proa.tensor._shapes import diagonal, swapaxes

@@ -11,21 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from proa import _release
-from proa._core import indexing, views
-from proa._core.old_shapes import is_fluids_own_call
-from proa._core.operands import as_tensor
-from proa._core.primitives.elementwise import astype
-from proa._core.recorder import computed, peek
-from proa._core.tensor import Tensor, filled, from_array, new_object, read
-from proa._ir import dtypes
-from proa._ir.buffer import Buffer
-from proa._ir.dtypes import as_dtype
-from proa._ir.errors import DTypeError, ShapeError
-from proa._ir.spec import Shape, Spec
-from proa.device._places import CPU, Place, current, is_device, resolve
-from proa.tensor._arguments import dtype_or, ints
-from proa.tensor._creation import converted
+from proa._engine import release
+from proa._engine.core import indexing, views
+from proa._engine.core.old_shapes import is_fluids_own_call
+from proa._engine.core.operands import as_tensor
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.recorder import computed, peek
+from proa._engine.core.tensor import Tensor, filled, from_array, new_object, read
+from proa._engine.ir import dtypes
+from proa._engine.ir.buffer import Buffer
+from proa._engine.ir.dtypes import as_dtype
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._engine.ir.spec import Shape, Spec
+from proa._lib.arguments import converted, dtype_or, ints
+from proa._lib.places import CPU, Place, current, is_device, resolve
 from proa.tensor._inplace import overwrite
 
 __all__ = ["set_printoptions"]
@@ -215,7 +214,7 @@ class Members:
             elif not isinstance(arg, bool | None):
                 dtype = arg
         result = astype(self, dtype_or(dtype, self.dtype))
-        if result is self and dtype is not None and _release.of("paddle") >= (3,):  # which copies
+        if result is self and dtype is not None and release.of("paddle") >= (3,):  # which copies
             result = views.alias(self)
         if device is not None and (place := resolve("to", device)) != result.place:
             result = views.alias(result)

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core import random
-from proa._core.checks import broadcast_shapes, check_float
-from proa._core.primitive import composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.iterative import sample
-from proa._core.primitives.lookup import argsort, require
-from proa._core.tensor import Tensor, scalar, wrap
-from proa._ir import dtypes
-from proa._ir.dtypes import DType
-from proa._ir.errors import DTypeError, ShapeError
-from proa._ir.spec import Shape
-from proa.device._places import current, resolve
+from proa._engine.core import random
+from proa._engine.core.checks import broadcast_shapes, check_float
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.iterative import sample
+from proa._engine.core.primitives.lookup import argsort, require
+from proa._engine.core.tensor import Tensor, scalar, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.dtypes import DType
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.arguments import Ints, creating, creating_from_shape, dtype_or, ints, number, public
+from proa._lib.generators import Generator, State, default, get_rng_state, seed, set_rng_state
+from proa._lib.places import current
 from proa.device.cuda import device_count
-from proa.tensor._arguments import Ints, creating, creating_from_shape, dtype_or, ints, number, public
 from proa.tensor._sorting import searchsorted, topk
 from proa.tensor._types import finfo
 
@@ -30,44 +30,8 @@ __all__ = [
     "binomial", "standard_gamma", "log_normal", "manual_seed", "get_cuda_rng_state", "set_cuda_rng_state",
 ]  # fmt: skip
 
-State = tuple[int, int]  # the seed, and how many draws were made
 
-
-class Generator:
-    """A stream of random numbers of its own, for the `generator` argument of the random functions."""
-
-    def __init__(self, device: Any = None) -> None:
-        resolve("Generator", device)
-        self._stream = random.Stream()
-
-    def manual_seed(self, seed: int) -> Generator:
-        """Start again from `seed`."""
-        self.set_state((seed, 0))
-        return self
-
-    def initial_seed(self) -> int:
-        """The seed that the stream started from."""
-        return self._stream.seed
-
-    def get_state(self) -> State:
-        """All that `set_state` needs to continue from here."""
-        return self._stream.seed, self._stream.draws
-
-    def set_state(self, state: State) -> None:
-        """Continue from where `get_state` was called."""
-        try:
-            self._stream.seed, self._stream.draws = map(operator.index, state)
-        except (TypeError, ValueError):
-            raise ValueError(f"A generator's state is an integer seed and a count, got {state!r:.80}.") from None
-
-
-_default = Generator()
-_default._stream = random.default_stream
-
-
-def seed(seed: int) -> Generator:
-    """Restart the default generator from `seed`, and return it. NumPy's and Python's generators are left alone."""
-    return _default.manual_seed(int(seed))
+default._stream = random.default_stream
 
 
 manual_seed = seed
@@ -75,7 +39,7 @@ manual_seed = seed
 
 def get_cuda_rng_state() -> list[State]:
     """For each GPU, the state of the default generator, which serves every device."""
-    return [_default.get_state() for _ in range(device_count())]
+    return [default.get_state() for _ in range(device_count())]
 
 
 def set_cuda_rng_state(state_list: Sequence[State]) -> None:
@@ -83,25 +47,11 @@ def set_cuda_rng_state(state_list: Sequence[State]) -> None:
     if len(state_list) != device_count():
         raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states for {device_count()} GPUs.")
     if state_list:
-        _default.set_state(state_list[current().get_device_id()])
-
-
-def get_rng_state(device: Any = None) -> list[State]:
-    """The state of the default generator, in a list with one entry for each device."""
-    resolve("get_rng_state", device)
-    return [_default.get_state()]
-
-
-def set_rng_state(state_list: Sequence[State], device: Any = None) -> None:
-    """Restore what `get_rng_state` returned."""
-    resolve("set_rng_state", device)
-    if len(state_list) != 1:
-        raise ValueError(f"set_rng_state: expected a list of one state, got {len(state_list)}.")
-    _default.set_state(state_list[0])
+        default.set_state(state_list[current().get_device_id()])
 
 
 def _draw(generator: Generator | None, seed: int = 0) -> random.Draw:
-    return random.draw_of(seed) if seed else (generator or _default)._stream.draw()
+    return random.draw_of(seed) if seed else (generator or default)._stream.draw()
 
 
 def _shape(name: str, shape: Ints) -> Shape:

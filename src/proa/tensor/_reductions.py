@@ -7,21 +7,21 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from proa import _release
-from proa._core.checks import check_axis
-from proa._core.operands import floating
-from proa._core.primitive import Composite, composite, composite_many
-from proa._core.primitives import elementwise as e
-from proa._core.primitives import reduction as r
-from proa._core.primitives.elementwise import astype, masked, where, widened
-from proa._core.primitives.lookup import take_along
-from proa._core.primitives.movement import positions, put_slice, reshaped, take_slice
-from proa._core.tensor import Tensor, scalar, wrap
-from proa._ir import dtypes
-from proa._ir.dtypes import DType, as_dtype
-from proa._ir.errors import DTypeError, ShapeError
-from proa._ir.spec import Shape
-from proa.tensor._arguments import Axes, Function, dtype_or, named, public, reduced_axes
+from proa._engine import release
+from proa._engine.core.checks import check_axis
+from proa._engine.core.operands import floating
+from proa._engine.core.primitive import Composite, composite, composite_many
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives import reduction as r
+from proa._engine.core.primitives.elementwise import astype, masked, where, widened
+from proa._engine.core.primitives.lookup import take_along
+from proa._engine.core.primitives.movement import positions, put_slice, reshaped, take_slice
+from proa._engine.core.tensor import Tensor, scalar, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.dtypes import DType, as_dtype
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.arguments import Axes, Function, dtype_or, named, public, reduced_axes
 from proa.tensor._binary import logaddexp
 
 __all__ = [
@@ -85,7 +85,7 @@ def _extreme(name: str, which: str, shared: Function, unshared: Function) -> Fun
     apply = reducer(named(name, "", lambda x, axes, shares: (shared if shares else unshared)(x, axes=axes)))
 
     def function(x: Tensor, axis: Axes = None, keepdim: bool = False) -> Tensor:
-        return apply(x, axis, keepdim, shares=_release.of("paddle") >= (3, 1))
+        return apply(x, axis, keepdim, shares=release.of("paddle") >= (3, 1))
 
     doc = f"The {which} element. Equal ones share the gradient; before Paddle 3.1 each gets all of it."
     return public(named(name, doc, function))

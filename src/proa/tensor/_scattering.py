@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.checks import check_axis, check_same_dtype
-from proa._core.indexing import assigned, expanded
-from proa._core.operands import as_tensor
-from proa._core.primitive import composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives import lookup
-from proa._core.primitives.elementwise import astype, masked, where
-from proa._core.primitives.lookup import checked, flat_positions, require
-from proa._core.primitives.movement import positions, put_slice, reshaped, take_slice
-from proa._core.tensor import Tensor, filled, scalar, wrap, zeros_like
-from proa._core.views import alias
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError, ShapeError
-from proa._ir.spec import Spec
-from proa.tensor._arguments import Function, Ints, public
+from proa._engine.core.checks import check_axis, check_same_dtype
+from proa._engine.core.indexing import assigned, expanded
+from proa._engine.core.operands import as_tensor
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives import lookup
+from proa._engine.core.primitives.elementwise import astype, masked, where
+from proa._engine.core.primitives.lookup import checked, flat_positions, require
+from proa._engine.core.primitives.movement import positions, put_slice, reshaped, take_slice
+from proa._engine.core.tensor import Tensor, filled, scalar, wrap, zeros_like
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import Function, Ints, public
 from proa.tensor._joining import stack
 from proa.tensor._lookup import aligned, in_dtype_of
 from proa.tensor._shapes import diagonal_steps, slices

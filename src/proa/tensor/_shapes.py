@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import views
-from proa._core.autograd.tape import grad_mode
-from proa._core.checks import broadcast_shapes, check_axes, check_axis
-from proa._core.indexing import getitem, inverse, permuted
-from proa._core.paths import Derive, PutBack, Restride
-from proa._core.primitive import composite
-from proa._core.primitives import movement as m
-from proa._core.primitives.movement import put_slice, reshaped, take_slice
-from proa._core.tensor import Tensor, from_array, scalar
-from proa._core.views import reshaped_view
-from proa._ir import dtypes
-from proa._ir.errors import AxisError, ShapeError
-from proa._ir.spec import Shape
-from proa.tensor._arguments import Axes, Ints, ints, public, spreading
+from proa._engine.core import views
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.checks import broadcast_shapes, check_axes, check_axis
+from proa._engine.core.indexing import getitem, inverse, permuted
+from proa._engine.core.paths import Derive, PutBack, Restride
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import movement as m
+from proa._engine.core.primitives.movement import put_slice, reshaped, take_slice
+from proa._engine.core.tensor import Tensor, from_array, scalar
+from proa._engine.core.views import reshaped_view
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import AxisError, ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.arguments import Axes, Ints, ints, public, spreading
 from proa.tensor._creation import bits_as
 
 __all__ = [

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa import _release
-from proa._core.checks import check_axis
-from proa._core.operands import promoted
-from proa._core.primitive import composite
-from proa._core.primitives import lookup
-from proa._core.primitives.elementwise import astype, masked, where, widened
-from proa._core.primitives.lookup import take_along
-from proa._core.primitives.movement import reshaped, take_slice
-from proa._core.tensor import Tensor, filled, from_array, read, scalar, wrap
-from proa._core.views import alias
-from proa._ir import dtypes
-from proa._ir.errors import RangeError, ShapeError
-from proa._ir.spec import Spec
-from proa.tensor._arguments import ints, public
+from proa._engine import release
+from proa._engine.core.checks import check_axis
+from proa._engine.core.operands import promoted
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import lookup
+from proa._engine.core.primitives.elementwise import astype, masked, where, widened
+from proa._engine.core.primitives.lookup import take_along
+from proa._engine.core.primitives.movement import reshaped, take_slice
+from proa._engine.core.tensor import Tensor, filled, from_array, read, scalar, wrap
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import RangeError, ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import ints, public
 from proa.tensor._joining import flip
 from proa.tensor._reductions import index_dtype
 
@@ -79,7 +79,7 @@ def kthvalue(x: Tensor, k: int, axis: int | None = None, keepdim: bool = False) 
 
 def shared_by_equals(middle: Tensor, line: Tensor, axis: int, is_one_value: Tensor) -> Tensor:
     """`middle`. From Paddle 3.2 on, where it `is_one_value` of `line`, all that equal it share its gradient."""
-    if line.stop_gradient or _release.of("paddle") < (3, 2):
+    if line.stop_gradient or release.of("paddle") < (3, 2):
         return middle
     equals = line == middle
     zeros = masked(equals, line - wrap(line._value)).sum(axis, keepdim=True)

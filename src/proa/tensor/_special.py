@@ -8,17 +8,18 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.operands import floating, promoted
-from proa._core.primitive import Composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.elementwise import astype, masked, where
-from proa._core.primitives.iterative import incomplete_gamma
-from proa._core.primitives.movement import positions
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor
-from proa._ir.dtypes import float64
-from proa.tensor._arguments import Function, named, public
-from proa.tensor._elementwise import Formula, like, with_sign_of
+from proa._engine.core.operands import floating, promoted
+from proa._engine.core.primitive import Composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.elementwise import astype, masked, where
+from proa._engine.core.primitives.iterative import incomplete_gamma
+from proa._engine.core.primitives.movement import positions
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.dtypes import float64
+from proa._lib.arguments import Function, named, public
+from proa._lib.ops.numbers import Formula, like
+from proa.tensor._elementwise import with_sign_of
 
 __all__ = [
     "lgamma", "gammaln", "digamma", "polygamma", "multigammaln", "gammainc", "gammaincc", "erfinv", "i0", "i0e", "i1",

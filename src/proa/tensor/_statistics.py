@@ -6,22 +6,22 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.checks import broadcast_shapes, check_axis, check_float
-from proa._core.indexing import permuted
-from proa._core.operands import as_tensor, floating, promoted
-from proa._core.primitives import elementwise as e
-from proa._core.primitives import lookup
-from proa._core.primitives.elementwise import astype, masked, where, widened
-from proa._core.primitives.lookup import require, take_along
-from proa._core.primitives.movement import positions, reshaped, take_slice
-from proa._core.primitives.reduction import sum_to
-from proa._core.tensor import Tensor, filled, scalar, wrap
-from proa._core.views import alias
-from proa._ir.dtypes import float32, float64, int64
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
-from proa.tensor._arguments import Axes, Function, ints, named, number, public, reduced_axes
-from proa.tensor._creation import converted, linspace
+from proa._engine.core.checks import broadcast_shapes, check_axis, check_float
+from proa._engine.core.indexing import permuted
+from proa._engine.core.operands import as_tensor, floating, promoted
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives import lookup
+from proa._engine.core.primitives.elementwise import astype, masked, where, widened
+from proa._engine.core.primitives.lookup import require, take_along
+from proa._engine.core.primitives.movement import positions, reshaped, take_slice
+from proa._engine.core.primitives.reduction import sum_to
+from proa._engine.core.tensor import Tensor, filled, scalar, wrap
+from proa._engine.core.views import alias
+from proa._engine.ir.dtypes import float32, float64, int64
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import Axes, Function, converted, ints, named, number, public, reduced_axes
+from proa.tensor._creation import linspace
 from proa.tensor._joining import diff
 from proa.tensor._sorting import Ranked, argsort, searchsorted, shared_by_equals, sort
 

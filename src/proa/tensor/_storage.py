@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import enum
-import importlib
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from proa._core import views
-from proa._core.checks import check_axis
-from proa._core.primitives.elementwise import astype
-from proa._core.tensor import Tensor
-from proa._ir.dtypes import as_dtype
+from proa._engine.core import views
+from proa._engine.core.checks import check_axis
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.dtypes import as_dtype
+from proa._lib.arguments import Function, Ints, dtype_or, named, public, spreading
+from proa._lib.places import Kind
 from proa.tensor import _creation
-from proa.tensor._arguments import Function, Ints, dtype_or, named, public, spreading
 
 # Methods that convert, each under the name of a dtype or of its C type.
 _TYPES = {
@@ -26,12 +25,6 @@ _ANSWERS = {
     "is_dense": True, "_is_initialized": True, "is_sparse": False, "is_sparse_coo": False, "is_sparse_csr": False,
     "is_selected_rows": False, "is_dist": False,
 }  # fmt: skip
-
-
-class Kind(enum.Enum):
-    """What `Tensor.type` gives."""
-
-    DENSE_TENSOR = LOD_TENSOR = 7
 
 
 def _converter(name: str, dtype: str) -> Function:
@@ -117,7 +110,9 @@ class Members:
     @staticmethod
     def create_parameter(*args: Any, **kwargs: Any) -> Any:
         """`paddle.create_parameter`."""
-        return importlib.import_module("proa").create_parameter(*args, **kwargs)
+        from proa._lib.parameters import create_parameter
+
+        return create_parameter(*args, **kwargs)
 
 
 MEMBERS = {

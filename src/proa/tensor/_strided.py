@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 
-from proa._core import views
-from proa._core.autograd.tape import grad_mode
-from proa._core.checks import check_axis
-from proa._core.primitives.lookup import scatter, take
-from proa._core.primitives.movement import moveaxis, pad, positions, reshaped
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, filled
-from proa._ir import dtypes
-from proa._ir.errors import RangeError, ShapeError
-from proa._ir.spec import Spec
-from proa.tensor._arguments import Ints, ints, public
+from proa._engine.core import views
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.checks import check_axis
+from proa._engine.core.primitives.lookup import scatter, take
+from proa._engine.core.primitives.movement import moveaxis, pad, positions, reshaped
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import RangeError, ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import Ints, ints, public
 
 __all__ = ["as_strided", "unfold", "set_", "resize_"]
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.checks import check_axis
-from proa._core.operands import floating
-from proa._core.primitives import normalization
-from proa._core.primitives.elementwise import astype
-from proa._core.sizes import Size
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
+from proa._engine.core.checks import check_axis
+from proa._engine.core.operands import floating
+from proa._engine.core.primitives import normalization
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.sizes import Size
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._lib.arguments import Function, converted, creating, dtype_or, named, public
+from proa._lib.ops.softmax import for_device
 from proa.tensor import _binary, _complex, _elementwise, _joining, _lookup, _products, _shapes
-from proa.tensor._arguments import Function, creating, dtype_or, named, public
-from proa.tensor._creation import converted, to_tensor
-from proa.tensor._softmax import for_device
+from proa.tensor._creation import to_tensor
 from proa.tensor._sorting import sort
 
 METHODS = [

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.recorder import set_default_float
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError
-from proa.tensor._arguments import public
+from proa._engine.core.recorder import set_default_float
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError
+from proa._lib.arguments import public
 
 __all__ = [
     "get_default_dtype", "set_default_dtype", "finfo", "iinfo", "is_tensor", "is_floating_point", "is_integer",

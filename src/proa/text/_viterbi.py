@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from proa import tensor
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
 from proa.nn import Layer
 
 

@@ -3,7 +3,7 @@
 import importlib as _importlib
 from typing import Any as _Any
 
-from proa import _paths
+from proa._lib import paths as _paths
 from proa.utils import dlpack, unique_name
 from proa.utils._nests import assert_same_structure, flatten, is_sequence, map_structure, pack_sequence_as
 from proa.utils._requirements import deprecated, require_version, run_check, try_import
@@ -20,7 +20,7 @@ _paths.provide(
     {
         "layers_utils": "proa.utils._nests",
         "lazy_import install_check": "proa.utils._requirements",
-        "profiler": "proa.profiler._switches",
+        "profiler": "proa.profiler.switches",
     },
 )
 

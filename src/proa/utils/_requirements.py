@@ -10,7 +10,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from proa import _release
+import proa
+from proa._engine import release as _release
 
 __all__ = ["try_import", "require_version", "deprecated", "run_check"]
 
@@ -72,9 +73,8 @@ def deprecated(update_to: str = "", since: str = "", reason: str = "", level: in
 
 def run_check() -> None:
     """Compute a small product and its gradient, and say that proa works, or raise."""
-    from proa.device._mode import eagerly
+    from proa._lib.mode import eagerly
 
-    proa = importlib.import_module("proa")  # whose tensors stand above this package
     with eagerly(), proa.enable_grad():
         x = proa.to_tensor([[1.0, 2.0], [3.0, 4.0]], stop_gradient=False)
         (x @ x).sum().backward()

@@ -1,7 +1,7 @@
 """The names with which programs build operators in C++. They can be imported, and raise when they are called."""
 
-from proa._paths import provide
-from proa._unsupported import unsupported
+from proa._lib.paths import provide
+from proa._lib.unsupported import unsupported
 
 __all__ = ["CppExtension", "CUDAExtension", "BuildExtension", "load", "setup", "get_build_directory"]
 __path__: list[str] = []  # so that the paths below can be imported

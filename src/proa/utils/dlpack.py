@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import views
-from proa._core.tensor import Tensor
-from proa._ir.errors import DTypeError
+from proa._engine.core import views
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import DTypeError
 
 __all__ = ["from_dlpack", "to_dlpack"]
 

@@ -9,14 +9,14 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from proa.compat._aliases import real_name_of
-from proa.device._mode import disable_static
-from proa.static._fluid import borrowed
-from proa.tensor import _arguments
+from proa._lib import arguments
+from proa._lib.mode import disable_static
+from proa._lib.programs.hooks import borrowed
+from proa.compat.hook.aliases import real_name_of
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 # The modules whose decorators take no keywords of their own. Any other might.
-_PASS_KEYWORDS_ON = {"contextlib", "proa._core.autocast", "proa.autograd._modes", "proa.tensor._inplace"}
+_PASS_KEYWORDS_ON = {"contextlib", "proa._engine.core.autocast", "proa.autograd._modes", "proa.tensor._inplace"}
 
 
 class Found(NamedTuple):
@@ -83,9 +83,9 @@ def refused(function: Any, keywords: Iterable[str]) -> list[str]:
     known |= set(getattr(wrapper, "_aliases", ()))
     while hasattr(wrapper, "__wrapped__") and not hasattr(wrapper, "__signature__"):
         home = getattr(wrapper, "__globals__", {}).get("__name__")
-        if home == _arguments.__name__:
+        if home == arguments.__name__:
             known |= _other_spellings(wrapper.__name__, known)
-        elif home == "proa.nn._spellings":
+        elif home == "proa._lib.spellings":
             known |= set(wrapper._aliases)
         elif home not in _PASS_KEYWORDS_ON:
             return []
@@ -95,7 +95,7 @@ def refused(function: Any, keywords: Iterable[str]) -> list[str]:
 
 def _other_spellings(name: str, own: set[str]) -> set[str]:
     """What `_arguments.public` lets a tensor function take beside its `own` parameters."""
-    spellings = {other for other, meant in _arguments._SPELLINGS.items() if not own.isdisjoint(meant)}
-    spellings -= {"dim"} if name in _arguments._WITHOUT_DIM else set()
-    spellings |= set(_arguments._TORCH_ORDER.get(name, ()))
+    spellings = {other for other, meant in arguments._SPELLINGS.items() if not own.isdisjoint(meant)}
+    spellings -= {"dim"} if name in arguments._WITHOUT_DIM else set()
+    spellings |= set(arguments._TORCH_ORDER.get(name, ()))
     return spellings | {"name", "out", "device", "place", "pin_memory", "requires_grad"}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from proa._cli.check.sources import Place
-from proa.compat._aliases import real_name_of
+from proa.compat.hook.aliases import real_name_of
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Scope = ChainMap[str, str | None]  # None for a name that is not the framework's

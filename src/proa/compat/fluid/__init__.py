@@ -7,9 +7,10 @@ import importlib
 import importlib.util
 from typing import Any
 
-from proa import _paths
-from proa._core import operators as _engine
-from proa._unsupported import unsupported
+from proa._engine.core import operators as _engine
+from proa._lib import paths as _paths
+from proa._lib.programs import hooks as _hooks
+from proa._lib.unsupported import unsupported
 from proa.compat.fluid import (
     _overloads,
     _startup,
@@ -101,7 +102,7 @@ _paths.provide(
     __name__,
     {
         "unique_name": "proa.utils.unique_name",
-        "backward": "proa.static._backward",
+        "backward": "proa._lib.programs.backward",
         "lod_tensor": f"{__name__}._lod_tensor",
         "parallel_executor": f"{__name__}.executor {__name__}.compiler",
         "input": __name__,
@@ -111,3 +112,12 @@ _paths.provide(
 _toplevel.install()
 _engine.of_fluid = _overloads.result
 _startup.start()
+
+
+def _stored_form(op: Any) -> Any:
+    from proa.compat.fluid import _stored_calls
+
+    return _stored_calls.stored_form(op)
+
+
+_hooks.stored_form = _stored_form

@@ -7,25 +7,25 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._files import folders, variables
+from proa._engine.core.tensor import Tensor
+from proa._lib.files import folders, variables
+from proa._lib.mode import eagerly
+from proa._lib.parameters import Parameter
+from proa._lib.programs import files, model_file
+from proa._lib.programs.finding import GRAPH, OF_LAYER
+from proa._lib.programs.program import default_main_program
+from proa._lib.programs.scope import global_scope
+from proa._lib.programs.variable import StaticParameter, Variable
+from proa._lib.trees import listed
 from proa.compat.fluid._persistence import main_or
-from proa.device._mode import eagerly
-from proa.nn._parameter import Parameter
-from proa.static import _io, _model_file
-from proa.static._finding import GRAPH, OF_LAYER
-from proa.static._program import default_main_program
-from proa.static._scope import global_scope
-from proa.static._tree import listed
-from proa.static._variable import StaticParameter, Variable
 
 
 def write_model(
-    dirname: Any, modes: _model_file.Modes, keys: Mapping[Tensor, list[str]] | None = None,
+    dirname: Any, modes: model_file.Modes, keys: Mapping[Tensor, list[str]] | None = None,
     model_filename: str | None = None, params_filename: str | None = None, program_only: bool = False,
 ) -> None:  # fmt: skip
     """Replace the graph and the files of the parameters together."""
-    graph, values = _model_file.encode({"forward": modes}, keys, apart=True)
+    graph, values = model_file.encode({"forward": modes}, keys, apart=True)
     writers = {} if program_only else variables.writers(values, params_filename and os.path.basename(params_filename))
     if (name := os.path.basename(model_filename or GRAPH)) in writers:
         raise ValueError(f"The graph and a parameter cannot both be saved as {name!r}.")
@@ -49,7 +49,7 @@ def save_inference_model(
     if not all(isinstance(name, str) for name in names):
         raise ValueError(f"{caller}: feeded_var_names must hold names, got {names!r:.200}.")
     program = main_or(caller, main_program)
-    modes = _io.modes_of(caller, program, list(map(program.global_block().var, names)), targets)
+    modes = files.modes_of(caller, program, list(map(program.global_block().var, names)), targets)
     write_model(dirname, modes, None, model_filename, params_filename, program_only)
     return [variable.name for variable in targets]
 
@@ -67,15 +67,15 @@ def load_inference_model(
         )
     if dirname is not None:
         source = os.path.normpath(os.fsdecode(dirname))
-        model = _model_file.load(source, model_filename, params_filename and os.path.basename(params_filename))
+        model = model_file.load(source, model_filename, params_filename and os.path.basename(params_filename))
     elif isinstance(model_filename, bytes) and isinstance(params_filename, bytes):
         source, params = "the model", io.BytesIO(params_filename)
-        model = _model_file.read_model(io.BytesIO(model_filename), lambda names: variables.read_combined(params, names))
+        model = model_file.read_model(io.BytesIO(model_filename), lambda names: variables.read_combined(params, names))
     else:
         raise ValueError("load_inference_model: without dirname, model_filename and params_filename must be bytes.")
     values: dict[str, Tensor] = {}
 
-    def in_scope(entry: _model_file.Stored) -> Tensor:
+    def in_scope(entry: model_file.Stored) -> Tensor:
         tensor = entry.tensor
         if not entry.keys or tensor.name in values:
             return tensor
@@ -87,7 +87,7 @@ def load_inference_model(
             variable._train_like(tensor)
         return variable
 
-    loaded = _io.program_of_model(source, model, in_scope)
+    loaded = files.program_of_model(source, model, in_scope)
     for name, tensor in values.items():
         global_scope()._store(name, tensor)
     return loaded

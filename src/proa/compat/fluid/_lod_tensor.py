@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from proa._ir import dtypes
-from proa.static._ragged import LoD, Ragged
-from proa.static._structured import TensorList
+from proa._engine.ir import dtypes
+from proa._lib.programs.ragged import LoD, Ragged
+from proa._lib.programs.structured import TensorList
 
 Levels = Sequence[Sequence[int]]
 

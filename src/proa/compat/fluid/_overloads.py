@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from proa import _release, tensor
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
+from proa import tensor
+from proa._engine import release
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result
+from proa._lib.programs.structured import carried
+from proa._lib.programs.variable import Variable
 from proa.compat.fluid import layers
-from proa.static._record import declared
-from proa.static._results import Result
-from proa.static._structured import carried
-from proa.static._variable import Variable
 
 _ARITHMETIC = {
     "add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "floordiv": "floordiv", "mod": "mod", "pow": "pow",
@@ -37,13 +38,13 @@ def _meet_at_first_axes(x: Tensor, y: Any) -> bool:
     if (set(x.shape) <= {1} and x.ndim < y.ndim) or not _fit(x.shape, y.shape):
         return False
     if _fit(x.shape[::-1], y.shape[::-1]):
-        _release.refuse_if_mixed(f"Paddle 1.x lines {y.shape} up with {x.shape} at the first axes, and 2.x at the last")
+        release.refuse_if_mixed(f"Paddle 1.x lines {y.shape} up with {x.shape} at the first axes, and 2.x at the last")
     return True
 
 
 def _checked_remainder(old: Tensor, later: Tensor) -> Tensor:
     if (old != later).any():
-        _release.refuse_if_mixed("x % y of integers has the sign of x in Paddle 1.x, and that of y in 2.x")
+        release.refuse_if_mixed("x % y of integers has the sign of x in Paddle 1.x, and that of y in 2.x")
     return carried(old)
 
 
@@ -54,14 +55,14 @@ def result(method: str, x: Tensor, y: Any) -> Tensor | None:
         return None
     given, is_integer = y, x.dtype.is_integer
     if is_integer and name == "truediv":
-        _release.refuse_if_mixed("A quotient of integers is an integer in Paddle 1.x, and a float in 2.x")
+        release.refuse_if_mixed("A quotient of integers is an integer in Paddle 1.x, and a float in 2.x")
     if isinstance(y, Tensor):
         y = y if y.dtype is x.dtype else y.astype(x.dtype)
     elif is_integer and isinstance(y, float | np.floating):
         is_refused = isinstance(y, float) and y % 1 and name in ("add", "sub", "mul")
-        if is_refused or not np.isfinite(y) or (_release.is_mixed() and not y % 1):
+        if is_refused or not np.isfinite(y) or (release.is_mixed() and not y % 1):
             return None
-        _release.refuse_if_mixed(f"Beside integers, Paddle 1.x takes {y} for {int(y)}, and 2.x does not")
+        release.refuse_if_mixed(f"Beside integers, Paddle 1.x takes {y} for {int(y)}, and 2.x does not")
         y = int(y)
     at_first = _meet_at_first_axes(x, y)
     is_special = name in (("truediv", "floordiv", "mod") if is_integer else ("eq", "ne"))
@@ -74,7 +75,7 @@ def result(method: str, x: Tensor, y: Any) -> Tensor | None:
             *(tensor.unsqueeze(each, list(range(each.ndim, rank))) if each.ndim < rank else each for each in operands)
         )
     found: Tensor = layer(*operands, 0) if at_first else layer(*operands)
-    if is_integer and name == "mod" and _release.is_mixed() and not at_first:
+    if is_integer and name == "mod" and release.is_mixed() and not at_first:
         like = Result(tuple(found.shape), found.dtype, getattr(found, "lod_level", 0))
         found = declared(_checked_remainder, (found, operands[0] % operands[1]), like)
     return found

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.recorder import state
-from proa._core.tensor import Tensor
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor
+from proa._lib.mode import eagerly
+from proa._lib.programs.executor import Executor, _tensor, fetched
+from proa._lib.programs.program import Operator, Program
+from proa._lib.programs.scope import Scope
+from proa._lib.programs.variable import Variable
 from proa.compat.fluid._lod_tensor import LoDTensor, holding
-from proa.device._mode import eagerly
-from proa.static._executor import Executor, _tensor, fetched
-from proa.static._program import Operator, Program
-from proa.static._scope import Scope
-from proa.static._variable import Variable
 
 Feed = Mapping[str, Any]
 

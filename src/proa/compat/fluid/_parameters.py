@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import tensor
-from proa._core import views
-from proa._core.autograd import leaves
-from proa._core.tensor import Tensor
-from proa._ir.spec import Shape
+from proa._engine.core import views
+from proa._engine.core.autograd import leaves
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.spec import Shape
+from proa._lib.initializers.base import global_initializers
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.parameters import make_parameter, unique_name
+from proa._lib.programs.op import op
+from proa._lib.programs.parameters import at_startup
+from proa._lib.programs.program import default_main_program, default_startup_program
 from proa.compat.fluid.initializer import Constant, Xavier, _under_seed
 from proa.compat.fluid.param_attr import ParamAttr, WeightNormParamAttr
-from proa.device._mode import in_dynamic_mode
-from proa.nn._parameter import make_parameter, unique_name
-from proa.nn.initializer._base import global_initializers
-from proa.static._op import op
-from proa.static._parameters import at_startup
-from proa.static._program import default_main_program, default_startup_program
 
 
 def parameter(

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor
-from proa._files import arrays, folders, journal, variables
-from proa._files.errors import MissingFileError
-from proa._ir.errors import DTypeError, ShapeError
-from proa.device._mode import eagerly
-from proa.static import _io, _parameters
-from proa.static._program import Program, default_main_program
-from proa.static._scope import global_scope
-from proa.static._variable import StaticParameter, Variable
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._lib.files import arrays, folders, journal, variables
+from proa._lib.files.errors import MissingFileError
+from proa._lib.mode import eagerly
+from proa._lib.programs import files, parameters
+from proa._lib.programs.program import Program, default_main_program
+from proa._lib.programs.scope import global_scope
+from proa._lib.programs.variable import StaticParameter, Variable
 
 Predicate = Callable[[Variable], bool]
 
@@ -67,7 +67,7 @@ def get_parameter_value_by_name(name: str, executor: Any, program: Program | Non
 
 
 def main_or(caller: str, program: Any) -> Program:
-    return default_main_program() if program is None else _io._program(caller, program)
+    return default_main_program() if program is None else files._program(caller, program)
 
 
 def _chosen(caller: str, program: Any, given: Iterable[Any] | None, predicate: Predicate | None) -> list[Variable]:
@@ -75,7 +75,7 @@ def _chosen(caller: str, program: Any, given: Iterable[Any] | None, predicate: P
         # Any other variable has no value between runs.
         given = (v for v in main_or(caller, program).list_vars() if v.persistable and (predicate or is_persistable)(v))
     chosen = list(given)
-    return list(dict(zip(_io._names(caller, chosen), chosen)).values())
+    return list(dict(zip(files._names(caller, chosen), chosen)).values())
 
 
 def save_vars(
@@ -111,11 +111,11 @@ def _assign(source: str, targets: Iterable[Variable], values: Mapping[str, Any])
             try:
                 if isinstance(value, Tensor) and value.dtype.is_float != variable.dtype.is_float:
                     raise DTypeError(f"{variable._text()} cannot take a value of {value.dtype.name}.")
-                fitted[variable] = _parameters._fitted(variable, value)
+                fitted[variable] = parameters._fitted(variable, value)
             except (ShapeError, DTypeError) as error:
                 raise type(error)(f"Cannot load {source}: {error}") from None
         for variable, tensor in fitted.items():
-            _parameters._store(variable, tensor, global_scope())
+            parameters._store(variable, tensor, global_scope())
 
 
 def _read(dirname: Any, names: list[str], filename: Any) -> dict[str, np.ndarray]:
@@ -152,15 +152,15 @@ load_persistables = _for_all(load_vars, is_persistable, "load_persistables")
 
 def save(program: Program, model_path: Any) -> None:
     """Write the parameters to `model_path`.pdparams and the optimizer's state to .pdopt, as one pair."""
-    program = _io._program("save", program)
+    program = files._program("save", program)
     state = {variable.name: variable.get_value() for variable in _optimizer_state(program)}
-    _io.save_pair(_io._prefix("save", model_path), program.state_dict("param"), state)
+    files.save_pair(files._prefix("save", model_path), program.state_dict("param"), state)
 
 
 def _is_pickled(model_path: Any) -> bool:
     if not os.path.basename(os.fsdecode(model_path)):
         return False
-    has_pair = journal.is_file(_io._prefix("load", model_path) + ".pdparams")
+    has_pair = journal.is_file(files._prefix("load", model_path) + ".pdparams")
     return has_pair or journal.status_of(os.fsdecode(model_path)) is None
 
 
@@ -169,7 +169,7 @@ def load_program_state(model_path: Any, var_list: Any = None) -> dict[str, np.nd
     path = os.fsdecode(model_path)
     names = None if var_list is None else [v.name for v in _chosen("load_program_state", None, var_list, None)]
     if _is_pickled(path):
-        state = _io._state("load_program_state", path, None)
+        state = files._state("load_program_state", path, None)
         return state if names is None else {name: state[name] for name in names if name in state}
     if os.path.isdir(path):
         if not (names := variables.names_in(path) if names is None else names):
@@ -186,11 +186,11 @@ def load(program: Program, model_path: Any, executor: Any = None, var_list: Any 
     A pair of `save` must have every parameter and the optimizer's state, or else all of `var_list`. Of a folder, the
     files that are named after variables of the program are read.
     """
-    program, path = _io._program("load", program), os.fsdecode(model_path)
+    program, path = files._program("load", program), os.fsdecode(model_path)
     chosen = _chosen("load", program, var_list, is_persistable)
     if _is_pickled(path):
         chosen = [*get_program_parameter(program), *_optimizer_state(program)] if var_list is None else chosen
-        return _assign(path, chosen, _io._state("load", path, [variable.name for variable in chosen]))
+        return _assign(path, chosen, files._state("load", path, [variable.name for variable in chosen]))
     if os.path.isdir(path):
         present = set(folders.names(path))
         if not (found := [variable for variable in chosen if variable.name in present]):

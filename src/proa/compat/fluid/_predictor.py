@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from proa import inference
+from proa._lib.mode import eagerly
 from proa.compat.fluid import _lod_tensor
-from proa.device._mode import eagerly
 
 AnalysisConfig = inference.Config
 PaddleDType = enum.Enum("PaddleDType", "FLOAT32 INT64 INT32 UINT8", start=0)

@@ -11,14 +11,14 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from proa._core.operators import swapped
+from proa._engine.core.operators import swapped
+from proa._lib.programs.op import OPS
+from proa._lib.programs.program import Operator
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result
 from proa.compat.fluid._operators._graph import operator
 from proa.compat.fluid.layers import _steps
 from proa.compat.fluid.layers._elementwise import _divided, _remainder, _towards_zero
-from proa.static._op import OPS
-from proa.static._program import Operator
-from proa.static._record import declared
-from proa.static._results import Result
 
 # Functions under `op`, whose results are probed.
 _PROBED = """

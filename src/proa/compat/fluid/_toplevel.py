@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from proa import _flags, _paths, framework
+from proa._lib import flags, paths
 from proa.compat.fluid.framework import _manual_program_seed
+from proa.compat.paddle import framework
 
 # Flags of 1.x that cannot change a result.
 _HINTS = {
@@ -13,7 +14,7 @@ _HINTS = {
 
 
 def install() -> None:
-    _flags._hints.update(_HINTS | _flags._hints)
+    flags._hints.update(_HINTS | flags._hints)
     if not hasattr(framework, "random"):
-        _paths.provide("proa.framework", {"random": "proa.tensor"})
+        paths.provide("proa.compat.paddle.framework", {"random": "proa.tensor"})
     vars(framework)["random"]._manual_program_seed = _manual_program_seed

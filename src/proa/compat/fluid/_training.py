@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa import _release
-from proa._core.recorder import state
-from proa._core.tensor import Tensor
-from proa.device._mode import in_dynamic_mode
-from proa.nn import _layer
-from proa.static._tree import leaves
-from proa.static._variable import Variable
+from proa._engine import release
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor
+from proa._lib.layers import layer as _layer
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.variable import Variable
+from proa._lib.trees import leaves
 from proa.tensor import zeros_like
 
 
@@ -28,16 +28,14 @@ def is_evaluating() -> bool:
 def _unless_training(gradient: Tensor) -> Tensor:
     layer = None if _layer.switched is None else _layer.switched()
     if layer is not None and layer.training:
-        _release.refuse_if_mixed(
-            "What is computed between eval() and train() has no gradient in Paddle 1.x, unlike 2.x"
-        )
+        release.refuse_if_mixed("What is computed between eval() and train() has no gradient in Paddle 1.x, unlike 2.x")
         return zeros_like(gradient)
     return gradient
 
 
 def evaluated(result: Any) -> Any:
     """A layer's result. Paddle 1.x records nothing from `eval` until `train`, so programs take it for a constant."""
-    if state.grad_enabled and _release.may_be_fluid() and in_dynamic_mode() and is_evaluating():
+    if state.grad_enabled and release.may_be_fluid() and in_dynamic_mode() and is_evaluating():
         for tensor in leaves(result, Tensor):
             if not tensor.is_leaf:
                 tensor.register_hook(_unless_training)

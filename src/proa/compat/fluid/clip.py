@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._unsupported import unsupported
-from proa.nn import _clip
-from proa.static._program import Program, default_main_program
+from proa import nn
+from proa._lib.optimization import clipping
+from proa._lib.programs.program import Program, default_main_program
+from proa._lib.unsupported import unsupported
 
 __all__ = [
     "set_gradient_clip", "GradientClipByValue", "GradientClipByNorm", "GradientClipByGlobalNorm", "ErrorClipByValue",
@@ -18,7 +19,7 @@ Choice = Callable[[Any], bool] | None
 ErrorClipByValue = unsupported("paddle.fluid.clip.ErrorClipByValue", "clip the gradients of the parameters instead.")
 
 
-class GradientClipByValue(_clip.ClipGradByValue):
+class GradientClipByValue(nn.ClipGradByValue):
     """Limits each element to [min, max]; `min` is -max by default."""
 
     def __init__(self, max: float, min: float | None = None, need_clip: Choice = None) -> None:
@@ -26,7 +27,7 @@ class GradientClipByValue(_clip.ClipGradByValue):
         self._need_clip_func = need_clip
 
 
-class GradientClipByNorm(_clip.ClipGradByNorm):
+class GradientClipByNorm(nn.ClipGradByNorm):
     """Limits the L2 norm of each gradient."""
 
     def __init__(self, clip_norm: float, need_clip: Choice = None) -> None:
@@ -34,7 +35,7 @@ class GradientClipByNorm(_clip.ClipGradByNorm):
         self._need_clip_func = need_clip
 
 
-class GradientClipByGlobalNorm(_clip.ClipGradByGlobalNorm):
+class GradientClipByGlobalNorm(nn.ClipGradByGlobalNorm):
     """Limits the joint L2 norm of the gradients of `group_name`."""
 
     _rewrites_grad = False
@@ -46,7 +47,7 @@ class GradientClipByGlobalNorm(_clip.ClipGradByGlobalNorm):
 
 def set_gradient_clip(clip: Any, param_list: Sequence[Any] | None = None, program: Program | None = None) -> None:
     """Have a later `minimize` clip these parameters or names, or all that `program` has so far."""
-    if not isinstance(clip, _clip.ClipGradBase):
+    if not isinstance(clip, clipping.ClipGradBase):
         raise TypeError(f"set_gradient_clip: expected a clip such as GradientClipByNorm, got {clip!r}.")
     block = (program or default_main_program()).global_block()
     for param in block.all_parameters() if param_list is None else param_list:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from proa.static import _compiled
-from proa.static._compiled import cpu_places
-from proa.static._tree import listed
+from proa._lib.programs import compiled
+from proa._lib.programs.compiled import cpu_places
+from proa._lib.trees import listed
 
 __all__ = ["CompiledProgram", "BuildStrategy", "ExecutionStrategy"]
 
 
-class BuildStrategy(_compiled.BuildStrategy):
+class BuildStrategy(compiled.BuildStrategy):
     """Only `gradient_scale_strategy` has an effect: the places' gradients are averaged, or with `One` summed."""
 
     class GradientScaleStrategy(enum.Enum):
@@ -37,7 +37,7 @@ class ExecutionStrategy:
         self.allow_op_delay = self.use_cuda = self.use_experimental_executor = self.use_thread_barrier = False
 
 
-class CompiledProgram(_compiled.CompiledProgram):
+class CompiledProgram(compiled.CompiledProgram):
     """A program for `Executor.run`, which compiles a plain one just the same."""
 
     _places: list[Any] | None = None

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from proa._core.tensor import Tensor as VarBase
-from proa._ir import dtypes
-from proa.base.core import EOFException
+from proa._engine.core.tensor import Tensor as VarBase
+from proa._engine.ir import dtypes
+from proa._lib.programs.scope import Entry, Scope
 from proa.compat.fluid._lod_tensor import LoDTensor, LoDTensorArray
 from proa.compat.fluid._predictor import (
     AnalysisConfig,
@@ -20,8 +20,8 @@ from proa.compat.fluid._predictor import (
     create_paddle_predictor,
     save_op_compatible_info,
 )
+from proa.compat.paddle.base.core import EOFException
 from proa.device import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, is_compiled_with_cuda
-from proa.static._scope import Entry, Scope
 
 __all__ = [
     "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "Place", "Scope", "LoDTensor", "LoDTensorArray", "Tensor", "VarBase",

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from proa._ir import dtypes
+from proa._engine.ir import dtypes
+from proa._lib.programs.compiled import cpu_places
+from proa._lib.programs.program import Program, default_main_program
+from proa._lib.programs.variable import Variable
+from proa._lib.workers.readers import chunks
 from proa.compat.fluid._lod_tensor import LoDTensor, _offsets, holding
-from proa.io._readers import chunks
-from proa.static._compiled import cpu_places
-from proa.static._program import Program, default_main_program
-from proa.static._variable import Variable
 
 __all__ = ["DataFeeder", "convert_dtype"]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from proa import static
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.compat.fluid import layers, metrics
 from proa.compat.fluid.metrics import DetectionMAP
 

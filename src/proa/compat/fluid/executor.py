@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from proa import static
-from proa._core.old_shapes import convertible
-from proa._unsupported import unsupported
+from proa._engine.core.old_shapes import convertible
+from proa._lib.trees import listed, mapped
+from proa._lib.unsupported import unsupported
 from proa.compat.fluid import _lod_tensor, _parallel
 from proa.compat.fluid.compiler import CompiledProgram
 from proa.static import Program, Scope, default_main_program, global_scope, scope_guard
-from proa.static._tree import listed, mapped
 
 __all__ = ["Executor", "ParallelExecutor", "global_scope", "scope_guard", "as_numpy"]
 

@@ -6,16 +6,14 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from proa import _release
-from proa._flags import get_flags, set_flags
-from proa._ir.dtypes import as_dtype as convert_np_dtype_to_dtype_
-from proa.compat.fluid import core
-from proa.device import CPUPlace, CUDAPinnedPlace, is_compiled_with_cuda
-from proa.device._mode import in_dynamic_mode as in_dygraph_mode
-from proa.nn._parameter import Parameter
-from proa.static import _program
-from proa.static._compiled import cpu_places, cuda_places
-from proa.static._program import (
+from proa._engine import release as _release
+from proa._engine.ir.dtypes import as_dtype as convert_np_dtype_to_dtype_
+from proa._lib.flags import get_flags, set_flags
+from proa._lib.mode import in_dynamic_mode as in_dygraph_mode
+from proa._lib.parameters import Parameter
+from proa._lib.programs import program as _program
+from proa._lib.programs.compiled import cpu_places, cuda_places
+from proa._lib.programs.program import (
     Block,
     Operator,
     Program,
@@ -24,7 +22,9 @@ from proa.static._program import (
     name_scope,
     program_guard,
 )
-from proa.static._variable import Variable
+from proa._lib.programs.variable import Variable
+from proa.compat.fluid import core
+from proa.device import CPUPlace, CUDAPinnedPlace, is_compiled_with_cuda
 from proa.utils import unique_name
 
 __all__ = [

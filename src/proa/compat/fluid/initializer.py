@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives.elementwise import where
-from proa._core.random import default_stream
-from proa._core.tensor import Tensor, from_array, scalar
-from proa._ir.spec import Spec
+from proa._engine.core.primitives.elementwise import where
+from proa._engine.core.random import default_stream
+from proa._engine.core.tensor import Tensor, from_array, scalar
+from proa._engine.ir.spec import Spec
 from proa.nn import initializer as base
 from proa.nn.initializer import Bilinear, Initializer, set_global_initializer
 

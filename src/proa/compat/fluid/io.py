@@ -1,5 +1,6 @@
 """Loaders, readers and files."""
 
+from proa._lib.workers.readers import batch
 from proa.compat.fluid._inference_model import load_inference_model, save_inference_model
 from proa.compat.fluid._persistence import (
     get_parameter_value,
@@ -21,9 +22,7 @@ from proa.compat.fluid._persistence import (
     set_program_state,
 )
 from proa.compat.fluid.reader import DataLoader, PyReader
-from proa.io import BatchSampler, Dataset
-from proa.io._readers import batch
-from proa.reader import (
+from proa.compat.paddle.reader import (
     ComposeNotAligned,
     buffered,
     cache,
@@ -35,6 +34,7 @@ from proa.reader import (
     shuffle,
     xmap_readers,
 )
+from proa.io import BatchSampler, Dataset
 
 __all__ = [
     "PyReader", "DataLoader", "Dataset", "BatchSampler", "batch", "cache", "map_readers", "buffered", "compose",

@@ -6,16 +6,16 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from proa._core.tensor import Tensor, filled
-from proa._ir.spec import Spec
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir.spec import Spec
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.parameters import start_with
+from proa._lib.programs.program import Program, default_main_program, default_startup_program
+from proa._lib.trees import listed
 from proa.compat.fluid import _operators, layers
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.param_attr import ParamAttr
-from proa.device._mode import in_dynamic_mode
-from proa.static._parameters import start_with
-from proa.static._program import Program, default_main_program, default_startup_program
-from proa.static._tree import listed
 from proa.utils import unique_name
 
 __all__ = ["LayerHelper"]

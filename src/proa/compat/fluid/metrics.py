@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from proa import metric, static
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.programs.op import op
+from proa._lib.programs.results import declares, detached
 from proa.compat.fluid import layers
 from proa.compat.fluid.layers._precision import Tally, detection_map
-from proa.static._op import op
-from proa.static._results import declares, detached
 
 __all__ = [
     "MetricBase", "CompositeMetric", "Precision", "Recall", "Accuracy", "ChunkEvaluator", "EditDistance", "Auc",

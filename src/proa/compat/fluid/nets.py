@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
 from proa.compat.fluid import layers
 from proa.compat.fluid.layers._support import per_axis
 

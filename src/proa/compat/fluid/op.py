@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.autograd.tape import grad_mode
+from proa._engine.core.autograd.tape import grad_mode
+from proa._lib.mode import eagerly
+from proa._lib.programs.scope import Scope
+from proa._lib.trees import listed
 from proa.compat.fluid import _operators
-from proa.device._mode import eagerly
-from proa.static._scope import Scope
-from proa.static._tree import listed
 
 __all__ = ["Operator"]
 

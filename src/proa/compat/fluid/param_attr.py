@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa.nn import _parameter
+from proa._lib import parameters
 
 __all__ = ["ParamAttr", "WeightNormParamAttr"]
 
 
-class ParamAttr(_parameter.ParamAttr):
+class ParamAttr(parameters.ParamAttr):
     """`learning_rate` scales the optimizer's, and `regularizer` replaces its own. `gradient_clip` is that of 1.7."""
 
     def __init__(

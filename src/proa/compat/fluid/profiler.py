@@ -6,17 +6,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from proa.profiler import _switches
-from proa.profiler._switches import profiler, start_profiler, stop_profiler
+from proa.profiler.switches import profiler, reset_profiler, start_profiler, stop_profiler
 
 __all__ = ["profiler", "start_profiler", "stop_profiler", "reset_profiler", "cuda_profiler"]
-
-
-def reset_profiler() -> None:
-    """Drop what has been recorded so far."""
-    if _switches._running:
-        _switches._running.pop().stop()
-        start_profiler("All")
 
 
 @contextlib.contextmanager

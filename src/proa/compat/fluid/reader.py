@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from proa import io
-from proa._core.tensor import from_array
-from proa._unsupported import unsupported
+from proa._engine.core.tensor import from_array
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.program import default_main_program
+from proa._lib.trees import listed
+from proa._lib.unsupported import unsupported
+from proa._lib.workers.readers import batch, chunks
 from proa.compat.fluid._lod_tensor import LoDTensor, holding
 from proa.compat.fluid.core import EOFException
 from proa.compat.fluid.data_feeder import DataFeeder
-from proa.device._mode import in_dynamic_mode
-from proa.io._readers import batch, chunks
-from proa.static._program import default_main_program
-from proa.static._tree import listed
 
 __all__ = ["PyReader", "DataLoader"]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa import _paths
-from proa._unsupported import unsupported
+from proa._lib import paths
+from proa._lib.unsupported import unsupported
 from proa.compat.fluid import (
     DatasetFactory,
     DistributeTranspiler,
@@ -39,4 +39,4 @@ for _name in ("sync", "half_async", "async", "geo"):
     setattr(StrategyFactory, f"create_{_name}_strategy", StrategyFactory)
 
 __path__: list[str] = []
-_paths.provide(__name__, {"distribute_transpiler ps_dispatcher": __name__})
+paths.provide(__name__, {"distribute_transpiler ps_dispatcher": __name__})

@@ -5,9 +5,9 @@ import importlib as _importlib
 import sys as _sys
 from typing import Any as _Any
 
-from proa import _release
-from proa._paths import provide as _provide
-from proa._unsupported import unsupported as _unsupported
+from proa._engine import release as _release
+from proa._lib.paths import provide as _provide
+from proa._lib.unsupported import unsupported as _unsupported
 from proa.autograd import no_grad as _no_grad  # noqa: F401
 from proa.compat.mindspore import (
     _jit,

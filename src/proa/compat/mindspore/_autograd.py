@@ -10,23 +10,23 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from proa._core.autograd import leaves
-from proa._core.autograd.backward import backward
-from proa._core.autograd.engine import propagate
-from proa._core.autograd.partial import dense
-from proa._core.autograd.tape import Custom, TapeNode, _next_number, edge, grad_mode, port
-from proa._core.indexing import expanded
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.movement import reshaped
-from proa._core.primitives.reduction import sum_
-from proa._core.recorder import state
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import scalar, wrap, zeros_like
-from proa._core.value import Value
-from proa._core.views import alias
-from proa._ir import dtypes
-from proa._ir.spec import Spec
+from proa._engine.core.autograd import leaves
+from proa._engine.core.autograd.backward import backward
+from proa._engine.core.autograd.engine import propagate
+from proa._engine.core.autograd.partial import dense
+from proa._engine.core.autograd.tape import Custom, TapeNode, _next_number, edge, grad_mode, port
+from proa._engine.core.indexing import expanded
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import scalar, wrap, zeros_like
+from proa._engine.core.value import Value
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
 from proa.compat.mindspore import context
 from proa.compat.mindspore._jit import as_compiled
 from proa.compat.mindspore._parameter import Parameter

@@ -6,10 +6,11 @@ import inspect
 import os
 from typing import Any
 
-from proa._core import views
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import wrap
-from proa._files.atomic import unprotected
+from proa._engine.core import views
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import wrap
+from proa._lib.files.atomic import unprotected
+from proa._lib.onnx.loading import writer
 from proa.compat.mindspore._tensor import flattened, mapped, shell
 from proa.compat.mindspore.nn._cell import Cell
 
@@ -37,8 +38,6 @@ def export(net: Any, *inputs: Any, file_name: Any, file_format: str, **kwargs: A
         raise NotImplementedError(f"export: {', '.join(kwargs)} is not supported.")
     if isinstance(net, type) or not callable(net) or not flattened(inputs):
         raise TypeError("export: expected a Cell or a function, and then its inputs as tensors.")
-    from proa.onnx import _export_eager
-
     cells = [cell for _, cell in net.cells_and_names()] if isinstance(net, Cell) else []
     modes = [(cell.training, cell.phase) for cell in cells]
     parameters = list(net.get_parameters()) if cells else []
@@ -56,7 +55,7 @@ def export(net: Any, *inputs: Any, file_name: Any, file_format: str, **kwargs: A
         if cells:
             net.set_train(False)
         with unprotected(os.fspath(file_name).removesuffix(".onnx") + ".onnx"):
-            _export_eager("export", forward, examples, os.fspath(file_name))
+            writer("export").export_eager("export", forward, examples, os.fspath(file_name))
     finally:
         for cell, (training, phase) in zip(cells, modes):
             vars(cell).update(training=training, phase=phase)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._core.tensor import zeros_like
+from proa._engine.core.tensor import zeros_like
 from proa.compat.mindspore._autograd import Run, detached, taped
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, flattened, mapped, same, shell

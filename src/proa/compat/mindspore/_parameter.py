@@ -6,13 +6,13 @@ import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from proa._core import devices, views
-from proa._core.autograd.tape import grad_mode
-from proa._core.primitives.elementwise import astype, conform
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import filled, from_array, read, wrap
-from proa._ir.spec import Shape, Spec
+from proa._engine.core import devices, views
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.primitives.elementwise import astype, conform
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import filled, from_array, read, wrap
+from proa._engine.ir.spec import Shape, Spec
 from proa.compat.mindspore._tensor import Tensor, as_core, core_dtype, shell
 from proa.compat.mindspore.common.initializer import Initializer, initializer
 

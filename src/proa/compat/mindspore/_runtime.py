@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib import generators
 from proa.compat.mindspore._jit import lazy_inline
 from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.dtype import dtype_to_nptype
-from proa.tensor import _random
 
 __all__ = [
     "manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state", "frombuffer", "is_tensor", "mutable",
@@ -23,7 +23,7 @@ no_inline = lazy_inline
 
 def manual_seed(seed: int) -> None:
     """Seed random ops alone; `set_seed` seeds initializers and datasets too."""
-    _random.seed(seed)
+    generators.seed(seed)
 
 
 def seed() -> int:
@@ -34,19 +34,19 @@ def seed() -> int:
 
 def initial_seed() -> int:
     """The latest seed of random ops."""
-    return int(_random.get_rng_state()[0][0])
+    return int(generators.get_rng_state()[0][0])
 
 
 def get_rng_state() -> Tensor:
     """The state of random ops, as 16 bytes."""
-    return Tensor(np.array(_random.get_rng_state()[0], "<u8").view(np.uint8))
+    return Tensor(np.array(generators.get_rng_state()[0], "<u8").view(np.uint8))
 
 
 def set_rng_state(state: Tensor) -> None:
     """Restore what `get_rng_state` gave."""
     if not isinstance(state, Tensor) or (state.shape, state.nbytes) != ((16,), 16):
         raise ValueError(f"set_rng_state: expected the 16 bytes that get_rng_state gives, got {state!r:.80}.")
-    _random.set_rng_state([tuple(state.asnumpy().view("<u8").tolist())])
+    generators.set_rng_state([tuple(state.asnumpy().view("<u8").tolist())])
 
 
 def frombuffer(buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0) -> Tensor:

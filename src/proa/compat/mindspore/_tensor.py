@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from proa import _release
-from proa._core import indexing, operators, views
-from proa._core.primitives.elementwise import astype, rint
-from proa._core.primitives.movement import concat, reshaped
-from proa._core.recorder import peek
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import from_array, read, scalar, wrap
-from proa._core.value import Value
-from proa._ir import dtypes
-from proa._ir.dtypes import DType
+from proa._engine import release
+from proa._engine.core import indexing, operators, views
+from proa._engine.core.primitives.elementwise import astype, rint
+from proa._engine.core.primitives.movement import concat, reshaped
+from proa._engine.core.recorder import peek
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import from_array, read, scalar, wrap
+from proa._engine.core.value import Value
+from proa._engine.ir import dtypes
+from proa._engine.ir.dtypes import DType
 from proa.compat.mindspore import context
 from proa.compat.mindspore._compiled import compiled
 from proa.compat.mindspore._unsigned import unsigned_type, wrapped
@@ -187,7 +187,7 @@ class Tensor:
         """Take new contents. Views share the write only where they do in the original."""
         link = self._tensor._link
         is_reshaped = link is not None and link.path is not None and link.path.restride is None
-        shares = _release.of("mindspore") >= (2, 2) or not is_reshaped
+        shares = release.of("mindspore") >= (2, 2) or not is_reshaped
         if shares and compiled.call is None:
             views.update("assignment", self._tensor, views.alias(new))
         else:
@@ -396,7 +396,7 @@ def promoting(function: Function) -> Function:
 
 def _divide(x: Any, y: Any) -> Core:
     are_whole = all(type(z) is int or (isinstance(z, Core) and z.dtype.is_integer) for z in (x, y))
-    if are_whole and _release.of("mindspore") < (2, 3):
+    if are_whole and release.of("mindspore") < (2, 3):
         return divide(x, y, rounding_mode="trunc")
     return operators.divide(x, y)
 
@@ -411,7 +411,7 @@ def _narrowed(function: Function, *, by_numbers: bool, by_tensors: bool) -> Func
             if a.dtype is b.dtype:
                 return function(input, other)
             result, kept = promoted(input, other), a.dtype if a.ndim else b.dtype
-            narrows = by_tensors and bool(a.ndim) != bool(b.ndim) and _release.of("mindspore") >= (2, 5)
+            narrows = by_tensors and bool(a.ndim) != bool(b.ndim) and release.of("mindspore") >= (2, 5)
             is_alike = (kept.is_integer, kept.is_complex) == (result.dtype.is_integer, result.dtype.is_complex)
             return astype(result, kept) if narrows and is_alike and kept is not dtypes.bool_ else result
         result = function(input, other)
@@ -460,11 +460,11 @@ def _augmented(name: str) -> Function:
         if result is NotImplemented:
             return result
         views.running_total(self._tensor, result._tensor)
-        if compiled.call is None or _release.of("mindspore") < (2, 7):
+        if compiled.call is None or release.of("mindspore") < (2, 7):
             return result
         # Compiled code writes to the tensor. It would refuse another shape, lose a fraction, or carry a cell's
         # constant over to the next call, so a program with one of those is an older one.
-        old, is_guess = self._stored(), not _release.is_certain("mindspore")
+        old, is_guess = self._stored(), not release.is_certain("mindspore")
         loses = result._tensor.dtype.is_float and not old.dtype.is_float and name != "__truediv__"
         if result.shape != self.shape or loses or (is_guess and self._is_attribute):
             return result

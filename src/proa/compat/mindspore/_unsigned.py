@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives.lookup import require
-from proa._core.tensor import Tensor as Core
+from proa._engine.core.primitives.lookup import require
+from proa._engine.core.tensor import Tensor as Core
 from proa.compat.mindspore.dtype import Type, uint16, uint32, uint64
 
 _MASKS: dict[Type, int | None] = {uint16: 2**16 - 1, uint32: 2**32 - 1, uint64: None}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from proa._ir import dtypes
+from proa._engine.ir import dtypes
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore import nn, ops
 from proa.compat.mindspore._autograd import overflows

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from proa.device._places import select
+from proa._lib.places import select
 
 __all__ = [
     "GRAPH_MODE", "PYNATIVE_MODE", "STRICT", "COMPATIBLE", "LAX", "ParallelMode", "set_context", "get_context",
@@ -81,7 +81,7 @@ _parallel = dict(_PARALLEL_DEFAULTS)
 
 
 def _place() -> Any:
-    from proa.distributed._ranks import place  # which most programs never need
+    from proa._lib.communication.ranks import place  # which most programs never need
 
     return place()
 

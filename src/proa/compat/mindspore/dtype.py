@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from proa._ir import dtypes as _core
+from proa._engine.ir import dtypes as _core
 
 __all__ = [
     "Type", "Bool", "Int", "UInt", "Float", "Complex", "TensorType", "bool_", "bool", "int8", "int16", "int32", "int64",

@@ -1,6 +1,6 @@
 """MindRecord files, which proa neither reads nor writes."""
 
-from proa._unsupported import unsupported
+from proa._lib.unsupported import unsupported
 
 __all__: list[str] = []
 

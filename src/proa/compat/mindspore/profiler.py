@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 
 __all__ = ["Profiler"]
 

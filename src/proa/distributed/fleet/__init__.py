@@ -1,9 +1,10 @@
 """Paddle's fleet interface to collective training."""
 
-from proa._paths import provide as _provide
-from proa._unsupported import unsupported as _unsupported
+from proa._lib.paths import provide as _provide
+from proa._lib.unsupported import unsupported as _unsupported
 from proa.distributed.fleet import data_generator, meta_parallel, utils
 from proa.distributed.fleet._fleet import Fleet
+from proa.distributed.fleet._program_optimizer import ProgramOptimizer as ProgramOptimizer
 from proa.distributed.fleet._roles import NO_SERVERS as _NO_SERVERS
 from proa.distributed.fleet._roles import (
     HybridCommunicateGroup,

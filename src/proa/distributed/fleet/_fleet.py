@@ -7,19 +7,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from proa import amp, static
-from proa._core.tensor import Tensor
-from proa._unsupported import unsupported
-from proa.device._mode import in_dynamic_mode
-from proa.distributed import _ranks
-from proa.distributed._communicator import world
+from proa._engine.core.tensor import Tensor
+from proa._lib.communication import ranks
+from proa._lib.communication.communicator import world
+from proa._lib.communication.reducer import Reducer
+from proa._lib.layers.layer import Layer
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.unsupported import unsupported
 from proa.distributed._data_parallel import DataParallel
 from proa.distributed._groups import init_parallel_env
-from proa.distributed._reducer import Reducer
-from proa.distributed._sync_norm import SyncBatchNorm
 from proa.distributed.fleet._program_optimizer import ProgramOptimizer
 from proa.distributed.fleet._roles import NO_SERVERS, HybridCommunicateGroup, PaddleCloudRoleMaker, UtilBase
 from proa.distributed.fleet._strategy import DistributedStrategy
-from proa.nn._layer import Layer
+from proa.nn import SyncBatchNorm
 
 
 class Fleet(PaddleCloudRoleMaker):
@@ -85,7 +85,7 @@ class Fleet(PaddleCloudRoleMaker):
 
     def local_rank(self) -> int:
         """This process's rank on its machine."""
-        return _ranks.place().local_rank
+        return ranks.place().local_rank
 
     def barrier_worker(self) -> None:
         """Wait for every worker."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.distributed._groups import Group, get_world_size
 from proa.nn import Layer, functional
 

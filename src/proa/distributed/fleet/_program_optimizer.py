@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa.distributed._communicator import world
-from proa.distributed._reducer import broadcast_state, combined
+from proa._engine.core.tensor import Tensor
+from proa._lib.communication.communicator import world
+from proa._lib.communication.reducer import broadcast_state, combined
+from proa._lib.programs import optimize
+from proa._lib.programs.backward import Pairs, program_of
+from proa._lib.programs.parameters import start_with
+from proa._lib.programs.program import Operator, default_startup_program, program_guard
+from proa._lib.programs.record import record
 from proa.distributed.fleet._strategy import DistributedStrategy
-from proa.static import _optimize, amp
-from proa.static._backward import Pairs, program_of
-from proa.static._parameters import start_with
-from proa.static._program import Operator, default_startup_program, program_guard
-from proa.static._record import record
+from proa.static import amp
 
 
 def _with_mixed_precision(optimizer: Any, configs: dict[str, Any]) -> Any:
@@ -64,4 +65,4 @@ class ProgramOptimizer:
         parameters: Any = None,
     ) -> tuple[list[Operator], Pairs]:  # fmt: skip
         """`backward`, then `apply_gradients`."""
-        return _optimize.minimize(self, loss, startup_program, parameter_list or parameters, no_grad_set)
+        return optimize.minimize(self, loss, startup_program, parameter_list or parameters, no_grad_set)

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.autocast import casting
-from proa._core.autograd.engine import Edge, propagate
-from proa._core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
-from proa._core.random import default_stream
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, scalar, wrap
-from proa.device._mode import in_dynamic_mode
+from proa._engine.core.autocast import casting
+from proa._engine.core.autograd.engine import Edge, propagate
+from proa._engine.core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
+from proa._engine.core.random import default_stream
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor, scalar, wrap
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.trees import leaves, mapped
 from proa.distributed.fleet._snapshot import Snapshot
 from proa.distributed.fleet._tracker import get_rng_state_tracker
-from proa.static._tree import leaves, mapped
 
 
 def _generators() -> tuple[Any, ...]:

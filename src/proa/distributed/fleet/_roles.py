@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from proa.distributed._communicator import Communicator, world
+from proa._lib.communication.communicator import Communicator, world
 from proa.distributed._groups import Group, ParallelEnv, get_rank, get_world_size, new_group
 
 NO_SERVERS = "there are no parameter servers, only collective training."

@@ -1,6 +1,6 @@
 """The names of sequence parallelism, which model code mentions even when it runs on one rank."""
 
-from proa._unsupported import unsupported
+from proa._lib.unsupported import unsupported
 
 __all__ = [
     "ColumnSequenceParallelLinear", "RowSequenceParallelLinear", "ScatterOp", "GatherOp", "AllGatherOp",

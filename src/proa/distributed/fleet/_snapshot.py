@@ -14,10 +14,10 @@ from collections.abc import Collection, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from proa._core import views
-from proa._core.tensor import Tensor, wrap
-from proa.nn._layer import Layer
-from proa.nn._parameter import Parameter
+from proa._engine.core import views
+from proa._engine.core.tensor import Tensor, wrap
+from proa._lib.layers.layer import Layer
+from proa._lib.parameters import Parameter
 
 _ABSENT = object()
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping
 
+from proa._lib import generators
+from proa._lib.generators import State, get_rng_state, set_rng_state
 from proa.distributed._groups import get_rank
-from proa.tensor import _random
-from proa.tensor._random import State, get_rng_state, set_rng_state
 
 MODEL_PARALLEL_RNG = "model_parallel_rng"
 
@@ -66,4 +66,4 @@ def model_parallel_random_seed(seed: int | None = None) -> None:
     """Seed the default stream, and leave the tracker with one other. With no `seed` that one differs by rank."""
     _tracker.reset()
     _tracker.add(MODEL_PARALLEL_RNG, seed + 1 if seed else 2048 + 1 + get_rank())
-    _random.seed(seed or 2048)
+    generators.seed(seed or 2048)

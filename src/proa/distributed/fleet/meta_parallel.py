@@ -1,7 +1,7 @@
 """Layers that Paddle splits over ranks. Here each rank holds the whole model, so they are ordinary layers."""
 
-from proa._paths import provide
-from proa._unsupported import unsupported
+from proa._lib.paths import provide
+from proa._lib.unsupported import unsupported
 from proa.distributed.fleet._parallel_layers import (
     ColumnParallelLinear,
     ParallelCrossEntropy,

@@ -2,7 +2,7 @@
 
 import logging
 
-from proa._paths import provide
+from proa._lib.paths import provide
 from proa.distributed.fleet._recompute import recompute, recompute_sequential
 
 __all__ = ["recompute", "recompute_sequential"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.incubate.nn import functional
 from proa.nn import Layer
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.nn import functional
 
 __all__ = [

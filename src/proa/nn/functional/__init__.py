@@ -1,6 +1,6 @@
 """The operations of neural networks, as functions of tensors."""
 
-from proa._paths import provide
+from proa._lib.paths import provide
 from proa.nn.functional._activation import (
     celu,
     elu,

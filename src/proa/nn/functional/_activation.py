@@ -7,34 +7,24 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from proa import _release
-from proa._core import random, views
-from proa._core.checks import check_axis, check_float
-from proa._core.primitive import Primitive
-from proa._core.primitives import elementwise as e
-from proa._core.primitives import normalization
-from proa._core.primitives.movement import positions, reshaped, split
-from proa._core.primitives.reduction import max_, min_, sum_
-from proa._core.tensor import Tensor, scalar, spec_of, wrap
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa.nn._spellings import also
-from proa.nn.functional._support import channels_first, formula, in_format, number, per_channel
-from proa.tensor._softmax import for_device
-
-
-def select(condition: Tensor, x: Tensor | float, otherwise: Tensor) -> Tensor:
-    """`where` with a number allowed. Formulas put their input last, so that NaN passes through them."""
-    return e.where(condition, x if isinstance(x, Tensor) else scalar(x, otherwise.dtype), otherwise)
+from proa._engine import release
+from proa._engine.core import random, views
+from proa._engine.core.checks import check_axis, check_float
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives import normalization
+from proa._engine.core.primitives.movement import positions, reshaped, split
+from proa._engine.core.primitives.reduction import max_, min_, sum_
+from proa._engine.core.tensor import Tensor, scalar, spec_of, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.numbers import select, smooth_relu
+from proa._lib.ops.softmax import along, for_device
+from proa._lib.ops.support import channels_first, formula, in_format, number, per_channel
+from proa._lib.spellings import also
 
 
 def clamped(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     return select(x <= low, low, select(x >= high, high, x))
-
-
-def smooth_relu(x: Tensor) -> Tensor:
-    """log(1 + exp(x)), without overflow and with the right derivatives at zero."""
-    return e.masked(x > 0, x) + e.log1p(e.exp(e.where(x > 0, -x, x)))
 
 
 def into(name: str, out: Tensor | None, result: Tensor) -> Tensor:
@@ -248,7 +238,7 @@ def _hardshrink(x: Tensor, threshold: Tensor, *, is_open: bool) -> Tensor:
 @also(input="x", lambd="threshold")
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """`x` where |x| is at least `threshold` (before Paddle 3.1, above it), and 0 elsewhere."""
-    return _hardshrink(x, number(threshold, x), is_open=_release.of("paddle") < (3, 1))
+    return _hardshrink(x, number(threshold, x), is_open=release.of("paddle") < (3, 1))
 
 
 @formula
@@ -324,33 +314,18 @@ def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Te
     return _maxout(x, groups=groups, axis=axis)
 
 
-def _along(primitive: Primitive, x: Tensor, axis: int, dtype: Any) -> Tensor:
-    axis = check_axis(primitive.name, axis, x.ndim)
-    if dtype is not None:
-        x = e.astype(x, dtypes.as_dtype(dtype))
-    return primitive(x, axis=axis) if x.ndim else reshaped(primitive(reshaped(x, [1]), axis=0), ())
-
-
 @also(input="x", dim="axis")
 def softmax(
     x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """exp(x) / sum(exp(x)) along `axis`, after converting to `dtype` if that is given."""
-    return into("softmax", out, _along(for_device(normalization.softmax), x, axis, dtype))
+    return into("softmax", out, along(for_device(normalization.softmax), x, axis, dtype))
 
 
 @also(input="x", dim="axis")
 def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
     """log(softmax(x)). As in Paddle, on a CPU neither counts an element as more than 64 below the largest."""
-    return _along(for_device(normalization.log_softmax), x, axis, dtype)
-
-
-def exact_softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
-    return _along(normalization.softmax, x, axis, dtype)
-
-
-def exact_log_softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
-    return _along(normalization.log_softmax, x, axis, dtype)
+    return along(for_device(normalization.log_softmax), x, axis, dtype)
 
 
 @formula

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from proa._core.checks import check_float
-from proa._core.primitive import Composite, composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, take, take_along
-from proa._core.primitives.movement import broadcast, concat, pad, positions, reshaped, take_slice
-from proa._core.primitives.normalization import log_softmax, logsumexp
-from proa._core.primitives.recurrent import scan
-from proa._core.tensor import Tensor, filled, scalar, spec_of
-from proa._ir.errors import ShapeError
-from proa.nn.functional._activation import select
-from proa.nn.functional._loss import loss_function, reduced
-from proa.nn.functional._support import check_rank, number
+from proa._engine.core.checks import check_float
+from proa._engine.core.primitive import Composite, composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, take, take_along
+from proa._engine.core.primitives.movement import broadcast, concat, pad, positions, reshaped, take_slice
+from proa._engine.core.primitives.normalization import log_softmax, logsumexp
+from proa._engine.core.primitives.recurrent import scan
+from proa._engine.core.tensor import Tensor, filled, scalar, spec_of
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.losses import reduced
+from proa._lib.ops.numbers import select
+from proa._lib.ops.support import check_rank, number
+from proa.nn.functional._loss import loss_function
 
 _NEVER = -1e30  # the logarithm of zero, kept finite so that differences are not NaN
 

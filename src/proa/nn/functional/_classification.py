@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.checks import check_axis, check_float
-from proa._core.primitive import composite
-from proa._core.primitives import normalization
-from proa._core.primitives.elementwise import astype, log, masked, widened
-from proa._core.primitives.lookup import checked, take
-from proa._core.primitives.losses import softmax_cross_entropy
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, explain_in_caller, spec_of
-from proa._ir.errors import DTypeError, ShapeError
-from proa.nn.functional._activation import select, softmax
-from proa.nn.functional._loss import fixed, loss_function, reduced, total
-from proa.nn.functional._support import number
+from proa._engine.core.checks import check_axis, check_float
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import normalization
+from proa._engine.core.primitives.elementwise import astype, log, masked, widened
+from proa._engine.core.primitives.lookup import checked, take
+from proa._engine.core.primitives.losses import softmax_cross_entropy
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor, explain_in_caller, spec_of
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._lib.ops.losses import aligned, class_weights, reduced, total
+from proa._lib.ops.numbers import select
+from proa._lib.ops.support import number
+from proa.nn.functional._activation import softmax
+from proa.nn.functional._loss import fixed, loss_function
 
 
 def _classes(name: str, x: Tensor, axis: int) -> int:
@@ -28,24 +30,6 @@ def _classes(name: str, x: Tensor, axis: int) -> int:
     except (IndexError, TypeError):
         check_axis(name, axis, x.ndim)
         raise ShapeError(f"{name}: the input needs an axis of classes, got shape {x.shape}.") from None
-
-
-def _aligned(name: str, x: Tensor, label: Tensor, axis: int) -> Tensor:
-    """Class indices with an axis of size 1 where `x` has its classes."""
-    check_float(name, spec_of(x))
-    before, after = x.shape[:axis], x.shape[axis + 1 :]
-    if label.shape not in (before + after, [*before, 1, *after]):
-        raise ShapeError(
-            f"{name}: input {x.shape} with its classes on axis {axis} needs labels of shape {before + after} "
-            f"or {[*before, 1, *after]}, got {label.shape}."
-        )
-    return reshaped(label, [*before, 1, *after])
-
-
-def _class_weights(name: str, weight: Tensor, x: Tensor, axis: int) -> Tensor:
-    if weight.size != x.shape[axis]:
-        raise ShapeError(f"{name}: input {x.shape} has {x.shape[axis]} classes, but weight has shape {weight.shape}.")
-    return astype(reshaped(weight, [weight.size]), widened(x).dtype)
 
 
 def _weighted(name: str, loss: Tensor, share: Tensor, reduction: str) -> Tensor:
@@ -60,7 +44,7 @@ def _weighted(name: str, loss: Tensor, share: Tensor, reduction: str) -> Tensor:
 def _hard_labels(x: Tensor, label: Tensor, weight: Tensor | None = None, *, options: tuple[Any, ...]) -> Tensor:
     name, holds, axis, ignore, reduction = options
     axis %= x.ndim
-    index = _aligned(name, x, label, axis)
+    index = aligned(name, x, label, axis)
     counts = index != ignore
     if holds == "logits":
         loss = softmax_cross_entropy(x, index, axis=axis)
@@ -69,7 +53,7 @@ def _hard_labels(x: Tensor, label: Tensor, weight: Tensor | None = None, *, opti
         loss = -log(select(~counts, 1, picked)) if holds == "probabilities" else -picked
     share = astype(counts, loss.dtype)
     if weight is not None:
-        share = masked(counts, take(_class_weights(name, weight, x, axis), index, axis=0))
+        share = masked(counts, take(class_weights(name, weight, x, axis), index, axis=0))
         loss = loss * share
     return astype(_weighted(name, reshaped(masked(counts, loss), label.shape), share, reduction), x.dtype)
 
@@ -83,7 +67,7 @@ def _soft_labels(
     axis, wide = axis % x.ndim, widened(x)
     counts = None
     if ignore is not None:  # Class indices, which smoothing makes soft.
-        index = _aligned(name, x, label, axis)
+        index = aligned(name, x, label, axis)
         label, counts = positions(x.shape, axis) == index, index != ignore
     elif label.shape != x.shape:
         raise ShapeError(f"{name}: soft labels must have the input's shape {x.shape}, got {label.shape}.")
@@ -98,7 +82,7 @@ def _soft_labels(
         logs = log(select((target == 0) & (wide == 0), 1, wide))
     loss = -sum_(fixed(target) * logs, axes=(axis,))
     if weight is not None:
-        weights = reshaped(_class_weights(name, weight, x, axis), positions(x.shape, axis).shape)
+        weights = reshaped(class_weights(name, weight, x, axis), positions(x.shape, axis).shape)
         share = sum_(target * weights, axes=(axis,))
         return astype(_weighted(name, loss * share, share, reduction), x.dtype)
     if counts is not None:
@@ -165,7 +149,7 @@ def softmax_with_cross_entropy(
     if soft_label:
         loss = _soft_labels(logits, fixed(label), number(0, logits), options=(name, "logits", axis, None, "none"))
     else:
-        index = _aligned(
+        index = aligned(
             name, logits, checked(f"{name}: label", label, classes, ignore=ignore_index), axis % logits.ndim
         )
         loss = _hard_labels(logits, index, options=(name, "logits", axis, ignore_index, "none"))

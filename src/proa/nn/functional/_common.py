@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core import views
-from proa._core.autocast import as_one_op
-from proa._core.checks import broadcast_shapes, check_axis, check_same_dtype
-from proa._core.primitive import composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, scatter, take
-from proa._core.primitives.matmul import matmul
-from proa._core.primitives.movement import broadcast, iota, moveaxis, reshaped
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, filled, read, scalar, spec_of, wrap
-from proa._ir import dtypes
-from proa._ir.dtypes import DType
-from proa._ir.errors import RangeError, ShapeError
-from proa._ir.spec import Spec
-from proa.nn._spellings import also
-from proa.nn.functional._activation import into, select
-from proa.nn.functional._support import formula, frozen, number
-from proa.tensor._norms import vector_norm
+from proa._engine.core import views
+from proa._engine.core.autocast import as_one_op
+from proa._engine.core.checks import broadcast_shapes, check_axis, check_same_dtype
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, scatter, take
+from proa._engine.core.primitives.matmul import matmul
+from proa._engine.core.primitives.movement import broadcast, iota, moveaxis, reshaped
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor, filled, read, scalar, spec_of, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.dtypes import DType
+from proa._engine.ir.errors import RangeError, ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.ops.numbers import select
+from proa._lib.ops.support import formula, frozen, number
+from proa._lib.spellings import also
+from proa.nn.functional._activation import into
+from proa.tensor import vector_norm
 
 
 @composite

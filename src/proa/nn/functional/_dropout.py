@@ -4,47 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core import random, views
-from proa._core.checks import check_axes, check_float
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import astype, masked, sqrt, where, widened
-from proa._core.tensor import Tensor, spec_of
-from proa._ir import dtypes
-from proa.nn._spellings import also
-from proa.nn.functional._activation import select
-from proa.nn.functional._support import check_choice, check_rank, frozen, is_channels_last, number
+from proa._engine.core import random, views
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype, masked, sqrt, where, widened
+from proa._engine.core.tensor import Tensor
+from proa._lib.ops.dropout import dropout as dropped
+from proa._lib.ops.dropout import drops, kept
+from proa._lib.ops.numbers import select
+from proa._lib.ops.support import check_choice, check_rank, frozen, is_channels_last, number
+from proa._lib.spellings import also
 
 _SELU_FLOOR = -1.0507009873554805 * 1.6732632423543772
-
-
-def _kept(x: Tensor, key: Tensor, draw: Tensor, p: Tensor, axis: Any) -> Tensor:
-    check_float("dropout", spec_of(x))
-    shape = spec_of(x).shape
-    if axis is not None:
-        axes = check_axes("dropout", axis if isinstance(axis, tuple) else [axis], x.ndim)
-        shape = tuple(size if a in axes else 1 for a, size in enumerate(shape))
-    return random.uniform(key, draw, shape, dtypes.float32) >= astype(p, dtypes.float32)
-
-
-@composite
-def _dropout(x: Tensor, key: Tensor, draw: Tensor, p: Tensor, *, axis: Any, upscale: bool) -> Tensor:
-    scaled = astype(widened(x) * (1 / select(p >= 1, 1, 1 - p)), x.dtype) if upscale else x
-    return masked(_kept(x, key, draw, p, axis), scaled)
 
 
 @composite
 def _alpha_dropout(x: Tensor, key: Tensor, draw: Tensor, p: Tensor, *, axis: Any) -> Tensor:
     scale = masked(p < 1, 1 / sqrt(select(p >= 1, 1, 1 - p) * (1 + p * _SELU_FLOOR**2)))
-    mixed = where(_kept(x, key, draw, p, axis), widened(x), number(_SELU_FLOOR, x))
+    mixed = where(kept(x, key, draw, p, axis), widened(x), number(_SELU_FLOOR, x))
     return astype((mixed - p * _SELU_FLOOR) * scale, x.dtype)
-
-
-def _drops(name: str, p: float | Tensor) -> bool:
-    if isinstance(p, Tensor):
-        return True
-    if not 0 <= p <= 1:
-        raise ValueError(f"{name}: p must be between 0 and 1, got {p}.")
-    return p > 0
 
 
 @also(input="x")
@@ -66,10 +43,10 @@ def dropout(
     upscale = mode == "upscale_in_train"
     if not upscale and mode != "downgrade_in_infer":
         check_choice("dropout", "mode", mode, ("upscale_in_train", "downscale_in_infer"))
-    if not _drops("dropout", p) or (upscale and not training):
+    if not drops("dropout", p) or (upscale and not training):
         return x if inplace else views.alias(x)
     if training:
-        result = _dropout(x, *random.default_stream.draw(), number(p, x), axis=frozen(axis), upscale=upscale)
+        result = dropped(x, *random.default_stream.draw(), number(p, x), axis=frozen(axis), upscale=upscale)
     else:
         result = x * (1 - (number(p, x) if isinstance(p, Tensor) else p))
     return views.update("dropout", x, result) if inplace else result
@@ -101,7 +78,7 @@ def dropout3d(
 
 
 def _saturating(name: str, x: Tensor, p: float, training: bool, axis: Any) -> Tensor:
-    if not (_drops(name, p) and training):
+    if not (drops(name, p) and training):
         return views.alias(x)
     return _alpha_dropout(x, *random.default_stream.draw(), number(p, x), axis=axis)
 

@@ -7,10 +7,11 @@ import itertools
 from typing import Any
 
 from proa import tensor
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
-from proa.nn.functional._attention import attend, by_head, scaled_dot_product_attention
-from proa.nn.functional._support import check_rank
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.attention import attend
+from proa._lib.ops.support import check_rank
+from proa.nn.functional._attention import by_head, scaled_dot_product_attention
 
 __all__ = [
     "flash_attention",

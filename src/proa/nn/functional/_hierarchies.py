@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import random
-from proa._core.primitive import composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, take, take_along
-from proa._core.primitives.movement import broadcast, concat, positions, reshaped, take_slice
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, from_array, read
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa.nn.functional._activation import clamped, log_softmax, select, smooth_relu
+from proa._engine.core import random
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, take, take_along
+from proa._engine.core.primitives.movement import broadcast, concat, positions, reshaped, take_slice
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor, from_array, read
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.losses import reduced
+from proa._lib.ops.numbers import select, smooth_relu
+from proa._lib.ops.support import before_first, check_rank, number
+from proa.nn.functional._activation import clamped, log_softmax
 from proa.nn.functional._common import linear
-from proa.nn.functional._loss import loss_function, reduced
-from proa.nn.functional._support import before_first, check_rank, number
+from proa.nn.functional._loss import loss_function
 
 
 def _complete_tree(label: Tensor, classes: int) -> tuple[Tensor, Tensor]:

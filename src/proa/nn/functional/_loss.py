@@ -5,20 +5,22 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from proa import _release
-from proa._core.checks import broadcast_shapes
-from proa._core.primitive import Composite, composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked
-from proa._core.primitives.movement import reshaped
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, spec_of, wrap
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa.nn._spellings import Function, respell
-from proa.nn.functional._activation import select, smooth_relu
+from proa._engine import release
+from proa._engine.core.checks import broadcast_shapes
+from proa._engine.core.primitive import Composite, composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor, spec_of, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops import losses
+from proa._lib.ops.losses import check_same_shape, hinge, logistic_loss, or_one, reduced, total
+from proa._lib.ops.numbers import select, smooth_relu
+from proa._lib.ops.support import check_choice, check_rank, formula, number
+from proa._lib.spellings import Function, respell
 from proa.nn.functional._common import pairwise_distance
-from proa.nn.functional._support import check_choice, check_rank, formula, number
 
 
 def _at_least_1d(result: Any) -> Any:
@@ -35,25 +37,9 @@ def loss_function(function: Function) -> Function:
         if keywords:
             respell(function.__name__, keywords, {"target": "label"})
         result = function(*args, **keywords)
-        return _at_least_1d(result) if _release.of("paddle") < (2, 5) else result
+        return _at_least_1d(result) if release.of("paddle") < (2, 5) else result
 
     return call  # type: ignore[return-value]
-
-
-def total(x: Tensor) -> Tensor:
-    return reshaped(sum_(x, axes=tuple(range(x.ndim))), ()) if x.ndim else x
-
-
-def reduced(name: str, loss: Tensor, reduction: str) -> Tensor:
-    check_choice(name, "reduction", reduction, ("mean", "sum", "none"))
-    if reduction == "none":
-        return loss
-    return total(loss) if reduction == "sum" else total(loss) / loss.size
-
-
-def check_same_shape(name: str, x: Tensor, label: Tensor) -> None:
-    if x.shape != label.shape:
-        raise ShapeError(f"{name}: input {x.shape} and label {label.shape} must have the same shape.")
 
 
 def fixed(label: Tensor) -> Tensor:
@@ -63,15 +49,7 @@ def fixed(label: Tensor) -> Tensor:
 
 def has_closed_hinges() -> bool:
     """Whether a loss that Paddle writes with `clip` has a gradient exactly at its margin."""
-    return _release.of("paddle") >= (3, 1)
-
-
-def hinge(x: Tensor, is_closed: bool) -> Tensor:
-    return select(x < 0, 0, x) if is_closed else e.relu(x)
-
-
-def or_one(factor: Tensor | None, beside: Tensor) -> Tensor:
-    return number(1, beside) if factor is None else factor
+    return release.of("paddle") >= (3, 1)
 
 
 @formula
@@ -164,19 +142,6 @@ def binary_cross_entropy(
     return _binary_cross_entropy(input, fixed(label), or_one(weight, input), reduction=reduction)
 
 
-def logistic_loss(x: Tensor, label: Tensor, positive: Tensor | float = 1) -> Tensor:
-    return label * positive * smooth_relu(-x) + (1 - label) * smooth_relu(x)
-
-
-@formula
-def _binary_cross_entropy_with_logits(
-    x: Tensor, label: Tensor, weight: Tensor, positive: Tensor, *, reduction: str
-) -> Tensor:
-    name = "binary_cross_entropy_with_logits"
-    check_same_shape(name, x, label)
-    return reduced(name, e.masked(label != -100, logistic_loss(x, label, positive)) * weight, reduction)
-
-
 @loss_function
 def binary_cross_entropy_with_logits(
     logit: Tensor,
@@ -188,7 +153,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy` of sigmoid(logit). `pos_weight` scales the positive term; a label of -100 costs 0."""
     factors = or_one(weight, logit), fixed(or_one(pos_weight, logit))
-    return _binary_cross_entropy_with_logits(logit, fixed(label), *factors, reduction=reduction)
+    return losses.binary_cross_entropy_with_logits(logit, fixed(label), *factors, reduction=reduction)
 
 
 @formula

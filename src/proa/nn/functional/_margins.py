@@ -6,31 +6,32 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from proa._core.checks import broadcast_shapes, check_float
-from proa._core.primitive import composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, take, take_along
-from proa._core.primitives.matmul import matmul, swap_last
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.primitives.normalization import log_softmax
-from proa._core.primitives.reduction import mean, sum_
-from proa._core.tensor import Tensor, scalar, spec_of, wrap
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa.nn.functional._activation import select, softmax
-from proa.nn.functional._classification import softmax_with_cross_entropy
-from proa.nn.functional._common import pairwise_distance
-from proa.nn.functional._loss import (
+from proa._engine.core.checks import broadcast_shapes, check_float
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, take_along
+from proa._engine.core.primitives.matmul import matmul, swap_last
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.primitives.normalization import log_softmax
+from proa._engine.core.primitives.reduction import mean, sum_
+from proa._engine.core.tensor import Tensor, scalar, spec_of, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.losses import (
     check_same_shape,
-    has_closed_hinges,
     hinge,
     logistic_loss,
-    loss_function,
+    multi_margin,
     or_one,
     reduced,
     total,
 )
-from proa.nn.functional._support import before_first, check_rank, formula, number
+from proa._lib.ops.numbers import select
+from proa._lib.ops.support import before_first, check_rank, formula, number
+from proa.nn.functional._activation import softmax
+from proa.nn.functional._classification import softmax_with_cross_entropy
+from proa.nn.functional._common import pairwise_distance
+from proa.nn.functional._loss import has_closed_hinges, loss_function
 from proa.tensor import minimum
 
 
@@ -117,27 +118,6 @@ def gaussian_nll_loss(
     checked("gaussian_nll_loss: a variance is negative; its sign", -e.astype(variance < 0, dtypes.int64), 1)
     lift = e.relu(epsilon - wrap(variance._value))  # a constant, so that a variance below the floor still learns
     return _gaussian_nll_loss(input, label, variance, lift, full=bool(full), reduction=reduction)
-
-
-@composite
-def _multi_margin_loss(x: Tensor, label: Tensor, margin: Tensor, *weight: Tensor, options: tuple[Any, ...]) -> Tensor:
-    p, is_closed, reduction = options
-    if label.size != x.shape[0] or any(each.size != x.shape[1] for each in weight):
-        raise ShapeError(f"multi_margin_loss: input {x.shape} needs a label for each row and a weight for each class.")
-    label, wide = reshaped(label, [label.size, 1]), e.widened(x)
-    misses = e.masked(positions(x.shape, 1) != label, hinge(margin - take_along(wide, label, 1) + wide, is_closed) ** p)
-    loss = mean(misses, (1,))
-    for each in weight:
-        loss = loss * take(reshaped(each, [each.size]), label, axis=0)
-    return e.astype(reduced("multi_margin_loss", reshaped(loss, [label.size]), reduction), x.dtype)
-
-
-def multi_margin(
-    x: Tensor, label: Tensor, p: int, margin: float, weight: Tensor | None, reduction: str, *, is_closed: bool = False
-) -> Tensor:
-    check_rank("multi_margin_loss", x, 2)
-    label, weights = checked("multi_margin_loss: label", label, x.shape[1]), [] if weight is None else [weight]
-    return _multi_margin_loss(x, label, number(margin, x), *weights, options=(p, is_closed, reduction))
 
 
 @loss_function

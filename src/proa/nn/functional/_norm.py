@@ -6,28 +6,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core import views
-from proa._core.checks import check_float
-from proa._core.primitive import composite, composite_many
-from proa._core.primitives.elementwise import astype, commit, conform, sqrt, widened
-from proa._core.primitives.grouped import normalized_by_channel
-from proa._core.primitives.movement import pad, reshaped, take_slice
-from proa._core.primitives.normalization import normalize
-from proa._core.primitives.reduction import count, mean
-from proa._core.tensor import Tensor, spec_of, wrap
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Shape
-from proa.nn._spellings import also
-from proa.nn.functional._support import channels_first, formula, frozen, in_format, number, per_channel
-
-
-def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-    return number(1, x) if weight is None else weight, number(0, x) if bias is None else bias
-
-
-def _by_channel(name: str, x: Tensor, **named: Tensor) -> list[Tensor]:
-    check_float(name, spec_of(x), *map(spec_of, named.values()))
-    return [astype(per_channel(name, what, values, x), widened(x).dtype) for what, values in named.items()]
+from proa._engine.core import views
+from proa._engine.core.checks import check_float
+from proa._engine.core.primitive import composite, composite_many
+from proa._engine.core.primitives.elementwise import astype, commit, sqrt, widened
+from proa._engine.core.primitives.grouped import normalized_by_channel
+from proa._engine.core.primitives.movement import pad, reshaped, take_slice
+from proa._engine.core.primitives.normalization import normalize
+from proa._engine.core.primitives.reduction import count, mean
+from proa._engine.core.tensor import Tensor, spec_of, wrap
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.ops import norms
+from proa._lib.ops.norms import by_channel
+from proa._lib.ops.support import channels_first, formula, frozen, in_format, number
+from proa._lib.spellings import also
 
 
 @composite_many
@@ -36,7 +29,7 @@ def _batch_norm_training(
 ) -> list[Tensor]:
     old_mean, old_variance, momentum = running
     y, axes = channels_first("batch_norm", x, data_format), (0, *range(2, x.ndim))
-    weight, bias, *_ = _by_channel(
+    weight, bias, *_ = by_channel(
         "batch_norm", y, weight=weight, bias=bias, running_mean=old_mean, running_var=old_variance
     )
     if count(y, axes) <= 1:  # As in Paddle, one value says nothing of the spread and passes unchanged.
@@ -47,18 +40,6 @@ def _batch_norm_training(
         for old, new in zip((old_mean, old_variance), batch)
     ]
     return [in_format(y, data_format), *moved]
-
-
-@composite
-def _batch_norm(
-    x: Tensor, weight: Tensor, bias: Tensor, centre: Tensor, variance: Tensor, *, epsilon: float, data_format: str
-) -> Tensor:
-    x = channels_first("batch_norm", x, data_format)
-    weight, bias, centre, variance = _by_channel(
-        "batch_norm", x, weight=weight, bias=bias, running_mean=centre, running_var=variance
-    )
-    y = (widened(x) - centre) * (weight / sqrt(variance + epsilon)) + bias
-    return in_format(conform(y, spec_of(x)), data_format)
 
 
 def batch_norm(
@@ -80,9 +61,9 @@ def batch_norm(
     in place: running = momentum * running + (1 - momentum) * batch, with the biased variance.
     """
     # No gradient reaches the statistics, even when a program has unfrozen every parameter.
-    inputs = x, *_affine(x, weight, bias), wrap(running_mean._value), wrap(running_var._value)
+    inputs = x, *norms.affine(x, weight, bias), wrap(running_mean._value), wrap(running_var._value)
     if not training if use_global_stats is None else use_global_stats:
-        return _batch_norm(*inputs, epsilon=epsilon, data_format=data_format)
+        return norms.batch_norm(*inputs, epsilon=epsilon, data_format=data_format)
     y, new_mean, new_var = _batch_norm_training.many(
         *inputs, number(momentum, x), epsilon=epsilon, data_format=data_format
     )
@@ -119,7 +100,7 @@ def layer_norm(
     name: str | None = None,
 ) -> Tensor:
     """Normalise over the last axes, which have `normalized_shape`; then scale and shift each element."""
-    return _layer_norm(x, *_affine(x, weight, bias), shape=frozen(normalized_shape), epsilon=epsilon)
+    return _layer_norm(x, *norms.affine(x, weight, bias), shape=frozen(normalized_shape), epsilon=epsilon)
 
 
 @composite_many
@@ -138,7 +119,7 @@ def rms_norm(
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Divide by the root mean square over the last axes, and scale. Returns that, and one over each divisor."""
-    y, factor = _rms_norm.many(input, _affine(input, weight, None)[0], shape=frozen(normalized_shape), epsilon=eps)
+    y, factor = _rms_norm.many(input, norms.affine(input, weight, None)[0], shape=frozen(normalized_shape), epsilon=eps)
     return y, factor
 
 
@@ -152,7 +133,7 @@ def _group_norm(
     if groups < 1 or channels % groups:
         raise ShapeError(f"{name}: {channels} channels do not divide into {groups} groups.")
     split = [groups, channels // groups]
-    weight, bias = affine = _by_channel(name, x, weight=weight, bias=bias)
+    weight, bias = affine = by_channel(name, x, weight=weight, bias=bias)
     if space and groups < channels and spec_of(x).strides[1] == 1 and x.size > batch * channels:
         return in_format(normalized_by_channel(x, weight, bias, groups, epsilon), data_format)
     affine = [reshaped(values, [1, *split, *[1] * len(space)]) if values.ndim else values for values in affine]
@@ -171,7 +152,7 @@ def group_norm(
     name: str | None = None,
 ) -> Tensor:
     """Normalise each of `num_groups` groups of channels in each sample; then scale and shift each channel."""
-    affine = _affine(x, weight, bias)
+    affine = norms.affine(x, weight, bias)
     return _group_norm(x, *affine, name="group_norm", groups=num_groups, epsilon=epsilon, data_format=data_format)
 
 
@@ -190,7 +171,7 @@ def instance_norm(
     """Normalise each channel of each sample. As in Paddle, running statistics are neither read nor moved."""
     if not use_input_stats:
         raise NotImplementedError("instance_norm: use_input_stats=False is not supported; use batch_norm.")
-    affine = _affine(x, weight, bias)
+    affine = norms.affine(x, weight, bias)
     return _group_norm(x, *affine, name="instance_norm", groups=None, epsilon=eps, data_format=data_format)
 
 

@@ -2,49 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.primitive import composite
-from proa._core.primitives import movement
-from proa._core.primitives.movement import broadcast, concat, take_slice
-from proa._core.tensor import Tensor, spec_of
-from proa._ir.errors import ShapeError
-from proa.nn.functional._support import check_choice, frozen, is_channels_last
+from proa._engine.core.primitive import composite
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.convolution import padded
+from proa._lib.ops.support import check_choice, frozen, is_channels_last
 
 MODES = ("constant", "reflect", "replicate", "circular")
-
-
-def _margins(x: Tensor, axis: int, before: int, after: int, mode: str) -> tuple[list[Tensor], list[Tensor]]:
-    size = x.shape[axis]
-    if not size or (mode == "reflect" and max(before, after) >= size):
-        raise ShapeError(f"pad: axis {axis} of {x.shape} is too short for {mode} padding of {before} and {after}.")
-
-    def part(*span: int) -> Tensor:
-        return take_slice(x, {axis: range(*span)})
-
-    def repeated(edge: int, width: int) -> Tensor:
-        shape = tuple(width if a == axis else n for a, n in enumerate(x.shape))
-        return broadcast(part(edge, edge + 1), shape=shape, order=spec_of(x).order)
-
-    if mode == "reflect":
-        return [part(before, 0, -1)], [part(size - 2, size - 2 - after, -1)]
-    if mode == "replicate":
-        return [repeated(0, before)], [repeated(size - 1, after)]
-    return [part(size - before % size, size), *[x] * (before // size)], [*[x] * (after // size), part(after % size)]
-
-
-def padded(x: Tensor, widths: Sequence[tuple[int, int]], mode: str, value: float = 0) -> Tensor:
-    """`x` with (before, after) added on each axis. A negative width crops."""
-    if mode == "constant":
-        return movement.pad(x, widths, value)
-    for axis, (before, after) in enumerate(widths):
-        if max(before, after) > 0:
-            head, tail = _margins(x, axis, max(before, 0), max(after, 0), mode)
-            x = concat(*[part for part in (*head, x, *tail) if part.shape[axis]], axis=axis)
-    crops = [(min(before, 0), min(after, 0)) for before, after in widths]
-    return movement.pad(x, crops) if any(itertools.chain(*crops)) else x
 
 
 @composite

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitive import composite
-from proa._core.primitives.lookup import checked, scatter
-from proa._core.primitives.movement import concat, iota, pad, reshaped, split, transpose
-from proa._core.primitives.pooling import Windows, resample
-from proa._core.tensor import Tensor, filled
-from proa._ir import dtypes, taps
-from proa._ir.errors import ShapeError
-from proa._ir.geometry import Geometry
-from proa._ir.spec import Shape, Spec
-from proa.nn.functional._support import channels_first, check_rank, frozen, in_format, per_axis
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.lookup import checked, scatter
+from proa._engine.core.primitives.movement import concat, iota, pad, reshaped, split, transpose
+from proa._engine.core.primitives.pooling import Windows, resample
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir import dtypes, taps
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.geometry import Geometry
+from proa._engine.ir.spec import Shape, Spec
+from proa._lib.ops.support import channels_first, check_rank, frozen, in_format, per_axis
 
 
 @functools.lru_cache(512)

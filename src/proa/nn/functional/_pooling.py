@@ -8,73 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import random
-from proa._core.checks import check_float
-from proa._core.primitive import composite, composite_many
-from proa._core.primitives.elementwise import astype, masked, widened
-from proa._core.primitives.pooling import Windows, max_pool, resample
-from proa._core.primitives.reduction import mean
-from proa._core.tensor import Tensor, read, spec_of
-from proa._ir import dtypes, taps
-from proa._ir.errors import ShapeError
-from proa.nn._spellings import also
-from proa.nn.functional._activation import select
-from proa.nn.functional._support import channels_first, frozen, in_format, per_axis, window_padding
-
-
-def _sliding(name: str, x: Tensor, window: tuple[Any, ...], data_format: str, divisor: str = "one") -> Windows:
-    (kernel, stride, padding, ceil_mode), size = window, spec_of(x).shape[2:]
-    kernel = per_axis(name, "kernel_size", kernel, len(size))
-    stride = kernel if stride is None else per_axis(name, "stride", stride, len(size))
-    windows = []
-    for n, k, s, pad in zip(size, kernel, stride, window_padding(name, padding, size, kernel, stride, data_format)):
-        reach = n + sum(pad) - k + (s - 1 if ceil_mode else 0)
-        # Paddle rounds towards zero, so a kernel that overhangs by less than a stride still gives one output.
-        outputs = max(reach, 0) // s + 1
-        sees_only_padding = pad[0] >= k or (outputs - 1) * s - pad[0] >= n
-        if reach <= -s or not n or (sees_only_padding and divisor != "padded"):
-            raise ShapeError(
-                f"{name}: kernel {list(kernel)}, stride {list(stride)}, padding {padding} and ceil_mode={ceil_mode} "
-                f"leave no window, or one that lies wholly in the padding, on the size {list(size)}."
-            )
-        # Where padding counts towards a mean, Paddle counts the width before the input on both sides.
-        windows.append(taps.sliding(n, outputs, k, s, (pad[0], pad[0]), 1, divisor))
-    return tuple(windows)
-
-
-def _adaptive(name: str, x: Tensor, output_size: Any) -> Windows:
-    size = x.shape[2:]
-    if 0 in size:
-        raise ShapeError(f"{name}: x {x.shape} has nothing to pool.")
-    if isinstance(output_size, tuple) and len(output_size) == len(size):
-        output_size = [n if wanted is None else wanted for n, wanted in zip(size, output_size)]
-    return tuple(map(taps.adaptive, size, per_axis(name, "output_size", output_size, len(size))))
-
-
-@composite_many
-def _max_pool(x: Tensor, *, rank: int, window: Any, data_format: str, is_adaptive: bool) -> list[Tensor]:
-    name = f"{'adaptive_' if is_adaptive else ''}max_pool{rank}d"
-    x = channels_first(name, x, data_format, rank)
-    windows = _adaptive(name, x, window) if is_adaptive else _sliding(name, x, window, data_format)
-    return [in_format(result, data_format) for result in max_pool.many(x, windows=windows)]
+from proa._engine.core import random
+from proa._engine.core.checks import check_float
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype, masked, widened
+from proa._engine.core.primitives.pooling import max_pool, resample
+from proa._engine.core.primitives.reduction import mean
+from proa._engine.core.tensor import Tensor, read, spec_of
+from proa._engine.ir import dtypes, taps
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.numbers import select
+from proa._lib.ops.pooling import adaptive, avg_pool, pooled_max, sliding
+from proa._lib.ops.support import channels_first, frozen, in_format, per_axis
+from proa._lib.spellings import also
 
 
 def _maxima(rank: int, x: Tensor, window: Any, return_mask: bool, data_format: str, is_adaptive: bool = False) -> Any:
-    y, mask = _max_pool.many(x, rank=rank, window=frozen(window), data_format=data_format, is_adaptive=is_adaptive)
+    y, mask = pooled_max.many(x, rank=rank, window=frozen(window), data_format=data_format, is_adaptive=is_adaptive)
     return (y, mask) if return_mask else y
-
-
-@composite
-def _avg_pool(x: Tensor, *, rank: int, window: Any, exclusive: bool, divisor: float | None, data_format: str) -> Tensor:
-    name = f"avg_pool{rank}d"
-    x = channels_first(name, x, data_format, rank)
-    windows = _sliding(name, x, window, data_format, "inside" if exclusive else "padded")
-    if divisor is None:
-        return in_format(resample(x, windows=windows), data_format)
-    if not divisor > 0:
-        raise ValueError(f"{name}: divisor_override must be positive, got {divisor}.")
-    y = resample(widened(x), windows=windows) * (math.prod(axis.width for axis in windows) / divisor)
-    return in_format(astype(y, x.dtype), data_format)
 
 
 @composite
@@ -82,7 +33,7 @@ def _adaptive_avg_pool(x: Tensor, *, rank: int, output_size: Any, data_format: s
     name = f"adaptive_avg_pool{rank}d"
     check_float(name, spec_of(x))
     x = channels_first(name, x, data_format, rank)
-    windows = _adaptive(name, x, output_size)
+    windows = adaptive(name, x, output_size)
     is_global = all(axis.outputs == 1 for axis in windows)
     return in_format(mean(x, tuple(range(2, x.ndim))) if is_global else resample(x, windows=windows), data_format)
 
@@ -140,7 +91,7 @@ def avg_pool1d(
 ) -> Tensor:
     """The mean of each window of [N, C, L]; `exclusive` leaves the padding out of the count."""
     window = frozen((kernel_size, stride, padding, ceil_mode))
-    return _avg_pool(x, rank=1, window=window, exclusive=exclusive, divisor=None, data_format="NCL")
+    return avg_pool(x, rank=1, window=window, exclusive=exclusive, divisor=None, data_format="NCL")
 
 
 @also(input="x")
@@ -160,7 +111,7 @@ def avg_pool2d(
     `divisor_override` multiplies that mean by the kernel's size over the given number.
     """
     window = frozen((kernel_size, stride, padding, ceil_mode))
-    return _avg_pool(x, rank=2, window=window, exclusive=exclusive, divisor=divisor_override, data_format=data_format)
+    return avg_pool(x, rank=2, window=window, exclusive=exclusive, divisor=divisor_override, data_format=data_format)
 
 
 @also(input="x")
@@ -180,7 +131,7 @@ def avg_pool3d(
     `divisor_override` multiplies that mean by the kernel's size over the given number.
     """
     window = frozen((kernel_size, stride, padding, ceil_mode))
-    return _avg_pool(x, rank=3, window=window, exclusive=exclusive, divisor=divisor_override, data_format=data_format)
+    return avg_pool(x, rank=3, window=window, exclusive=exclusive, divisor=divisor_override, data_format=data_format)
 
 
 @also(input="x", return_indices="return_mask")
@@ -225,7 +176,7 @@ def _lp_pool(x: Tensor, *, rank: int, p: float, window: Any, data_format: str) -
     if not p:
         raise ValueError(f"{name}: norm_type must not be 0.")
     x = channels_first(name, x, data_format, rank)
-    windows = _sliding(name, x, window, data_format)
+    windows = sliding(name, x, window, data_format)
     if p == math.inf:
         return in_format(max_pool.many(x, windows=windows)[0], data_format)
     sums = resample(widened(x) ** p, windows=windows)
@@ -280,7 +231,7 @@ def _fractional(size: int, outputs: int, width: int, u: Any) -> taps.Taps:
 def _fractional_maxima(rank: int, x: Tensor, output_size: Any, kernel: Any, u: float | None, return_mask: bool) -> Any:
     name = f"fractional_max_pool{rank}d"
     x = channels_first(name, x, "NC", rank)
-    outputs = [axis.outputs for axis in _adaptive(name, x, frozen(output_size))]
+    outputs = [axis.outputs for axis in adaptive(name, x, frozen(output_size))]
     axes = list(
         zip(x.shape[2:], outputs, per_axis(name, "kernel_size", 0 if kernel is None else kernel, rank, least=0))
     )

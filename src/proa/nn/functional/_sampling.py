@@ -5,70 +5,26 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from proa import _release
-from proa._core.checks import check_float
-from proa._core.primitive import composite
-from proa._core.primitives.blending import blend
-from proa._core.primitives.elementwise import astype, floor, rint, where, widened
-from proa._core.primitives.matmul import matmul, swap_last
-from proa._core.primitives.movement import broadcast, concat, moveaxis, positions, reshaped, split
-from proa._core.tensor import Tensor, scalar, spec_of
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa.nn.functional._support import check_choice, check_rank, frozen, per_axis
-from proa.tensor._elementwise import round_outwards
-
-# Added to a row's number, this takes it out of range, however many axes add it.
-_NOWHERE = -(1 << 58)
-
-
-class Tap(NamedTuple):
-    """Along one axis: how many rows on to read, and with what weight."""
-
-    offset: Tensor
-    weight: Tensor
-
-
-def clamped(x: Tensor, low: float, high: float) -> Tensor:
-    """`x` within bounds, keeping its whole gradient when it lies on one."""
-    return where(x < low, scalar(low, x.dtype), where(x > high, scalar(high, x.dtype), x))
-
-
-def offset_if(condition: Tensor, offset: Tensor) -> Tensor:
-    """`offset`, or one that reads nothing."""
-    return where(condition, offset, scalar(_NOWHERE, dtypes.int64))
-
-
-def linear_taps(position: Tensor, size: int, stride: int) -> list[Tap]:
-    """The two pixels around `position` on an axis whose pixels are `stride` rows apart. Outside there are zeros."""
-    below = floor(position).detach()
-    offset, share = astype(below, dtypes.int64) * stride, position - below
-    return [
-        Tap(offset_if((below >= 0) & (below < size), offset), 1 - share),
-        Tap(offset_if((below >= -1) & (below < size - 1), offset + stride), share),
-    ]
+from proa._engine import release
+from proa._engine.core.checks import check_float
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype, floor, rint, where, widened
+from proa._engine.core.primitives.matmul import matmul, swap_last
+from proa._engine.core.primitives.movement import broadcast, concat, moveaxis, positions, reshaped, split
+from proa._engine.core.tensor import Tensor, scalar, spec_of
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.numbers import round_outwards
+from proa._lib.ops.sampling import Tap, clamped, linear_taps, offset_if, pixel_rows, sampled
+from proa._lib.ops.support import check_choice, check_rank, frozen, per_axis
 
 
 def _nearest_tap(position: Tensor, size: int, stride: int, *, to_even: bool) -> list[Tap]:
     pixel = rint(position) if to_even else round_outwards(position)
     offset = offset_if((pixel >= 0) & (pixel < size), astype(pixel, dtypes.int64) * stride)
     return [Tap(offset, pixel * 0 + 1)]  # so that the grid has a gradient, of zeros
-
-
-def sampled(rows: Tensor, first: Tensor, axes: Sequence[list[Tap]]) -> Tensor:
-    """[samples, channels] from `rows` [pixels, channels]: the weighted sum over one tap of each axis, from `first`."""
-    taps = [Tap(first + tap.offset, tap.weight) for tap in axes[0]]
-    for axis in axes[1:]:
-        taps = [Tap(a.offset + b.offset, a.weight * b.weight) for a in taps for b in axis]
-    tables = (concat(*[reshaped(part, [1, part.size]) for part in parts], axis=0) for parts in zip(*taps))
-    return blend(rows, *map(swap_last, tables))
-
-
-def pixel_rows(x: Tensor) -> Tensor:
-    """Images [N, C, *spatial] as [pixels, C]."""
-    return reshaped(moveaxis(x, 1, -1), [x.shape[0] * math.prod(x.shape[2:]), x.shape[1]])
 
 
 def _in_pixels(position: Tensor, size: int, padding_mode: str, align_corners: bool) -> Tensor:
@@ -115,7 +71,7 @@ def grid_sample(
     `mode` is "bilinear" or "nearest", and outside there are "zeros", the "border" or a "reflection". With
     `align_corners`, -1 and 1 are the centres of the outermost pixels, and otherwise their outer edges.
     """
-    mode, padding_mode, to_even = mode or "bilinear", padding_mode or "zeros", _release.of("paddle") >= (3, 2)
+    mode, padding_mode, to_even = mode or "bilinear", padding_mode or "zeros", release.of("paddle") >= (3, 2)
     return _grid_sample(
         x, grid, mode=mode, padding_mode=padding_mode, align_corners=bool(align_corners), to_even=to_even
     )

@@ -7,45 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from proa import _release
-from proa._core.primitive import composite
-from proa._core.primitives.movement import reshaped, transpose
-from proa._core.primitives.pooling import resample
-from proa._core.tensor import Tensor
-from proa._ir import taps
-from proa._ir.errors import ShapeError
-from proa._ir.taps import Taps
-from proa.nn._spellings import also
-from proa.nn.functional._support import channels_first, check_choice, check_rank, frozen, in_format, per_axis
+from proa._engine import release
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.movement import reshaped, transpose
+from proa._engine.core.primitives.pooling import resample
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.taps import Taps
+from proa._lib.ops.resizing import cubic, resizing
+from proa._lib.ops.support import channels_first, check_choice, check_rank, frozen, in_format, per_axis
+from proa._lib.spellings import also
 
 _RANKS = {"nearest": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
-
-
-def _cubic(distance: np.ndarray, a: float = -0.75) -> np.ndarray:
-    """The kernel of cubic convolution (Keys, 1981)."""
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    return np.where(distance <= 1, near, ((distance - 5) * distance + 8) * distance * a - 4 * a)
-
-
-@functools.lru_cache(512)
-def _resizing(size: int, outputs: int, scale: float | None, mode: str, align_corners: bool, align_mode: int) -> Taps:
-    if mode == "area":
-        return taps.adaptive(size, outputs)
-    output = np.arange(outputs)[:, None]
-    step = (size - 1) / max(outputs - 1, 1) if align_corners else 1 / scale if scale else size / outputs
-    if outputs == 1 and mode not in ("linear", "trilinear"):
-        step = 0  # Paddle's choice: in these modes a lone output reads the first input.
-    if mode == "nearest":
-        # In float32 as in Paddle, since rounding decides which pixel is read.
-        index = (output.astype(np.float32) * np.float32(step)).astype(int)
-        return Taps(size, np.minimum(index, size - 1), np.ones(index.shape))
-    from_centres = not align_corners and (align_mode == 0 or mode == "bicubic")
-    source = (output + 0.5) * step - 0.5 if from_centres else output * step
-    if mode != "bicubic":
-        source = np.clip(source, 0, size - 1)
-    index = np.floor(source).astype(int) + (np.arange(-1, 3) if mode == "bicubic" else np.arange(2))
-    weight = _cubic(abs(source - index)) if mode == "bicubic" else 1 - abs(source - index)
-    return Taps(size, np.where(weight == 0, -1, np.clip(index, 0, size - 1)), weight)
 
 
 @functools.lru_cache(512)
@@ -57,7 +30,7 @@ def _smoothing(size: int, outputs: int, scale: float | None, mode: str, align_co
     index = np.floor(centre - reach + 0.5).astype(int) + np.arange(int(2 * reach) + 2)
     distance = abs(index + 0.5 - centre) / stretch
     inside = (index >= 0) & (index < size) & (distance * stretch < reach)
-    weight = np.where(inside, _cubic(distance, -0.5) if mode == "bicubic" else 1 - distance, 0)
+    weight = np.where(inside, cubic(distance, -0.5) if mode == "bicubic" else 1 - distance, 0)
     return Taps(size, np.where(inside, index, -1), weight / weight.sum(1, keepdims=True))
 
 
@@ -86,7 +59,7 @@ def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
         raise ShapeError(f"interpolate: x {x.shape} has no pixels.")
     axes = zip(old, per_axis("interpolate", "the output's size", size, len(old)), scales)
     mode = "bilinear" if mode.endswith("linear") and not centres_lone else mode  # Along an axis, only that differs.
-    windows = tuple((_smoothing if antialias else _resizing)(*axis, mode, align_corners, align_mode) for axis in axes)
+    windows = tuple((_smoothing if antialias else resizing)(*axis, mode, align_corners, align_mode) for axis in axes)
     return in_format(resample(x, windows=windows), data_format)
 
 
@@ -109,7 +82,7 @@ def interpolate(
     centres, and 1 about their first corners. `antialias` also averages over the pixels that shrinking would skip.
     """
     method = mode.lower(), align_corners, align_mode, (data_format or "NCHW").upper(), recompute_scale_factor
-    centres_lone = _release.of("paddle") >= (3, 3)
+    centres_lone = release.of("paddle") >= (3, 3)
     return _interpolate(x, options=(frozen(size), frozen(scale_factor), *method, antialias, centres_lone))
 
 

@@ -1,18 +1,8 @@
 """Rules that give parameters their first values."""
 
-from proa._paths import provide
-from proa.nn.initializer._base import Initializer, set_global_initializer
-from proa.nn.initializer._fixed import Assign, Bilinear, Constant, Dirac
-from proa.nn.initializer._older import (
-    ConstantInitializer,
-    MSRAInitializer,
-    NormalInitializer,
-    NumpyArrayInitializer,
-    TruncatedNormalInitializer,
-    UniformInitializer,
-    XavierInitializer,
-)
-from proa.nn.initializer._random import (
+from proa._lib.initializers.base import Initializer, set_global_initializer
+from proa._lib.initializers.fixed import Assign, Bilinear, Constant, Dirac
+from proa._lib.initializers.random import (
     KaimingNormal,
     KaimingUniform,
     Normal,
@@ -22,6 +12,16 @@ from proa.nn.initializer._random import (
     XavierNormal,
     XavierUniform,
     calculate_gain,
+)
+from proa._lib.paths import provide
+from proa.nn.initializer._older import (
+    ConstantInitializer,
+    MSRAInitializer,
+    NormalInitializer,
+    NumpyArrayInitializer,
+    TruncatedNormalInitializer,
+    UniformInitializer,
+    XavierInitializer,
 )
 
 __all__ = [

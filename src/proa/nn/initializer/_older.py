@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa.nn.initializer._fixed import Assign, Constant
-from proa.nn.initializer._random import Normal, TruncatedNormal, Uniform, _Kaiming, _Xavier
+from proa._lib.initializers.fixed import Assign, Constant
+from proa._lib.initializers.random import Normal, TruncatedNormal, Uniform, _Kaiming, _Xavier
 
 
 def _refuse_seed(initializer: Any, seed: int) -> None:

@@ -6,17 +6,17 @@ import functools
 import math
 from collections.abc import Iterable
 
-from proa._core import views
-from proa._core.autocast import casting
-from proa._core.autograd import leaves
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import astype, commit, minimum, widened
-from proa._core.primitives.movement import concat, reshaped, split
-from proa._core.tensor import Tensor, scalar, wrap
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core import views
+from proa._engine.core.autocast import casting
+from proa._engine.core.autograd import leaves
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype, commit, minimum, widened
+from proa._engine.core.primitives.movement import concat, reshaped, split
+from proa._engine.core.tensor import Tensor, scalar, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
 from proa.nn._clip import ClipGradByValue, _scaled
-from proa.tensor._norms import vector_norm
+from proa.tensor import vector_norm
 
 Tensors = Tensor | Iterable[Tensor]
 

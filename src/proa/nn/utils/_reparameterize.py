@@ -5,26 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
-from proa._core import views
-from proa._core.autograd.tape import grad_mode
-from proa._core.checks import check_axis
-from proa._core.primitives.elementwise import commit
-from proa._core.tensor import Tensor, spec_of
-from proa.device._mode import in_dynamic_mode
-from proa.nn._common import Linear
-from proa.nn._conv import _ConvTranspose
-from proa.nn._layer import Layer
-from proa.nn._parameter import make_parameter
-from proa.nn._spectral import as_matrix, largest_singular_value, power_iteration, unit
+from proa._engine.core.checks import check_axis
+from proa._engine.core.tensor import Tensor, spec_of
+from proa._lib.layers.layer import Layer
+from proa._lib.parameters import make_parameter
 from proa.nn.initializer import Assign
-
-
-def _weight(caller: str, layer: Layer, name: str) -> Tensor:
-    if not in_dynamic_mode():
-        raise NotImplementedError(f"{caller} is for dynamic mode.")
-    if layer._parameters.get(name) is None:
-        raise RuntimeError(f"{caller}: {type(layer).__name__} has no parameter {name!r}, or it is already normalised.")
-    return layer._parameters[name]
+from proa.nn.utils.spectral_norm_hook import (
+    _weight,
+)
 
 
 def _holding(layer: Layer, value: Tensor, like: Any) -> Tensor:
@@ -78,38 +66,3 @@ def remove_weight_norm(layer: Layer, name: str = "weight") -> Layer:
             layer.add_parameter(name, weight)
             return layer
     raise ValueError(f"remove_weight_norm: {name!r} of {type(layer).__name__} has no weight norm.")
-
-
-class _SpectralNorm:
-    def __init__(self, name: str, dim: int, iterations: int, eps: float) -> None:
-        self.name, self.dim, self.iterations, self.eps = name, dim, iterations, eps
-
-    def __call__(self, layer: Layer, inputs: Any) -> None:
-        weight, u, v = (getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v"))
-        matrix = as_matrix(weight, self.dim)
-        if layer.training:
-            with grad_mode(False):
-                new_u, new_v = power_iteration(matrix, u, v, self.iterations, self.eps)
-            views.move_statistics((u, v), (commit(u, new_u)._value, commit(v, new_v)._value))
-        setattr(layer, self.name, weight / largest_singular_value(matrix, u, v))
-
-
-def spectral_norm(
-    layer: Layer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
-) -> Layer:
-    """Divide a weight, kept as `<name>_orig`, by its largest singular value (Miyato et al., 2018).
-
-    Each call in training improves the estimate. The matrix has its rows along `dim`, by default the outputs.
-    """
-    weight = _weight("spectral_norm", layer, name)
-    if n_power_iterations < 1:
-        raise ValueError(f"spectral_norm: n_power_iterations must be positive, got {n_power_iterations}.")
-    dim = check_axis(
-        "spectral_norm", int(isinstance(layer, Linear | _ConvTranspose)) if dim is None else dim, weight.ndim
-    )
-    layer.add_parameter(f"{name}_orig", layer._parameters.pop(name))
-    setattr(layer, name, weight * 1.0)
-    for part, size in (("u", weight.shape[dim]), ("v", weight.size // weight.shape[dim])):
-        layer.register_buffer(f"{name}_{part}", unit(tensor.randn([size], weight.dtype), eps))
-    layer.register_forward_pre_hook(_SpectralNorm(name, dim, n_power_iterations, eps))
-    return layer

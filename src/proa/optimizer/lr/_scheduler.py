@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 
 
 class LRScheduler:

@@ -1,6 +1,6 @@
 """Published image datasets, and folders of image files."""
 
-from proa._paths import provide
+from proa._lib.paths import provide
 from proa.vision.datasets._archived import VOC2012, Flowers
 from proa.vision.datasets._cifar import Cifar10, Cifar100
 from proa.vision.datasets._folders import DatasetFolder, ImageFolder

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._ir import dtypes
+from proa._engine.ir import dtypes
+from proa._lib.data.files import Remote, locate, reading
+from proa._lib.data.images import chosen_backend, pillow
+from proa._lib.ops.support import check_choice
 from proa.io import Dataset
-from proa.nn.functional._support import check_choice
-from proa.vision._images import chosen_backend, pillow
-from proa.vision.datasets._files import Remote, locate, reading
 
 
 def _find(folder: Path, remote: Remote) -> Path | None:

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from proa._files.unpickling import unpickle
+from proa._lib.data.files import Remote, checked_mode, locate, reading
+from proa._lib.data.images import chosen_backend, pillow
+from proa._lib.files.unpickling import unpickle
 from proa.io import Dataset
-from proa.vision._images import chosen_backend, pillow
-from proa.vision.datasets._files import Remote, checked_mode, locate, reading
 
 _SIDE = 32
 Sample = tuple[np.ndarray, int]

@@ -6,23 +6,17 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from proa._lib.data.files import visible
+from proa._lib.data.images import load_rgb
 from proa.io import Dataset
-from proa.vision._images import load_rgb
 
 _IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
-_LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-
-
-def _visible(folder: str) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        kept = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _LITTER]
-    return sorted(kept, key=lambda entry: entry.name)
 
 
 def _walk(folder: str, above: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
     """Each folder with its files. Links are followed, unless they lead back up."""
     if (real := os.path.realpath(folder)) not in above:
-        entries = _visible(folder)
+        entries = visible(folder)
         yield folder, [entry.path for entry in entries if not entry.is_dir()]
         for entry in entries:
             if entry.is_dir():
@@ -86,7 +80,7 @@ class DatasetFolder(_Folder):
     """Images with a subfolder of `root` for each class. A sample is an RGB image and its index in `classes`."""
 
     def _find_classes(self, dir: str) -> tuple[list[str], dict[str, int]]:
-        classes = [entry.name for entry in _visible(dir) if entry.is_dir()]
+        classes = [entry.name for entry in visible(dir) if entry.is_dir()]
         return classes, {name: index for index, name in enumerate(classes)}
 
     def _collect(self, top: str, files: Callable[[str], list[str]]) -> list[Any]:

@@ -2,38 +2,16 @@
 
 from __future__ import annotations
 
-import math
-import re
-import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from proa._lib.data.files import Remote, checked_mode, locate
+from proa._lib.data.idx import find, read_idx
+from proa._lib.data.images import chosen_backend, pillow
 from proa.io import Dataset
-from proa.vision._images import chosen_backend, pillow
-from proa.vision.datasets._files import Remote, checked_mode, locate, reading
-
-
-def _find(folder: Path, remote: Remote) -> Path | None:
-    """The file under any name that browsers and unpacking tools give it, such as train-images.idx3-ubyte."""
-    pattern = re.compile("[-._]".join(remote.name.removesuffix(".gz").split("-")) + r"(\.gz)?", re.IGNORECASE)
-    for path in sorted(folder.glob("*"), reverse=True):
-        if pattern.fullmatch(path.name) and (found := path if path.is_file() else _find(path, remote)):
-            return found
-    return None
-
-
-def _read_idx(path: Path, kind: str, ndim: int) -> np.ndarray:
-    with reading(path) as file:
-        header = file.read(4 + 4 * ndim)
-        if len(header) < 4 + 4 * ndim or header[:4] != bytes([0, 0, 8, ndim]):
-            raise ValueError(f"it is not an IDX file of {kind} in unsigned bytes")
-        shape, body = struct.unpack(f">{ndim}I", header[4:]), file.read()
-        if not body or len(body) != math.prod(shape):
-            raise ValueError(f"its header gives the shape {list(shape)}, but {len(body)} bytes follow")
-    return np.frombuffer(body, np.uint8).reshape(shape)
 
 
 class MNIST(Dataset):
@@ -65,9 +43,9 @@ class MNIST(Dataset):
         prefix = f"{self._REMOTE_FOLDER}/{'train' if self.mode == 'train' else 't10k'}"
         files = f"{prefix}-images-idx3-ubyte.gz", f"{prefix}-labels-idx1-ubyte.gz"
         remotes = list(map(Remote, files, self._MD5[self.mode]))
-        paths = locate(self.NAME, remotes, (image_path, label_path), _find, download)
+        paths = locate(self.NAME, remotes, (image_path, label_path), find, download)
         self.image_path, self.label_path = map(str, paths)
-        images, labels = _read_idx(paths[0], "images", 3), _read_idx(paths[1], "labels", 1)
+        images, labels = read_idx(paths[0], "images", 3), read_idx(paths[1], "labels", 1)
         if len(images) != len(labels):
             raise ValueError(f"{name}: {paths[0]} has {len(images)} images, but {paths[1]} has {len(labels)} labels.")
         self._shape = images.shape[1:]

@@ -4,7 +4,7 @@ With `num_classes` of 0 or less a model returns its features, which `with_pool=F
 """
 # ruff: noqa: F403
 
-from proa._paths import provide
+from proa._lib.paths import provide
 from proa.vision.models import _alexnet, _densenet, _inception, _lenet, _mobilenet, _shufflenet, resnet, vgg
 from proa.vision.models._alexnet import *
 from proa.vision.models._densenet import *

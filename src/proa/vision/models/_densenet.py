@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from proa import nn
-from proa._core.tensor import Tensor
-from proa.nn.functional._support import check_choice
+from proa._engine.core.tensor import Tensor
+from proa._lib.ops.support import check_choice
 from proa.tensor import concat
 from proa.vision.models import _parts
 from proa.vision.models._parts import chain, uniform, variant

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.nn import functional as F
 from proa.vision.models._parts import Branches, chain, dropout, uniform, variant
 from proa.vision.ops import ConvNormActivation

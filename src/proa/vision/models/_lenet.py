@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from proa import nn
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 
 __all__ = ["LeNet"]
 

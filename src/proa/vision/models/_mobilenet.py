@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from proa import nn
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.nn import functional as F
 from proa.vision.models._weights import refuse_pretrained
 

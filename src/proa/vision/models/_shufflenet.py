@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.ops.support import check_choice
 from proa.nn import functional as F
-from proa.nn.functional._support import check_choice
 from proa.tensor import chunk, concat
 from proa.vision.models._parts import Branches, variant
 from proa.vision.ops import ConvNormActivation

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.vision.models._weights import refuse_pretrained
 
 __all__ = [

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
 from proa.vision.models._weights import refuse_pretrained
 
 __all__ = ["VGG", "vgg11", "vgg13", "vgg16", "vgg19"]

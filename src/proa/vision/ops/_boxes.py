@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import abs_, astype, exp, log
-from proa._core.primitives.movement import concat, reshaped, split
-from proa._core.tensor import Tensor, from_array
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa.nn.functional._support import check_choice, check_rank
-from proa.vision.ops._support import check_shape
-
-
-def _numbers(value: Any) -> list[float]:
-    return [] if value is None else np.ravel(value).astype(float).tolist()
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import abs_, astype, exp, log
+from proa._engine.core.primitives.movement import concat, reshaped, split
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.boxes import check_shape, numbers
+from proa._lib.ops.support import check_choice, check_rank
 
 
 def _prior_sizes(least: list[float], most: list[float], ratios: list[float], largest_second: bool) -> np.ndarray:
@@ -52,13 +47,13 @@ def prior_box(
     """SSD's anchors [H, W, anchors, 4] for the map `input`, as fractions of `image`, and `variance` in that shape."""
     check_rank("prior_box: input", input, 4)
     check_rank("prior_box: image", image, 4)
-    step, spread, ratios = _numbers(steps), _numbers(variance), [1.0]
+    step, spread, ratios = numbers(steps), numbers(variance), [1.0]
     if len(step) != 2 or len(spread) != 4:
         raise ValueError(f"prior_box: expected 2 steps and a variance of 4 numbers, got {steps} and {variance}.")
-    for ratio in _numbers(aspect_ratios):
+    for ratio in numbers(aspect_ratios):
         if all(abs(ratio - known) >= 1e-6 for known in ratios):
             ratios += [ratio, 1 / ratio] if flip else [ratio]
-    halves = _prior_sizes(_numbers(min_sizes), _numbers(max_sizes), ratios, min_max_aspect_ratios_order) / 2
+    halves = _prior_sizes(numbers(min_sizes), numbers(max_sizes), ratios, min_max_aspect_ratios_order) / 2
     cells, pixels = np.array(input.shape[:1:-1]), np.array(image.shape[:1:-1])
     grid = np.stack(np.meshgrid(*map(np.arange, cells)), -1)[:, :, None]
     centres = (grid + offset) * (step if all(step) else pixels / cells)
@@ -110,6 +105,6 @@ def box_coder(
     check_choice("box_coder", "code_type", code_type, ("encode_center_size", "decode_center_size"))
     check_choice("box_coder", "axis", axis, (0, 1))
     if not isinstance(prior_box_var, Tensor):
-        prior_box_var = from_array(np.array(_numbers(prior_box_var) or [1.0] * 4))
+        prior_box_var = from_array(np.array(numbers(prior_box_var) or [1.0] * 4))
     encodes, margin = code_type.startswith("encode"), int(not box_normalized)
     return _box_coder(prior_box, prior_box_var, target_box, encodes=encodes, margin=margin, axis=axis).detach()

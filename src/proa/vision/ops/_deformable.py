@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.matmul import matmul
-from proa._core.primitives.movement import moveaxis, positions, reshaped, transpose
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Shape
-from proa.nn.functional._sampling import Tap, linear_taps, offset_if, pixel_rows, sampled
-from proa.nn.functional._support import frozen, per_axis, per_channel
-from proa.vision.ops._support import check_shape, unstacked
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.matmul import matmul
+from proa._engine.core.primitives.movement import moveaxis, positions, reshaped, transpose
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.ops.boxes import check_shape, unstacked
+from proa._lib.ops.sampling import Tap, linear_taps, offset_if, pixel_rows, sampled
+from proa._lib.ops.support import frozen, per_axis, per_channel
 
 _NAME = "deform_conv2d"
 

@@ -6,11 +6,11 @@ import io
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array, read
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError
-from proa.nn.functional._support import check_choice
-from proa.vision._images import pillow
+from proa._engine.core.tensor import Tensor, from_array, read
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError
+from proa._lib.data.images import pillow
+from proa._lib.ops.support import check_choice
 
 _MODES = {"unchanged": None, "gray": "L", "rgb": "RGB"}
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
-from proa.nn.functional._support import per_axis
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.support import per_axis
 from proa.vision.ops._deformable import deform_conv2d
 from proa.vision.ops._regions import psroi_pool, roi_align, roi_pool
 

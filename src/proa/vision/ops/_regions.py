@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitive import composite
-from proa._core.primitives.blending import blend
-from proa._core.primitives.elementwise import astype, ceil, floor, maximum, trunc, where, widened
-from proa._core.primitives.lookup import checked, scatter, take
-from proa._core.primitives.matmul import matmul
-from proa._core.primitives.movement import broadcast, concat, moveaxis, positions, reshaped, transpose
-from proa._core.primitives.reduction import sum_
-from proa._core.primitives.regions import region_argmax
-from proa._core.tensor import Tensor, filled, from_array, read, scalar
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Shape, Spec
-from proa.nn.functional._sampling import Tap, clamped, linear_taps, offset_if, pixel_rows
-from proa.nn.functional._support import per_axis
-from proa.vision.ops._support import check_shape, unstacked
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.blending import blend
+from proa._engine.core.primitives.elementwise import astype, ceil, floor, maximum, where, widened
+from proa._engine.core.primitives.lookup import checked, scatter, take
+from proa._engine.core.primitives.matmul import matmul
+from proa._engine.core.primitives.movement import broadcast, concat, moveaxis, positions, reshaped, transpose
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.primitives.regions import region_argmax
+from proa._engine.core.tensor import Tensor, filled, from_array, read, scalar
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Shape, Spec
+from proa._lib.ops.boxes import check_shape, rounded, unstacked
+from proa._lib.ops.sampling import Tap, clamped, linear_taps, offset_if, pixel_rows
+from proa._lib.ops.support import per_axis
 
 _PIECE = 4  # samples along each axis of a bin. A box that needs more is summed from several pieces.
 _MOST_SAMPLES = 1 << 12  # along each axis of a bin
@@ -136,12 +136,6 @@ def roi_align(
     return astype(moveaxis(y, -1, 1), x.dtype)
 
 
-def _rounded(x: Tensor) -> Tensor:
-    """To the nearest integer, and from halves away from zero."""
-    whole = trunc(x)
-    return whole + trunc((x - whole) * 2)
-
-
 def _edges(start: Tensor, length: Tensor, bins: int, size: int, shift: Tensor | int = 0) -> list[Tensor]:
     """The first pixel [R, bins] of each bin, and the one after its last."""
     bin_, step = astype(positions([1, bins], 1, dtypes.int32), start.dtype), length / bins
@@ -152,7 +146,7 @@ def _edges(start: Tensor, length: Tensor, bins: int, size: int, shift: Tensor | 
 @composite
 def _roi_pool(x: Tensor, boxes: Tensor, images: Tensor, *, bins: Shape) -> Tensor:
     (batch, channels, height, width), count = x.shape, images.size
-    left, top, right, bottom = unstacked(reshaped(_rounded(boxes), [count, 4, 1]), 1)
+    left, top, right, bottom = unstacked(reshaped(rounded(boxes), [count, 4, 1]), 1)
     zero, one = scalar(0, boxes.dtype), scalar(1, boxes.dtype)
     down = _edges(zero, maximum(bottom - top + 1, one), bins[0], height, top)
     across = _edges(zero, maximum(right - left + 1, one), bins[1], width, left)
@@ -189,7 +183,7 @@ def _psroi_pool(x: Tensor, boxes: Tensor, images: Tensor, scale: Tensor, *, bins
     outputs, extra = divmod(channels, rows * columns)
     if extra:
         raise ShapeError(f"psroi_pool: {channels} channels do not divide among {rows}x{columns} bins.")
-    left, top, right, bottom = unstacked(reshaped(_rounded(boxes), [count, 4, 1]), 1)
+    left, top, right, bottom = unstacked(reshaped(rounded(boxes), [count, 4, 1]), 1)
     down, across = (
         _edges(start * scale, maximum((stop + 1) * scale - start * scale, scalar(0.1, boxes.dtype)), n, size)
         for start, stop, n, size in ((top, bottom, rows, height), (left, right, columns, width))

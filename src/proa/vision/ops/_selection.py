@@ -2,47 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array, read
-from proa._ir.errors import ShapeError
-from proa.vision.ops._support import areas, check_shape, floats_of
-
-_MOST_GROWTH = math.log(1000 / 16)
-
-
-def _overlaps(a: np.ndarray, b: np.ndarray, margin: int, summed_areas: np.ndarray) -> np.ndarray:
-    """The intersection over the union of boxes that broadcast against each other."""
-    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
-    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
-    shared = np.where((width < 0) | (height < 0), 0, (width + margin) * (height + margin))
-    return np.divide(shared, summed_areas - shared, out=np.zeros_like(shared), where=shared > 0)
-
-
-def _best_first(scores: np.ndarray, most: int = -1) -> np.ndarray:
-    return np.argsort(-scores, kind="stable")[: None if most < 0 else most]
-
-
-def survivors(boxes: np.ndarray, threshold: float, margin: int = 0, eta: float = 1, most: int = -1) -> np.ndarray:
-    """The boxes that overlap no earlier survivor by more than `threshold`, which `eta` lowers until it passes 0.5."""
-    boxes, area = np.asfortranarray(boxes), areas(boxes, margin)
-    worst, kept = np.zeros(len(boxes), boxes.dtype), list[int]()
-    for index, box in enumerate(boxes):
-        if len(kept) == most:
-            break
-        if not kept or worst[index] <= threshold:
-            kept.append(index)
-            later = slice(index + 1, None)
-            np.maximum(worst[later], _overlaps(box, boxes[later], margin, area[index] + area[later]), out=worst[later])
-            threshold *= eta if eta < 1 and threshold > 0.5 else 1
-    return np.array(kept, np.int64)
-
-
-def _counts(numbers: Sequence[int] | np.ndarray) -> Tensor:
-    return from_array(np.array(numbers, np.int32))
+from proa._engine.core.tensor import Tensor, from_array, read
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops import suppression
+from proa._lib.ops.boxes import areas, check_shape, floats_of
+from proa._lib.ops.suppression import as_counts, best_first, proposed, survivors
 
 
 def nms(
@@ -61,7 +29,7 @@ def nms(
     corners, count = floats_of(boxes), boxes.shape[0]
     if any(each is not None and each.size != count for each in (scores, category_idxs)):
         raise ShapeError(f"nms: scores and category_idxs must have one entry for each of the {count} boxes.")
-    order = np.arange(count) if scores is None else _best_first(read(scores).astype(float).ravel())
+    order = np.arange(count) if scores is None else best_first(read(scores).astype(float).ravel())
     if category_idxs is None:
         return from_array(order[survivors(corners[order], iou_threshold)][:top_k])
     if categories is None:
@@ -75,7 +43,7 @@ def nms(
 
 def _decays(boxes: np.ndarray, margin: int, sigma: float | None) -> np.ndarray:
     area = areas(boxes, margin)
-    overlaps = np.tril(_overlaps(boxes[:, None], boxes, margin, area[:, None] + area), -1)
+    overlaps = np.tril(suppression.overlaps(boxes[:, None], boxes, margin, area[:, None] + area), -1)
     worst = overlaps.max(1, initial=0)
     with np.errstate(all="ignore"):
         factors = (1 - overlaps) / (1 - worst) if sigma is None else np.exp((worst**2 - overlaps**2) * sigma)
@@ -109,22 +77,15 @@ def matrix_nms(
         parts = [nothing]
         for label, values in enumerate(classes):
             if label != background_label and (index := np.flatnonzero(values > score_threshold)).size:
-                index = index[_best_first(values[index], nms_top_k)]
+                index = index[best_first(values[index], nms_top_k)]
                 decayed = values[index] * _decays(boxes[index], int(not normalized), sigma)
                 columns = np.full(index.size, label), decayed, boxes[index], index + image * len(boxes)
                 parts.append(np.column_stack(columns)[decayed > post_threshold])
         rows = np.concatenate(parts)
-        found.append(rows[_best_first(rows[:, 1], keep_top_k)])
+        found.append(rows[best_first(rows[:, 1], keep_top_k)])
     rows = np.concatenate([nothing, *found])
-    counts = _counts([len(each) for each in found]) if return_rois_num else None
-    return from_array(rows[:, :6].astype(bboxes.dtype.numpy)), counts, _counts(rows[:, 6:]) if return_index else None
-
-
-def _proposed(anchors: np.ndarray, deltas: np.ndarray, image: np.ndarray, margin: int) -> np.ndarray:
-    size = anchors[:, 2:] - anchors[:, :2] + margin
-    centre = anchors[:, :2] + size / 2 + deltas[:, :2] * size
-    half = np.exp(np.minimum(deltas[:, 2:], _MOST_GROWTH)) * size / 2
-    return np.maximum(np.minimum(np.hstack([centre - half, centre + half - margin]), np.tile(image, 2) - margin), 0)
+    counts = as_counts([len(each) for each in found]) if return_rois_num else None
+    return from_array(rows[:, :6].astype(bboxes.dtype.numpy)), counts, as_counts(rows[:, 6:]) if return_index else None
 
 
 def generate_proposals(
@@ -159,15 +120,15 @@ def generate_proposals(
     found = []
     for values, deltas, image in zip(floats_of(scores), floats_of(bbox_deltas), read(img_size)):
         values, deltas = np.moveaxis(values, 0, -1).ravel(), np.moveaxis(deltas, 0, -1).reshape(-1, 4)
-        best, image = _best_first(values, pre_nms_top_n or -1), image[1::-1].astype(values.dtype)
-        boxes = _proposed(priors[best], deltas[best] * spreads[best], image, margin)
+        best, image = best_first(values, pre_nms_top_n or -1), image[1::-1].astype(values.dtype)
+        boxes = proposed(priors[best], deltas[best] * spreads[best], image, margin)
         size = boxes[:, 2:] - boxes[:, :2] + margin
         rows = np.column_stack([boxes, values[best]])[(size >= max(min_size, 1)).all(1)]
         if nms_thresh > 0:
             rows = rows[survivors(rows[:, :4], nms_thresh, margin, eta, post_nms_top_n or -1)]
         found.append(rows if len(rows) else np.zeros((1, 5)))
     rows = np.concatenate([np.zeros((0, 5)), *found]).astype(scores.dtype.numpy)
-    counts = _counts([len(each) for each in found]) if return_rois_num else None
+    counts = as_counts([len(each) for each in found]) if return_rois_num else None
     return from_array(rows[:, :4]), from_array(rows[:, 4:]), counts
 
 
@@ -192,11 +153,11 @@ def distribute_fpn_proposals(
     levels = np.floor(np.log2(sides / refer_scale + 1e-6) + refer_level)
     levels = np.fmin(np.fmax(levels, min_level), max_level)
     members = [np.flatnonzero(levels == level) for level in range(min_level, max_level + 1)]
-    boxes, restore = read(fpn_rois), _counts(np.argsort(np.concatenate(members))[:, None])
+    boxes, restore = read(fpn_rois), as_counts(np.argsort(np.concatenate(members))[:, None])
     rois = [from_array(boxes[each]) for each in members]
     if rois_num is None:
         return rois, restore, None
     ends = np.cumsum([0, *read(rois_num).ravel()])
     if ends[-1] != len(boxes):
         raise ShapeError(f"distribute_fpn_proposals: rois_num counts {ends[-1]} boxes, but there are {len(boxes)}.")
-    return rois, restore, [_counts(np.diff(np.searchsorted(each, ends))) for each in members]
+    return rois, restore, [as_counts(np.diff(np.searchsorted(each, ends))) for each in members]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.primitive import composite, composite_many
-from proa._core.primitives.elementwise import (
+from proa._engine.core.primitive import composite, composite_many
+from proa._engine.core.primitives.elementwise import (
     abs_,
     astype,
     exp,
@@ -19,16 +19,16 @@ from proa._core.primitives.elementwise import (
     where,
     widened,
 )
-from proa._core.primitives.lookup import checked, scatter, take
-from proa._core.primitives.movement import concat, moveaxis, positions, reshaped, split
-from proa._core.primitives.reduction import max_, min_, sum_
-from proa._core.tensor import Tensor, filled, scalar, spec_of
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
-from proa.nn.functional._loss import binary_cross_entropy_with_logits
-from proa.nn.functional._support import frozen
-from proa.vision.ops._support import check_shape
+from proa._engine.core.primitives.lookup import checked, scatter, take
+from proa._engine.core.primitives.movement import concat, moveaxis, positions, reshaped, split
+from proa._engine.core.primitives.reduction import max_, min_, sum_
+from proa._engine.core.tensor import Tensor, filled, scalar, spec_of
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.ops.boxes import check_shape
+from proa._lib.ops.support import frozen
+from proa.nn.functional import binary_cross_entropy_with_logits
 
 
 def _constant(numbers: Sequence[float], dtype: dtypes.DType, *shape: int) -> Tensor:

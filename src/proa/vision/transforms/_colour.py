@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array
-from proa._ir.errors import ShapeError
-from proa.nn.functional._support import check_choice
-from proa.vision._images import is_pil, pillow
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir.errors import ShapeError
+from proa._lib.data.images import is_pil, pillow
+from proa._lib.ops.support import check_choice
 from proa.vision.transforms._pixels import (
     constant,
     elements,

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array
-from proa._unsupported import refuse_overrides
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.data.images import pair
+from proa._lib.unsupported import refuse_overrides
 from proa.vision.transforms import functional as F
-from proa.vision.transforms._pixels import elements, pair, unpack
+from proa.vision.transforms._pixels import elements, unpack
 
 Keys = Sequence[str] | None
 

@@ -6,22 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from proa._core import views
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
-from proa.nn.functional._support import check_choice
-from proa.vision._images import is_pil, pillow
-from proa.vision.transforms._pixels import (
-    colour,
-    constant,
-    pair,
-    pil_colour,
-    repack,
-    size_of,
-    take,
-    unpack,
-    where,
-)
+from proa._engine.core import views
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.data.images import is_pil, pair, pillow
+from proa._lib.ops.support import check_choice
+from proa.vision.transforms._pixels import colour, constant, pil_colour, repack, size_of, take, unpack, where
 
 
 def hflip(img: Any) -> Any:

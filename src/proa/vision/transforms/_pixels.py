@@ -6,17 +6,16 @@ changing, would cost more to plan than to run. Any other tensor goes through the
 
 from __future__ import annotations
 
-import numbers
 from typing import Any
 
 import numpy as np
 
 from proa import tensor as ops
-from proa._core.recorder import peek
-from proa._core.tensor import Tensor, from_array
-from proa._ir.buffer import Buffer
-from proa._ir.errors import ShapeError
-from proa.vision._images import is_pil
+from proa._engine.core.recorder import peek
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir.buffer import Buffer
+from proa._engine.ir.errors import ShapeError
+from proa._lib.data.images import is_pil
 
 
 def size_of(name: str, image: Any) -> tuple[int, int]:
@@ -107,11 +106,3 @@ def pil_colour(name: str, fill: Any, image: Any) -> Any:
         return fill
     values = [value if image.mode == "F" else int(value) for value in colour(name, fill, len(image.getbands()))]
     return values[0] if len(values) == 1 else tuple(values)
-
-
-def pair(name: str, size: Any) -> tuple[int, int]:
-    """A height and a width from one positive integer or two."""
-    sizes = list(size) if isinstance(size, list | tuple | np.ndarray) else [size, size]
-    if len(sizes) != 2 or not all(isinstance(n, numbers.Real) and int(float(n)) == n and float(n) > 0 for n in sizes):
-        raise ValueError(f"{name}: a size must be a positive integer, or a height and a width, got {size!r}.")
-    return int(sizes[0]), int(sizes[1])

@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.data.images import pair
 from proa.vision.transforms import functional as F
 from proa.vision.transforms._fixed import BaseTransform, Keys
-from proa.vision.transforms._pixels import pair, size_of, unpack
+from proa.vision.transforms._pixels import size_of, unpack
 
 Range = Sequence[float]
 

@@ -5,21 +5,19 @@ Coordinates are (x, y) from the top left corner of the image, so the first pixel
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from proa.nn.functional._support import check_choice
-from proa.nn.functional._vision import _cubic
-from proa.vision._images import is_pil, pillow
+from proa._lib.data.images import is_pil, pair, pillow
+from proa._lib.ops.resizing import KERNELS, axis_taps, image_taps
+from proa._lib.ops.support import check_choice
 from proa.vision.transforms._pixels import (
     colour,
     constant,
     floating,
-    pair,
     pil_colour,
     repack,
     rounded_like,
@@ -32,39 +30,7 @@ from proa.vision.transforms._pixels import (
 Point = Sequence[float]
 
 
-class _Kernel(NamedTuple):
-    radius: int
-    weight: Callable[[np.ndarray], np.ndarray]  # of the distance
-
-
-_KERNELS = {
-    "bilinear": _Kernel(1, lambda distance: 1 - distance),
-    "bicubic": _Kernel(2, _cubic),
-    "lanczos": _Kernel(4, lambda distance: np.sinc(distance) * np.sinc(distance / 4)),
-}
 _WARP_MODES = ("nearest", "bilinear", "bicubic")
-
-
-def _taps(centres: np.ndarray, size: int, mode: str) -> tuple[np.ndarray, np.ndarray]:
-    """The pixels to read for each coordinate, and their weights, along a new first axis."""
-    if mode == "nearest":
-        index = np.floor(centres + 1e-9)[None]  # A rounding error must not decide a tie.
-        weights = np.ones(index.shape)
-    else:
-        radius, weight = _KERNELS[mode]
-        index = np.add.outer(np.arange(1 - radius, 1 + radius), np.floor(centres - 0.5))
-        weights = weight(abs(centres - 0.5 - index))
-    return index.clip(0, size - 1).astype(np.int64), weights / weights.sum(0)
-
-
-@functools.lru_cache(1024)
-def _resizing(size: int, outputs: int, mode: str) -> tuple[np.ndarray, np.ndarray]:
-    edges = np.arange(outputs + 1) * size / outputs
-    if mode != "area":
-        return _taps(edges[:-1] if mode == "nearest" else (edges[:-1] + edges[1:]) / 2, size, mode)
-    index = np.add.outer(np.arange(math.ceil(size / outputs) + 1), np.floor(edges[:-1]))
-    overlap = (np.minimum(index + 1, edges[1:]) - np.maximum(index, edges[:-1])).clip(0)
-    return index.clip(0, size - 1).astype(np.int64), overlap / overlap.sum(0)
 
 
 def _blend(x: Any, axis: int, index: np.ndarray, weights: np.ndarray) -> Any:
@@ -89,13 +55,13 @@ def resize(img: Any, size: Any, interpolation: str = "bilinear") -> Any:
     if not isinstance(size, list | tuple | np.ndarray):
         height, width = height * rows // min(rows, columns), width * columns // min(rows, columns)
     if is_pil(img):
-        check_choice("resize", "interpolation of a PIL image", interpolation, ("nearest", *_KERNELS, "box", "hamming"))
+        check_choice("resize", "interpolation of a PIL image", interpolation, ("nearest", *KERNELS, "box", "hamming"))
         return img.resize((width, height), pillow().Resampling[interpolation.upper()])
-    check_choice("resize", "interpolation", interpolation, ("nearest", *_KERNELS, "area"))
+    check_choice("resize", "interpolation", interpolation, ("nearest", *KERNELS, "area"))
     x = unpack("resize", img)
-    result = _blend(x, -3, *_resizing(rows, height, interpolation))
+    result = _blend(x, -3, *image_taps(rows, height, interpolation))
     # With the channels folded into the columns, NumPy's inner loops are long.
-    index, weights = _resizing(columns, width, interpolation)
+    index, weights = image_taps(columns, width, interpolation)
     lead, channels = list(result.shape[:-2]), x.shape[-1]
     index = (index[..., None] * channels + np.arange(channels)).reshape(len(index), -1)
     result = _blend(result.reshape([*lead, columns * channels]), -1, index, weights.repeat(channels, 1))
@@ -116,7 +82,10 @@ def _warp(name: str, img: Any, inverse: np.ndarray, size: tuple[int, int], inter
     across, down, depth = (a * u + b * v + c for a, b, c in inverse)
     depth[depth == 0] = 1e-30
     across, down = across / depth, down / depth
-    (row, row_weight), (column, column_weight) = _taps(down, rows, interpolation), _taps(across, columns, interpolation)
+    (row, row_weight), (column, column_weight) = (
+        axis_taps(down, rows, interpolation),
+        axis_taps(across, columns, interpolation),
+    )
     index, weights = row[:, None] * columns + column, row_weight[:, None] * column_weight
     flat = x.reshape([*lead, rows * columns, channels])
     result = _in_dtype(_blend(flat, -2, index.reshape(-1, len(u)), weights.reshape(-1, len(u))), x)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from proa._core.tensor import Tensor
-from proa.vision._images import is_pil
+from proa._engine.core.tensor import Tensor
+from proa._lib.data.images import is_pil
 from proa.vision.transforms._colour import (
     adjust_brightness,
     adjust_contrast,

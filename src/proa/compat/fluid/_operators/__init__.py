@@ -8,12 +8,12 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.op import put
+from proa._lib.programs.program import Block, program_guard
+from proa._lib.programs.writes import inside
+from proa._lib.trees import listed
 from proa.compat.fluid._operators import _table
-from proa.device._mode import in_dynamic_mode
-from proa.static._op import put
-from proa.static._program import Block, program_guard
-from proa.static._tree import listed
-from proa.static._writes import inside
 
 Slots = Mapping[str, Any] | None
 

@@ -6,22 +6,22 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor
-from proa._files.errors import FormatError
-from proa._files.program_desc import Declared, Description, Operator
-from proa._ir import dtypes
-from proa._ir.spec import filter_order
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import filter_order
+from proa._lib.files.errors import FormatError
+from proa._lib.files.program_desc import Declared, Description, Operator
+from proa._lib.mode import eagerly, in_dynamic_mode
+from proa._lib.programs.input_spec import InputSpec
+from proa._lib.programs.model_file import Method, Model, Outside, Stored, declared_tensor, stored_as
+from proa._lib.programs.program import default_main_program
+from proa._lib.programs.structured import carried
+from proa._lib.programs.variable import Variable
+from proa._lib.programs.writes import append_call
 from proa.compat.fluid import _operators
 from proa.compat.fluid._operators import _table
-from proa.device._mode import eagerly, in_dynamic_mode
-from proa.static._input_spec import InputSpec
-from proa.static._model_file import Method, Model, Outside, Stored, declared_tensor, stored_as
-from proa.static._program import default_main_program
-from proa.static._structured import carried
-from proa.static._variable import Variable
-from proa.static._writes import append_call
 
 _FIRST_EXACT = 2_005_000  # Earlier releases have no tensors without axes, and leave some results undeclared.
 _FROM_PADDLE_2 = {"elementwise_mod": "remainder"}  # the same type with another meaning

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from proa import tensor
+from proa._lib.ops.suppression import multiclass_nms3
 from proa.compat.fluid import layers
 from proa.compat.fluid._operators._networks import _format
 from proa.compat.fluid._operators._table import rule
@@ -13,8 +14,8 @@ from proa.compat.fluid.layers import _detections, _resizing, _weighted
 from proa.compat.fluid.layers._by_image import counts_of
 from proa.compat.fluid.layers._support import integers
 from proa.nn import functional
+from proa.static.nn import spectral_norm_op
 from proa.vision import ops
-from proa.vision.ops._multiclass import multiclass_nms3
 
 
 def _resize(
@@ -80,7 +81,7 @@ rule("group_norm", _weighted._group_norm, "X:x Scale:weight Bias:bias", "Y")
 rule("instance_norm", _weighted._instance_norm, "X:x Scale:weight Bias:bias", "Y")
 rule(
     "spectral_norm",
-    lambda Weight, U, V, dim=0, power_iters=1, eps=1e-12: _weighted._spectral_norm(Weight, U, V, dim, power_iters, eps),
+    lambda Weight, U, V, dim=0, power_iters=1, eps=1e-12: spectral_norm_op(Weight, U, V, dim, power_iters, eps),
     "",
 )
 rule(

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from proa._lib.programs import hooks
+from proa._lib.programs.layer_call import state_of
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import rows_like
 from proa.compat.fluid import layers
 from proa.compat.fluid._operators._table import rule
 from proa.compat.fluid.layers import _crf, _sequence_recurrent, _sequence_windows
 from proa.compat.fluid.layers._steps import Gru, Lstm, named
-from proa.static import _layer_data
-from proa.static._layer_call import state_of
-from proa.static._record import declared
-from proa.static._results import rows_like
 
 _BY_NUMBER = ("identity", "sigmoid", "tanh", "relu")
 _CLASSES = {"LSTM": "LSTM", "GRU": "GRU", "RNN_TANH": "SimpleRNN", "RNN_RELU": "SimpleRNN"}
@@ -46,7 +46,7 @@ def _gru_unit(
 def _recurrent_layer(mode: str, training: bool, **options: Any) -> tuple[Any, list[int]]:
     """The call of a built-in layer, and where each of its tensors is in the operator's list."""
     more = {"activation": mode[4:].lower()} if mode.startswith("RNN") else {}
-    call = _layer_data.rebuilt({"class": _CLASSES[mode], "options": options | more}, "forward", training)
+    call = hooks.api().layers.rebuilt({"class": _CLASSES[mode], "options": options | more}, "forward", training)
     cells = call.layer._cells()
     listed = [getattr(cell, f"{kind}_{side}") for kind in ("weight", "bias") for cell in cells for side in ("ih", "hh")]
     places = {id(tensor): place for place, tensor in enumerate(listed)}

@@ -6,9 +6,9 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from proa._files.variables import DTYPES
-from proa._ir import dtypes
-from proa._ir.dtypes import DType
+from proa._engine.ir import dtypes
+from proa._engine.ir.dtypes import DType
+from proa._lib.files.variables import DTYPES
 
 # Attributes that say how or where 1.x computed, and never what.
 _BOOKKEEPING = """

@@ -1,6 +1,6 @@
 """What fluid kept apart as contributed."""
 
-from proa import _paths
+from proa._lib import paths as _paths
 from proa.compat.fluid.contrib import layers, mixed_precision, reader
 from proa.compat.fluid.contrib._statistics import memory_usage
 from proa.compat.fluid.contrib.layers import *  # noqa: F403

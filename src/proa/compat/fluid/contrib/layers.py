@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa import _paths, tensor
-from proa._core.primitives.lookup import take
-from proa._core.tensor import Tensor, from_array
+from proa import tensor
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib import paths
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like
+from proa._lib.programs.results import Result, declares
+from proa._lib.trees import listed
 from proa.compat.fluid import layers
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._dense import lookup_table
@@ -15,11 +21,6 @@ from proa.compat.fluid.layers._detections import multiclass_nms2
 from proa.compat.fluid.layers._stacked_rnn import basic_gru, basic_lstm
 from proa.compat.fluid.layers._support import numpy_generator, owner
 from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
-from proa.static._ragged import like
-from proa.static._results import Result, declares
-from proa.static._tree import listed
 
 __all__ = ["shuffle_batch", "partial_concat", "partial_sum", "fused_embedding_seq_pool", "multiclass_nms2"]
 __all__ += ["basic_lstm", "basic_gru", "BasicLSTMUnit", "BasicGRUUnit"]
@@ -60,5 +61,5 @@ def fused_embedding_seq_pool(
     return layers.sequence_pool(lookup_table(input, table, padding_idx, is_sparse), "sum")
 
 
-_paths.provide(__name__, {"nn rnn_impl": __name__})
+paths.provide(__name__, {"nn rnn_impl": __name__})
 __path__: list[str] = []  # so that those can be imported

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from proa._launched import place
+from proa._lib.communication.launched import place
 
 __all__ = ["distributed_batch_reader"]
 

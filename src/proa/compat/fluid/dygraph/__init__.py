@@ -1,7 +1,7 @@
 """Fluid's imperative mode."""
 # ruff: noqa: F403
 
-from proa import _paths
+from proa._lib import paths as _paths
 from proa.compat.fluid.dygraph import _beta, amp, base, checkpoint, jit, layers, learning_rate_scheduler, nn, parallel
 from proa.compat.fluid.dygraph.amp import *
 from proa.compat.fluid.dygraph.base import *

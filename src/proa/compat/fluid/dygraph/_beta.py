@@ -9,10 +9,10 @@ from typing import Any
 import proa
 from proa import hapi, nn
 from proa import jit as later_jit
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.ops.support import check_choice
+from proa._lib.spellings import also
 from proa.compat.fluid.dygraph import base, jit, learning_rate_scheduler, parallel
-from proa.nn._spellings import also
-from proa.nn.functional._support import check_choice
 from proa.vision.models import LeNet
 
 

@@ -6,14 +6,15 @@ import math
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
 from proa.compat.fluid._training import is_dygraph_code
 from proa.compat.fluid.dygraph.layers import Layer
 from proa.compat.fluid.initializer import Constant
 from proa.compat.fluid.layers._normalization import _batch_norm, _layer_norm
-from proa.compat.fluid.layers._weighted import _group_norm, _instance_norm, _spectral_norm
+from proa.compat.fluid.layers._weighted import _group_norm, _instance_norm
 from proa.compat.fluid.param_attr import ParamAttr
+from proa.static.nn import spectral_norm_op
 
 
 class _Scaled(Layer):
@@ -106,4 +107,4 @@ class SpectralNorm(nn.SpectralNorm, Layer):
     """Divides a weight by an estimate of its largest singular value."""
 
     def forward(self, weight: Tensor) -> Tensor:
-        return _spectral_norm(weight, self.weight_u, self.weight_v, self._dim, self._power_iters, self._eps)
+        return spectral_norm_op(weight, self.weight_u, self.weight_v, self._dim, self._power_iters, self._eps)

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from proa import _release, autograd
-from proa._core import views
-from proa._core.autograd import leaves
-from proa._core.tensor import Tensor, from_array
+from proa import autograd, enable_static
+from proa._engine import release
+from proa._engine.core import views
+from proa._engine.core.autograd import leaves
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.layers import layer
+from proa._lib.mode import disable_static, in_dynamic_mode
+from proa._lib.places import CPUPlace
+from proa._lib.programs.program import Program, program_guard
 from proa.autograd import no_grad
 from proa.compat.fluid import _training
-from proa.device._mode import disable_static, in_dynamic_mode
-from proa.device._places import CPUPlace
-from proa.nn import _layer
-from proa.static._mode import enable_static
-from proa.static._program import Program, program_guard
 from proa.utils import unique_name
 
 __all__ = [
@@ -46,7 +46,7 @@ def enable_dygraph(place: Any = None) -> None:
 
 def disable_dygraph() -> None:
     """Build programs from now on."""
-    _layer.switched = None
+    layer.switched = None
     enable_static()
 
 
@@ -61,15 +61,15 @@ def enabled() -> bool:
 @contextlib.contextmanager
 def guard(place: Any = None) -> Iterator[None]:
     """Dygraph for the length of a block, in which generated names count from 0."""
-    was_dynamic, outer = in_dynamic_mode(), _layer.switched
+    was_dynamic, outer = in_dynamic_mode(), layer.switched
     with program_guard(Program(), Program()), unique_name.guard():
         enable_dygraph(place)
-        _layer.switched = None
+        layer.switched = None
         try:
             yield
         finally:
             (disable_static if was_dynamic else enable_static)()
-            _layer.switched = outer
+            layer.switched = outer
 
 
 def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: Any = None) -> Tensor:
@@ -78,7 +78,7 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
         return value
     if not _training.is_dygraph_code():
         raise RuntimeError("to_variable is for dygraph. Use it inside fluid.dygraph.guard().")
-    array, by_default = np.atleast_1d(value), _asks_for_host and _release.of("paddle") < (2,)
+    array, by_default = np.atleast_1d(value), _asks_for_host and release.of("paddle") < (2,)
     shares = array is value and array.flags.c_contiguous and (by_default if zero_copy is None else zero_copy)
     result: Any = views.from_shared_array(array) if shares else from_array(array)
     result = result if dtype is None else result.astype(dtype)

@@ -6,13 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._files import api, journal
-from proa._files.errors import MissingFileError
+from proa._engine.core.tensor import Tensor
+from proa._lib.files import api, journal
+from proa._lib.files.errors import MissingFileError
+from proa._lib.mode import eagerly
+from proa._lib.parameters import Parameter
+from proa._lib.programs import files, model_file
 from proa.compat.fluid.dygraph.jit import SaveLoadConfig
-from proa.device._mode import eagerly
-from proa.nn._parameter import Parameter
-from proa.static import _io, _model_file
 
 __all__ = ["save_dygraph", "load_dygraph"]
 
@@ -26,7 +26,7 @@ def _is_of_optimizer(state: Mapping[str, Any]) -> bool:
 
 def save_dygraph(state_dict: Mapping[str, Any], model_path: Any) -> None:
     """Write a layer's state to `model_path`.pdparams, or an optimizer's to `model_path`.pdopt."""
-    prefix = _model_file.prefix_of("save_dygraph", model_path)
+    prefix = model_file.prefix_of("save_dygraph", model_path)
     if not isinstance(state_dict, Mapping):
         raise TypeError(f"save_dygraph: expected a state dict, got {type(state_dict).__name__}.")
     with eagerly():
@@ -39,7 +39,7 @@ def _arrays(path: str, keep_name_table: bool) -> dict[str, Any] | None:
     state = api.load(path, return_numpy=True, keep_name_table=keep_name_table)
     if not isinstance(state, dict):
         raise ValueError(f"Cannot load {path}: it holds a {type(state).__name__}, not a state dict.")
-    state.pop(_io._STAMP, None)
+    state.pop(files._STAMP, None)
     return state
 
 
@@ -52,18 +52,18 @@ def load_dygraph(
     """
     if isinstance(keep_name_table, SaveLoadConfig):
         keep_name_table, configs = False, keep_name_table
-    configs, prefix = configs or SaveLoadConfig(), _io._prefix("load_dygraph", os.path.normpath(model_path))
+    configs, prefix = configs or SaveLoadConfig(), files._prefix("load_dygraph", os.path.normpath(model_path))
     keeps_names = keep_name_table or configs.keep_name_table
     with eagerly():
-        weights, state = _io.read_pair(
+        weights, state = files.read_pair(
             prefix, lambda: (_arrays(f"{prefix}.pdparams", keeps_names), _arrays(f"{prefix}.pdopt", False))
         )
         if weights is not None or state is not None:
             return weights, state
         if not os.path.isdir(prefix) and not any(
-            os.path.exists(prefix + end) for end in (_model_file.SUFFIX, ".pdmodel")
+            os.path.exists(prefix + end) for end in (model_file.SUFFIX, ".pdmodel")
         ):
             raise MissingFileError(f"Cannot load {prefix}.pdparams: there is no such file.")
-        stored, _ = _model_file.load(prefix, configs.model_filename, configs.params_filename)
+        stored, _ = model_file.load(prefix, configs.model_filename, configs.params_filename)
         tensors: dict[str, Tensor] = {key: entry.tensor for entry in stored.values() for key in entry.keys}
         return {key: tensor.numpy() for key, tensor in tensors.items()}, None

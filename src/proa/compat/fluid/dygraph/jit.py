@@ -13,18 +13,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from proa import nn
-from proa._core.autograd.leaves import mark_as_fluids
-from proa._core.autograd.tape import grad_mode
-from proa._core.tensor import Tensor, from_array
+from proa._engine.core.autograd.leaves import mark_as_fluids
+from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.layers import layer as _layer
+from proa._lib.mode import eagerly
+from proa._lib.programs import model_file, to_static, tracing
+from proa._lib.programs.encoding import Function, extracted
+from proa._lib.programs.variable import Variable, unconverted
+from proa._lib.trees import leaves, listed, mapped
 from proa.compat.fluid._inference_model import write_model
-from proa.device._mode import eagerly
-from proa.jit import _saving, _to_static, _tracing
-from proa.jit._saving import TranslatedLayer
-from proa.nn import _layer
-from proa.static import InputSpec, Program, _model_file
-from proa.static._encoding import Function, extracted
-from proa.static._tree import leaves, listed, mapped
-from proa.static._variable import Variable, unconverted
+from proa.jit import TranslatedLayer
+from proa.static import InputSpec, Program
 
 __all__ = [
     "declarative", "dygraph_to_static_func", "ProgramTranslator", "TracedLayer", "SaveLoadConfig", "TranslatedLayer",
@@ -36,7 +36,7 @@ def _as_tensor(item: Any) -> Any:
     return from_array(np.atleast_1d(item)) if isinstance(item, np.ndarray) else item
 
 
-class _Declarative(_to_static.StaticFunction):
+class _Declarative(to_static.StaticFunction):
     """Takes arrays for tensors, and is remembered for `ProgramTranslator.save_inference_model`."""
 
     latest: ClassVar[Any] = None
@@ -54,7 +54,7 @@ def declarative(function: Any = None, input_spec: Sequence[Any] | None = None) -
     return (
         _Declarative(function, input_spec)
         if inspect.isfunction(function)
-        else _to_static.to_static(function, input_spec)
+        else to_static.to_static(function, input_spec)
     )
 
 
@@ -70,7 +70,7 @@ def _keys(layer: nn.Layer | None) -> dict[Tensor, list[str]]:
     return keys
 
 
-def _modes(target: _tracing.Target, inputs: Any, output_spec: Any = None) -> _model_file.Modes:
+def _modes(target: tracing.Target, inputs: Any, output_spec: Any = None) -> model_file.Modes:
     """The graphs, in which example tensors have any batch size unless the model needs the one that they have."""
 
     def spec(leaf: Any) -> Any:
@@ -79,11 +79,11 @@ def _modes(target: _tracing.Target, inputs: Any, output_spec: Any = None) -> _mo
     switched = _layer.switched
     try:
         if inputs is None or not leaves(inputs, Tensor):
-            return _saving._modes(target, inputs, output_spec)
+            return tracing.modes_of(target, inputs, output_spec)
         try:
-            return _saving._modes(target, mapped(spec, inputs), output_spec)
+            return tracing.modes_of(target, mapped(spec, inputs), output_spec)
         except Exception:
-            return _saving._modes(target, inputs, output_spec)
+            return tracing.modes_of(target, inputs, output_spec)
     finally:
         _layer.switched = switched
 
@@ -92,7 +92,7 @@ def _program_of(function: Function) -> Program:
     return leaves(function.results, Variable)[0].block.program
 
 
-def _save_part(dirname: Any, target: _tracing.Target, inputs: Any, feed: Any, fetch: Any) -> None:
+def _save_part(dirname: Any, target: tracing.Target, inputs: Any, feed: Any, fetch: Any) -> None:
     """Save the graph from the inputs at the places `feed` to the outputs at `fetch`."""
     whole = _modes(target, inputs).eval
     given, results = (
@@ -100,7 +100,7 @@ def _save_part(dirname: Any, target: _tracing.Target, inputs: Any, feed: Any, fe
         for items, places in ((whole.inputs, feed), (leaves(whole.results, Variable), fetch))
     )
     part = extracted(_program_of(whole), given, results)
-    write_model(dirname, _model_file.Modes(part, part), _keys(target.layer))
+    write_model(dirname, model_file.Modes(part, part), _keys(target.layer))
 
 
 class ProgramTranslator:
@@ -121,15 +121,15 @@ class ProgramTranslator:
     def reset(cls) -> None:
         """Turn `declarative` on, and forget its last call."""
         _Declarative.latest = None
-        _to_static.enable_to_static(True)
+        to_static.enable_to_static(True)
 
-    enable_declarative = property(lambda self: _to_static._enabled, doc="Whether `declarative` is on.")
+    enable_declarative = property(lambda self: to_static._enabled, doc="Whether `declarative` is on.")
 
     def enable(self, enable_declarative: bool) -> None:
         """Turn `declarative` on or off, which changes no result."""
         if not isinstance(enable_declarative, bool):
             raise TypeError(f"ProgramTranslator.enable: expected a bool, got {enable_declarative!r}.")
-        _to_static.enable_to_static(enable_declarative)
+        to_static.enable_to_static(enable_declarative)
 
     def get_output(self, dygraph_func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """What the function returns as a `declarative` one."""
@@ -150,16 +150,16 @@ class ProgramTranslator:
         def spec(leaf: Any) -> Any:
             return InputSpec(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor | np.ndarray) else leaf
 
-        target = _tracing.target_of("get_program", dygraph_func)
-        request = _tracing.Request(mapped(spec, list(args)), mapped(spec, kwargs), set())
-        function = _tracing.traced(target, request, target.layer is None or target.layer.training)
+        target = tracing.target_of("get_program", dygraph_func)
+        request = tracing.Request(mapped(spec, list(args)), mapped(spec, kwargs), set())
+        function = tracing.traced(target, request, target.layer is None or target.layer.training)
         return _program_of(function), Program(), function.inputs, leaves(function.results, Variable)
 
     def save_inference_model(self, dirname: Any, feed: Any = None, fetch: Any = None) -> None:
         """Save the `declarative` function that was called last, or the inputs and outputs at these places."""
         if _Declarative.latest is None:
             raise RuntimeError("ProgramTranslator.save_inference_model: call a declarative function first.")
-        _save_part(dirname, _tracing.target_of("save_inference_model", _Declarative.latest), None, feed, fetch)
+        _save_part(dirname, tracing.target_of("save_inference_model", _Declarative.latest), None, feed, fetch)
 
 
 class TracedLayer:
@@ -178,7 +178,7 @@ class TracedLayer:
     @functools.cached_property
     def program(self) -> Program:
         """The calls of the layer."""
-        modes = _modes(_tracing.target_of("TracedLayer", self._layer), self._inputs)
+        modes = _modes(tracing.target_of("TracedLayer", self._layer), self._inputs)
         return _program_of(modes.train if self._training and isinstance(modes.train, Function) else modes.eval)
 
     def set_strategy(self, build_strategy: Any = None, exec_strategy: Any = None) -> None:
@@ -198,7 +198,7 @@ class TracedLayer:
 
     def save_inference_model(self, dirname: Any, feed: Any = None, fetch: Any = None) -> None:
         """Save the layer for `io.load_inference_model`, or only the inputs and outputs at these places."""
-        _save_part(dirname, _tracing.target_of("save_inference_model", self._layer), self._inputs, feed, fetch)
+        _save_part(dirname, tracing.target_of("save_inference_model", self._layer), self._inputs, feed, fetch)
 
 
 @dataclasses.dataclass(slots=True)
@@ -214,7 +214,7 @@ class SaveLoadConfig:
 
 def save(layer: nn.Layer, model_path: Any, input_spec: Any = None, configs: SaveLoadConfig | None = None) -> None:
     """Write a layer to the folder `model_path`, as `io.save_inference_model` does a program."""
-    configs, target = configs or SaveLoadConfig(), _tracing.target_of("jit.save", layer)
+    configs, target = configs or SaveLoadConfig(), tracing.target_of("jit.save", layer)
     combined = None if configs.separate_params else configs.params_filename or "__variables__"
     modes = _modes(target, input_spec, configs.output_spec)
     write_model(model_path, modes, _keys(target.layer), configs.model_filename, combined)
@@ -224,7 +224,7 @@ def load(model_path: Any, configs: SaveLoadConfig | None = None) -> TranslatedLa
     """A new layer from a model that proa, or Paddle 1.x or 2.x, has saved."""
     configs = configs or SaveLoadConfig()
     layer = TranslatedLayer(
-        *_model_file.load(os.path.normpath(model_path), configs.model_filename, configs.params_filename)
+        *model_file.load(os.path.normpath(model_path), configs.model_filename, configs.params_filename)
     )
     mark_as_fluids(layer.parameters())
     return layer

@@ -6,10 +6,10 @@ import bisect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.ops.support import check_choice
 from proa.compat.fluid.layers import _schedules
 from proa.compat.fluid.layers._schedules import FormulaDecay, LearningRateDecay
-from proa.nn.functional._support import check_choice
 
 __all__ = [
     "LearningRateDecay", "PiecewiseDecay", "NaturalExpDecay", "ExponentialDecay", "InverseTimeDecay", "PolynomialDecay",

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import nn
-from proa._core.tensor import Tensor
-from proa._unsupported import unsupported
+from proa._engine.core.tensor import Tensor
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.op import op
+from proa._lib.unsupported import unsupported
 from proa.compat.fluid._training import is_dygraph_code
 from proa.compat.fluid.dygraph._normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, SpectralNorm
 from proa.compat.fluid.dygraph.layers import Layer
@@ -16,8 +18,6 @@ from proa.compat.fluid.layers import _convolution, _dense, _many_classes, _seque
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._support import at_least_1d, per_axis
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
 
 __all__ = [
     "Linear", "Conv2D", "Conv3D", "Conv2DTranspose", "Conv3DTranspose", "Pool2D", "BatchNorm", "LayerNorm", "GroupNorm",

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.communication.communicator import world
+from proa._lib.communication.reducer import Reducer, broadcast_state
 from proa.compat.fluid.dygraph.layers import Layer
-from proa.distributed._communicator import world
-from proa.distributed._groups import ParallelEnv, init_parallel_env
-from proa.distributed._reducer import Reducer, broadcast_state
+from proa.distributed import ParallelEnv, init_parallel_env
 
 __all__ = ["prepare_context", "ParallelEnv", "Env", "ParallelStrategy", "DataParallel"]
 

@@ -1,6 +1,6 @@
 """What 1.x was still trying out, of which collective training is built."""
 
-from proa import _paths
+from proa._lib import paths as _paths
 
 _paths.provide(
     __name__,

@@ -8,8 +8,7 @@ from proa import static
 from proa.compat.fluid import io
 from proa.compat.fluid.compiler import BuildStrategy, ExecutionStrategy
 from proa.distributed import fleet as later
-from proa.distributed.fleet._program_optimizer import ProgramOptimizer
-from proa.distributed.fleet._roles import PaddleCloudRoleMaker, UserDefinedRoleMaker
+from proa.distributed.fleet import PaddleCloudRoleMaker, ProgramOptimizer, UserDefinedRoleMaker
 
 __all__ = ["fleet", "DistributedStrategy", "CollectiveOptimizer", "UserDefinedCollectiveRoleMaker"]
 

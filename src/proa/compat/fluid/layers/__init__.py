@@ -7,7 +7,7 @@ import importlib as _importlib
 import pkgutil as _pkgutil
 from typing import TYPE_CHECKING, Any
 
-from proa import _paths
+from proa._lib import paths as _paths
 
 __all__: list[str] = []
 

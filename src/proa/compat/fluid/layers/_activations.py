@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import tensor
-from proa._core.operands import as_tensor
-from proa._core.primitives.elementwise import masked, where
-from proa._core.tensor import Tensor
+from proa._engine.core.operands import as_tensor
+from proa._engine.core.primitives.elementwise import masked, where
+from proa._engine.core.tensor import Tensor
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like, row_wise
 from proa.compat.fluid.layers._support import with_gradient_of
 from proa.nn import functional
-from proa.static._op import op
-from proa.static._ragged import like, row_wise
 
 
 def _round_half_away(x: Tensor) -> Tensor:

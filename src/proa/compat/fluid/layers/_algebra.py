@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.elementwise import astype, widened
-from proa._core.tensor import Tensor, from_array
+from proa._engine.core.primitives.elementwise import astype, widened
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like
 from proa.compat.fluid.layers._activations import floored
 from proa.compat.fluid.layers._elementwise import clipped
 from proa.compat.fluid.layers._reductions import extreme
 from proa.compat.fluid.layers._support import at_least_1d
 from proa.nn import functional
-from proa.static._op import op
-from proa.static._ragged import like
 
 __all__ = [
     "log1p", "logsumexp", "log_softmax", "mish", "clamp", "clip_by_norm", "l2_normalize", "cos_sim", "cumsum", "addmm",

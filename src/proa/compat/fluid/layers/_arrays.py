@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.tensor import Tensor, filled, from_array
-from proa._ir import dtypes
-from proa._ir.spec import Spec
-from proa.device._mode import in_dynamic_mode
-from proa.static._program import default_main_program
-from proa.static._structured import TensorList, carried
-from proa.static._variable import Variable
-from proa.static._writes import append_call, declare, variable_like
+from proa._engine.core.tensor import Tensor, filled, from_array
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.program import default_main_program
+from proa._lib.programs.structured import TensorList, carried
+from proa._lib.programs.variable import Variable
+from proa._lib.programs.writes import append_call, declare, variable_like
 
 __all__ = ["create_array", "array_write", "array_read", "array_length", "tensor_array_to_tensor"]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array
-from proa.static._ragged import LoD, Ragged, sequences
-from proa.static._record import declared
-from proa.static._results import detached
-from proa.static._structured import TensorList
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.programs.ragged import LoD, Ragged, sequences
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import detached
+from proa._lib.programs.structured import TensorList
 
 __all__ = ["beam_search", "beam_search_decode"]
 

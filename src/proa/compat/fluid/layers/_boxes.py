@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, from_array
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.ops.boxes import check_shape, numbers
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like
+from proa._lib.programs.results import Result, declares, detached
 from proa.compat.fluid.layers._by_image import by_image, last_pixel, overlaps
 from proa.compat.fluid.layers._convolution import conv2d
-from proa.static._op import op
-from proa.static._ragged import like
-from proa.static._results import Result, declares, detached
 from proa.vision import ops
-from proa.vision.ops._boxes import _numbers
-from proa.vision.ops._support import check_shape
 
 __all__ = [
     "prior_box", "density_prior_box", "anchor_generator", "multi_box_head", "box_coder", "box_clip", "iou_similarity",
@@ -77,10 +76,10 @@ def anchor_generator(
     stride: Any = None, offset: float = 0.5, name: str | None = None,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """Faster R-CNN's anchors [H, W, ratios * sizes, 4] in pixels, and `variance` in that shape."""
-    step, sides = np.array(_numbers(stride)), []
+    step, sides = np.array(numbers(stride)), []
     if len(step) != 2 or anchor_sizes is None or aspect_ratios is None:
         raise ValueError("anchor_generator: give anchor_sizes, aspect_ratios, and a stride of two numbers.")
-    for ratio, size in itertools.product(_numbers(aspect_ratios), _numbers(anchor_sizes)):
+    for ratio, size in itertools.product(numbers(aspect_ratios), numbers(anchor_sizes)):
         width = math.floor(math.sqrt(step.prod() / ratio) + 0.5)
         sides.append(size / step * [width, math.floor(width * ratio + 0.5)])
     centres, halves = _cells(input) * step + offset * (step - 1), (np.array(sides) - 1) / 2

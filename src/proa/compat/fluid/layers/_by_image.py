@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array
-from proa._ir.errors import ShapeError
-from proa.static._ragged import LoD, Ragged, with_lod
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir.errors import ShapeError
+from proa._lib.programs.ragged import LoD, Ragged, with_lod
 
 
 def counts_of(x: Tensor) -> list[int]:

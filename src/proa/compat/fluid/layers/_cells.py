@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import tensor
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.ops.recurrent import chooser, looped
+from proa._lib.programs.op import op
+from proa._lib.trees import leaves, mapped
 from proa.compat.fluid.layers._creation import fill_constant_batch_size_like
 from proa.compat.fluid.layers._static_rnn import StaticRNN
 from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit, running
-from proa.device._mode import in_dynamic_mode
-from proa.nn._rnn import _chooser, _looped
-from proa.static._op import op
-from proa.static._tree import leaves, mapped
 
 __all__ = ["RNNCell", "GRUCell", "LSTMCell", "rnn"]
 
@@ -110,13 +110,13 @@ _running = op(running)
 
 @op
 def _held(is_running: Tensor, new: Tensor, old: Tensor) -> Tensor:
-    return _chooser(is_running)(new, old)
+    return chooser(is_running)(new, old)
 
 
 def _stepped(cell: Any, inputs: Any, states: Any, lengths: Any, reverse: bool, kwargs: Any) -> tuple[Any, Any]:
     mask: Any = None if lengths is None else _running(leaves(inputs)[0], lengths)
     if in_dynamic_mode():
-        return _looped(cell, inputs, states, mask, 0, reverse, **kwargs)
+        return looped(cell, inputs, states, mask, 0, reverse, **kwargs)
 
     def in_order(x: Tensor) -> Tensor:
         return tensor.flip(x, [0]) if reverse else x

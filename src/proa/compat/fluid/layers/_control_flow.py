@@ -6,16 +6,16 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from proa._core.primitives.elementwise import where
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, wrap
-from proa.static import _record
-from proa.static._control import _predicate, case, cond, switch_case, while_loop
-from proa.static._program import Block
-from proa.static._py_func import py_func
-from proa.static._structured import Structured, become
-from proa.static._variable import Variable
-from proa.static._writes import append_call, inside, new_block
+from proa._engine.core.primitives.elementwise import where
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, wrap
+from proa._lib.programs import record
+from proa._lib.programs.control import _predicate, case, cond, switch_case, while_loop
+from proa._lib.programs.program import Block
+from proa._lib.programs.structured import Structured, become
+from proa._lib.programs.variable import Variable
+from proa._lib.programs.writes import append_call, inside, new_block
+from proa.static import py_func
 
 __all__ = ["While", "Switch", "cond", "while_loop", "case", "switch_case", "Print", "py_func"]
 
@@ -31,7 +31,7 @@ class While:
     """Runs the calls made in `block()` for as long as `cond`, which they must write to, is true."""
 
     def __init__(self, cond: Variable, is_test: bool = False, name: str | None = None) -> None:
-        _record.check_static("While")
+        record.check_static("While")
         self.cond_var = _predicate("While", cond)
 
     @contextlib.contextmanager
@@ -84,7 +84,7 @@ class Switch:
     """In a `with`, runs the first `case` whose condition is true, or else `default`."""
 
     def __init__(self, name: str | None = None) -> None:
-        _record.check_static("Switch")
+        record.check_static("Switch")
         self._conditions: list[Variable] = []
         self._bodies: list[Block] = []
         self._is_open = False
@@ -127,4 +127,4 @@ def Print(
 ) -> Variable:  # fmt: skip
     """Have each run, or the `first_n`, print `message` and `summarize` elements of `input`, which is returned."""
     shown = print_tensor_name, print_tensor_type, print_tensor_shape, False, print_tensor_lod
-    return _record.Print(input, first_n, message, summarize, *shown, print_phase)
+    return record.Print(input, first_n, message, summarize, *shown, print_phase)

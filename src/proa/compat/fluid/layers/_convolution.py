@@ -5,21 +5,21 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa._core.primitive import composite
-from proa._core.primitives.pooling import resample
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
-from proa._ir.spec import filter_order
-from proa._ir.taps import Taps
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.pooling import resample
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import filter_order
+from proa._engine.ir.taps import Taps
+from proa._lib.ops.convolution import transposed_filter
+from proa._lib.ops.pooling import sliding
+from proa._lib.ops.support import channel_count, channels_first, check_choice, frozen, in_format
+from proa._lib.programs.op import op
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.initializer import Normal
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._support import owner, per_axis
 from proa.nn import functional
-from proa.nn.functional._pooling import _sliding
-from proa.nn.functional._support import channels_first, check_choice, frozen, in_format
-from proa.static._op import op
-from proa.static.nn import _channels, _transposed_filter
 
 __all__ = ["conv2d", "conv2d_transpose", "pool2d", "conv3d", "conv3d_transpose", "pool3d"]
 
@@ -65,7 +65,7 @@ def _conv2d_transpose(
 def _whole_window_mean(x: Tensor, *, rank: int, window: Any, data_format: str) -> Tensor:
     """Unlike Paddle 2, this also counts what `ceil_mode` adds beyond the padding."""
     x = channels_first(f"pool{rank}d", x, data_format, rank)
-    windows = _sliding(f"pool{rank}d", x, window, data_format, "padded")
+    windows = sliding(f"pool{rank}d", x, window, data_format, "padded")
     even = tuple(Taps(axis.size, axis.index, (axis.index >= 0) / axis.width) for axis in windows)
     return in_format(resample(x, windows=even), data_format)
 
@@ -80,7 +80,7 @@ def _layers(rank: int, usual_format: str) -> list[Any]:
         act: str | None = None, name: str | None = None, data_format: str = usual_format,
     ) -> Tensor:  # fmt: skip
         """A convolution with new filters and a bias, then `act`."""
-        channels, groups = _channels(labels[0], input, data_format), groups or 1
+        channels, groups = channel_count(labels[0], input, data_format), groups or 1
         is_depthwise = rank == 2 and channels == groups and not num_filters % channels and not use_cudnn
         stem = owner("depthwise_conv2d" if is_depthwise else labels[0], name)
         weight = filters(stem, channels, num_filters, per_axis(filter_size, rank), groups, param_attr, input.dtype)
@@ -93,8 +93,8 @@ def _layers(rank: int, usual_format: str) -> list[Any]:
         use_cudnn: bool = True, act: str | None = None, name: str | None = None, data_format: str = usual_format,
     ) -> Tensor:  # fmt: skip
         """The transpose of a convolution. Without `filter_size`, the filters are as large as `output_size` needs."""
-        channels, groups = _channels(labels[1], input, data_format), groups or 1
-        size = filter_size or _transposed_filter(input, data_format, output_size, stride, padding, dilation)
+        channels, groups = channel_count(labels[1], input, data_format), groups or 1
+        size = filter_size or transposed_filter(input, data_format, output_size, stride, padding, dilation)
         stem = owner(labels[1], name)
         weight = filters(stem, channels, num_filters, per_axis(size, rank), groups, param_attr, input.dtype, True)
         bias = parameter(stem, [num_filters], input.dtype, bias_attr, True)

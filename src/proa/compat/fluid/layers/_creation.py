@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from proa import static, tensor
-from proa._core.primitives.elementwise import astype
-from proa._core.tensor import Tensor, filled, from_array
-from proa._ir import dtypes
-from proa._ir.spec import Spec
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.tensor import Tensor, filled, from_array
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.op import op, put
+from proa._lib.programs.ragged import Ragged
+from proa._lib.programs.results import declares, detached
+from proa._lib.programs.structured import carried
+from proa._lib.programs.variable import Variable
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.initializer import _seeded
 from proa.compat.fluid.layers._support import at_least_1d, integers, owner
 from proa.compat.fluid.param_attr import ParamAttr
-from proa.device._mode import in_dynamic_mode
-from proa.static._op import op, put
-from proa.static._ragged import Ragged
-from proa.static._results import declares, detached
-from proa.static._structured import carried
-from proa.static._variable import Variable
 from proa.utils import unique_name
 
 __all__ = [

@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, take
-from proa._core.primitives.movement import positions, reshaped, split
-from proa._core.primitives.recurrent import scan
-from proa._core.primitives.reduction import max_, min_, sum_
-from proa._core.tensor import Tensor, filled, from_array, scalar
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, take
+from proa._engine.core.primitives.movement import positions, reshaped, split
+from proa._engine.core.primitives.recurrent import scan
+from proa._engine.core.primitives.reduction import max_, min_, sum_
+from proa._engine.core.tensor import Tensor, filled, from_array, scalar
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.programs.program import default_main_program
+from proa._lib.programs.ragged import LoD, Ragged, sequences, with_lod
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result, rows_like
+from proa._lib.programs.sequence import rows_of, sequence_pool
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._sequence_layout import unpadded
 from proa.compat.fluid.layers._support import owner
 from proa.compat.fluid.layers._sweep import Product, Tensors, grid_of, sweep
 from proa.compat.fluid.param_attr import ParamAttr
-from proa.static._program import default_main_program
-from proa.static._ragged import LoD, Ragged, sequences, with_lod
-from proa.static._record import declared
-from proa.static._results import Result, rows_like
-from proa.static._sequence import rows_of, sequence_pool
 
 __all__ = ["linear_chain_crf", "crf_decoding"]
 

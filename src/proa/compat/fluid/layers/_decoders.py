@@ -6,21 +6,20 @@ import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from proa import tensor
-from proa._core.primitives.lookup import take
-from proa._core.tensor import Tensor, scalar
-from proa._ir import dtypes
+from proa import nn, tensor
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.tensor import Tensor, scalar
+from proa._engine.ir import dtypes
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.op import op
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result
+from proa._lib.programs.variable import Variable
+from proa._lib.programs.writes import append_call, inside, new_block, variable_like
+from proa._lib.trees import leaves, mapped
 from proa.compat.fluid.initializer import _seeded
 from proa.compat.fluid.layers._cells import refilled, swapped
-from proa.device._mode import in_dynamic_mode
-from proa.nn import _decoding, functional
-from proa.nn._decoding import Decoder
-from proa.static._op import op
-from proa.static._record import declared
-from proa.static._results import Result
-from proa.static._tree import leaves, mapped
-from proa.static._variable import Variable
-from proa.static._writes import append_call, inside, new_block, variable_like
+from proa.nn import Decoder, functional
 
 __all__ = [
     "Decoder", "BeamSearchDecoder", "dynamic_decode", "DecodeHelper", "TrainingHelper", "GreedyEmbeddingHelper",
@@ -28,8 +27,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _core(beams: int, start: int = 0, end: int = 0) -> _decoding.BeamSearchDecoder:
-    return _decoding.BeamSearchDecoder(None, start, end, beams)
+def _core(beams: int, start: int = 0, end: int = 0) -> nn.BeamSearchDecoder:
+    return nn.BeamSearchDecoder(None, start, end, beams)
 
 
 @op
@@ -51,7 +50,7 @@ def _split_beams(x: Tensor, beams: int) -> Tensor:
     return _core(beams)._split_batch_beams(x)
 
 
-class BeamSearchDecoder(_decoding.BeamSearchDecoder):
+class BeamSearchDecoder(nn.BeamSearchDecoder):
     """Follows the `beam_size` likeliest sequences. A step is `embedding_fn`, `cell`, and `output_fn` to logits."""
 
     def _split_batch_beams(self, x: Tensor) -> Tensor:
@@ -95,7 +94,7 @@ class _Recorded(Decoder):
 
 def _decode(block: Any, first: Any, nests: Any, tracks: bool, limit: Any, impute: bool) -> list[Tensor]:
     limit = None if limit is None else int(limit)
-    return leaves(_decoding.dynamic_decode(_Recorded(block, nests, tracks), first, limit, True, impute, False, True))
+    return leaves(nn.dynamic_decode(_Recorded(block, nests, tracks), first, limit, True, impute, False, True))
 
 
 def dynamic_decode(
@@ -108,7 +107,7 @@ def dynamic_decode(
     """
     if in_dynamic_mode():
         options = max_step_num, output_time_major, impute_finished, is_test, return_length
-        return _decoding.dynamic_decode(decoder, inits, *options, **kwargs)
+        return nn.dynamic_decode(decoder, inits, *options, **kwargs)
     first = decoder.initialize(inits)
 
     def like(source: Variable, *more: int) -> Variable:

@@ -8,18 +8,18 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.op import op
+from proa._lib.trees import listed
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid._training import is_evaluating
 from proa.compat.fluid.initializer import _seeded
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._support import owner
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
-from proa.static._tree import listed
 
 __all__ = ["fc", "embedding", "dropout"]
 

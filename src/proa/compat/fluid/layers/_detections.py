@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array
-from proa._ir.errors import ShapeError
-from proa._unsupported import unsupported
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.boxes import check_shape
+from proa._lib.ops.suppression import best_first, multiclass_nms3, proposed, survivors
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import LoD, with_lod
+from proa._lib.programs.results import declares, detached
+from proa._lib.unsupported import unsupported
 from proa.compat.fluid.layers._activations import softmax
 from proa.compat.fluid.layers._boxes import box_coder
 from proa.compat.fluid.layers._by_image import by_image, counts_of, joined, last_pixel
 from proa.compat.fluid.layers._shapes import transpose
 from proa.compat.fluid.layers._support import integers
-from proa.static._op import op
-from proa.static._ragged import LoD, with_lod
-from proa.static._results import declares, detached
 from proa.vision import ops
-from proa.vision.ops._multiclass import multiclass_nms3
-from proa.vision.ops._selection import _best_first, _proposed, survivors
-from proa.vision.ops._support import check_shape
 
 __all__ = [
     "multiclass_nms", "matrix_nms", "detection_output", "retinanet_detection_output", "generate_proposals",
@@ -106,15 +105,15 @@ def retinanet_detection_output(
         for number, (codes, values, priors) in enumerate(levels, 1):
             flat = values[image].ravel()
             best = np.flatnonzero(flat > (score_threshold if number < len(levels) else 0))
-            best = best[_best_first(flat[best], nms_top_k)]
+            best = best[best_first(flat[best], nms_top_k)]
             place, label = np.divmod(best, values.shape[-1])
-            boxes = _proposed(priors[place], codes[image, place], np.full(2, np.inf), 1) / info[2]
+            boxes = proposed(priors[place], codes[image, place], np.full(2, np.inf), 1) / info[2]
             parts.append(np.column_stack([label + 1, flat[best], np.minimum(boxes, last_pixel(info))]))
         rows = np.concatenate(parts)
-        rows = rows[_best_first(rows[:, 1])]
+        rows = rows[best_first(rows[:, 1])]
         classes = [rows[rows[:, 0] == label] for label in np.unique(rows[:, 0])]
         rows = np.concatenate([rows[:0], *(own[survivors(own[:, 2:], nms_threshold, 1, nms_eta)] for own in classes)])
-        found.append(rows[_best_first(rows[:, 1], keep_top_k)])
+        found.append(rows[best_first(rows[:, 1], keep_top_k)])
     return joined(found, bboxes[0].dtype)
 
 
@@ -142,8 +141,8 @@ def generate_proposals(
             raise ShapeError(
                 f"generate_proposals: scores {scores.shape} need {len(values)} deltas, anchors, variances."
             )
-        best = _best_first(values, pre_nms_top_n or -1)
-        boxes = _proposed(priors[best], codes[best] * spreads[best], info[1::-1], 1)
+        best = best_first(values, pre_nms_top_n or -1)
+        boxes = proposed(priors[best], codes[best] * spreads[best], info[1::-1], 1)
         is_large = ((boxes[:, 2:] - boxes[:, :2]) / info[2] + 1 >= max(min_size, 1)).all(1)
         rows = np.column_stack([boxes, values[best]])[is_large]
         rows = rows[survivors(rows[:, :4], nms_thresh, 1, eta, post_nms_top_n or -1)] if nms_thresh > 0 else rows
@@ -177,7 +176,7 @@ def collect_fpn_proposals(
     """The `post_nms_top_n` best boxes of all levels and images together, by image."""
     rois, scores = (given[: max_level - min_level + 1] for given in (multi_rois, multi_scores))
     images = range(len(by_image("collect_fpn_proposals", None, *rois)))
-    best = _best_first(np.concatenate([level.numpy().ravel() for level in scores]), post_nms_top_n)
+    best = best_first(np.concatenate([level.numpy().ravel() for level in scores]), post_nms_top_n)
     boxes = np.concatenate([level.numpy() for level in rois])[best]
     owners = np.concatenate([np.repeat(images, counts_of(level)) for level in rois])[best]
     return joined([boxes[owners == image] for image in images], rois[0].dtype)

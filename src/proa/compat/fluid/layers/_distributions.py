@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.programs.op import op
 from proa.compat.fluid.layers._creation import assign, gaussian_random, uniform_random
 from proa.compat.fluid.layers._support import at_least_1d
 from proa.nn import functional
-from proa.static._op import op
 
 __all__ = ["Uniform", "Normal", "Categorical", "MultivariateNormalDiag"]
 

@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.lookup import take
-from proa._core.primitives.movement import concat, split, take_slice
-from proa._core.tensor import Tensor, filled, from_array
-from proa._ir.dtypes import as_dtype
-from proa._ir.spec import Spec
-from proa.nn._rnn import _chooser
-from proa.static._program import Operator
-from proa.static._ragged import LoD, Ragged, sequences, with_lod
-from proa.static._record import check_static, declared
-from proa.static._results import Result, level_of
-from proa.static._sequence import gathered, rows_of, spans
-from proa.static._structured import carried
-from proa.static._tree import leaves
-from proa.static._variable import Variable
-from proa.static._writes import append_call, inside, new_block, variable_like
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import concat, split, take_slice
+from proa._engine.core.tensor import Tensor, filled, from_array
+from proa._engine.ir.dtypes import as_dtype
+from proa._engine.ir.spec import Spec
+from proa._lib.ops.recurrent import chooser
+from proa._lib.programs.program import Operator
+from proa._lib.programs.ragged import LoD, Ragged, sequences, with_lod
+from proa._lib.programs.record import check_static, declared
+from proa._lib.programs.results import Result, level_of
+from proa._lib.programs.sequence import gathered, rows_of, spans
+from proa._lib.programs.structured import carried
+from proa._lib.programs.variable import Variable
+from proa._lib.programs.writes import append_call, inside, new_block, variable_like
+from proa._lib.trees import leaves
 
 __all__ = ["DynamicRNN", "IfElse"]
 
@@ -92,7 +92,7 @@ def _dynamic_rnn(
         whole = [x if _count(x) == count else _entries(x, np.arange(count)) for x in whole]
         memories = [x if x.shape[0] == count else take_slice(x, {0: range(count)}) for x in memories]
         results = [with_lod(x, None) for x in step(*(piece[turn] for piece in pieces), *map(carried, whole), *memories)]
-        keep = _chooser(masks[turn])
+        keep = chooser(masks[turn])
         memories = [new if shrinks else keep(new, old) for new, old in zip(results, memories)]
         outputs.append(results[len(memories) :])
     cells = (np.cumsum(counts) - counts)[lod.places] + np.repeat(np.argsort(order), lod.lengths)

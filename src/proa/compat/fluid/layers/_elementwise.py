@@ -8,15 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import tensor
-from proa._core.operands import promoted
-from proa._core.primitives.elementwise import astype, where
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.operands import promoted
+from proa._engine.core.primitives.elementwise import astype, where
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like, row_wise
+from proa._lib.trees import listed
 from proa.compat.fluid.layers._activations import activate
-from proa.static._op import op
-from proa.static._ragged import like, row_wise
-from proa.static._tree import listed
 
 Binary = Callable[[Tensor, Tensor], Tensor]
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from proa._core.primitives.lookup import take
-from proa._core.tensor import Tensor, filled, from_array
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
-from proa._unsupported import unsupported
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.tensor import Tensor, filled, from_array
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import LoD, Ragged, row_wise, with_lod
+from proa._lib.programs.results import Result, declares, detached
+from proa._lib.unsupported import unsupported
 from proa.compat.fluid.layers._by_image import by_image, counts_of
 from proa.compat.fluid.layers._creation import assign
-from proa.static._op import op
-from proa.static._ragged import LoD, Ragged, row_wise, with_lod
-from proa.static._results import Result, declares, detached
 
 __all__ = [
     "add_position_encoding", "filter_by_instag", "merge_selected_rows", "get_tensor_from_selected_rows", "hash", "load",

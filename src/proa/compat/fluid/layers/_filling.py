@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import tensor
-from proa._core.primitives.elementwise import astype
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._lib.programs.op import op, put
 from proa.compat.fluid.initializer import _seeded
 from proa.compat.fluid.layers import _creation
 from proa.compat.fluid.layers._support import integers
-from proa.static._op import op, put
 
 __all__ = ["arange", "linspace", "eye", "full", "full_like", "randn", "randint", "randperm", "sampling_id"]
 

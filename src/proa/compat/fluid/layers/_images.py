@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.elementwise import astype, masked
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor, from_array, read
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.elementwise import astype, masked
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor, from_array, read
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.support import check_choice, check_rank, is_channels_last
+from proa._lib.programs.op import op
+from proa._lib.programs.results import declares, detached
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._support import integers
 from proa.nn import functional
-from proa.nn.functional._support import check_choice, check_rank, is_channels_last
-from proa.static._op import op
-from proa.static._results import declares, detached
 
 __all__ = [
     "adaptive_pool2d", "adaptive_pool3d", "affine_channel", "lrn", "maxout", "pixel_shuffle", "shuffle_channel",

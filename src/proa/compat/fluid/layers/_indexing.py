@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.lookup import checked, take
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor, from_array, read
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.lookup import checked, take
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor, from_array, read
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like
+from proa._lib.programs.results import Result, declares, detached
 from proa.compat.fluid.layers._support import at_least_1d, integers
-from proa.device._mode import in_dynamic_mode
 from proa.nn import functional
-from proa.static._op import op
-from proa.static._ragged import like
-from proa.static._results import Result, declares, detached
 
 __all__ = [
     "one_hot", "gather_nd", "scatter", "scatter_nd_add", "scatter_nd", "index_select", "index_sample", "multiplex",

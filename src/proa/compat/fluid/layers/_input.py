@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import static
+from proa._lib.programs.variable import Variable
 from proa.compat.fluid.reader import PyReader
-from proa.static._variable import Variable
 from proa.utils import unique_name
 
 __all__ = ["data", "py_reader", "create_py_reader_by_data", "read_file", "double_buffer"]

@@ -5,20 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
-from proa._core.primitive import composite
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor, scalar
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor, scalar
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.losses import accuracy as _counted
+from proa._lib.programs.op import op, put
+from proa._lib.programs.ragged import like, row_wise
 from proa.compat.fluid.layers._activations import floored
 from proa.compat.fluid.layers._support import at_least_1d
-from proa.metric._accuracy import _accuracy as _counted
 from proa.nn import functional
-from proa.static._metrics import auc
-from proa.static._op import op, put
-from proa.static._ragged import like, row_wise
+from proa.static import auc
 
 __all__ = [
     "cross_entropy", "softmax_with_cross_entropy", "sigmoid_cross_entropy_with_logits", "square_error_cost", "accuracy",

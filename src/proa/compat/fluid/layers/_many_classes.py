@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, take
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, from_array
-from proa._ir import dtypes
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, take
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir import dtypes
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like
+from proa._lib.programs.results import Result, declares
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.initializer import _seeded
 from proa.compat.fluid.layers._support import numpy_generator, owner
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
-from proa.static._ragged import like
-from proa.static._results import Result, declares
 
 __all__ = ["hsigmoid", "nce", "sampled_softmax_with_cross_entropy"]
 

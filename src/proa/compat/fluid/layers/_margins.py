@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import tensor
-from proa._core.primitives.movement import take_slice
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.movement import take_slice
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like, row_wise
+from proa._lib.programs.results import declares, detached
 from proa.compat.fluid.layers._support import integers, numpy_generator
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
-from proa.static._ragged import like, row_wise
-from proa.static._results import declares, detached
 
 __all__ = [
     "pad", "pad2d", "pad_constant_like", "crop", "crop_tensor", "random_crop", "strided_slice", "reverse", "flip",

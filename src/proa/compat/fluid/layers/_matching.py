@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.elementwise import masked
-from proa._core.tensor import Tensor, from_array
+from proa._engine.core.primitives.elementwise import masked
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.ops.boxes import check_shape
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.op import op
+from proa._lib.programs.results import Result, declares, detached
 from proa.compat.fluid.layers._by_image import by_image, deltas, overlaps
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
-from proa.static._results import Result, declares, detached
-from proa.vision.ops._support import check_shape
 
 __all__ = ["bipartite_match", "target_assign", "ssd_loss"]
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa._core.tensor import Tensor
-from proa._ir import dtypes
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes
+from proa._lib.ops.support import channel_count
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.initializer import Constant
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._support import owner
 from proa.compat.fluid.param_attr import ParamAttr
 from proa.nn import functional
-from proa.static._op import op
-from proa.static._ragged import like
-from proa.static.nn import _channels
 
 __all__ = ["batch_norm", "layer_norm"]
 
@@ -36,7 +36,7 @@ def batch_norm(
     do_model_average_for_mean_and_var: bool = True, use_global_stats: bool = False,
 ) -> Tensor:  # fmt: skip
     """Normalise each channel by the batch, or in a test or with `use_global_stats` by the moving statistics."""
-    stem, shape = owner("batch_norm", name), [_channels("batch_norm", input, data_layout)]
+    stem, shape = owner("batch_norm", name), [channel_count("batch_norm", input, data_layout)]
     dtype = dtypes.accumulator(input.dtype)
     weight = parameter(stem, shape, dtype, param_attr, False, Constant(1.0))
     bias = parameter(stem, shape, dtype, bias_attr, True)

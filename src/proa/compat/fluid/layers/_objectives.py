@@ -6,22 +6,22 @@ import math
 from typing import Any
 
 from proa import tensor
-from proa._core import views
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, scatter, take
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor, wrap
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core import views
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, scatter, take
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like
+from proa._lib.programs.results import declares, detached
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._losses import square_error_cost
 from proa.compat.fluid.layers._reductions import mean
 from proa.compat.fluid.layers._support import at_least_1d, owner
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
-from proa.static._ragged import like
-from proa.static._results import declares, detached
 
 __all__ = [
     "log_loss", "smooth_l1", "huber_loss", "mse_loss", "kldiv_loss", "label_smooth", "sigmoid_focal_loss", "dice_loss",

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.tensor import Tensor, from_array
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.op import op
+from proa._lib.programs.results import declares, detached
 from proa.compat.fluid.layers._by_image import by_image, overlaps
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
-from proa.static._results import declares, detached
 
 __all__ = ["detection_map"]
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import tensor
-from proa._core.primitives.elementwise import astype, masked
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, scalar
+from proa._engine.core.primitives.elementwise import astype, masked
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, scalar
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import Ragged, like, row_wise
 from proa.compat.fluid.layers._support import at_least_1d, integers, with_gradient_of
-from proa.static._op import op
-from proa.static._ragged import Ragged, like, row_wise
 
 _KINDS = ("sum", "mean", "max", "min", "prod", "all", "any")
 

@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.elementwise import astype, masked, where
-from proa._core.primitives.lookup import take
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor, from_array
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
-from proa._unsupported import unsupported
+from proa._engine.core.primitives.elementwise import astype, masked, where
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.boxes import check_shape, rounded
+from proa._lib.programs.op import op
+from proa._lib.programs.results import Result, declares
+from proa._lib.unsupported import unsupported
 from proa.compat.fluid.layers._by_image import counts_of
 from proa.compat.fluid.layers._support import integers, per_axis
-from proa.static._op import op
-from proa.static._results import Result, declares
 from proa.vision import ops
-from proa.vision.ops._regions import _rounded
-from proa.vision.ops._support import check_shape
 
 __all__ = ["roi_pool", "roi_align", "psroi_pool", "prroi_pool", "deformable_roi_pooling", "roi_perspective_transform"]
 
@@ -130,7 +129,7 @@ def deformable_roi_pooling(
         check_shape("deformable_roi_pooling", "trans", trans, count, 2, *parts)
         part = row * parts[0] // bins[0] * parts[1] + column * parts[1] // bins[1]
         shifts = take(trans.flatten(2), from_array(part[0, 0]), axis=2) * trans_std
-    corners, taps = reshaped(_rounded(rois.detach()), [count, 4, 1, 1, 1, 1]), []
+    corners, taps = reshaped(rounded(rois.detach()), [count, 4, 1, 1, 1, 1]), []
     for axis, bin_, size in ((0, row, height), (1, column, width)):
         start, stop = (corners[:, at : at + 1] * spatial_scale - 0.5 for at in (1 - axis, 3 - axis))
         samples = np.arange(sample_per_part).reshape([-1] + [1] * (1 - axis)) / sample_per_part

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitive import composite
-from proa._core.primitives.pooling import resample
-from proa._core.tensor import Tensor
-from proa._ir.errors import ShapeError
-from proa._ir.taps import Taps
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.pooling import resample
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.taps import Taps
+from proa._lib.ops.resizing import resizing
+from proa._lib.ops.support import channels_first, check_choice, check_rank, in_format, is_channels_last
+from proa._lib.programs.op import op
 from proa.compat.fluid.layers._support import integers, planned_as
-from proa.nn.functional._support import channels_first, check_choice, check_rank, in_format, is_channels_last
-from proa.nn.functional._vision import _resizing
-from proa.static._op import op
 
 __all__ = ["image_resize", "interpolate", "resize_bilinear", "resize_trilinear", "resize_nearest", "image_resize_short"]
 
@@ -28,7 +28,7 @@ def _taps(size: int, outputs: int, method: str, align_corners: bool, align_mode:
         # In float32 as in Paddle, since rounding decides which pixel is read.
         source = np.arange(outputs, dtype=np.float32)[:, None] * np.float32((size - 1) / max(outputs - 1, 1))
         return Taps(size, (source.astype(float) + 0.5).astype(int), np.ones(source.shape))
-    return _resizing(size, outputs, None, method.lower().replace("tri", "bi"), align_corners, align_mode)
+    return resizing(size, outputs, None, method.lower().replace("tri", "bi"), align_corners, align_mode)
 
 
 @composite

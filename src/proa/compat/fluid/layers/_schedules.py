@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from proa import static, tensor
-from proa._core.primitives.elementwise import astype, where
-from proa._core.tensor import Tensor, scalar
-from proa._ir import dtypes
+from proa._engine.core.primitives.elementwise import astype, where
+from proa._engine.core.tensor import Tensor, scalar
+from proa._engine.ir import dtypes
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.record import record
+from proa._lib.programs.writes import training_only
 from proa.compat.fluid.layers._creation import fill_constant, increment
-from proa.device._mode import in_dynamic_mode
-from proa.static._record import record
-from proa.static._writes import training_only
 
 __all__ = [
     "autoincreased_step_counter", "exponential_decay", "natural_exp_decay", "inverse_time_decay", "polynomial_decay",

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives.elementwise import astype, where
-from proa._core.primitives.lookup import checked, scatter, take
-from proa._core.primitives.movement import concat, reshaped
-from proa._core.tensor import Tensor, from_array
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.elementwise import astype, where
+from proa._engine.core.primitives.lookup import checked, scatter, take
+from proa._engine.core.primitives.movement import concat, reshaped
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir.errors import ShapeError
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import LoD, Ragged, sequences, with_lod
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result, level_of, rows_like
+from proa._lib.programs.sequence import by_row, gathered, rows_of, spans
 from proa.compat.fluid.layers._support import integers
 from proa.nn import functional
-from proa.static._op import op
-from proa.static._ragged import LoD, Ragged, sequences, with_lod
-from proa.static._record import declared
-from proa.static._results import Result, level_of, rows_like
-from proa.static._sequence import by_row, gathered, rows_of, spans
 
 __all__ = [
     "lod_reset", "lod_append", "sequence_concat", "sequence_slice", "sequence_expand", "sequence_expand_as",

@@ -1,5 +1,5 @@
 """One row for each sequence."""
 
-from proa.static._sequence import sequence_first_step, sequence_last_step, sequence_pool
+from proa._lib.programs.sequence import sequence_first_step, sequence_last_step, sequence_pool
 
 __all__ = ["sequence_pool", "sequence_first_step", "sequence_last_step"]

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitives.movement import concat, reshaped, split
-from proa._core.tensor import Tensor, filled
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Spec
+from proa._engine.core.primitives.movement import concat, reshaped, split
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Spec
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import Ragged, sequences
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import rows_like
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._dense import fc
 from proa.compat.fluid.layers._shapes import concat as concat_layer
@@ -15,10 +19,6 @@ from proa.compat.fluid.layers._steps import Gru, Lstm, Restarting, named
 from proa.compat.fluid.layers._support import owner
 from proa.compat.fluid.layers._sweep import Cell, Tensors, grid_of, sweep
 from proa.nn import functional
-from proa.static._op import op
-from proa.static._ragged import Ragged, sequences
-from proa.static._record import declared
-from proa.static._results import rows_like
 
 __all__ = ["dynamic_lstm", "dynamic_lstmp", "dynamic_gru", "gru_unit", "lstm_unit"]
 

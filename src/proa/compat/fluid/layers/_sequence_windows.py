@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.elementwise import where
-from proa._core.primitives.lookup import take
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, from_array, scalar
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.elementwise import where
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, from_array, scalar
+from proa._engine.ir.errors import ShapeError
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import LoD, Ragged, sequences
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result, level_of, rows_like
+from proa._lib.programs.sequence import gathered
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._support import owner, per_axis
 from proa.nn import functional
-from proa.static._op import op
-from proa.static._ragged import LoD, Ragged, sequences
-from proa.static._record import declared
-from proa.static._results import Result, level_of, rows_like
-from proa.static._sequence import gathered
 
 __all__ = ["sequence_conv", "sequence_softmax", "sequence_enumerate", "row_conv", "im2sequence"]
 

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, from_array
-from proa._ir import dtypes
-from proa._ir.buffer import Buffer
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir import dtypes
+from proa._engine.ir.buffer import Buffer
+from proa._engine.ir.errors import ShapeError
+from proa._lib.programs.op import op, put
+from proa._lib.programs.ragged import LoD, Ragged, like, row_wise, with_lod
+from proa._lib.programs.variable import Variable
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._reductions import as_matrix
 from proa.compat.fluid.layers._support import at_least_1d, integers
-from proa.static._op import op, put
-from proa.static._ragged import LoD, Ragged, like, row_wise, with_lod
-from proa.static._variable import Variable
 
 __all__ = [
     "reshape", "transpose", "concat", "split", "stack", "unstack", "squeeze", "unsqueeze", "flatten", "expand", "slice",

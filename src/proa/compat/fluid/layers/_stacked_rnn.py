@@ -7,8 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from proa import tensor
-from proa._core.primitives.movement import reshaped, split
-from proa._core.tensor import Tensor
+from proa._engine.core.primitives.movement import reshaped, split
+from proa._engine.core.tensor import Tensor
+from proa._lib.ops.recurrent import check_states
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result
+from proa._lib.trees import listed
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._cells import RNNCell, rnn, swapped
 from proa.compat.fluid.layers._creation import fill_constant_batch_size_like
@@ -19,10 +23,6 @@ from proa.compat.fluid.layers._support import owner
 from proa.compat.fluid.layers._sweep import at_step, sweep
 from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit, Unit, suffixed
 from proa.nn import functional
-from proa.nn._rnn_cells import check_states
-from proa.static._record import declared
-from proa.static._results import Result
-from proa.static._tree import listed
 
 __all__ = ["lstm"]
 

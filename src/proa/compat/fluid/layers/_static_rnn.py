@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from proa import tensor
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.programs.program import Block
+from proa._lib.programs.record import check_static
+from proa._lib.programs.structured import carried
+from proa._lib.programs.variable import Variable
+from proa._lib.programs.writes import append_call, inside, new_block, variable_like
 from proa.compat.fluid.layers._creation import fill_constant_batch_size_like
 from proa.compat.fluid.layers._support import at_least_1d
-from proa.static._program import Block
-from proa.static._record import check_static
-from proa.static._structured import carried
-from proa.static._variable import Variable
-from proa.static._writes import append_call, inside, new_block, variable_like
 
 __all__ = ["StaticRNN"]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from proa._core.primitives.elementwise import masked, maximum, minimum, relu, sigmoid, tanh, where
-from proa._core.primitives.movement import split
-from proa._core.tensor import Tensor, scalar
+from proa._engine.core.primitives.elementwise import masked, maximum, minimum, relu, sigmoid, tanh, where
+from proa._engine.core.primitives.movement import split
+from proa._engine.core.tensor import Tensor, scalar
+from proa._lib.ops.support import check_choice
 from proa.compat.fluid.layers._sweep import Cell, Product, Tensors
-from proa.nn.functional._support import check_choice
 
 Activation = Callable[[Tensor], Tensor]
 _ACTIVATIONS: dict[str, Activation] = {"sigmoid": sigmoid, "tanh": tanh, "relu": relu, "identity": lambda x: x}

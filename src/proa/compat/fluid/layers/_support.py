@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives.elementwise import masked
-from proa._core.primitives.movement import reshaped
-from proa._core.random import default_stream
-from proa._core.tensor import Tensor
-from proa.static._variable import Variable
+from proa._engine.core.primitives.elementwise import masked
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.random import default_stream
+from proa._engine.core.tensor import Tensor
+from proa._lib.programs.variable import Variable
 from proa.utils import unique_name
 
 

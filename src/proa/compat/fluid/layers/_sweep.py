@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.autograd.engine import pullback
-from proa._core.autograd.partial import dense
-from proa._core.primitive import Composite
-from proa._core.primitives.lookup import take
-from proa._core.primitives.matmul import matmul, swap_last
-from proa._core.primitives.movement import reshaped, take_slice
-from proa._core.primitives.recurrent import _delayed, scan
-from proa._core.tensor import Tensor, from_array, spec_of, zeros_like
-from proa._ir.graph import Op
-from proa.static._ragged import LoD, Ragged, bucket
-from proa.static._sequence import gathered
+from proa._engine.core.autograd.engine import pullback
+from proa._engine.core.autograd.partial import dense
+from proa._engine.core.primitive import Composite
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.matmul import matmul, swap_last
+from proa._engine.core.primitives.movement import reshaped, take_slice
+from proa._engine.core.primitives.recurrent import _delayed, scan
+from proa._engine.core.tensor import Tensor, from_array, spec_of, zeros_like
+from proa._engine.ir.graph import Op
+from proa._lib.programs.ragged import LoD, Ragged, bucket
+from proa._lib.programs.sequence import gathered
 
 Tensors = Sequence[Tensor]
 Product = Callable[[Tensor], Tensor]

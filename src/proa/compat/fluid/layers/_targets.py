@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives.lookup import take
-from proa._core.tensor import Tensor, from_array
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir.errors import ShapeError
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import sequences
+from proa._lib.programs.results import Result, declares, detached
 from proa.compat.fluid.layers._by_image import by_image, deltas, joined, overlaps
 from proa.compat.fluid.layers._support import numpy_generator
-from proa.static._op import op
-from proa.static._ragged import sequences
-from proa.static._results import Result, declares, detached
 
 __all__ = ["rpn_target_assign", "retinanet_target_assign", "generate_proposal_labels", "generate_mask_labels"]
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives.lookup import take
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, from_array
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.ops.support import check_choice
+from proa._lib.programs.ragged import LoD, Ragged, sequences
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result, detached
 from proa.compat.fluid.layers._sequence_layout import unpadded
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
-from proa.static._ragged import LoD, Ragged, sequences
-from proa.static._record import declared
-from proa.static._results import Result, detached
 
 __all__ = ["warpctc", "ctc_greedy_decoder", "edit_distance", "chunk_eval"]
 

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import nn, tensor
-from proa._core.primitives.movement import positions, reshaped, split
-from proa._core.tensor import Tensor, filled
-from proa._ir import dtypes
-from proa._ir.spec import Spec
+from proa._engine.core.primitives.movement import positions, reshaped, split
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
+from proa._lib.ops.recurrent import check_states
+from proa._lib.programs.record import declared
+from proa._lib.programs.results import Result
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._shapes import concat
@@ -18,9 +21,6 @@ from proa.compat.fluid.layers._shapes import split as split_layer
 from proa.compat.fluid.layers._steps import Gru, Holding, Lstm
 from proa.compat.fluid.layers._sweep import Cell, at_step, sweep
 from proa.nn import functional
-from proa.nn._rnn_cells import check_states
-from proa.static._record import declared
-from proa.static._results import Result
 from proa.utils import unique_name
 
 

@@ -5,23 +5,24 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
-from proa._core import views
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, wrap
-from proa._ir import dtypes
+from proa._engine.core import views
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.ir import dtypes
+from proa._lib.ops.support import channel_count, check_choice
+from proa._lib.programs.op import op
+from proa._lib.programs.ragged import like
+from proa._lib.programs.results import Result, declares
 from proa.compat.fluid._parameters import parameter
-from proa.compat.fluid.initializer import Constant, Normal
+from proa.compat.fluid.initializer import Constant
 from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._convolution import filters
 from proa.compat.fluid.layers._normalization import batch_norm
 from proa.compat.fluid.layers._support import owner, per_axis
 from proa.compat.fluid.param_attr import ParamAttr
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
-from proa.static._op import op
-from proa.static._ragged import like
-from proa.static._results import Result, declares
-from proa.static.nn import _channels, _spectral_norm, continuous_value_model
+from proa.static import nn as static_nn
+from proa.static.nn import continuous_value_model
 from proa.vision import ops
 
 __all__ = [
@@ -31,7 +32,7 @@ __all__ = [
 
 
 def _affine(stem: str, x: Tensor, layout: str, param_attr: Any, bias_attr: Any) -> tuple[Any, Any]:
-    shape, dtype = [_channels(stem, x, layout)], dtypes.accumulator(x.dtype)
+    shape, dtype = [channel_count(stem, x, layout)], dtypes.accumulator(x.dtype)
     return parameter(stem, shape, dtype, param_attr, False, Constant(1.0)), parameter(
         stem, shape, dtype, bias_attr, True
     )
@@ -72,12 +73,7 @@ def spectral_norm(
     weight: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: str | None = None
 ) -> Tensor:
     """`weight` over its largest singular value, estimated by `power_iters` steps from two fixed random vectors."""
-    stem, rows = owner("spectral_norm", name), weight.shape[dim]
-    u, v = (
-        parameter(stem, [size], weight.dtype, ParamAttr(trainable=False), False, Normal())
-        for size in (rows, weight.size // rows)
-    )
-    return _spectral_norm(weight, u, v, dim, power_iters, eps)
+    return static_nn.spectral_norm(weight, dim, power_iters, eps, owner("spectral_norm", name))
 
 
 @op
@@ -104,7 +100,7 @@ def data_norm(
 
     def column(suffix: str, key: str, start: float, trainable: bool = False) -> Tensor:
         attr = ParamAttr(f"{name or 'dn'}.{suffix}", Constant(float(starts.get(key, start))), trainable=trainable)
-        return parameter("data_norm", [_channels("data_norm", input, data_layout)], input.dtype, attr)
+        return parameter("data_norm", [channel_count("data_norm", input, data_layout)], input.dtype, attr)
 
     sums = [column("batch_size", "batch_size", 1e4), column("batch_sum", "batch_sum", 0)]
     result = _data_norm(
@@ -178,7 +174,7 @@ def deformable_conv(
     name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """`conv2d` whose taps are moved by `offset` and, if it is `modulated`, weighted by `mask`."""
-    stem, channels = owner("deformable_conv", name), _channels("deformable_conv", input, "NCHW")
+    stem, channels = owner("deformable_conv", name), channel_count("deformable_conv", input, "NCHW")
     weight = filters(stem, channels, num_filters, per_axis(filter_size), groups or 1, param_attr, input.dtype)
     bias = parameter(stem, [num_filters], input.dtype, bias_attr, True)
     geometry = stride, padding, dilation, deformable_groups or 1, groups or 1

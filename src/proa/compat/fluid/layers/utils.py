@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa.utils._nests import assert_same_structure, flatten, map_structure, pack_sequence_as
+from proa.utils import assert_same_structure, flatten, map_structure, pack_sequence_as
 
 __all__ = ["convert_to_list", "is_sequence", "flatten", "pack_sequence_as", "map_structure", "assert_same_structure"]
 

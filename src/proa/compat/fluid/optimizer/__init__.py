@@ -1,6 +1,6 @@
 """The optimizers of Paddle 1.x, for programs and for dygraph."""
 
-from proa._unsupported import unsupported
+from proa._lib.unsupported import unsupported
 from proa.compat.fluid.optimizer._base import Optimizer
 from proa.compat.fluid.optimizer._methods import (
     AdadeltaOptimizer,

@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 
 from proa import optimizer, static
-from proa._core.autograd import leaves
-from proa._core.primitives.elementwise import astype
-from proa._core.primitives.movement import reshaped
-from proa._core.recorder import state
-from proa._core.tensor import Tensor, from_array, wrap
-from proa._core.value import Value
+from proa._engine.core.autograd import leaves
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor, from_array, wrap
+from proa._engine.core.value import Value
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.optimization.prepared import Group, Prepared
+from proa._lib.programs import optimize
+from proa._lib.programs.backward import program_of
+from proa._lib.programs.program import Program
 from proa.compat.fluid.layers._schedules import LearningRateDecay
-from proa.device._mode import in_dynamic_mode
-from proa.optimizer._groups import Group
-from proa.optimizer._prepared import Prepared
-from proa.static import _optimize
-from proa.static._backward import program_of
-from proa.static._program import Program
 from proa.utils import unique_name
 
 
@@ -154,7 +153,7 @@ class Optimizer(optimizer.Optimizer):
     ) -> Any:
         """`backward`, then `apply_gradients`. In dygraph, call `loss.backward()` first."""
         if not in_dynamic_mode():
-            return _optimize.minimize(self, loss, startup_program, parameter_list, no_grad_set)
+            return optimize.minimize(self, loss, startup_program, parameter_list, no_grad_set)
         self._next_rate()
         return super().minimize(loss, None, parameter_list or self._parameters(), no_grad_set)
 

@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from proa import optimizer
-from proa._core.tensor import Tensor
+from proa._engine.core.tensor import Tensor
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.optimization.prepared import Method, Slot, adam_numbers, adam_slots
 from proa.compat.fluid.optimizer import _rules
 from proa.compat.fluid.optimizer._base import Optimizer
-from proa.device._mode import in_dynamic_mode
-from proa.optimizer._adam import _adam_slots, _numbers
-from proa.optimizer._prepared import Method, Slot
 
 Settings = Mapping[str, Any]
 
@@ -134,7 +133,7 @@ class AdamOptimizer(_WithSettings):
 
     def _method(self, param: Tensor, settings: Settings) -> Method:
         is_lazy = bool(settings["lazy_mode"]) and getattr(param, "_has_lazy_rows", False)
-        return Method(_rules.adam, _adam_slots(settings), _numbers(settings), is_lazy=is_lazy)
+        return Method(_rules.adam, adam_slots(settings), adam_numbers(settings), is_lazy=is_lazy)
 
 
 class AdamaxOptimizer(_WithSettings):
@@ -165,7 +164,7 @@ class LambOptimizer(_WithSettings):
 
     def _method(self, param: Tensor, settings: Settings) -> Method:
         decay = 0.0 if settings["exclude"] else settings["decay"]
-        return Method(_rules.lamb, _adam_slots(settings), _numbers(settings, decay=decay))
+        return Method(_rules.lamb, adam_slots(settings), adam_numbers(settings, decay=decay))
 
 
 class RMSPropOptimizer(_WithSettings):

@@ -1,11 +1,11 @@
-"""The update rules that differ from Paddle 3's, or that it dropped. See `proa.optimizer._rules`."""
+"""The update rules that differ from Paddle 3's, or that it dropped. See `proa._lib.optimization.rules`."""
 
 from __future__ import annotations
 
-from proa._core.primitives.elementwise import abs_, masked, sign, sqrt, where
-from proa._core.tensor import Tensor
-from proa.nn._clip import sum_of_squares
-from proa.optimizer._rules import State, _average
+from proa._engine.core.primitives.elementwise import abs_, masked, sign, sqrt, where
+from proa._engine.core.tensor import Tensor
+from proa._lib.optimization.clipping import sum_of_squares
+from proa._lib.optimization.rules import State, _average
 
 
 def adam(

@@ -7,19 +7,19 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import static
-from proa._core import views
-from proa._core.primitive import composite_many
-from proa._core.primitives.elementwise import astype, masked, minimum, where
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor, scalar, wrap
-from proa._ir import dtypes
+from proa._engine.core import views
+from proa._engine.core.primitive import composite_many
+from proa._engine.core.primitives.elementwise import astype, masked, minimum, where
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor, scalar, wrap
+from proa._engine.ir import dtypes
+from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.averages import Averaged
+from proa._lib.programs.backward import program_of
+from proa._lib.programs.parameters import duplicate
+from proa._lib.programs.writes import append_call
 from proa.compat.fluid.optimizer._base import Optimizer
 from proa.compat.fluid.optimizer._methods import static_only
-from proa.device._mode import in_dynamic_mode
-from proa.static._averages import Averaged
-from proa.static._backward import program_of
-from proa.static._parameters import duplicate
-from proa.static._writes import append_call
 from proa.utils import unique_name
 
 

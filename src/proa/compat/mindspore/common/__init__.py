@@ -3,7 +3,7 @@
 import importlib as _importlib
 from typing import Any as _Any
 
-from proa._unsupported import unsupported as _unsupported
+from proa._lib.unsupported import unsupported as _unsupported
 
 RowTensor = _unsupported("mindspore.RowTensor", "gradients reach a program as dense tensors.")
 

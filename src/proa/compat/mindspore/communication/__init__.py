@@ -1,7 +1,7 @@
 """Several processes that train together."""
 # ruff: noqa: F403
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.communication import management
 from proa.compat.mindspore.communication.management import *
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from proa._core.primitives.movement import concat
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import zeros_like
+from proa._engine.core.primitives.movement import concat
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import zeros_like
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.communication.management import _peers
 from proa.compat.mindspore.ops._primitive import Primitive
 
 if TYPE_CHECKING:
-    from proa.distributed._communicator import Communicator
+    from proa._lib.communication.communicator import Communicator
 
 __all__ = ["ReduceOp", "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Barrier"]
 
@@ -78,7 +78,7 @@ class Broadcast(_Collective):
         self.root_rank = root_rank
 
     def __call__(self, input_x: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        from proa.distributed._reducer import combined
+        from proa._lib.communication.reducer import combined
 
         if not isinstance(input_x, tuple | list):
             raise TypeError(f"Broadcast: expected a tuple of tensors, got {type(input_x).__name__}.")

@@ -7,11 +7,11 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from proa._launched import selected_gpus
+from proa._lib.communication.launched import selected_gpus
 from proa.compat.mindspore.context import _place
 
 if TYPE_CHECKING:
-    from proa.distributed._communicator import Communicator
+    from proa._lib.communication.communicator import Communicator
 
 __all__ = [
     "GlobalComm", "init", "release", "get_rank", "get_group_size", "get_local_rank", "get_local_rank_size",
@@ -52,7 +52,7 @@ def init(backend_name: str | None = None) -> None:
                 f"Start it once, with `proa launch -n {claimed}`."
             )
     if _place().size > 1:
-        from proa.distributed._wire import connect
+        from proa._lib.communication.wire import connect
 
         connect()
     GlobalComm.BACKEND, GlobalComm.INITED = backend_name or GlobalComm.BACKEND, True
@@ -76,7 +76,7 @@ def get_process_group_ranks(group: str | None = None) -> list[int]:
 
 
 def _peers(group: str | None = None) -> Communicator:
-    from proa.distributed._communicator import world
+    from proa._lib.communication.communicator import world
 
     if (peers := world().subset(get_process_group_ranks(group))) is None:
         raise RuntimeError(f"Rank {_place().rank} is not a member of the group {group!r}.")

@@ -1,8 +1,8 @@
 """Pipelines of data."""
 # ruff: noqa: F403
 
-from proa._paths import provide as _provide
-from proa._unsupported import unsupported as _unsupported
+from proa._lib.paths import provide as _provide
+from proa._lib.unsupported import unsupported as _unsupported
 from proa.compat.mindspore import context as context
 from proa.compat.mindspore.dataset import _images, _iterators, _samplers, _sources, _text, config, transforms, vision
 from proa.compat.mindspore.dataset import text as text

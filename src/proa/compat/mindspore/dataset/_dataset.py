@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.workers.arguments import count as checked_count
 from proa.compat.mindspore.dataset import _mapping, _ordering, _samplers, config
 from proa.compat.mindspore.dataset._engine import Row, Stage, Walk, listed
 from proa.compat.mindspore.dataset._iterators import DictIterator, TupleIterator
-from proa.io._arguments import count as checked_count
 
 
 def checked_workers(operation: str, workers: int | None) -> int | None:

@@ -18,12 +18,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa._core.tensor import read
+from proa._engine.core.tensor import read
+from proa._lib.workers import generators
+from proa._lib.workers.fetching import Apart, Recipe
+from proa._lib.workers.readers import chunks
 from proa.compat.mindspore.dataset import config
-from proa.io import _generators
-from proa.io._epoch import _Apart
-from proa.io._fetching import Recipe
-from proa.io._readers import chunks
 
 Column = Any  # a list of values, or an array with a row along each index of its first axis
 Block = list[Column]
@@ -105,7 +104,7 @@ class Walk:
         self._is_seeded = seed is not None
         self.seed = _fresh_seed() if seed is None else seed
         self._visits: collections.Counter[int] = collections.Counter()
-        self._jobs, self._apart = itertools.count(), _Apart()
+        self._jobs, self._apart = itertools.count(), Apart()
 
     def visit(self, stage: Stage) -> int:
         """How often `stage` has begun before."""
@@ -130,14 +129,14 @@ class Walk:
             return job._replace(inputs=inputs)
         if not stage.draws:
             return stage.make(job.detail, inputs)
-        states = _generators.get_states()
+        states = generators.get_states()
         try:
-            _generators.reseed(states, self.seed, job.number)
+            generators.reseed(states, self.seed, job.number)
             return stage.make(job.detail, inputs)
         except StopIteration as error:  # which the loop would take for the end of the epoch
             raise RuntimeError("A function of the dataset raised StopIteration.") from error
         finally:
-            _generators.set_states(states)
+            generators.set_states(states)
 
     def _jobs_of(self, stage: Stage) -> Iterator[Job | Block]:
         size = 1 if any(each.batch_size for each in stage.all()) else _ROWS_PER_JOB
@@ -162,7 +161,7 @@ class Walk:
         self.epoch += 1
 
     def _by_workers(self, jobs: Iterator[Any], workers: int) -> Any:
-        from proa.io._pool import Pool  # multiprocessing is slow to import
+        from proa._lib.workers.pool import Pool  # multiprocessing is slow to import
 
         pool = Pool(Recipe(self, None, False, False, None, False), workers, _JOBS_PER_WORKER, True, None)
         waiting: collections.deque[Any] = collections.deque()

@@ -10,14 +10,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from proa._lib.data.files import Remote, visible
+from proa._lib.data.idx import find, read_idx
 from proa.compat.mindspore.dataset import _samplers, config
 from proa.compat.mindspore.dataset._dataset import Dataset, checked_workers
 from proa.compat.mindspore.dataset._engine import Block
 from proa.compat.mindspore.dataset._sources import Table
 from proa.compat.mindspore.dataset.vision import Decode
-from proa.vision.datasets._files import Remote
-from proa.vision.datasets._folders import _visible
-from proa.vision.datasets._mnist import _find, _read_idx
 
 __all__ = [
     "MnistDataset", "FashionMnistDataset", "KMnistDataset", "Cifar10Dataset", "Cifar100Dataset", "ImageFolderDataset",
@@ -68,9 +67,9 @@ class MnistDataset(_Published):
         parts = []
         for prefix in {"all": ["t10k", "train"], "train": ["train"], "test": ["t10k"]}[self.usage]:
             names = f"{prefix}-images-idx3-ubyte", f"{prefix}-labels-idx1-ubyte"
-            first, second = (_find(self.dataset_dir, Remote(name, "")) for name in names)
+            first, second = (find(self.dataset_dir, Remote(name, "")) for name in names)
             if first and second:
-                images, labels = _read_idx(first, "images", 3), _read_idx(second, "labels", 1)
+                images, labels = read_idx(first, "images", 3), read_idx(second, "labels", 1)
                 if len(images) != len(labels):
                     raise RuntimeError(f"{first} has {len(images)} images, but {second} has {len(labels)} labels.")
                 parts.append([images[..., None], labels])
@@ -140,7 +139,7 @@ class ImageFolderDataset(Dataset):
         shard_id: int | None = None, cache: None = None, decrypt: Callable[[str], bytes] | None = None,
     ) -> None:  # fmt: skip
         self.dataset_dir, self.extensions = str(_folder(self, dataset_dir, cache)), tuple(extensions or [""])
-        found = [entry.name for entry in _visible(self.dataset_dir) if entry.is_dir()]
+        found = [entry.name for entry in visible(self.dataset_dir) if entry.is_dir()]
         self.class_indexing = dict(class_indexing or {name: label for label, name in enumerate(found)})
         self._classes = [name for name in found if name in self.class_indexing]
         sampler = _samplers.chosen(sampler, num_samples, shuffle, num_shards, shard_id)
@@ -155,7 +154,7 @@ class ImageFolderDataset(Dataset):
         files = [
             (entry.path, self.class_indexing[name])
             for name in self._classes
-            for entry in _visible(os.path.join(self.dataset_dir, name))
+            for entry in visible(os.path.join(self.dataset_dir, name))
             if entry.name.endswith(self.extensions) and entry.name != "Thumbs.db" and not entry.is_dir()
         ]
         if not files:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.workers.arguments import batch_count, count
 from proa.compat.mindspore.dataset import config
 from proa.compat.mindspore.dataset._engine import (
     Block,
@@ -29,7 +30,6 @@ from proa.compat.mindspore.dataset._engine import (
     values_of,
 )
 from proa.compat.mindspore.dataset._operation import Operation, chained, leaves
-from proa.io._arguments import batch_count, count
 
 _SMALL_ROW = 16384  # elements; larger rows are quicker one at a time, while each is in the cache
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.workers.readers import chunks
 from proa.compat.mindspore.dataset import config
 from proa.compat.mindspore.dataset._engine import (
     Block,
@@ -19,7 +20,6 @@ from proa.compat.mindspore.dataset._engine import (
     places,
     values_of,
 )
-from proa.io._readers import chunks
 
 
 class Shuffled(Stage):

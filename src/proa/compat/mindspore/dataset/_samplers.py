@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.workers.arguments import count
 from proa.compat.mindspore.dataset._engine import Stage, Walk
-from proa.io._arguments import count
 
 __all__ = [
     "Shuffle", "Sampler", "SequentialSampler", "RandomSampler", "DistributedSampler", "SubsetSampler",

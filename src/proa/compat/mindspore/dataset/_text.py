@@ -16,12 +16,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from proa._lib.workers.arguments import count
 from proa.compat.mindspore.dataset import config
 from proa.compat.mindspore.dataset._dataset import Dataset
 from proa.compat.mindspore.dataset._engine import Block, block_of, listed
 from proa.compat.mindspore.dataset._samplers import Sampler, Shuffle, checked_shard
 from proa.compat.mindspore.dataset._sources import Table
-from proa.io._arguments import count
 
 __all__ = ["CSVDataset", "TextFileDataset"]
 

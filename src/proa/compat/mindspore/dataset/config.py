@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.workers.arguments import count
 from proa.compat.mindspore import _seed
-from proa.io._arguments import count
 
 # These tune the original's queues and threads. They are stored, and cannot change a result here.
 _WITHOUT_EFFECT: dict[str, Any] = {

@@ -1,6 +1,6 @@
 """Transforms of text, which proa does not build."""
 
-from proa._unsupported import unsupported
+from proa._lib.unsupported import unsupported
 
 __all__: list[str] = []
 

@@ -9,11 +9,11 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from proa import _release
-from proa._core.autograd.tape import edge
-from proa._core.primitives.elementwise import astype
-from proa._core.recorder import take_back_step
-from proa._ir.dtypes import DType
+from proa._engine import release
+from proa._engine.core.autograd.tape import edge
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.recorder import take_back_step
+from proa._engine.ir.dtypes import DType
 from proa.compat.mindspore import context
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._autograd import SharedRun, local, with_bprop, with_gradient
@@ -166,7 +166,7 @@ class Cell(Members):
 
     def _hooked(self, kind: str, grads: tuple[Any, ...], *douts: Any) -> tuple[Any, ...]:
         for hook in list(self._hooks.get(kind, {}).values()):
-            if _release.of("mindspore") < (2, 4):  # which passes a name, and the outputs' gradients first
+            if release.of("mindspore") < (2, 4):  # which passes a name, and the outputs' gradients first
                 changed = hook(f"{self.cls_name}({id(self)})", *douts, grads)
             else:
                 changed = hook(self, grads, *douts)

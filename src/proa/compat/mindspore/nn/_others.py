@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from proa._unsupported import unsupported
+from proa._lib.unsupported import unsupported
 from proa.compat.mindspore._gradients import jvp, vjp
 from proa.compat.mindspore.nn._cell import Cell
 

@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa import _release
 from proa import tensor as paddle
-from proa._core.primitives.lookup import checked, take
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine import release
+from proa._engine.core.primitives.lookup import checked, take
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn._cell import Cell
@@ -57,7 +57,7 @@ class ListedRates(LearningRateSchedule):
 
     def construct(self, global_step: Any) -> Tensor:
         rates, step = self.learning_rate._leaf, as_core(global_step)
-        if _release.of("mindspore") < (2, 1):  # which goes on with the rate 0
+        if release.of("mindspore") < (2, 1):  # which goes on with the rate 0
             return shell(take(rates, paddle.where(step < rates.size, step, -1).astype(dtypes.int64), axis=0))
         return shell(take(rates, checked("learning_rate: the list has run out; step", step, rates.size), axis=0))
 

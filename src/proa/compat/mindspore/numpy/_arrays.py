@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from proa import tensor as paddle
-from proa._core.checks import check_axis
-from proa._core.tensor import Tensor as Core
-from proa._core.views import alias
-from proa._ir import dtypes
+from proa._engine.core.checks import check_axis
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
 from proa.compat.mindspore._tensor import Function, as_core, core_dtype
 from proa.compat.mindspore.ops import _arrays, _indexing, _methods
 from proa.compat.mindspore.ops._creation import arange, fill

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
 from proa.compat.mindspore._tensor import Function
 from proa.compat.mindspore.numpy._arrays import array
 from proa.compat.mindspore.ops import _linear, _methods, _reductions

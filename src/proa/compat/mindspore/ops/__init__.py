@@ -5,7 +5,7 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 from proa.compat.mindspore._gradients import get_grad
 from proa.compat.mindspore.ops import (
     _arrays,

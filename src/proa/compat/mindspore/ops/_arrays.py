@@ -6,18 +6,18 @@ import math
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.checks import check_axis
-from proa._core.indexing import as_views
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, take
-from proa._core.primitives.movement import pad, positions, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.checks import check_axis
+from proa._engine.core.indexing import as_views
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, take
+from proa._engine.core.primitives.movement import pad, positions, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._lib.arguments import ints
 from proa.compat.mindspore._compiled import compiled
 from proa.compat.mindspore._tensor import Function, as_core
 from proa.compat.mindspore.ops._math import alike
 from proa.compat.mindspore.ops._table import before, define
-from proa.tensor._arguments import ints
 
 
 def reshape(input: Core, shape: Any) -> Core:

@@ -7,15 +7,15 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
-from proa._core.primitive import composite_many
-from proa._core.primitives.elementwise import astype, sqrt, where, widened
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.primitive import composite_many
+from proa._engine.core.primitives.elementwise import astype, sqrt, where, widened
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._lib.optimization.clipping import sum_of_squares
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._gradients import GradOperation, grad, jvp, stop_gradient, value_and_grad, vjp
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.ops._table import define
-from proa.nn._clip import sum_of_squares
 
 __all__ = [
     "GradOperation", "grad", "value_and_grad", "vjp", "jvp", "stop_gradient", "MultitypeFuncGraph", "HyperMap", "Map",

@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.checks import check_axis
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import filled
-from proa._core.views import alias
-from proa._ir import dtypes
-from proa._ir.spec import Spec
+from proa._engine.core.checks import check_axis
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import filled
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
+from proa._lib.arguments import ints
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, core_dtype, mapped, shell
 from proa.compat.mindspore._unsigned import unsigned_type
 from proa.compat.mindspore.ops._table import before, define
-from proa.tensor._arguments import ints
 
 
 def fill(type: Any, shape: Any, value: Any) -> Core:

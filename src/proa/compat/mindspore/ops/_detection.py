@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from proa import tensor as paddle
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, take
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import from_array, read
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, take
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import from_array, read
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.arguments import ints
+from proa._lib.ops.support import check_choice
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.ops._table import define, late
-from proa.nn.functional._support import check_choice
-from proa.tensor._arguments import ints
 
 regions, selection = late("vision.ops._regions"), late("vision.ops._selection")
 _ZEROS, _ONES = (0.0,) * 4, (1.0,) * 4

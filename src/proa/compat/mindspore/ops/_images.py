@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from proa import tensor as paddle
-from proa._core.primitive import composite
-from proa._core.primitives.pooling import resample
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
-from proa._ir.taps import Taps
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.pooling import resample
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._engine.ir.taps import Taps
+from proa._lib.arguments import ints
+from proa._lib.ops.resizing import cubic
+from proa._lib.ops.support import check_choice, per_axis
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.ops._table import before, define, refuse
 from proa.nn import functional
-from proa.nn.functional._support import check_choice, per_axis
-from proa.nn.functional._vision import _cubic
-from proa.tensor._arguments import ints
 
 _RANKS = {"nearest": 0, "nearest-exact": 0, "area": 0, "linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
@@ -39,7 +39,7 @@ def _taps(size: int, outputs: int, scale: float | None, mode: str, align: str) -
     index = np.floor(source).astype(int) + (np.arange(-1, 3) if mode == "bicubic" else np.arange(2))
     weight = 1 - abs(source - index)
     if mode == "bicubic":  # The original reads its kernel from a table, and about centres uses only pixels that exist.
-        weight = _cubic(abs(np.rint(source * 1024) / 1024 - index), -0.5 if align == "centres" else -0.75)
+        weight = cubic(abs(np.rint(source * 1024) / 1024 - index), -0.5 if align == "centres" else -0.75)
         if align == "centres":
             weight = np.where((index >= 0) & (index < size), weight, 0)
             weight /= weight.sum(1, keepdims=True)

@@ -6,18 +6,18 @@ import math
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.checks import check_axis
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked, scatter, take
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.checks import check_axis
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked, scatter, take
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.arguments import ints
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, inner, shell
 from proa.compat.mindspore.ops._creation import fill
 from proa.compat.mindspore.ops._state import assign
 from proa.compat.mindspore.ops._table import define
-from proa.tensor._arguments import ints
 
 
 def gather(input_params: Core, input_indices: Any, axis: Any, batch_dims: int = 0) -> Core:

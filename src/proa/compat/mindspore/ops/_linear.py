@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
 from proa.compat.mindspore._tensor import BINARY, Function, as_core
 from proa.compat.mindspore.ops._math import floating
 from proa.compat.mindspore.ops._table import define, late, refuse

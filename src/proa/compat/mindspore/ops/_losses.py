@@ -6,21 +6,20 @@ import math
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import zeros_like
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import zeros_like
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.losses import multi_margin, reduced
+from proa._lib.ops.support import formula, number
 from proa.compat.mindspore._gradients import grad
 from proa.compat.mindspore._tensor import as_core, shell
 from proa.compat.mindspore.ops._math import alike, floating
 from proa.compat.mindspore.ops._table import define, late, refuse
 from proa.nn import functional
-from proa.nn.functional._loss import reduced
-from proa.nn.functional._margins import multi_margin
-from proa.nn.functional._support import formula, number
 
 classification, formulas = late("compat.mindspore.nn.loss._classification"), late("compat.mindspore.nn.loss._formulas")
 

@@ -6,14 +6,13 @@ import math
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives import elementwise as e
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import zeros_like
-from proa._ir import dtypes
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import zeros_like
+from proa._engine.ir import dtypes
+from proa._lib.ops.numbers import blended, limited
 from proa.compat.mindspore._tensor import BINARY, Function, as_core
 from proa.compat.mindspore.ops._table import define
-from proa.tensor._binary import blended
-from proa.tensor._elementwise import limited
 
 
 def floating(x: Any) -> Core:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives import elementwise as e
-from proa._core.tensor import Tensor as Core
-from proa._core.views import alias
-from proa._ir import dtypes
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.views import alias
+from proa._engine.ir import dtypes
 from proa.compat.mindspore._compiled import compiled
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, attach, core_dtype, same, shell
 from proa.compat.mindspore.ops import _arrays, _indexing

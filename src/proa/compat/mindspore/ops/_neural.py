@@ -5,22 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitive import composite_many
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.movement import pad, reshaped
-from proa._core.primitives.normalization import log_softmax as _log_softmax
-from proa._core.primitives.normalization import logsumexp
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import wrap
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitive import composite_many
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.movement import pad, reshaped
+from proa._engine.core.primitives.normalization import log_softmax as _log_softmax
+from proa._engine.core.primitives.normalization import logsumexp
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import wrap
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.softmax import exact_log_softmax, exact_softmax
+from proa._lib.ops.support import channels_first, formula, in_format, number, per_channel
 from proa.compat.mindspore._parameter import move_statistics
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.ops._math import clip_by_value
 from proa.compat.mindspore.ops._table import before, define, late, refuse
 from proa.nn import functional
-from proa.nn.functional._activation import exact_log_softmax, exact_softmax
-from proa.nn.functional._support import channels_first, formula, in_format, number, per_channel
 
 normalization = late("compat.mindspore.nn.layer._normalization")
 

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives.movement import pad, positions, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.primitives.movement import pad, positions, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.ops._reductions import typed
 from proa.compat.mindspore.ops._table import before, define

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from proa import tensor as paddle
-from proa._core.primitives.lookup import require
-from proa._core.views import alias
+from proa._engine.core.primitives.lookup import require
+from proa._engine.core.views import alias
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._autograd import detached, with_bprop, with_gradient
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, flattened, shell

@@ -6,18 +6,18 @@ import math
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import take
-from proa._core.primitives.movement import pad
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import pad
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._lib.arguments import ints
 from proa.compat.mindspore._seed import stream
 from proa.compat.mindspore._tensor import Function, as_core
 from proa.compat.mindspore.ops._math import floating
 from proa.compat.mindspore.ops._table import before, define
 from proa.nn import functional
 from proa.tensor import Generator
-from proa.tensor._arguments import ints
 
 _F32, _I32, _I64 = dtypes.float32, dtypes.int32, dtypes.int64
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives import elementwise as e
-from proa._core.tensor import Tensor as Core
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.tensor import Tensor as Core
 from proa.compat.mindspore.ops._table import define, refuse
 
 

@@ -6,16 +6,16 @@ import math
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.checks import check_axis
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import require
-from proa._core.primitives.movement import pad, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.checks import check_axis
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import require
+from proa._engine.core.primitives.movement import pad, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._lib.arguments import ints
 from proa.compat.mindspore._tensor import Function, as_core, core_dtype
 from proa.compat.mindspore.ops._math import floating
 from proa.compat.mindspore.ops._table import before, define, late
-from proa.tensor._arguments import ints
 
 linalg = late("linalg")
 

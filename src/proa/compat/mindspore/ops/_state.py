@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.indexing import expanded
-from proa._core.primitives.elementwise import astype, commit
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import filled, scalar, wrap
-from proa._ir import dtypes
-from proa._ir.spec import Spec
+from proa._engine.core.indexing import expanded
+from proa._engine.core.primitives.elementwise import astype, commit
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import filled, scalar, wrap
+from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Spec
 from proa.compat.mindspore._autograd import local, overflows
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.ops._table import define

@@ -12,10 +12,10 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from proa import _release
-from proa._core.tensor import Tensor as Core
-from proa._core.views import alias
-from proa._paths import View
+from proa._engine import release as _release
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.views import alias
+from proa._lib.paths import View
 from proa.compat.mindspore._tensor import Function, Tensor, inner, outer, shell
 from proa.compat.mindspore._unsigned import KEEPING
 from proa.compat.mindspore.ops._primitive import Primitive

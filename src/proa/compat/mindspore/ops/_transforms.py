@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives.movement import reshaped
+from proa._engine.core.primitives.movement import reshaped
 from proa.compat.mindspore._gradients import vjp
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, flattened, mapped, shell
 from proa.compat.mindspore.ops._table import define

@@ -6,15 +6,15 @@ import functools
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.optimization import rules as core
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, shell
 from proa.compat.mindspore.ops._state import assign
 from proa.compat.mindspore.ops._table import define, late
-from proa.optimizer import _rules as core
 
 rules = late("compat.mindspore.nn.optim._rules")
 State = tuple[Core, ...]

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.arguments import ints
+from proa._lib.ops.convolution import convolve
+from proa._lib.ops.pooling import avg_pool, pooled_max
+from proa._lib.ops.support import frozen, per_axis, window_padding
 from proa.compat.mindspore._tensor import Function
 from proa.compat.mindspore.ops._arrays import padded
 from proa.compat.mindspore.ops._table import define, late, refuse
 from proa.nn import functional
-from proa.nn.functional._conv import convolve
-from proa.nn.functional._pooling import _avg_pool, _max_pool
-from proa.nn.functional._support import frozen, per_axis, window_padding
-from proa.tensor._arguments import ints
 
 convolution, transposed = late("compat.mindspore.nn.layer._conv"), late("compat.mindspore.nn.layer._transposed")
 resampling = late("compat.mindspore.nn.layer._resampling")
@@ -120,7 +120,7 @@ def _maxima(x: Core, window: Any, data_format: str | None = None, dilation: Any 
     rank = len(window[0])
     refuse("max_pool", dilation=(set(_spatial("dilation", dilation, rank)), {1}))
     form = data_format or _FORMATS[rank]
-    return resampling.batched(_max_pool.many, rank, x, rank=rank, window=window, data_format=form, is_adaptive=False)
+    return resampling.batched(pooled_max.many, rank, x, rank=rank, window=window, data_format=form, is_adaptive=False)
 
 
 def _means(x: Core, window: Any, counts_padding: bool, divisor: Any = 0, data_format: str | None = None) -> Core:
@@ -132,7 +132,7 @@ def _means(x: Core, window: Any, counts_padding: bool, divisor: Any = 0, data_fo
         if any(low != high for low, high in widths):  # The core counts only as much padding after as there is before.
             x, window = padded(x, [(0, 0), (0, 0), *widths]), (*window[:2], 0, window[3])
     options = {"exclusive": not (counts_padding or divisor), "divisor": divisor or None}
-    return _avg_pool(x, rank=rank, window=window, data_format=data_format or _FORMATS[rank], **options)
+    return avg_pool(x, rank=rank, window=window, data_format=data_format or _FORMATS[rank], **options)
 
 
 def _max_pool_function(

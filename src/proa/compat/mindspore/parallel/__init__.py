@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.parallel import _utils
 
 __all__ = ["set_algo_parameters", "get_algo_parameters", "reset_algo_parameters"]

@@ -27,7 +27,7 @@ def _is_data_parallel() -> bool:
 def _broadcast_if_asked(parameters: Iterable[Any]) -> None:
     """With `parameter_broadcast`, give every rank the first one's values."""
     if _is_data_parallel() and _get_parameter_broadcast():
-        from proa.distributed._reducer import broadcast_state
+        from proa._lib.communication.reducer import broadcast_state
 
         broadcast_state(_peers(), [each._leaf for each in parameters if not each.layerwise_parallel])
 

@@ -1,8 +1,8 @@
 """Training loops and what they use."""
 # ruff: noqa: F403
 
-from proa._paths import provide as _provide
-from proa._unsupported import unsupported as _unsupported
+from proa._lib.paths import provide as _provide
+from proa._lib.unsupported import unsupported as _unsupported
 from proa.compat.mindspore import _loss_scale_managers
 from proa.compat.mindspore._loss_scale_managers import *
 from proa.compat.mindspore.train import callback, dataset_helper, metrics, model, serialization, summary

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from proa import _release
+from proa._engine import release
+from proa._lib.workers.arguments import count
 from proa.compat.mindspore import amp, context, nn
 from proa.compat.mindspore.context import ParallelMode as ParallelMode
 from proa.compat.mindspore.parallel._utils import _broadcast_if_asked, _get_device_num, _get_parallel_mode
@@ -14,7 +15,6 @@ from proa.compat.mindspore.train.callback import RunContext, TimeMonitor, _Inter
 from proa.compat.mindspore.train.callback._base import entered, notifier
 from proa.compat.mindspore.train.dataset_helper import DatasetHelper
 from proa.compat.mindspore.train.metrics import Loss, get_metrics
-from proa.io._arguments import count
 
 __all__ = ["Model"]
 
@@ -86,7 +86,7 @@ class Model:
             raise ValueError(f"Model: epoch={epoch} must be larger than initial_epoch={initial_epoch}.")
         if valid_dataset is not None and not self._metric_fns:
             raise ValueError("Model.fit: a valid_dataset needs metrics.")
-        sinks = _release.of("mindspore") < (2,) if dataset_sink_mode is None else dataset_sink_mode
+        sinks = release.of("mindspore") < (2,) if dataset_sink_mode is None else dataset_sink_mode
         helper = DatasetHelper(train_dataset, sinks, sink_size)
         state = self._state("train", helper, callbacks, sinks)
         state.update(epoch_num=epoch, train_dataset=train_dataset, valid_dataset=valid_dataset, latest_ckpt_file=None)

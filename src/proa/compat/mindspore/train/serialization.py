@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from proa import _release
-from proa._files import ckpt, safetensors
-from proa._files.atomic import unprotected
-from proa._files.errors import is_path, reading
+from proa._engine import release
+from proa._lib.files import ckpt, safetensors
+from proa._lib.files.atomic import unprotected
+from proa._lib.files.errors import is_path, reading
 from proa.compat.mindspore import context as context
 from proa.compat.mindspore import log
 from proa.compat.mindspore._export import export as export
@@ -164,7 +164,7 @@ def load_param_into_net(
     if missing:
         warnings.warn(f"load_param_into_net: {len(missing)} parameters got no values: {missing!s:.500}", stacklevel=2)
     spare = [name for name in parameter_dict if name not in used]
-    return missing if _release.of("mindspore") < (2,) else (missing, spare)
+    return missing if release.of("mindspore") < (2,) else (missing, spare)
 
 
 def _check_fit(parameter: Parameter, value: Any, is_strict: bool) -> None:

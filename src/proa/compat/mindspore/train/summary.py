@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from proa._extras import install_hint
-from proa._paths import provide as _provide
+from proa._engine.extras import install_hint
+from proa._lib.paths import provide as _provide
 
 __all__ = ["SummaryRecord"]
 

@@ -1,7 +1,7 @@
 """Transforms of any column."""
 # ruff: noqa: F403
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.dataset.transforms import _generic
 from proa.compat.mindspore.dataset.transforms._generic import *
 

@@ -1,7 +1,7 @@
 """Transforms of images."""
 # ruff: noqa: F403
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.dataset.vision import _colour, _formats, _geometry
 from proa.compat.mindspore.dataset.vision._colour import *
 from proa.compat.mindspore.dataset.vision._formats import *

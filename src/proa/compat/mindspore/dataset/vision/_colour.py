@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.data.images import is_pil, pillow
 from proa.compat.mindspore.dataset._operation import Operation, between, happens
 from proa.compat.mindspore.dataset.transforms import Compose
 from proa.compat.mindspore.dataset.vision._geometry import Range, rectangle
 from proa.compat.mindspore.dataset.vision._support import through_pil
-from proa.vision._images import is_pil, pillow
 from proa.vision.transforms import functional as F
 
 __all__ = [

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.data.images import _rgb, pillow
 from proa.compat.mindspore.dataset._operation import Operation
 from proa.compat.mindspore.dataset.transforms._generic import TypeCast, numpy_type
 from proa.compat.mindspore.dataset.vision import _support
-from proa.vision._images import _rgb, pillow
 
 __all__ = ["Decode", "ToPIL", "ToNumpy", "ToTensor", "ToType", "HWC2CHW", "Rescale", "Normalize"]
 

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.data.images import is_pil, pair
 from proa.compat.mindspore.dataset._operation import Operation, between, happens
 from proa.compat.mindspore.dataset.vision._formats import Decode
 from proa.compat.mindspore.dataset.vision._support import MODES, Border, Inter, padded, resized, size_of, window
-from proa.vision._images import is_pil
 from proa.vision.transforms import functional as F
-from proa.vision.transforms._pixels import pair
 
 __all__ = [
     "Resize", "RandomResize", "Crop", "CenterCrop", "RandomCrop", "FiveCrop", "TenCrop", "ResizedCrop",

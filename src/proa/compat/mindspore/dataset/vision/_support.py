@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from proa.vision._images import is_pil, pillow
+from proa._lib.data.images import is_pil, pair, pillow
+from proa._lib.ops.resizing import image_taps
 from proa.vision.transforms import functional as F
-from proa.vision.transforms._pixels import pair
-from proa.vision.transforms._resampling import _resizing
 
 
 class Inter(enum.IntEnum):
@@ -95,8 +94,8 @@ def resized(image: Any, size: Any, interpolation: Inter) -> Any:
 def _bilinear_bytes(x: np.ndarray, height: int, width: int) -> np.ndarray:
     """In 11-bit fixed point, with the roundings that make MindSpore's pixels."""
     rows, columns, depth = x.shape
-    (above, below), down = _resizing(rows, height, "bilinear")
-    across_index, across = _resizing(columns, width, "bilinear")
+    (above, below), down = image_taps(rows, height, "bilinear")
+    across_index, across = image_taps(columns, width, "bilinear")
     left, right = (across_index[..., None] * depth + np.arange(depth)).reshape(2, -1)
     down, across = np.rint(down * 2048).astype(np.int32)[..., None], np.rint(across * 2048).astype(np.int32)
     across, x = across.repeat(depth, 1), x.reshape(rows, -1)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from proa._core.primitives import elementwise as e
-from proa._core.tensor import Tensor as Core
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.tensor import Tensor as Core
+from proa._lib.ops.softmax import exact_log_softmax, exact_softmax
 from proa.compat.mindspore import ops
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor
@@ -15,7 +16,6 @@ from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
-from proa.nn.functional._activation import exact_log_softmax, exact_softmax
 
 __all__ = ["get_activation", "PReLU", "RReLU"]
 

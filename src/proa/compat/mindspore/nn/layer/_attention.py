@@ -5,20 +5,20 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa._core.primitive import composite, composite_many
-from proa._core.primitives.elementwise import astype, where
-from proa._core.primitives.movement import broadcast, concat, moveaxis, pad, reshaped, split
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import scalar
-from proa._ir import dtypes
-from proa._ir.errors import DTypeError, ShapeError
+from proa._engine.core.primitive import composite, composite_many
+from proa._engine.core.primitives.elementwise import astype, where
+from proa._engine.core.primitives.movement import broadcast, concat, moveaxis, pad, reshaped, split
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import scalar
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._lib.ops.attention import attend
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import initializer
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn.layer._basic import dense, positive, uniform_dense
-from proa.nn.functional._attention import attend
 
 __all__ = ["MultiheadAttention"]
 

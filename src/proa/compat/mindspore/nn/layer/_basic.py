@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa import _release
-from proa._core.primitive import Composite
-from proa._core.primitives.elementwise import widened
-from proa._core.primitives.matmul import matmul
-from proa._core.primitives.movement import moveaxis, reshaped
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import spec_of
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Shape
+from proa._engine import release
+from proa._engine.core.primitive import Composite
+from proa._engine.core.primitives.elementwise import widened
+from proa._engine.core.primitives.matmul import matmul
+from proa._engine.core.primitives.movement import moveaxis, reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import spec_of
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.ops.support import check_rank
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
@@ -22,7 +23,6 @@ from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.nn import functional
-from proa.nn.functional._support import check_rank
 from proa.tensor import flatten
 
 __all__ = ["Dense", "Linear", "BiDense", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Flatten", "Identity"]
@@ -42,7 +42,7 @@ def weight_and_bias(
     cell: Cell, shape: Shape, order: Shape | None, outputs: int | None, inits: tuple[Any, Any], dtype: Any
 ) -> None:
     """Give `cell` a weight, and a bias for so many `outputs`. What has no initializer gets the release's default."""
-    is_recent = _release.of("mindspore") >= (2, 1)
+    is_recent = release.of("mindspore") >= (2, 1)
     defaults = (Uniform(math.prod(shape[1:]) ** -0.5),) * 2 if is_recent else ("normal", "zeros")
     weight_init, bias_init = (default if init is None else init for init, default in zip(inits, defaults))
     cell.weight = Parameter(initializer(weight_init, shape, dtype), "weight")._laid_out(order)

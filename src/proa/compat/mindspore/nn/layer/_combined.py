@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitives.movement import moveaxis
+from proa._engine.core.primitives.movement import moveaxis
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn.layer import _activation

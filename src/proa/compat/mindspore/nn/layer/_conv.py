@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitive import composite
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor as Core
-from proa._ir.spec import Shape, filter_order
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir.spec import Shape, filter_order
+from proa._lib.ops.convolution import convolve
+from proa._lib.ops.support import check_choice, check_rank, frozen, is_channels_last, per_axis, window_padding
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._basic import positive, weight_and_bias
-from proa.nn.functional._conv import convolve
-from proa.nn.functional._support import check_choice, check_rank, frozen, is_channels_last, per_axis, window_padding
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d"]
 

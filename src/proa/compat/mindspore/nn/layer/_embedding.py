@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitives.elementwise import astype, masked
-from proa._ir import dtypes
+from proa._engine.core.primitives.elementwise import astype, masked
+from proa._engine.ir import dtypes
+from proa._lib.ops.support import check_choice
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, shell
@@ -15,7 +16,6 @@ from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._basic import positive
 from proa.compat.mindspore.nn.layer._math import clip_by_norm
 from proa.nn import functional
-from proa.nn.functional._support import check_choice
 
 __all__ = ["Embedding", "EmbeddingLookup"]
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._core.primitives.elementwise import astype, relu
-from proa._core.primitives.movement import pad
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives.elementwise import astype, relu
+from proa._engine.core.primitives.movement import pad
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.support import check_choice, check_rank, window_padding
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
-from proa.nn.functional._support import check_choice, check_rank, window_padding
 
 __all__: list[str] = []
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from proa import linalg, tensor
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.movement import moveaxis, positions, reshaped
-from proa._core.tensor import Tensor as Core
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.movement import moveaxis, positions, reshaped
+from proa._engine.core.tensor import Tensor as Core
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._tensor import as_core, core_dtype
 from proa.compat.mindspore.nn._table import define_cells

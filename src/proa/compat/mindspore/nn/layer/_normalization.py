@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa import _release
-from proa._core.primitive import composite, composite_many
-from proa._core.primitives.elementwise import commit, widened
-from proa._core.primitives.movement import reshaped
-from proa._core.primitives.normalization import normalize
-from proa._core.primitives.reduction import count
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import wrap
-from proa._ir.errors import ShapeError
+from proa._engine import release
+from proa._engine.core.primitive import composite, composite_many
+from proa._engine.core.primitives.elementwise import commit, widened
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.primitives.normalization import normalize
+from proa._engine.core.primitives.reduction import count
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import wrap
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.norms import batch_norm, by_channel
+from proa._lib.ops.support import channels_first, check_rank, in_format, number
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._parameter import Parameter, move_statistics
 from proa.compat.mindspore._tensor import Tensor, shell
@@ -20,8 +22,7 @@ from proa.compat.mindspore.common.initializer import initializer
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn._operators import has_replacement, operator
 from proa.compat.mindspore.nn.layer._basic import positive
-from proa.nn.functional._norm import _batch_norm, _by_channel, group_norm, instance_norm
-from proa.nn.functional._support import channels_first, check_rank, in_format, number
+from proa.nn.functional import group_norm, instance_norm
 
 __all__ = [
     "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "GlobalBatchNorm", "LayerNorm", "GroupNorm",
@@ -33,7 +34,7 @@ __all__ = [
 def _batch_statistics(x: Core, gamma: Core, beta: Core, *moving: Core, options: tuple[Any, ...]) -> list[Core]:
     (old_mean, old_variance, keep), (epsilon, data_format, is_unbiased) = moving, options
     y, axes = channels_first("BatchNorm", x, data_format), (0, *range(2, x.ndim))
-    size, affine = count(y, axes), _by_channel("BatchNorm", y, gamma=gamma, beta=beta)
+    size, affine = count(y, axes), by_channel("BatchNorm", y, gamma=gamma, beta=beta)
     y, mean, variance = normalize.many(y, *affine, axes=axes, epsilon=epsilon)
     if is_unbiased and size > 1:
         variance = variance * (size / (size - 1))
@@ -80,8 +81,8 @@ class _BatchNorm(Cell):
         inputs = core, self.gamma._leaf, self.beta._leaf, wrap(mean._leaf._value), wrap(variance._leaf._value)
         epsilon, momentum, data_format = self._settings
         if not by_batch:
-            return shell(_batch_norm(*inputs, epsilon=epsilon, data_format=data_format))
-        options = epsilon, data_format, _release.of("mindspore") >= (2, 1)
+            return shell(batch_norm(*inputs, epsilon=epsilon, data_format=data_format))
+        options = epsilon, data_format, release.of("mindspore") >= (2, 1)
         y, new_mean, new_variance = _batch_statistics.many(*inputs, number(1 - momentum, core), options=options)
         move_statistics((mean, variance), (new_mean, new_variance))
         return shell(y)
@@ -132,7 +133,7 @@ class SyncBatchNorm(_BatchNorm):
         moving_var_init: Any = "ones", use_batch_statistics: bool | None = None, process_groups: Any = None,
         dtype: Any = mstype.float32,
     ) -> None:  # fmt: skip
-        from proa.distributed._communicator import world
+        from proa._lib.communication.communicator import world
 
         inits = gamma_init, beta_init, moving_mean_init, moving_var_init
         super().__init__(num_features, eps, momentum, affine, *inits, use_batch_statistics, dtype=dtype)
@@ -144,8 +145,9 @@ class SyncBatchNorm(_BatchNorm):
             self._peers = next(group for group in groups if group is not None)
 
     def construct(self, x: Tensor) -> Tensor:
-        from proa.distributed._communicator import world
-        from proa.distributed._sync_norm import _moments, _moved, _statistics
+        from proa._lib.communication.communicator import world
+        from proa._lib.ops import norms
+        from proa._lib.ops.norms import channel_moments, statistics
 
         peers = self._peers or world()
         if peers.size == 1 or not (self.training if self.use_batch_statistics is None else self.use_batch_statistics):
@@ -153,14 +155,14 @@ class SyncBatchNorm(_BatchNorm):
         if self._holds_operators and has_replacement(self):
             raise NotImplementedError(f"{self.cls_name}: bn_train and bn_infer cannot be replaced on several ranks.")
         core, affine, (epsilon, momentum, _) = x._tensor, (self.gamma._leaf, self.beta._leaf), self._settings
-        (moments,) = peers.combine([_moments(core, data_format=self.format)], "sum", "SyncBatchNorm")
-        mean, variance = _statistics.many(moments, dtype=widened(core).dtype)
-        y = _batch_norm(core, *affine, mean, variance, epsilon=epsilon, data_format=self.format)
-        if _release.of("mindspore") >= (2, 1):  # The last of the moments is the count.
+        (moments,) = peers.combine([channel_moments(core, data_format=self.format)], "sum", "SyncBatchNorm")
+        mean, variance = statistics.many(moments, dtype=widened(core).dtype)
+        y = batch_norm(core, *affine, mean, variance, epsilon=epsilon, data_format=self.format)
+        if release.of("mindspore") >= (2, 1):  # The last of the moments is the count.
             variance = variance * (moments[-1] / (moments[-1] - 1).clip(1)).astype(variance.dtype)
         moving, keep = (self.moving_mean, self.moving_variance), number(1 - momentum, core)
         pairs = zip(moving, (mean, variance))
-        move_statistics(moving, [_moved(wrap(old._leaf._value), wrap(new._value), keep) for old, new in pairs])
+        move_statistics(moving, [norms.moved(wrap(old._leaf._value), wrap(new._value), keep) for old, new in pairs])
         return shell(y)
 
 
@@ -168,7 +170,7 @@ class GlobalBatchNorm(SyncBatchNorm):
     """`SyncBatchNorm` within each run of `device_num_each_group` ranks."""
 
     def __init__(self, *args: Any, device_num_each_group: int = 2, **kwargs: Any) -> None:
-        from proa.distributed._communicator import world
+        from proa._lib.communication.communicator import world
 
         ranks, size = list(range(world().size)), device_num_each_group
         kwargs["process_groups"] = [ranks[start : start + size] for start in ranks[::size]]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitive import composite
-from proa._core.primitives.movement import concat
-from proa._core.tensor import Tensor as Core
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.movement import concat
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.convolution import padded
+from proa._lib.ops.support import check_choice, frozen
 from proa.compat.mindspore._tensor import Function
 from proa.compat.mindspore.nn._table import define_cells
-from proa.nn.functional._padding import padded
-from proa.nn.functional._support import check_choice, frozen
 
 __all__: list[str] = []
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from proa._core.primitive import composite_many
-from proa._core.primitives.movement import pad
-from proa._core.primitives.pooling import max_pool
-from proa._core.tensor import Tensor as Core
-from proa._ir import taps
-from proa._ir.errors import ShapeError
-from proa._ir.spec import Shape
+from proa._engine.core.primitive import composite_many
+from proa._engine.core.primitives.movement import pad
+from proa._engine.core.primitives.pooling import max_pool
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import taps
+from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.spec import Shape
+from proa._lib.ops.pooling import avg_pool, pooled_max
+from proa._lib.ops.support import channels_first, frozen, in_format, per_axis, window_padding
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn.layer._conv import check_padding
 from proa.compat.mindspore.nn.layer._resampling import batched
-from proa.nn.functional._pooling import _avg_pool, _max_pool
-from proa.nn.functional._support import channels_first, frozen, in_format, per_axis, window_padding
 
 __all__ = ["MaxPool1d", "MaxPool2d", "MaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d"]
 
@@ -72,7 +72,7 @@ class _MaxPool(_Pool):
             self._options = {"dilation": self.dilation}
 
     def construct(self, x: Tensor) -> Any:
-        pool = (_dilated_max_pool if "dilation" in self._options else _max_pool).many
+        pool = (_dilated_max_pool if "dilation" in self._options else pooled_max).many
         y, at = batched(pool, self._rank, x._tensor, window=self._window, data_format=self.format, **self._options)
         return (shell(y), shell(at.astype("int64"))) if self.return_indices else shell(y)
 
@@ -95,7 +95,7 @@ class _AvgPool(_Pool):
         if self._pads_first:
             widths = window_padding(self.cls_name, "same", x.shape[-3:], *window[:2], self.format)
             core, window = pad(core, [(0, 0)] * (x.ndim - 3) + list(widths)), (*window[:2], 0, False)
-        return shell(batched(_avg_pool, self._rank, core, rank=self._rank, window=window, **self._options))
+        return shell(batched(avg_pool, self._rank, core, rank=self._rank, window=window, **self._options))
 
 
 def _of_rank(base: type[_Pool], rank: int, what: str) -> Any:

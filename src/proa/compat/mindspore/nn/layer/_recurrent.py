@@ -5,26 +5,27 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from proa._core.primitives.elementwise import astype, masked
-from proa._core.primitives.movement import concat, moveaxis
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import filled
-from proa._ir.spec import Spec
+from proa._engine.core.primitives.elementwise import astype, masked
+from proa._engine.core.primitives.movement import concat, moveaxis
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import filled
+from proa._engine.ir.spec import Spec
+from proa._lib.ops import recurrent
+from proa._lib.ops.support import check_choice
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, flattened, outer, shell
 from proa.compat.mindspore.common.initializer import Uniform, initializer
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn.layer._basic import positive
-from proa.nn import _rnn, _rnn_cells, functional
-from proa.nn.functional._support import check_choice
+from proa.nn import functional
 
 __all__ = ["RNN", "LSTM", "GRU", "RNNCell", "LSTMCell", "GRUCell"]
 
 # A step's arithmetic, and its numbers of gates and of states.
 _KINDS = {
-    "tanh": (_rnn_cells._tanh_cell, 1, 1), "relu": (_rnn_cells._relu_cell, 1, 1),
-    "lstm": (_rnn_cells._lstm_cell, 4, 2), "gru": (_rnn_cells._gru_cell, 3, 1),
+    "tanh": (recurrent.tanh_cell, 1, 1), "relu": (recurrent.relu_cell, 1, 1),
+    "lstm": (recurrent.lstm_cell, 4, 2), "gru": (recurrent.gru_cell, 3, 1),
 }  # fmt: skip
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
@@ -54,7 +55,7 @@ class _Gated(Cell):
 
     def _states(self, hx: Any, x: Core, shape: tuple[int, ...]) -> list[Core]:
         states = [astype(each._tensor, x.dtype) for each in flattened(hx)]
-        _rnn_cells.check_states(self.cls_name, states, [shape] * _KINDS[self._kind][2], x)
+        recurrent.check_states(self.cls_name, states, [shape] * _KINDS[self._kind][2], x)
         return states
 
     def extend_repr(self) -> str:
@@ -74,7 +75,7 @@ class _Step(_Gated):
         weights = self._operands([getattr(self, name) for name in _WEIGHTS[: 4 if self.has_bias else 2]], core)
         states = [astype(each._tensor, core.dtype) for each in flattened(hx)]
         widths = (self.hidden_size,) * count
-        new = _rnn_cells._step.many(core, *weights, *states, cell=cell, name=self.cls_name, widths=widths)
+        new = recurrent.step.many(core, *weights, *states, cell=cell, name=self.cls_name, widths=widths)
         return outer(new if count > 1 else new[0])
 
 
@@ -126,14 +127,14 @@ class _Layers(_Gated):
 
     def construct(self, x: Tensor, hx: Any = None, seq_length: Any = None) -> Any:
         core, name, axis, (step, _, count) = x._tensor, self.cls_name, int(self.batch_first), _KINDS[self._kind]
-        steps, batch = _rnn._extent(name, core, not self.batch_first, self.input_size)
-        mask = _rnn._running(name, None if seq_length is None else as_core(seq_length), steps, batch)
+        steps, batch = recurrent.extent(name, core, not self.batch_first, self.input_size)
+        mask = recurrent.running_mask(name, None if seq_length is None else as_core(seq_length), steps, batch)
         cells = list(zip(*filter(None, (self.w_ih_list, self.w_hh_list, self.b_ih_list, self.b_hh_list))))
         if hx is None:
             first: Any = [[filled(Spec((batch, self.hidden_size), core.dtype), 0)] * count] * len(cells)
         else:
             states = self._states(hx, core, (len(cells), batch, self.hidden_size))
-            first = zip(*[_rnn._unstacked(state, 0) for state in states])
+            first = zip(*[recurrent.unstacked(state, 0) for state in states])
         sweeps, core, finals = iter(zip(cells, first)), moveaxis(core, axis, 0), []
         for layer in range(self.num_layers):
             if layer and self.dropout and self.training:
@@ -141,11 +142,11 @@ class _Layers(_Gated):
             outputs = []
             for reverse, (own, states) in zip((False, True)[: 1 + bool(self.bidirectional)], sweeps):
                 cell = SimpleNamespace(_cell=step, **dict(zip(_WEIGHTS, self._operands(own, core))))
-                output, last = _rnn._swept(cell, core, mask, states, reverse)
+                output, last = recurrent.swept(cell, core, mask, states, reverse)
                 outputs.append(output if seq_length is None else masked(mask, output))
                 finals.append(last)
             core = concat(*outputs, axis=2) if self.bidirectional else outputs[0]
-        final = [_rnn._stacked(parts, 0) for parts in zip(*finals)]
+        final = [recurrent.stacked(parts, 0) for parts in zip(*finals)]
         return shell(moveaxis(core, 0, axis)), outer(final if count > 1 else final[0])
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa._core.tensor import Tensor as Core
+from proa._engine.core.tensor import Tensor as Core
+from proa._lib.ops.support import per_axis
 from proa.compat.mindspore._tensor import Function
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
-from proa.nn.functional._support import per_axis
 
 __all__: list[str] = []
 

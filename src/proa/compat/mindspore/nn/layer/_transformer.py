@@ -7,8 +7,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from proa import _release
-from proa._ir.errors import ShapeError
+from proa._engine import release
+from proa._engine.ir.errors import ShapeError
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._tensor import Tensor, translated
 from proa.compat.mindspore.common.initializer import initializer
@@ -44,7 +44,7 @@ class _Block(Cell):
         self._dtype, self.d_model, self.nhead, self.norm_first = dtype, d_model, nhead, norm_first
         for name in self._attentions:
             setattr(self, name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, dtype=dtype))
-        self._dense = ("dense1", "dense2") if _release.of("mindspore") >= (2, 1) else ("linear1", "linear2")
+        self._dense = ("dense1", "dense2") if release.of("mindspore") >= (2, 1) else ("linear1", "linear2")
         setattr(self, self._dense[0], uniform_dense(d_model, dim_feedforward, True, dtype))
         self.dropout = Dropout(p=dropout)
         setattr(self, self._dense[1], uniform_dense(dim_feedforward, d_model, True, dtype))
@@ -97,7 +97,7 @@ class _Stack(Cell):
     def _fill(self, layer: Any, num_layers: int, norm: Cell | None) -> None:
         """Before 2.1 the layers are copies. From then on, each of a built-in kind has initial values of its own."""
         make: Callable[[], Cell] = functools.partial(copy.deepcopy, layer)
-        if _release.of("mindspore") >= (2, 1) and type(layer) in (TransformerEncoderLayer, TransformerDecoderLayer):
+        if release.of("mindspore") >= (2, 1) and type(layer) in (TransformerEncoderLayer, TransformerDecoderLayer):
             make = functools.partial(layer.__class__, *layer._arguments, layer._dtype)
         self.layers, self.num_layers, self.norm = CellList([make() for _ in range(num_layers)]), num_layers, norm
 

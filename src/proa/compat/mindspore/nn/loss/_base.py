@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import abs_, astype, widened
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import abs_, astype, widened
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._lib.ops.losses import reduced
+from proa._lib.ops.support import check_choice
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn._operators import operator
-from proa.nn.functional._loss import reduced
-from proa.nn.functional._support import check_choice
 
 __all__ = ["LossBase", "MSELoss", "L1Loss"]
 

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitive import composite
-from proa._core.primitives.elementwise import astype, masked, widened
-from proa._core.primitives.lookup import checked
-from proa._core.primitives.losses import softmax_cross_entropy
-from proa._core.primitives.movement import positions, reshaped
-from proa._core.primitives.normalization import log_softmax
-from proa._core.primitives.reduction import sum_
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitive import composite
+from proa._engine.core.primitives.elementwise import astype, masked, widened
+from proa._engine.core.primitives.lookup import checked
+from proa._engine.core.primitives.losses import softmax_cross_entropy
+from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.primitives.normalization import log_softmax
+from proa._engine.core.primitives.reduction import sum_
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.losses import aligned, class_weights, reduced, total
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn._operators import operator
 from proa.compat.mindspore.nn.loss._base import LossBase
 from proa.compat.mindspore.ops._neural import soft_cross_entropy
-from proa.nn.functional._classification import _aligned, _class_weights
-from proa.nn.functional._loss import reduced, total
 
 __all__ = ["CrossEntropyLoss", "SoftmaxCrossEntropyWithLogits"]
 
@@ -28,14 +27,14 @@ __all__ = ["CrossEntropyLoss", "SoftmaxCrossEntropyWithLogits"]
 def _cross_entropy(x: Core, label: Core, weight: Core | None = None, *, options: tuple[Any, ...]) -> Core:
     (ignore, reduction, smoothing), name, axis = options, "cross_entropy", min(x.ndim - 1, 1)
     classes, wide = positions(x.shape, axis), widened(x)
-    weights: Any = 1.0 if weight is None else reshaped(_class_weights(name, weight, x, axis), classes.shape)
+    weights: Any = 1.0 if weight is None else reshaped(class_weights(name, weight, x, axis), classes.shape)
     if label.dtype.is_float:
         if label.shape != x.shape:
             raise ShapeError(f"{name}: probabilities must have the shape {x.shape} of the logits, got {label.shape}.")
         target = astype(label, wide.dtype) * (1 - smoothing) + smoothing / x.shape[axis]
         loss = -sum_(log_softmax(wide, axis=axis) * target * weights, axes=(axis,))
         return astype(reduced(name, loss.squeeze(axis), reduction), x.dtype)
-    index = _aligned(name, x, astype(label, dtypes.int64), axis)
+    index = aligned(name, x, astype(label, dtypes.int64), axis)
     counts, loss = index != ignore, softmax_cross_entropy(x, index, axis=axis)
     share = astype(counts, loss.dtype)
     if weight is not None:

@@ -5,22 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
-from proa._core.primitives import elementwise as e
-from proa._core.primitives.lookup import checked
-from proa._core.primitives.movement import positions
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import wrap
-from proa._ir.errors import ShapeError
+from proa._engine.core.primitives import elementwise as e
+from proa._engine.core.primitives.lookup import checked
+from proa._engine.core.primitives.movement import positions
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import wrap
+from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.losses import binary_cross_entropy_with_logits, multi_margin, or_one, reduced
+from proa._lib.ops.softmax import exact_log_softmax
+from proa._lib.ops.support import formula
 from proa.compat.mindspore._tensor import Tensor, as_core, inner, outer, shell
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.compat.mindspore.nn.loss._base import L1Loss, LossBase, _distance
 from proa.compat.mindspore.ops._table import ROWS
 from proa.nn import functional
-from proa.nn.functional._activation import exact_log_softmax
-from proa.nn.functional._loss import _binary_cross_entropy_with_logits, or_one, reduced
-from proa.nn.functional._margins import multi_margin
-from proa.nn.functional._support import formula
 
 __all__ = ["MAELoss"]
 
@@ -62,7 +61,7 @@ def _binary_logits(
     labels, weight = _same_shape("BCEWithLogitsLoss", logits, labels), _like(logits, weight)
     factors = or_one(weight, logits), or_one(_like(logits, pos_weight), logits)
     # Unlike Paddle's function, this gives the labels a gradient.
-    return _binary_cross_entropy_with_logits(logits, labels, *factors, reduction=reduction)
+    return binary_cross_entropy_with_logits(logits, labels, *factors, reduction=reduction)
 
 
 def _dice(logits: Core, label: Core, *, smooth: float = 1e-5) -> Core:

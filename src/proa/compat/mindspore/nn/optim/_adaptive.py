@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor as paddle
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
+from proa._lib.optimization import rules as core
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.nn._schedules import PolynomialDecayLR
 from proa.compat.mindspore.nn.optim import _rules
 from proa.compat.mindspore.nn.optim._fused import Fused
-from proa.optimizer import _rules as core
 
 __all__ = [
     "Adam", "LazyAdam", "AdamOffload", "AdamWeightDecay", "AdaMax", "Lamb", "Adagrad", "ProximalAdagrad", "Adadelta",

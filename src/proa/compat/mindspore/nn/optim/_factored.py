@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa._core.primitives.elementwise import widened
-from proa._core.tensor import Tensor as Core
+from proa._engine.core.primitives.elementwise import widened
+from proa._engine.core.tensor import Tensor as Core
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.common.initializer import initializer

@@ -7,21 +7,21 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from proa import _release
-from proa._core.primitive import Call
-from proa._core.primitives.elementwise import astype, commit, where
-from proa._core.primitives.movement import reshaped
-from proa._core.recorder import state
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import scalar, wrap
-from proa._core.value import Value
-from proa._ir import dtypes
+from proa._engine import release
+from proa._engine.core.primitive import Call
+from proa._engine.core.primitives.elementwise import astype, commit, where
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.recorder import state
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import scalar, wrap
+from proa._engine.core.value import Value
+from proa._engine.ir import dtypes
+from proa._lib.optimization.prepared import Prepared
+from proa._lib.optimization.step import Formula, _updated
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn._cell import Cell
 from proa.compat.mindspore.nn.optim._optimizer import Optimizer, centralized
-from proa.optimizer._prepared import Prepared
-from proa.optimizer._step import Formula, _updated
 
 Rule = Callable[..., Sequence[Core]]
 
@@ -100,7 +100,7 @@ class Fused(Optimizer):
             own = {"penalty" if self._adds_decay else "decay": place("decay", decay)} if is_decayed else {}
             places.append({"lr": place("lr", rate), **shared, **own})
         has_schedule = any(isinstance(source, Cell) for source in sources.values())
-        counts = has_schedule or self._counts_steps or _release.of("mindspore") >= (2, 1)
+        counts = has_schedule or self._counts_steps or release.of("mindspore") >= (2, 1)
         written = [each for row in zip(self.parameters, *slots) for each in row]
         written += [power for power, _ in powers.values()] + [self.global_step] * counts
         prepared = Prepared()

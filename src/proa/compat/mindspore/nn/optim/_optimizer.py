@@ -6,9 +6,9 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from proa import _release
-from proa._core.tensor import Tensor as Core
-from proa._ir import dtypes
+from proa._engine import release
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.ir import dtypes
 from proa.compat.mindspore import ops
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
@@ -170,7 +170,7 @@ class Optimizer(Cell):
         """The rate of this step, or with rates by group one for each parameter."""
         rates = self._now(self.learning_rate if self.is_group_lr else [self.learning_rate])
         if self.dynamic_lr or self.dynamic_weight_decay:
-            if _release.of("mindspore") < (2, 1):
+            if release.of("mindspore") < (2, 1):
                 assign_add(self.global_step, 1)
             self._asked_for_rate = True
         return tuple(rates) if self.is_group_lr else rates[0]

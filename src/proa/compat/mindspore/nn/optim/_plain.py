@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa import _release
-from proa._core.primitives.elementwise import sqrt
-from proa._core.tensor import Tensor as Core
-from proa._core.value import Value
+from proa._engine import release
+from proa._engine.core.primitives.elementwise import sqrt
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.value import Value
+from proa._lib.optimization import rules as core
+from proa._lib.optimization.clipping import sum_of_squares
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn.optim import _rules
 from proa.compat.mindspore.nn.optim._fused import Fused
 from proa.compat.mindspore.nn.optim._optimizer import Optimizer
-from proa.nn._clip import sum_of_squares
-from proa.optimizer import _rules as core
 from proa.tensor import minimum, where
 
 __all__ = ["SGD", "Momentum", "ASGD", "LARS"]
@@ -50,7 +50,7 @@ class SGD(Fused):
         super()._step(values, skip)
 
     def _is_decayed(self, parameter: Parameter) -> bool:
-        return _release.of("mindspore") < (2, 1) or super()._is_decayed(parameter)
+        return release.of("mindspore") < (2, 1) or super()._is_decayed(parameter)
 
 
 class Momentum(Fused):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from proa._core.primitives.elementwise import abs_, masked, maximum, sign, sqrt, where
-from proa._core.tensor import Tensor, zeros_like
-from proa.optimizer import _rules as core
-from proa.optimizer._rules import State, _average
+from proa._engine.core.primitives.elementwise import abs_, masked, maximum, sign, sqrt, where
+from proa._engine.core.tensor import Tensor, zeros_like
+from proa._lib.optimization import rules as core
+from proa._lib.optimization.rules import State, _average
 
 
 def sgd(

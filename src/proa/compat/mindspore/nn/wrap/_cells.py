@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.tensor import wrap
-from proa._core.value import Value
-from proa._ir import dtypes
+from proa._engine.core.tensor import wrap
+from proa._engine.core.value import Value
+from proa._engine.ir import dtypes
 from proa.compat.mindspore._autograd import loss_and_gradients
 from proa.compat.mindspore._gradients import GradOperation
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._core.primitive import composite_many
-from proa._core.primitives.elementwise import astype, commit, maximum, where, widened
-from proa._core.primitives.movement import reshaped
-from proa._core.tensor import Tensor as Core
-from proa._core.tensor import scalar, wrap
-from proa._ir import dtypes
+from proa._engine.core.primitive import composite_many
+from proa._engine.core.primitives.elementwise import astype, commit, maximum, where, widened
+from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.tensor import Tensor as Core
+from proa._engine.core.tensor import scalar, wrap
+from proa._engine.ir import dtypes
 from proa.compat.mindspore._autograd import Run, overflows
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, as_core, flattened, mapped, shell

@@ -29,7 +29,7 @@ class DistributedGradReducer(Cell):
         _broadcast_if_asked(parameters)
 
     def construct(self, grads: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        from proa.distributed._reducer import combined
+        from proa._lib.communication.reducer import combined
 
         results = list(grads)
         sums = combined(_peers(self.group), [grads[place]._tensor for place in self._shared], "sum", "the gradients")

@@ -1,7 +1,7 @@
 """Objects that `Model` tells of each step and epoch."""
 # ruff: noqa: F403
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.train.callback import _base, _checkpoints, _monitors, _steering
 from proa.compat.mindspore.train.callback._base import *
 from proa.compat.mindspore.train.callback._base import _handle_loss as _handle_loss

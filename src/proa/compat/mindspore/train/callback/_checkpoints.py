@@ -9,10 +9,10 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from proa._files.atomic import check_writable
+from proa._lib.files.atomic import check_writable
+from proa._lib.workers.arguments import count
 from proa.compat.mindspore.train.callback._base import Callback, RunContext, step_in_epoch
 from proa.compat.mindspore.train.serialization import _check_options, save_checkpoint
-from proa.io._arguments import count
 
 __all__ = ["CheckpointConfig", "ModelCheckpoint"]
 

@@ -6,9 +6,9 @@ import math
 import time
 from typing import Any
 
+from proa._lib.workers.arguments import count
 from proa.compat.mindspore.train.callback._base import Callback, RunContext, _handle_loss, step_in_epoch
 from proa.compat.mindspore.train.summary import SummaryRecord
-from proa.io._arguments import count
 
 __all__ = ["LossMonitor", "TimeMonitor", "History", "SummaryCollector"]
 

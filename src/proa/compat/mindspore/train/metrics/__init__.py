@@ -3,7 +3,7 @@
 
 from typing import Any as _Any
 
-from proa._paths import provide as _provide
+from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.train.metrics import _base, _classes, _likeness
 from proa.compat.mindspore.train.metrics._base import *
 from proa.compat.mindspore.train.metrics._classes import *

@@ -1,0 +1,41 @@
+"""The back ends that run graphs. They load on first use, which keeps `import proa` quick."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+
+from proa._engine.ir import settings
+from proa._engine.ir.graph import Graph, Plan, Var
+
+_MODULES = {"cpu": "proa._engine.backends.cpu.plan", "reference": "proa._engine.backends.reference"}
+
+on_host = settings.choice("PROA_BACKEND", *_MODULES)
+current = on_host  # or a device of XLA: "xla:cpu" or "gpu:N"
+
+
+def is_xla() -> bool:
+    return current not in _MODULES
+
+
+def switch(name: str) -> None:
+    """Make later plans for this back end."""
+    global current
+    if buffers := sys.modules.get("proa._engine.backends.xla.buffers"):
+        buffers.forget_uploads()
+    current = name
+
+
+def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> Plan:
+    """Prepare `graph`, fused across ops if `whole`. The plan may overwrite the inputs in `spare`."""
+    backend = importlib.import_module(_MODULES.get(current, "proa._engine.backends.xla.plan"))
+    plan: Plan = backend.make_plan(graph, spare, whole=whole)
+    return plan
+
+
+def use_one_thread() -> None:
+    """Have the plans made from now on run on the calling thread alone."""
+    os.environ["PROA_THREADS"] = "1"
+    if host := sys.modules.get("proa._engine.backends.cpu.host"):
+        host.thread_count.cache_clear()

@@ -1,0 +1,75 @@
+"""The native interpreter that runs a whole plan in one call.
+
+A program is int64 words. Each command is a header, then its kernel's arguments, then patches. A patch
+(position, entry, factor) adds `table[entry] * factor` to an argument: that is how the addresses, numbers
+and loop counters of this run reach a program that never changes.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import time
+from collections.abc import Callable
+
+from proa._engine.backends.cpu import pool
+from proa._engine.backends.cpu.codegen.builder import Builder
+from proa._engine.backends.cpu.codegen.jit import generated
+from proa._engine.backends.cpu.codegen.values import I32, PTR, Val
+
+# A command's header. With kernel 0 it ends a loop: it counts in table[UNITS] up to TASKS, jumping back BACK words.
+KERNEL, UNITS, TASKS, ARGUMENT_COUNT, PATCH_COUNT, BACK, STARTED, ELAPSED, HEADER = range(9)
+# In a launch that word is a guard: 0, or one of these, which test the word that the last argument points at.
+GUARD, SKIP_IF_SET, SKIP_IF_ZERO = BACK, 1, 2
+# The table's fixed entries. A failed check sets FAILED to its number plus one.
+DONE, FAILED, BAD_VALUE, TABLE, ARENA, FIXED_ENTRIES = range(6)
+# A program's own header: where its commands end, and what to write to DONE after them.
+END, FINISHES, COMMANDS = range(3)
+
+
+def _now(code: Builder) -> Val:
+    reading = code.stack(16)
+    code.call("clock_gettime", I32, code.value(time.CLOCK_MONOTONIC, I32), reading)
+    return reading[0] * 1_000_000_000 + reading[1]
+
+
+@generated
+def _execute(is_timed: bool) -> Builder:
+    code = Builder([PTR, PTR, PTR])
+    program, table, threads = code.parameters
+    arguments, position = threads + pool.ARGUMENTS * 8, code.variable(COMMANDS)
+    table[TABLE] = table.convert("ptrtoint", "i64")
+    with code.forever() as loop:
+        code.leave(loop, (position.value >= program[END]) | (table[DONE] | table[FAILED]).ne(0))
+        command = program + position.value * 8
+        count, patch_count = command[ARGUMENT_COUNT], command[PATCH_COUNT]
+        position.value += HEADER + count + patch_count * 3
+        with code.when(command[KERNEL].eq(0)):
+            turn = table[command[UNITS]] + 1
+            table[command[UNITS]] = code.select(turn < command[TASKS], turn, 0)
+            position.value -= code.select(turn < command[TASKS], command[BACK], 0)
+        with code.when(command[KERNEL].ne(0)):
+            started = _now(code) if is_timed else None
+            for index in code.range(count):
+                arguments[index] = command[index + HEADER]
+            for index in code.range(patch_count):
+                patch = command + (HEADER + count + index * 3) * 8
+                arguments[patch[0]] += table[patch[1]] * patch[2]
+            skipped = code.variable(-1)
+            with code.when(command[GUARD].ne(0)):
+                flag = arguments[count - 1].convert("inttoptr", "ptr")[0]
+                skipped.value = code.select(flag.eq(0), SKIP_IF_ZERO, SKIP_IF_SET)
+            with code.when(command[GUARD].ne(skipped.value)):
+                pool.emit_launch(code, threads, command[KERNEL], command[UNITS], command[TASKS])
+                if started is not None:
+                    command[STARTED] = code.select(command[STARTED].eq(0), started, command[STARTED])
+                    command[ELAPSED] += _now(code) - started
+    with code.when(table[FAILED].eq(0)):
+        table[DONE] |= program[FINISHES]
+    return code
+
+
+@functools.cache
+def executor(is_timed: bool) -> Callable[[int, int, int], None]:
+    """`execute(program, table, pool)`, all addresses. It releases the GIL, and does nothing once DONE is set."""
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(_execute(is_timed).address)

@@ -1,0 +1,327 @@
+"""Fits views to the loop kernel's outer axes, rows and columns, and cuts the work into blocks."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from proa._engine.backends.cpu import host
+from proa._engine.backends.cpu.codegen.jit import Kernel
+from proa._engine.backends.cpu.commands import POSITIONS, Launch, View
+from proa._engine.backends.cpu.kernels import loops
+from proa._engine.backends.cpu.kernels.loops import Program, Step
+from proa._engine.backends.cpu.kernels.tiles import STRIP
+from proa._engine.compiler.fusion import is_long_row
+from proa._engine.ir.spec import Shape
+
+if TYPE_CHECKING:
+    from proa._engine.backends.cpu.lowering.context import Context
+
+ROW_CHUNK = 8192  # of a long row. Like STRIP for columns, it fixes the order of a sum and must never change.
+NARROW, _MANY_ROWS = 56, 1024  # These too fix the order of sums.
+_BLOCK = 16384  # elements
+_WORTH_SHARING = 150_000  # elements times instructions
+
+Run = list[int]  # axes that every operand steps through evenly, outermost first
+
+
+class Chain(NamedTuple):
+    """A product whose result a loop may follow strip by strip: the result's axes in the product's three roles."""
+
+    launch: Launch
+    batch: Run
+    rows: Run
+    column: int
+    column_block: int
+    is_private: bool = False  # nothing but the loop reads the result
+
+
+class Nest(NamedTuple):
+    """Steps over `shape`. `inputs` holds each source's view, broadcast; a reduced store has size 1 on `axes`."""
+
+    shape: Shape
+    order: Sequence[int]
+    steps: list[Step]
+    inputs: dict[int, View]
+    stores: list[tuple[int, View]]
+    axes: Shape = ()
+
+
+def tasks_for(units: int, work: int) -> int:
+    return min(units, 8 * host.thread_count()) if work >= _WORTH_SHARING else 1
+
+
+def copy(context: Context, target: View, source: View, *, add: bool) -> None:
+    if not target.size:
+        return
+    steps, inputs = [Step("load", source.dtype)], {0: source}
+    if add:
+        steps, inputs = [*steps, *steps, Step("add", source.dtype, (0, 1))], {0: target, 1: source}
+    elif source.dtype is not target.dtype:
+        steps.append(Step("cast", target.dtype, (0,)))
+    launch = emit(context, Nest(target.shape, target.order, steps, inputs, [(len(steps) - 1, target)]), part="copy")
+    launch.is_copy = len(steps) == 1
+
+
+def reduce(context: Context, axis: int, *reductions: tuple[str, View, View]) -> None:
+    """For each (reduction, source, target), reduce the dense, row-major source along `axis`. Sources share a shape."""
+    shape = reductions[0][1].shape
+    assert shape[axis] > 1, "a loop tells what it reduces from the sizes of the axes"
+    nest = Nest(shape, range(len(shape)), [], {}, [], (axis,))
+    for name, source, target in reductions:
+        load = len(nest.steps)
+        nest.steps.extend([Step("load", source.dtype), Step(name, source.dtype, (load,))])
+        nest.inputs[load] = source
+        nest.stores.append((load + 1, target))
+    emit(context, nest, part="partial results")
+
+
+def add_up(context: Context, partials: View, target: View) -> None:
+    """Sum the dense `partials` [part, ...] into `target`."""
+    reduce(context, 0, ("sum", partials, target.restrided([1, *target.shape], [0, *target.strides])))
+
+
+def _runs(axes: Sequence[int], shape: Shape, views: Sequence[View]) -> list[Run]:
+    runs: list[Run] = []
+    for axis in axes:
+        if runs and all(view.strides[runs[-1][-1]] == view.strides[axis] * shape[axis] for view in views):
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    return runs
+
+
+def _arrange(nest: Nest, views: list[View]) -> tuple[str, list[Run], Run, Run]:
+    """The kind of reduction, the outer runs, the rows and the columns."""
+    axes = [axis for axis in nest.order if nest.shape[axis] > 1]
+    reduced = [axis for axis in axes if axis in nest.axes]
+    if not reduced:
+        runs: list[Run] = [[], [], *_runs(axes, nest.shape, views)]
+        return "", runs[2:-2], runs[-2], runs[-1]
+    before = _runs(axes[: axes.index(reduced[0])], nest.shape, views)
+    after = _runs(axes[axes.index(reduced[-1]) + 1 :], nest.shape, views)
+    if after:
+        return "columns", before + after[:-1], reduced, after[-1]
+    return "rows", before[:-1], before[-1] if before else [], reduced
+
+
+def _follows(chain: Chain, nest: Nest, views: list[View]) -> tuple[str, list[Run], Run, Run] | None:
+    """The arrangement in which the loop's blocks are the product's strips, if the sums keep their order."""
+    rows = [axis for axis in chain.rows if nest.shape[axis] > 1]
+    reduced, columns = (
+        [axis for axis in nest.order if axis in nest.axes and nest.shape[axis] > 1],
+        nest.shape[chain.column],
+    )
+    if len(_runs(rows, nest.shape, views)) > 1 or columns == 1:
+        return None
+    if not reduced and len(nest.stores) > 2:  # An optimizer's state stays with one core only in a loop of its own.
+        return None
+    outer = [[axis] for axis in chain.batch]
+    if not reduced:
+        return "", outer, rows, [chain.column]
+    if reduced == rows and chain.column_block <= loops.MAX_COLUMN_BLOCK:
+        return "columns", outer, rows, [chain.column]
+    if reduced == [chain.column] and columns <= chain.column_block:
+        return "rows", outer, rows, reduced
+    return None
+
+
+def _blocks(reduces: str, outer: int, rows: int, columns: int) -> tuple[int, int]:
+    total = outer * rows * columns
+    size = min(_BLOCK, max(1024, total // (2 * host.thread_count()) // 64 * 64))
+    if reduces == "columns":
+        return STRIP, min(loops.MAX_COLUMN_BLOCK, columns if rows > 8 * STRIP else max(256, size // STRIP // 64 * 64))
+    if reduces == "rows":
+        column_block = ROW_CHUNK if is_long_row(outer * rows, columns) else columns
+    else:
+        column_block = min(columns, size)
+    return max(1, size // column_block), column_block
+
+
+def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
+    """Launch a loop over many narrow rows as one over fewer rows that fill whole vectors, if its shape allows.
+
+    That changes the order of a sum down the columns, so for those nothing but the shape may decide.
+    """
+    if not nest.shape or nest.shape[nest.order[-1]] > NARROW:
+        return None
+    *axes, column = [axis for axis in nest.order if nest.shape[axis] > 1] or [0]
+    width, rows = nest.shape[column] if axes else 0, math.prod([nest.shape[axis] for axis in axes])
+    fold = 16 // math.gcd(width, 16)
+    is_summed = [axis for axis in nest.order if axis in nest.axes and nest.shape[axis] > 1]
+    if fold == 1 or width > NARROW or rows < _MANY_ROWS or rows % fold or is_summed not in ([], axes):
+        return None
+
+    def is_dense(view: View) -> bool:
+        return view.is_dense([*axes, column])
+
+    def is_one_row(view: View) -> bool:
+        return not any(view.strides[axis] for axis in axes)
+
+    results = [view for _, view in nest.stores if view.shape == nest.shape]
+    views = [*nest.inputs.values(), *results]
+    if not all(map(is_dense, results)) or not (is_summed or all(is_dense(view) or is_one_row(view) for view in views)):
+        assert not is_summed, "a fused result is dense"
+        return None
+    shape, start = (rows // fold, fold * width), len(context.commands)
+    if chain and (chain.column_block < width or [axis for axis in chain.rows if nest.shape[axis] > 1] != axes):
+        chain = None
+    wide = Nest(shape, (0, 1), nest.steps, {}, [], (0,) if is_summed else ())
+    for index, view in nest.inputs.items():
+        if is_one_row(view):
+            if view.strides[column]:
+                view = context.copied(view.restrided([fold, width], [0, view.strides[column]]))
+                wide.inputs[index] = view.restrided(shape, [0, 1])
+            else:
+                wide.inputs[index] = view.restrided(shape, [0, 0])
+        else:
+            chain = chain if is_dense(view) else None
+            wide.inputs[index] = (view if is_dense(view) else context.copied(view, nest.order)).restrided(
+                shape, [shape[1], 1]
+            )
+    sums = []
+    for index, view in nest.stores:
+        if view.shape == nest.shape:
+            wide.stores.append((index, view.restrided(shape, [shape[1], 1])))
+        else:
+            partial = context.empty([fold, width], view.dtype)
+            wide.stores.append((index, partial.restrided([1, shape[1]], [0, 1])))
+            sums.append((nest.steps[index].name, partial, view.restrided([1, width], [0, view.strides[column]])))
+    if chain:
+        context.commands.append(context.commands.pop(start - 1))  # The product now waits for the widened rows.
+        chain = Chain(chain.launch, [], [0], 1, shape[1])
+    launch = _emit(context, wide, chain, "", STRIP // fold)
+    if sums:
+        reduce(context, 0, *sums)
+    return launch
+
+
+def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "") -> Launch:
+    """Launch the loop, and what its partial results need. With `chain`, let that product run it if it can."""
+    return (None if part else _folded(context, nest, chain)) or _emit(context, nest, chain, part, STRIP)
+
+
+def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: int) -> Launch:
+    shape, inputs = nest.shape, dict(nest.inputs)
+    reduced_run = [axis for axis in nest.order if axis in nest.axes and shape[axis] > 1]
+    for index, view in inputs.items() if len(reduced_run) > 1 else ():
+        if len(_runs(reduced_run, shape, [view])) > 1:  # A sum runs over one evenly spaced stretch.
+            inputs[index], chain = context.copied(view, nest.order), None
+    stores = [(index, view.broadcast(shape), view.shape != shape) for index, view in nest.stores]
+    views = [*inputs.values(), *(view for _, view, _ in stores)]
+    followed = _follows(chain, nest, views) if chain else None
+    reduces, outer, row_run, column_run = followed or _arrange(nest, views)
+
+    def length(run: Run) -> int:
+        return math.prod([shape[axis] for axis in run])
+
+    sizes, rows, columns = [length(run) for run in outer], length(row_run), length(column_run)
+    if followed and chain:
+        assert reduces != "columns" or chain.launch.arguments["strip"] == STRIP
+        row_block, column_block = strip * chain.launch.arguments["strip"] // STRIP, chain.column_block
+    else:
+        row_block, column_block = _blocks(reduces, math.prod(sizes), rows, columns)
+        row_block = strip if reduces == "columns" else row_block
+    row_blocks, column_blocks = -(-rows // row_block), -(-columns // column_block)
+    arguments: dict[str, Any] = {f"outer{axis}": size for axis, size in enumerate(sizes)}
+    arguments |= {"rows": rows, "row_block": row_block, "row_blocks": row_blocks}
+    arguments |= {"columns": columns, "column_block": column_block, "column_blocks": column_blocks}
+    arguments["rows_ahead"] = -(-loops.AHEAD // (4 * column_block)) if column_block < columns and row_block > 1 else 0
+
+    stepping = operator.itemgetter(*[run[-1] if run else -1 for run in [*outer, row_run, column_run]])
+
+    def bind(name: str, view: View, strides: Sequence[int] = ()) -> str:
+        strides = strides or stepping((*view.strides, 0))
+        scale = view.dtype.itemsize if view.is_stored else 1
+        arguments[name] = view
+        for word, stride in zip(_stride_names(name, len(outer)), strides):
+            arguments[word] = stride * scale
+        return "unit" if strides[-1] == 1 or columns == 1 else "strided" if strides[-1] else "fixed"
+
+    steps = list(nest.steps)
+    if followed and chain and chain.is_private:
+        for index, pitch in _keep_in_scratch(chain, inputs).items():
+            arguments[f"x{index}.row"] = pitch
+            steps[index] = Step("strip", inputs.pop(index).dtype, (), "unit")
+    for index, view in inputs.items():
+        if view.is_stored or view.source is POSITIONS:
+            steps[index] = Step("load" if view.is_stored else "position", view.dtype, (), bind(f"x{index}", view))
+        else:
+            steps[index], arguments[f"x{index}"] = Step("number", view.dtype), view
+
+    chunks = {"": 1, "rows": column_blocks, "columns": row_blocks}[reduces]
+    accesses, partials, totals_access = [], [], "unit"
+    for j, (index, view, is_reduced) in enumerate(stores):
+        if is_reduced and chunks > 1:
+            last = [chunks, columns] if reduces == "columns" else [rows, chunks]
+            partial = context.empty([*sizes, *last], view.dtype)
+            bind(f"y{j}", partial, partial.strides)
+            kept = [1, columns] if reduces == "columns" else [rows, 1]
+            strides = stepping((*view.strides, 0))
+            partials.append((steps[index].name, partial, view.restrided([*sizes, *kept], strides)))
+            accesses.append((index, "reduced"))
+        else:
+            access = bind(f"y{j}", view)
+            accesses.append((index, "reduced" if is_reduced else access))
+            if is_reduced and reduces == "columns" and access != "unit":
+                totals_access = access
+
+    program = Program(
+        tuple(steps),
+        tuple(accesses),
+        reduces,
+        len(outer),
+        reduces == "rows" and columns <= loops.MAX_KEPT_ROW,
+        totals_access,
+        followed is not None,
+    )
+    units = math.prod(sizes) * row_blocks * column_blocks
+    kernel, cost, replacing = _facts(program, host.target())
+    launch = Launch(kernel, units, tasks_for(units, math.prod(sizes) * rows * max(columns, 16) * cost), arguments)
+    written = [stores[j][1] for j in replacing]
+    if rows > 64 and columns < 16 and len(steps) > 1:
+        written = []  # A row's masked store would stall the next row's load, which lies under the same vector.
+    launch.in_place = [(w, r) for w in written for r in inputs.values() if r.is_stored and r.strides == w.strides]
+    if followed and chain:
+        chain.launch.chained = launch
+        chain.launch.name += " + " + context.name
+        chain.launch.arguments |= {"then": launch.kernel.address, "then_at": len(chain.launch.kernel.arguments)}
+    else:
+        context.launch(launch, part)
+    if partials:
+        reduce(context, len(outer) + (reduces == "rows"), *partials)
+    return launch
+
+
+@functools.cache
+def _stride_names(name: str, outer: int) -> list[str]:
+    return [*(f"{name}.outer{axis}" for axis in range(outer)), f"{name}.row", f"{name}.column"]
+
+
+def _keep_in_scratch(chain: Chain, inputs: dict[int, View]) -> dict[int, int]:
+    """Have the product write each strip to its thread's scratch. Gives a row's bytes for each step that reads it."""
+    product = chain.launch.arguments
+    if product["depth"] > product["depth_block"]:
+        return {}
+    result = product["c"]
+    # An odd count of cache lines puts successive rows in different sets.
+    pitch = (-(-chain.column_block * result.dtype.itemsize // 64) | 1) * 64
+    product |= {"private": 1, "c": 0, "c_rows": np.arange(STRIP) * pitch}
+    return {index: pitch for index, view in inputs.items() if view.source is result.source}
+
+
+@functools.cache
+def _facts(program: Program, target: host.Target) -> tuple[Kernel, int, list[int]]:
+    """Its kernel, its cost, and the stores that may replace what they were computed from.
+
+    One may not if a later pass over the row reads that again.
+    """
+    passes = program.passes()
+    stored = {j: passes[index] for j, (index, access) in enumerate(program.stores) if access != "reduced"}
+    last = max([max(passes) - 1, *stored.values()]) if program.reduces == "rows" else 0
+    return loops.loop(program), loops.cost(program), [j for j, number in stored.items() if number >= last]

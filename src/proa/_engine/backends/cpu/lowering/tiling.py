@@ -1,0 +1,111 @@
+"""Chooses the tiles and blocks of a product. They affect only its speed."""
+
+from __future__ import annotations
+
+import functools
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from proa._engine.backends.cpu import host
+from proa._engine.backends.cpu.codegen import elements
+from proa._engine.backends.cpu.codegen.values import Type
+from proa._engine.backends.cpu.kernels import tiles
+from proa._engine.backends.cpu.kernels.tiles import STRIP
+from proa._engine.ir.dtypes import DType
+
+
+class Tiling(NamedTuple):
+    vector: Type
+    rows: int
+    vectors: int
+    is_shallow: bool  # a tile is so small, or over so soon, that prefetching would cost more than it saves
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.vector.lanes
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def tiling_for(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
+    target, element = host.target(), elements.in_memory(dtype)
+    lanes = target.vector_bytes // max(dtype.itemsize, 4)
+    if 2 * columns <= lanes and target.vector_bytes > 16:
+        lanes //= 2
+    needed, is_cached = ceil_div(columns, lanes), rows * columns * dtype.itemsize <= 2 * host.l2_bytes()
+    is_shallow = target.registers < 32 or columns <= 16 or (depth <= 32 and (columns <= 32 or is_cached))
+    widest = 2 if target.registers < 32 else 4
+    vectors = min(needed, 3 if needed in (5, 6, 9) else 4, widest)
+    # A last tile of one row takes as long as a whole one, so narrow tiles stretch to take that row in.
+    height = 6 if vectors == widest else 9 if 2 * vectors <= widest and 8 < rows < STRIP and rows % 8 == 1 else 8
+    return Tiling(Type(element.element, lanes), height, vectors, is_shallow)
+
+
+@functools.lru_cache(1024)
+def tile_table(
+    target: host.Target, tiling: Tiling, last_rows: int, last_columns: int, used: tuple[bool, bool]
+) -> np.ndarray:
+    """The kernels for whole tiles and for those at the right edge, the bottom edge and the corner."""
+    heights = [tiling.rows * used[0], last_rows]
+    widths = [tiling.columns * used[1], last_columns]
+    lanes = tiling.vector.lanes
+
+    def edge(rest: int) -> int:
+        # Some CPUs run a 512-bit operation as two halves, so there a half that is not needed is saved.
+        return rest and (lanes // 2 if lanes == 16 and rest <= 8 else lanes)
+
+    return np.array(
+        [
+            tiles.tile(tiling.vector, height, ceil_div(width, lanes), edge(width % lanes), tiling.is_shallow).address
+            if height and width
+            else 0
+            for height in heights
+            for width in widths
+        ],
+        np.int64,
+    )
+
+
+@functools.lru_cache(1024)
+def blocking_for(
+    count: int, rows: int, columns: int, depth: int, tiling: Tiling, strip: int, threads: int, l2: int
+) -> tuple[int, ...]:
+    """The rows of a group, the columns of a block and its depth, for `count` products. They affect only speed."""
+    budget = min(l2 // 2, 768 << 10) // tiling.vector.itemsize  # elements of packed B
+    panels, strips = ceil_div(columns, tiling.columns), ceil_div(rows, strip)
+    deepest = tiles.MAX_DEPTH_BLOCK * 4 // max(tiling.vector.itemsize, 4)
+    depth_block = (
+        depth if depth <= deepest and depth * min(columns, 128) <= budget else min(max(budget // 256, 128), deepest)
+    )
+    depth_block = ceil_div(ceil_div(depth, ceil_div(depth, depth_block)), 16) * 16
+    widest = max(1, min(budget // depth_block, 1024) // tiling.columns)
+    fewest, choices = ceil_div(panels, widest), []
+    for width in {ceil_div(panels, blocks) * tiling.columns for blocks in range(fewest, fewest + 2 * threads)}:
+        blocks = ceil_div(columns, width)
+        # With one depth block, a thread packs B once for all its strips. With more, once for each group.
+        for groups in [strips] if depth <= depth_block else range(1, min(strips, 2 * threads) + 1):
+            height = ceil_div(strips, groups) * strip
+            packs = ceil_div(rows, height) if depth > depth_block else min(strips, ceil_div(threads, count * blocks))
+            # In multiply-adds for each k: packing B, meeting A again, and rows of C that two cores fight over.
+            overhead = 24 * packs * columns + 8 * rows * blocks + rows * (blocks - 1) * 4096 / depth
+            busiest = _busiest(count, _pieces(columns, width), _pieces(rows, height), threads)
+            choices.append((busiest + count * overhead / threads, height, width))
+    return (*min(choices)[1:], depth_block)
+
+
+def _pieces(total: int, size: int) -> list[int]:
+    return [size] * (total // size) + [total % size] * (total % size > 0)
+
+
+def _busiest(count: int, widths: list[int], heights: list[int], threads: int) -> float:
+    """How many elements of C the thread that finishes last computes."""
+    if count * len(widths) * len(heights) >= 16 * threads:
+        return count * sum(widths) * sum(heights) / threads + widths[0] * heights[0] / 4
+    loads = [0] * threads
+    for size in [width * height for width in widths for height in heights] * count:
+        heapq.heapreplace(loads, loads[0] + size)
+    return max(loads)

@@ -1,0 +1,150 @@
+"""3x3 convolution and both its gradients, as 36 products between transformed tiles.
+
+Each direction screens its operands as it runs, and leaves those that fail to the direct algorithm.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from proa._engine.backends.cpu import host
+from proa._engine.backends.cpu.commands import Launch, Storage, View
+from proa._engine.backends.cpu.kernels import screening, winograd
+from proa._engine.backends.cpu.kernels.winograd import BLOCK, FILTER, INPUT, OUTPUT, Matrix
+from proa._engine.backends.cpu.lowering import loops, products
+from proa._engine.backends.cpu.lowering.context import Context
+from proa._engine.ir import dtypes
+from proa._engine.ir.geometry import Geometry
+from proa._engine.ir.graph import Op
+from proa._engine.ir.spec import Shape, channels_last
+
+_PLANES = len(INPUT) ** 2
+# Transforming and moving one element of a plane costs about this many multiply-adds. It must never change.
+_COST_OF_MOVING = 16
+_CHUNK_BYTES, _CHUNK_TILES, _MAX_CHUNKS = 4 << 20, 256, 32  # These fix the order of a sum, and must never change.
+
+
+def applies(op: Op, y: Shape, w: Shape) -> bool:
+    """Whether it is faster, for a convolution with output `y` and weights `w`. Only shapes decide."""
+    geometry: Geometry = op.attrs["geometry"]
+    is_plain = geometry.stride == geometry.dilation == (1, 1) and geometry.groups == 1 and w[2:] == (3, 3)
+    if not is_plain or op.outputs[0].dtype is not dtypes.float32 or min(w[:2]) < 16:
+        return False
+    tiles, pairs = y[0] * _tiles(y[2]) * _tiles(y[3]), w[0] * w[1]
+    cost = _PLANES * (tiles * pairs + _COST_OF_MOVING * (tiles * (w[0] + w[1]) + 4 * pairs))
+    return cost < 0.85 * y[0] * y[2] * y[3] * 9 * pairs
+
+
+def _tiles(size: int) -> int:
+    return -(-size // BLOCK)
+
+
+def _planes(rows: int, columns: int) -> View:
+    # An odd number of cache lines between planes keeps a tile's 36 places out of each other's cache sets.
+    stride = (-(-rows * columns // 16) | 1) * 16
+    return View(Storage(_PLANES * stride * 4), dtypes.float32, (_PLANES, rows, columns), (stride, columns, 1))
+
+
+def _launch(context: Context, matrix: Matrix, kinds: tuple[str, str], part: str, **arguments: Any) -> None:
+    units, channels = arguments["images"] * arguments["down"], arguments["channels"]
+    kernel = winograd.transform(matrix, *kinds, arguments["x"].dtype, channels % (host.target().vector_bytes // 4) != 0)
+    tasks = loops.tasks_for(units, units * arguments["across"] * channels * 300)
+    context.launch(Launch(kernel, units, tasks, arguments), f"Winograd {part}")
+
+
+def _image(image: View, tiled: Shape, top: int = 0, left: int = 0) -> dict[str, int]:
+    (images, channels, height, width), (step, _, line, pixel) = image.shape, image.strides
+    sizes = {"images": images, "channels": channels, "height": height, "width": width, "top": top, "left": left}
+    itemsize = image.dtype.itemsize
+    strides = {"image": step * itemsize, "line": line * itemsize, "pixel": pixel * itemsize}
+    return sizes | strides | {"down": _tiles(tiled[2]), "across": _tiles(tiled[3])}
+
+
+def _from_image(context: Context, matrix: Matrix, x: View, tiled: Shape, corner: Sequence[int], verdict: View) -> View:
+    x = x if x.is_stored and x.strides[1] == 1 else context.dense(x, channels_last(4))
+    sizes: dict[str, Any] = _image(x, tiled, *corner) | {"verdict": verdict}
+    planes = _planes(x.shape[0] * sizes["down"] * sizes["across"], x.shape[1])
+    _launch(context, matrix, ("image", "planes"), "input", x=x, y=planes, **sizes, **{"y.plane": planes.strides[0] * 4})
+    return planes
+
+
+def _between_planes(context: Context, matrix: Matrix, x: View, y: View) -> None:
+    strides = {"x.plane": x.strides[0] * x.dtype.itemsize, "y.plane": y.strides[0] * 4}
+    sizes = {"images": x.shape[1], "down": 1, "across": 1, "channels": x.shape[2]}
+    _launch(context, matrix, ("planes", "planes"), "weights", x=x, y=y, **sizes, **strides)
+
+
+def _taps(w: View) -> View:
+    """Weights that are dense in filter order, as [9, in, out]."""
+    filters, channels = w.shape[:2]
+    return w.restrided([9, channels, filters], [channels * filters, filters, 1])
+
+
+def _new_verdict(context: Context) -> View:
+    verdict = context.empty([1], dtypes.int64)
+    context.fill(verdict, 0)
+    return verdict
+
+
+def _screen_filters(context: Context, verdict: View, w: View) -> None:
+    filters, channels = w.shape[:2]
+    arguments = {"w": w, "width": filters, "plane": channels * filters * w.dtype.itemsize, "verdict": verdict}
+    launch = Launch(screening.filters(w.dtype), channels, loops.tasks_for(channels, w.size * 4), arguments)
+    context.launch(launch, "Winograd screening")
+
+
+def convolve(
+    context: Context, x: View, w: View, out: View, corner: Sequence[int], direct: Callable[[], None], *, backward: bool
+) -> None:
+    """`corner` is the padding above and to the left. Going `backward`, the weights are reversed and transposed."""
+    verdict = _new_verdict(context)
+    _screen_filters(context, verdict, w)
+    context.attempt(lambda: _convolve(context, x, w, out, corner, backward, verdict), verdict, direct)
+
+
+def _convolve(
+    context: Context, x: View, w: View, out: View, corner: Sequence[int], backward: bool, verdict: View
+) -> None:
+    taps = _taps(w).sliced(0, 8, 9, -1) if backward else _taps(w)
+    filters = _planes(*taps.shape[1:])
+    _between_planes(context, FILTER, taps, filters)
+    for source, target in _chunks(x, out):
+        tiles = _from_image(context, INPUT, source, target.shape, corner, verdict)
+        sums = _planes(tiles.shape[1], out.shape[1])
+        products.multiply(context, tiles, filters.permuted([0, 2, 1]) if backward else filters, sums, 1)
+        sizes = _image(target, target.shape) | {"x.plane": sums.strides[0] * 4}
+        _launch(context, OUTPUT, ("planes", "image"), "output", x=sums, y=target, **sizes)
+
+
+def weight_grad(
+    context: Context, x: View, y: View, out: View, corner: Sequence[int], direct: Callable[[], None]
+) -> None:
+    """`y` is dense."""
+    verdict = _new_verdict(context)
+    arguments = {"x": y, "count": y.size, "verdict": verdict}
+    context.launch(Launch(screening.exact_image(y.dtype), 1, 1, arguments), "Winograd screening")
+    context.attempt(lambda: _weight_grad(context, x, y, out, corner, verdict), verdict, direct)
+
+
+def _weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[int], verdict: View) -> None:
+    chunks, sums = _chunks(x, y), _planes(x.shape[1], y.shape[1])
+    partials = context.empty([len(chunks), *sums.shape], dtypes.float32)
+    for index, (source, grad) in enumerate(chunks):
+        tiles = _from_image(context, INPUT, source, grad.shape, corner, verdict)
+        grads = _from_image(context, winograd.transposed(OUTPUT), grad, grad.shape, (0, 0), verdict)
+        part = partials.sliced(0, index, 1).permuted([1, 2, 3]) if len(chunks) > 1 else sums
+        products.multiply(context, tiles.permuted([0, 2, 1]), grads, part, 1)
+    if len(chunks) > 1:
+        loops.add_up(context, partials, sums)
+    _between_planes(context, winograd.transposed(FILTER), sums, _taps(out))
+
+
+def _chunks(x: View, y: View) -> list[tuple[View, View]]:
+    """Both in so few images at a time that their planes stay in the cache. Only shapes decide, as sums go by chunks."""
+    images, tiles, channels = y.shape[0], _tiles(y.shape[2]) * _tiles(y.shape[3]), x.shape[1] + y.shape[1]
+    fitting, worthwhile = _CHUNK_BYTES // (4 * _PLANES * tiles * channels), -(-max(_CHUNK_TILES, channels) // tiles)
+    count = -(-images // max(fitting, worthwhile, -(-images // _MAX_CHUNKS)))
+    cuts = [images * index // count for index in range(count + 1)]
+    return [(x.sliced(0, a, b - a), y.sliced(0, a, b - a)) for a, b in itertools.pairwise(cuts)]

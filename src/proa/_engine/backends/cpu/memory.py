@@ -1,0 +1,104 @@
+"""Decides where each storage lives: over one that has just died, in an output's buffer, or in the arena."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Collection, Sequence
+
+from proa._engine.backends.cpu.commands import Command, Launch, Storage, View, flattened
+from proa._engine.compiler.intervals import pack, pack_by_size
+from proa._engine.ir.buffer import ALIGNMENT, HUGE_PAGE, check_fits, map_pages
+
+_IDLE_RUNS = 1000
+_CACHED_BYTES = 32 << 20  # An arena this small stays in the caches, where sharing lines costs more than room does.
+
+
+class Layout:
+    """`home` leads from a storage to the one whose memory it shares. `offsets` places those in the arena."""
+
+    def __init__(self, commands: Sequence[Command], outputs: Sequence[Storage], spare: Collection[int]) -> None:
+        steps = list(flattened(commands))
+        self.homes: dict[Storage, Storage] = {}
+        self.needless: set[Launch] = set()
+        self._spare, self._outputs = spare, set(outputs)
+        self._first: dict[Storage, int] = {}
+        self._last: dict[Storage, int] = {}
+        for time, step in enumerate(steps):
+            for view in step.views():
+                self._first.setdefault(view.source, time)
+                self._last[view.source] = time
+        self._last.update(dict.fromkeys(outputs, len(steps)))
+        # Inputs stay whole until nothing can fail any more.
+        self._safe_from = max((time + 1 for time, step in enumerate(steps) if step.can_fail), default=0)
+        for time, step in enumerate(steps):
+            if isinstance(step, Launch):
+                self._share(step, time)
+        external = {self.home(storage) for storage in outputs}
+        blocks = [s for s in self._first if s not in self.homes and s.input is None and s not in external]
+        spans = [(self._first[s], self._last[s], _padded(s.nbytes)) for s in blocks]
+        offsets, self.arena_bytes = pack(spans)
+        if self.arena_bytes < _CACHED_BYTES and len(spans) < 2000 and (roomy := pack_by_size(spans))[1] < _CACHED_BYTES:
+            offsets, self.arena_bytes = roomy
+        self.offsets = dict(zip(blocks, offsets))
+
+    def home(self, storage: Storage) -> Storage:
+        return self.homes.get(storage, storage)
+
+    def _share(self, launch: Launch, time: int) -> None:
+        loop = launch.chained or launch
+        if not loop.in_place:
+            return
+        # Outputs first, and onto inputs if they can: that is what updates parameters in place.
+        pairs = sorted(loop.in_place, key=lambda p: (p[0].source not in self._outputs, p[1].source.input is None))
+        for written, read in pairs:
+            new, old = written.source, self.home(read.source)
+            if new in self.homes or self._first[new] != time or self._last[old] != time or new is read.source:
+                continue
+            if old.input is not None:
+                worthwhile = new in self._outputs or launch.is_copy
+                if not (worthwhile and old.input in self._spare and time >= self._safe_from):
+                    continue
+            if (
+                launch.chained
+                and self._first[old] != time
+                and any(self.home(v.source) is old for v in launch.own_views())
+            ):
+                continue
+            if _coincide(written, read) and all(v == read for v in loop.own_views() if self.home(v.source) is old):
+                self.homes[new], self._last[old] = old, self._last[new]
+                if launch.is_copy:
+                    self.needless.add(launch)
+
+
+def _coincide(a: View, b: View) -> bool:
+    same_steps = all(size == 1 or s == t for size, s, t in zip(a.shape, a.strides, b.strides))
+    return a.source.nbytes == b.source.nbytes and a.shape == b.shape and same_steps and a.is_whole and b.is_whole
+
+
+def _padded(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+class Arena:
+    """The memory for everything that lives only inside a plan. Plans run one at a time, so they share it."""
+
+    def __init__(self) -> None:
+        self.nbytes = self.address = self._idle = 0
+        self._memory: mmap.mmap | None = None
+
+    def reserve(self, nbytes: int) -> int:
+        """The address of at least `nbytes`, valid until the next call."""
+        self._idle = self._idle + 1 if 2 * nbytes + 16 * HUGE_PAGE < self.nbytes else 0
+        if nbytes > self.nbytes or self._idle > _IDLE_RUNS:
+            self._resize(nbytes)
+        return self.address
+
+    def _resize(self, nbytes: int) -> None:
+        check_fits(nbytes, "The intermediate values of this computation")
+        self.nbytes, self._idle, self._memory = 0, 0, None
+        size = nbytes + nbytes // 4  # Untouched pages cost nothing, and spare slightly larger plans a new arena.
+        self._memory, self.address = map_pages(size)
+        self.nbytes = size
+
+
+arena = Arena()

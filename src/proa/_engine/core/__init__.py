@@ -1,0 +1,4 @@
+"""Tensors, primitives, the recorder and autograd."""
+
+from proa._engine.core import ending as ending  # reports a failed check at exit
+from proa._engine.core import operators as operators  # gives tensors their arithmetic

@@ -1,0 +1,126 @@
+"""Host memory for computed values."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import mmap
+import os
+import sys
+import weakref
+from array import array
+from typing import Any
+
+import numpy as np
+
+from proa._engine.ir import cgroup
+from proa._engine.ir.spec import Spec
+
+ALIGNMENT = 64
+HUGE_PAGE = 2 << 20
+_POOLED_FROM = 1 << 16  # malloc reuses smaller blocks without page faults
+_ONE_WORD = array("B", bytes(8))
+_POOL_SLACK = 64 << 20
+
+
+class Buffer:
+    """The memory of one value. `bounds` remembers the extremes of an index tensor once they are known."""
+
+    __slots__ = ("memory", "start", "address", "bounds", "__weakref__")
+
+    def __init__(self, nbytes: int) -> None:
+        self.bounds: tuple[int, int] | None = None
+        self.memory: Any
+        if nbytes <= 8:  # a loss, at every step: the address of an `array` is the quickest to get
+            self.memory, self.start = _ONE_WORD[:], 0
+            self.address: int = self.memory.buffer_info()[0]
+            return
+        self.memory = bytearray(nbytes + ALIGNMENT) if nbytes < _POOLED_FROM else _pool.lend(self, nbytes)
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        self.start = -base % ALIGNMENT
+        self.address = base + self.start
+
+    def array(self, spec: Spec, kind: type[np.ndarray] = np.ndarray) -> np.ndarray:
+        """A NumPy view, valid only while this buffer is alive."""
+        itemsize = spec.dtype.itemsize
+        strides = None if spec.is_row_major else [stride * itemsize for stride in spec.strides]
+        return kind(spec.shape, spec.dtype.numpy, self.memory, self.start, strides)
+
+    @classmethod
+    def holding(cls, elements: Any, spec: Spec) -> Buffer:
+        buffer = cls(spec.nbytes)
+        buffer.array(spec)[...] = elements
+        return buffer
+
+
+class _Lease(weakref.ref):
+    __slots__ = ("block",)
+    block: np.ndarray
+
+
+class _Pool:
+    """Reuses large blocks, whose first touch costs more than most kernels do.
+
+    Blocks come back through a weak reference's built-in callback: a `__del__` would swallow Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        self.leases: dict[int, _Lease] = {}
+        self.returned: list[_Lease] = []
+        self.free: dict[int, list[np.ndarray]] = {}
+
+    def lend(self, buffer: Buffer, nbytes: int) -> np.ndarray:
+        with contextlib.suppress(IndexError):
+            while True:
+                block = self.leases.pop(id(self.returned.pop())).block
+                self.free.setdefault(block.size, []).append(block)
+        granule = 1 << (nbytes.bit_length() - 4)
+        size = -(-nbytes // granule) * granule + ALIGNMENT
+        try:
+            block = self.free[size].pop()
+        except LookupError:
+            # Sizes have changed, so what is idle may never fit again.
+            if sum(idle * len(blocks) for idle, blocks in list(self.free.items())) > _POOL_SLACK:
+                self.free.clear()
+            check_fits(nbytes, "a tensor")
+            block = np.empty(size, np.uint8)
+        lease = _Lease(buffer, self.returned.append)
+        lease.block = block
+        self.leases[id(lease)] = lease
+        return block
+
+
+_pool = _Pool()
+
+
+def map_pages(nbytes: int) -> tuple[mmap.mmap, int]:
+    """Zeroed memory and the address of `nbytes` in it, on huge pages where the system has them."""
+    try:
+        if sys.platform == "win32":
+            memory = mmap.mmap(-1, nbytes + HUGE_PAGE)
+        else:
+            memory = mmap.mmap(-1, nbytes + HUGE_PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except OSError as error:
+        raise MemoryError(f"The system has no room for another {nbytes / 2**30:.2f} GiB.") from error
+    base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    if sys.platform == "linux" and nbytes >= HUGE_PAGE:
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory, base + -base % HUGE_PAGE
+
+
+@functools.cache
+def memory_limit() -> int:
+    """Bytes that this process could hold at most: physical memory, or its control group's share."""
+    limits = [1 << 47]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    limits += (numbers[0] for numbers in cgroup.limits("memory", "memory.max", "memory.limit_in_bytes"))
+    return min(limits)
+
+
+def check_fits(nbytes: int, what: object) -> None:
+    """Refuse now what the system would grant on paper and then kill the process for touching."""
+    if nbytes > memory_limit():
+        raise MemoryError(f"{what} needs {nbytes / 2**30:,.1f} GiB; the machine has {memory_limit() / 2**30:.1f} GiB.")

@@ -1,0 +1,114 @@
+"""What is known of a value before it is computed: shape, element type and memory layout."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+
+from proa._engine.ir.dtypes import DType
+
+Shape = tuple[int, ...]
+
+
+class Spec:
+    """A dense array whose axes lie in memory in `order`, outermost first. Equal specs are one object.
+
+    The layout follows from the operations that made a value, never from how they were run. That is what
+    lets a sum walk memory in order and still give the same bits in every mode.
+    """
+
+    __slots__ = ("shape", "dtype", "order", "ndim", "size", "nbytes", "strides", "is_row_major", "__weakref__")
+
+    shape: Shape
+    dtype: DType
+    order: Shape
+    ndim: int
+    size: int
+    nbytes: int
+    strides: Shape
+    is_row_major: bool
+
+    def __new__(cls, shape: Iterable[int], dtype: DType, order: Sequence[int] | None = None) -> Spec:
+        shape = tuple(shape)
+        natural = tuple(range(len(shape)))
+        order = natural if order is None or 0 in shape else _canonical(shape, order)
+        key = (shape, dtype, order)
+        if (self := _interned.get(key)) is not None:
+            return self
+        self, shape = object.__new__(cls), tuple(map(int, shape))  # A subclass of int would reach every equal spec.
+        key = (shape, dtype, order)
+        self.shape, self.dtype, self.order = key
+        self.ndim, self.size = len(shape), math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+        self.strides = dense_strides(shape, order)
+        self.is_row_major = order == natural
+        with _interning:
+            return _interned.setdefault(key, self)
+
+    def with_dtype(self, dtype: DType) -> Spec:
+        return self if dtype is self.dtype else Spec(self.shape, dtype, self.order)
+
+    def with_shape(self, shape: Iterable[int]) -> Spec:
+        """Another shape of the same rank, in the same layout."""
+        return Spec(shape, self.dtype, self.order)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Spec, (self.shape, self.dtype, self.order)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}"
+
+
+_interned: weakref.WeakValueDictionary[tuple[Shape, DType, Shape], Spec] = weakref.WeakValueDictionary()
+_interning = threading.RLock()
+
+
+def _canonical(shape: Shape, order: Sequence[int]) -> Shape:
+    # An axis of size 1 can lie anywhere, so it is put in its natural place.
+    if 1 not in shape:
+        return tuple(order)
+    moved = (axis for axis in order if shape[axis] != 1)
+    return tuple(axis if size == 1 else next(moved) for axis, size in enumerate(shape))
+
+
+def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis] = step
+        step *= shape[axis]
+    return tuple(strides)
+
+
+def channels_last(ndim: int) -> Shape:
+    """The layout of an image batch [N, C, *spatial] with the channels innermost."""
+    return (0, *range(2, ndim), 1)
+
+
+def filter_order(ndim: int) -> Shape:
+    """The layout in which kernels read convolution weights [out, in, *taps]: taps, in, out."""
+    return (*range(2, ndim), 1, 0)
+
+
+def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
+    """Strides that show the same memory under `new_shape`, or None if only a copy can."""
+    if 0 in shape:
+        return (0,) * len(new_shape)
+    runs: list[tuple[int, int]] = []  # (length, stride) of each evenly spaced stretch
+    for size, stride in zip(shape, strides):
+        if size == 1:
+            continue
+        if runs and runs[-1][1] == size * stride:
+            runs[-1] = (runs[-1][0] * size, stride)
+        else:
+            runs.append((size, stride))
+    result, left, step = [], 1, 1
+    for size in reversed(new_shape):
+        if left == 1 and size != 1:
+            left, step = runs.pop()
+        if left % size:
+            return None
+        result.append(step)
+        left, step = left // size, step * size
+    return tuple(reversed(result))

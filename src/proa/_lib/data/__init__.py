@@ -1,0 +1,1 @@
+"""Downloads, the files of data sets, and images."""

@@ -1,0 +1,1 @@
+"""The base of layers: parameters, buffers, sublayers and hooks."""

@@ -1,0 +1,1 @@
+"""Writes programs and graphs as ONNX."""

@@ -1,0 +1,1 @@
+"""Static programs: variables, blocks and scopes, how calls are recorded and replayed, and model files."""

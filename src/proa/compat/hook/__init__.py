@@ -1,0 +1,1 @@
+"""What makes `paddle` and `mindspore` mean proa: the import hook, and the choice of a release."""

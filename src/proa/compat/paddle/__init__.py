@@ -1,0 +1,1 @@
+"""Paddle's internal and older packages, which programs import all the same."""

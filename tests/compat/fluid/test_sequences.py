@@ -1,0 +1,156 @@
+"""Sequence functions, recurrent layers and decoders of the fluid dialect."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import support
+from compat.fluid.foundation_cases import numbers
+from compat.fluid.sequence_cases import CASES, TRAINED, Inputs, dynamic_rnn
+
+import proa
+from proa._engine.core.trie import trie
+from proa.compat import fluid
+from proa.compat.fluid import layers
+
+RECORDED = json.loads(Path(__file__).with_name("sequence_cases.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def _reference():
+    with support.backend("reference"):
+        yield
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_equals_paddle_1_8(name):
+    for index, (got, expected) in enumerate(zip(CASES[name](fluid), RECORDED[name], strict=True)):
+        assert np.shape(got) == np.shape(expected), (index, got, expected)
+        np.testing.assert_allclose(np.asarray(got, float), expected, rtol=3e-4, atol=1e-4, err_msg=str(index))
+
+
+def started():
+    executor = fluid.Executor(fluid.CPUPlace())
+    executor.run(fluid.default_startup_program())
+    return executor
+
+
+def sequences(rows, lengths):
+    return fluid.create_lod_tensor(rows, [lengths], None)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: layers.dynamic_lstm(layers.fc(x, 32), 32, dtype="float64"),
+        lambda x: layers.dynamic_lstmp(layers.fc(x, 8), 8, 3, dtype="float64", cell_clip=0.2, proj_activation="relu"),
+        lambda x: [layers.sequence_conv(x, 2, 4, padding_start=1)],
+    ],
+)
+def test_gradients_that_paddle_gets_wrong(build):
+    loss = sum(layers.reduce_sum(layers.sin(y)) for y in build(fluid.data("x", [None, 2], "float64", 1)))
+    pairs, executor = fluid.backward.append_backward(loss), started()
+    feed = {"x": sequences(numbers(7, 2).astype("float64"), [2, 0, 4, 1])}
+    for param, grad in pairs:
+        value, direction = numbers(*param.shape).astype("float64"), numbers(*param.shape, seed=1).astype("float64")
+        found = []
+        for step in (1e-6, -1e-6, 0):
+            param.set_value(value + step * direction)
+            found.append(executor.run(feed=feed, fetch_list=[loss, grad]))
+        assert (found[2][1] * direction).sum() == pytest.approx((found[0][0] - found[1][0])[0] / 2e-6, 1e-5, 1e-7)
+
+
+def test_flat_lstm_equals_the_layer():
+    x, h, c = numbers(5, 2, 3), numbers(4, 2, 4, seed=1), numbers(4, 2, 4, seed=2)
+    with fluid.dygraph.guard():
+        layer = proa.nn.LSTM(3, 4, 2, "bidirect", time_major=True)
+        outputs, last = layer(proa.to_tensor(x), (proa.to_tensor(h), proa.to_tensor(c)))
+        parts = sorted(layer.parameters(), key=lambda param: -param.ndim)
+        flat, expected = np.concatenate([p.numpy().ravel() for p in parts]), [y.numpy() for y in (outputs, *last)]
+    first = fluid.initializer.NumpyArrayInitializer(flat)
+    results = layers.lstm(*map(layers.assign, (x, h, c)), 5, 4, 2, is_bidirec=True, default_initializer=first)
+    for got, wanted in zip(started().run(fetch_list=results), expected, strict=True):
+        support.assert_close(got, wanted, 1e-5)
+
+
+def test_samples_follow_the_logits():
+    helper = layers.SampleEmbeddingHelper(lambda ids: ids, layers.zeros([4000], "int64"), 1, softmax_temperature=2.0)
+    logits = layers.assign(np.tile(np.log(np.float32([1, 9])), (4000, 1)))
+    assert started().run(fetch_list=[helper.sample(None, logits, None)])[0].mean() == pytest.approx(0.75, abs=0.04)
+
+
+def tagger():
+    x = layers.sequence_conv(layers.embedding(fluid.data("words", [None, 1], "int64", 1), [5, 2]), 8, act="tanh")
+    both = [layers.dynamic_lstm(x, 8)[0], layers.dynamic_gru(layers.fc(x, 6), 2, is_reverse=True)]
+    scores, tags = layers.fc(layers.concat(both, 1), 5), fluid.default_main_program().global_block().var("words")
+    loss = layers.mean(layers.linear_chain_crf(scores, tags, "crf"))
+    path = layers.crf_decoding(scores, fluid.ParamAttr("crf"))
+    fluid.optimizer.SGD(0.01).minimize(loss)
+    return [loss, path]
+
+
+def batches(count):
+    random = np.random.RandomState(0)
+    for lengths in random.randint(1, 15, (count, 12)).tolist():
+        yield {"words": sequences(random.randint(0, 5, (sum(lengths), 1)), lengths)}
+
+
+def test_a_step_that_keeps_rows_apart_has_one_shape():
+    dynamic_rnn(layers, Inputs(fluid))
+    assert fluid.default_main_program().global_block().ops[-1].args[-1] is False
+
+
+def test_200_batches_share_few_plans(monkeypatch):
+    fetches, executor, graphs = tagger(), started(), set()
+    variant = trie.variant
+
+    def planned(step, *args, **options):
+        graphs.add(step)
+        return variant(step, *args, **options)
+
+    monkeypatch.setattr(trie, "variant", planned)
+    with support.backend("cpu"):  # on which 200 runs are the quicker, compiling included
+        for feed in batches(200):
+            executor.run(feed=feed, fetch_list=fetches)
+    assert 0 < len(graphs) <= 12
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda x: layers.sequence_pad(x, layers.zeros([1], "float32"), 2), "maxlen is 2, but a sequence has 3"),
+        (lambda x: layers.sequence_reshape(x, 4), "do not fill rows of 4"),
+        (lambda x: layers.lod_reset(x, target_lod=[0, 9]), "neither offsets nor lengths"),
+        (lambda x: layers.sequence_expand_as(x, x), "5 entries to repeat, but y has 2"),
+        (lambda x: layers.dynamic_gru(x, 2), "rows of 6"),
+        (lambda x: layers.dynamic_gru(x, 1, h_0=layers.zeros([3, 1], "float32")), r"h_0 must have the shape \[2, 1\]"),
+        (lambda x: layers.sequence_reverse(layers.zeros([3, 1], "float32")), "has no LoD"),
+        (lambda x: layers.crf_decoding(x, fluid.ParamAttr("absent")), "no parameter 'absent'"),
+    ],
+)
+def test_errors(build, message):
+    with pytest.raises(ValueError, match=message):
+        results = build(fluid.data("x", [None, 3], lod_level=1))
+        started().run(feed={"x": sequences(numbers(5, 3), [2, 3])}, fetch_list=results)
+
+
+@pytest.mark.parametrize("kind", [layers.GRUCell, layers.LSTMCell])
+def test_cells_in_dygraph_loop_as_they_sweep(kind):
+    with fluid.dygraph.guard():
+        plain, own = kind(2), type("Own", (kind,), {})(2)
+        vars(own).update(vars(plain))
+        x, lengths = proa.to_tensor(numbers(3, 4, 5)), proa.to_tensor([4, 1, 2])
+        results = [layers.utils.flatten(layers.rnn(cell, x, None, lengths, is_reverse=True)) for cell in (plain, own)]
+        for swept, looped in zip(*results, strict=True):
+            support.assert_close(swept.numpy(), looped.numpy(), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["conv", "lstm_activations", "lstmp", "gru_reverse", "basic_lstm", "crf", "pad"])
+def test_saved_for_inference(name, tmp_path):
+    inputs = Inputs(fluid)
+    results, executor = layers.utils.flatten(TRAINED[name](layers, inputs)), started()
+    fluid.io.save_inference_model(str(tmp_path), list(inputs.feed), results, executor)
+    program, _, fetches = fluid.io.load_inference_model(str(tmp_path), executor)
+    for got, wanted in zip(executor.run(program, inputs.feed, fetches), executor.run(None, inputs.feed, results)):
+        np.testing.assert_array_equal(got, wanted)

@@ -1,0 +1,46 @@
+"""Puts every block that kernels touch flush against a page that kills the process when it is touched."""
+
+import contextlib
+import ctypes
+import mmap
+from unittest import mock
+
+from proa._engine.backends.cpu import memory
+from proa._engine.ir.buffer import Buffer
+
+_PROT_NONE = 0
+
+
+def guarded(nbytes, side):
+    """A mapping, and the offset and address of `nbytes` of NaN in it whose "start" or "end" meets a guard page."""
+    inside = -(-nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    mapping = mmap.mmap(-1, inside + 2 * mmap.PAGESIZE)
+    base = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
+    ctypes.memset(base + mmap.PAGESIZE, 0xFF, inside)
+    for page in (base, base + mmap.PAGESIZE + inside):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page), ctypes.c_size_t(mmap.PAGESIZE), _PROT_NONE) == 0
+    start = mmap.PAGESIZE + (inside - nbytes if side == "end" else 0)
+    return mapping, start, base + start
+
+
+@contextlib.contextmanager
+def guard_pages(side):
+    """Plans made inside must not run afterwards."""
+    lay_out, blocks = memory.Layout.__init__, []
+
+    def buffer(self, nbytes):
+        (self.memory, self.start, self.address), self.bounds = guarded(nbytes, side), None
+
+    def layout(self, *arguments):
+        # With the arena at address 0, each block's offset is its own address.
+        lay_out(self, *arguments)
+        for storage in self.offsets:
+            blocks.append(guarded(storage.nbytes, side))
+            self.offsets[storage] = blocks[-1][2]
+
+    with (
+        mock.patch.object(Buffer, "__init__", buffer),
+        mock.patch.object(memory.Layout, "__init__", layout),
+        mock.patch.object(memory.arena, "reserve", lambda nbytes: 0),
+    ):
+        yield

@@ -1,0 +1,21 @@
+"""Seeded random programs that follow tables of indices."""
+
+import numpy as np
+from support import tensor
+
+from proa._engine.core.primitives import blending
+from proa._engine.ir.dtypes import float32, float64
+
+
+def blends(s):
+    size, count, taps = s.size(1, 7, 100), s.size(1, 65, 130, 3001), s.pick(1, 4, 4, 8, 9)
+    width, dtype = s.pick(1, 3, 4, 5, 17, 33, 70), s.pick(float32, float32, float64)
+    ids = s.rng.integers(-2, size + 2, (count, taps))
+    ids = np.where(s.rng.random(ids.shape) < 0.05, s.pick(2**62, -(2**63), 2**32, -(2**32)), ids)
+    index, weight = tensor(ids, s.order(2)), s.operand(ids.shape, dtype)
+    x, y = s.operand((size, width), dtype), s.operand((count, width), dtype)
+    return [
+        s.apply(blending.blend, x, index, weight),
+        s.apply(blending.blend_rows_grad, y, index, weight, size=size),
+        s.apply(blending.blend_weight_grad, x, index, y),
+    ]
