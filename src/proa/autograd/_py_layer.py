@@ -13,6 +13,7 @@ from proa._engine.core.tensor import Tensor, filled, wrap
 from proa._engine.core.value import Value
 from proa._engine.ir.spec import Spec
 from proa._lib.gradients import as_gradient
+from proa._lib.trees import leaves, tree_map
 from proa.autograd._saving import packed
 
 
@@ -55,18 +56,13 @@ class _Saved(NamedTuple):
     source: Any  # where its gradient goes: an edge, None, or the index of one of the step's own outputs
 
 
-def _flattened(tree: Any) -> list[Any]:
-    return [leaf for branch in tree for leaf in _flattened(branch)] if type(tree) in (list, tuple) else [tree]
+# As in Paddle, a dict is opaque: the tensors in it are neither inputs nor outputs.
+_mapped = tree_map((list, tuple), leaf=(Tensor, Spec, _Saved), only_leaf=True)
+_visited = tree_map((list, tuple), sequences="lists")
 
 
 def _tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in _flattened(tree) if isinstance(leaf, Tensor)]
-
-
-def _mapped(function: Callable[[Any], Any], tree: Any, kind: type) -> Any:
-    if type(tree) in (list, tuple):
-        return type(tree)(_mapped(function, branch, kind) for branch in tree)
-    return function(tree) if isinstance(tree, kind) else tree
+    return leaves(tree, Tensor, _visited)
 
 
 class _Step(Custom):
@@ -100,9 +96,9 @@ class _Step(Custom):
             grad = next(rest)
             return views.alias(grad) if grad is not None else filled(spec, 0) if context._materialize else None
 
-        context._saved = _mapped(self.restored, self.saved, _Saved)
+        context._saved = _mapped(self.restored, self.saved)
         try:
-            results = _flattened(self.layer.backward(context, *_mapped(argument, self.outputs, Spec)))
+            results = leaves(self.layer.backward(context, *_mapped(argument, self.outputs)), walk=_visited)
         finally:
             context._saved = ()
         name = f"{self.name}.backward"
@@ -138,7 +134,7 @@ class PyLayer:
         with grad_mode(False):
             results = cls.forward(context, *args, **kwargs)
         if not state.grad_enabled or all(parent is None for parent in step.parents):
-            return _mapped(lambda output: wrap(output._value), results, Tensor)
+            return _mapped(lambda output: wrap(output._value), results)
         changed = {tensor for tensor, value in zip(inputs, before) if tensor._value is not value}
         outputs, constant = _tensors(results), set(context._constant)
         tracked = {out: index for index, out in enumerate(outputs) if out.dtype.is_float and out not in constant}
@@ -147,11 +143,9 @@ class PyLayer:
             is_result = tensor in tracked and (tensor.stop_gradient or tensor in changed)
             return _Saved(packed(tensor._value), tracked[tensor] if is_result else edge(tensor))
 
-        groups = [group for group in (results if type(results) in (list, tuple) else [results]) if _tensors(group)]
-        step.outputs = _mapped(
-            lambda x: x._value.spec, [g if isinstance(g, Tensor) else _tensors(g) for g in groups], Tensor
-        )
-        step.count, step.saved = len(outputs), _mapped(saved, context._saved, Tensor)
+        groups = [group for group in (results if isinstance(results, list | tuple) else [results]) if _tensors(group)]
+        step.outputs = _mapped(lambda x: x._value.spec, [g if isinstance(g, Tensor) else _tensors(g) for g in groups])
+        step.count, step.saved = len(outputs), _mapped(saved, context._saved)
         in_place = changed - set(context._not_in_place)
         context._saved = context._constant = context._not_in_place = ()
         node, indices = TapeNode(step, step.parents, ()), iter(range(len(outputs)))
@@ -161,4 +155,4 @@ class PyLayer:
             result = wrap(output._value, port(node, index) if output in tracked else None)
             return views.update(step.name, output, result) if output in in_place else result
 
-        return _mapped(connected, results, Tensor)
+        return _mapped(connected, results)

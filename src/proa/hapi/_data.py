@@ -14,19 +14,6 @@ from proa.hapi._ranks import whole
 from proa.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
 
 
-def listed(value: Any) -> list[Any]:
-    """A list or tuple as a list, None as an empty one, and anything else as a list of one."""
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
-
-
-def flattened(nest: Any) -> list[Any]:
-    """What the nested lists, tuples and dicts hold. As in Paddle, a dict goes in the order of its sorted keys."""
-    if isinstance(nest, Tensor) or not isinstance(nest, list | tuple | Mapping):
-        return [nest]
-    items = [nest[key] for key in sorted(nest)] if isinstance(nest, Mapping) else nest
-    return [leaf for item in items for leaf in flattened(item)]
-
-
 def batches_of(
     what: str, data: Any, batch_size: int, num_workers: int, *, shuffle: bool = False, drop_last: bool = False,
     is_shared: bool = False,

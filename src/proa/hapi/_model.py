@@ -12,10 +12,11 @@ import numpy as np
 
 from proa._lib.layers.layer import Layer
 from proa._lib.programs.input_spec import InputSpec
+from proa._lib.trees import flattened, listed
 from proa.hapi import _ranks, _saving
 from proa.hapi._callback import Callback, CallbackList, Logs, check_counts
 from proa.hapi._control import EarlyStopping, LRScheduler, ModelCheckpoint, Watcher
-from proa.hapi._data import batches_of, flattened, listed, positional_count
+from proa.hapi._data import batches_of, positional_count
 from proa.hapi._loop import Keeper, Position, length, run_epochs, run_pass, watched
 from proa.hapi._precision import Precision
 from proa.hapi._progress import ProgBarLogger

@@ -16,7 +16,7 @@ from proa._engine.core.tensor import Tensor
 from proa._engine.ir.spec import Spec
 from proa._lib.arguments import converted
 from proa._lib.layers.layer import Layer
-from proa.hapi._data import listed
+from proa._lib.trees import listed
 from proa.hapi._precision import Precision
 from proa.hapi._ranks import average_gradients
 from proa.metric import Metric

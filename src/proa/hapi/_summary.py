@@ -6,7 +6,7 @@ from collections.abc import Container
 from typing import Any
 
 from proa._engine.core.tensor import Tensor
-from proa.hapi._data import flattened
+from proa._lib.trees import flattened
 from proa.hapi._probe import examples, print_table, probe, shapes
 from proa.nn import Layer, Sequential
 
@@ -42,7 +42,7 @@ def summary(net: Layer, input_size: Any = None, dtypes: Any = None, input: Any =
 
 
 def _nbytes(nest: Any) -> int:
-    return sum(item.size * item.dtype.itemsize for item in flattened(nest) if isinstance(item, Tensor))
+    return sum(item.size * item.dtype.itemsize for item in flattened(nest, Tensor))
 
 
 def _title(layer: Layer) -> str:

@@ -17,7 +17,8 @@ from proa._lib.programs.files import check_options
 from proa._lib.programs.model_file import Method, Stored
 from proa._lib.programs.signature import check
 from proa._lib.programs.to_static import StaticFunction
-from proa._lib.programs.tracing import Target, flattened, modes_of, target_of
+from proa._lib.programs.tracing import Target, modes_of, target_of
+from proa._lib.trees import flattened
 from proa.tensor import to_tensor
 
 _WITHOUT_EFFECT = ("combine_params", "clip_extra", "separate_parameters", "skip_prune_program")

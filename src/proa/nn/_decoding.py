@@ -3,25 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from proa import tensor
 from proa._engine.core.tensor import Tensor
 from proa._lib.mode import in_dynamic_mode
+from proa._lib.trees import tree_map
 from proa.nn import functional as F
 
 _NEVER = -1e9
-
-
-def _mapped(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """`function` of the tensors at each place of nests that have one structure."""
-    if isinstance(first, Mapping):
-        return {key: _mapped(function, part, *(other[key] for other in others)) for key, part in first.items()}
-    if isinstance(first, list | tuple):
-        parts = [_mapped(function, *each) for each in zip(first, *others, strict=True)]
-        return getattr(first, "_make", type(first))(parts)
-    return function(first, *others)
+_mapped = tree_map((list, tuple, Mapping))
 
 
 def _chosen(flags: Tensor, x: Tensor, otherwise: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Spec
 from proa._lib.layers.layer import Layer
 from proa._lib.ops.recurrent import check_states, extent, looped, running_mask, stacked, swept, unstacked
-from proa._lib.trees import leaves, map_nested
+from proa._lib.trees import leaves, mapped
 from proa.nn._containers import LayerList
 from proa.nn._rnn_cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell
 from proa.nn.functional._dropout import dropout as drop
@@ -79,7 +79,7 @@ class BiRNN(Layer):
             _run("BiRNN", cell, inputs, first[reverse], sequence_length, self.time_major, reverse, **kwargs)
             for cell, reverse in ((self.cell_fw, False), (self.cell_bw, True))
         ])  # fmt: skip
-        return map_nested(lambda a, b: concat(a, b, axis=a.ndim - 1), *outputs), states
+        return mapped(lambda a, b: concat(a, b, axis=a.ndim - 1), *outputs), states
 
 
 class _Recurrent(LayerList):

@@ -18,7 +18,7 @@ from proa._lib.ops.recurrent import (
     step,
     tanh_cell,
 )
-from proa._lib.trees import leaves, map_nested
+from proa._lib.trees import leaves, mapped_shapes
 from proa.nn.initializer import Constant, Uniform
 
 
@@ -47,8 +47,7 @@ class RNNCellBase(Layer):
             kind = dtypes.as_dtype(kinds.pop(0) if len(kinds) > 1 else kinds[0])
             return filled(Spec((batch, *sizes[sizes[0] == -1 :]), kind), init_value)
 
-        shapes = self.state_shape if shape is None else shape
-        return map_nested(state, shapes, is_leaf=lambda x: not isinstance(x, dict) and isinstance(x[0], int))
+        return mapped_shapes(state, self.state_shape if shape is None else shape)
 
 
 class BuiltinCell(RNNCellBase):

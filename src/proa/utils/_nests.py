@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from proa._lib.trees import leaves, refilled, tree_map
+
 __all__ = ["is_sequence", "flatten", "pack_sequence_as", "map_structure", "assert_same_structure"]
+
+_mapped = tree_map((dict, Sequence), leaf=(str, bytes), by_key=True)
+_visited = tree_map((dict, Sequence), leaf=(str, bytes), by_key=True, sequences="lists")  # A range cannot be rebuilt.
 
 
 def is_sequence(seq: Any) -> bool:
@@ -23,25 +28,14 @@ def flatten(nest: Any) -> list[Any]:
     >>> paddle.utils.flatten({"b": 1, "a": [2, (3,)]})
     [2, 3, 1]
     """
-    return [leaf for child in _children(nest) for leaf in flatten(child)] if is_sequence(nest) else [nest]
-
-
-def _packed(nest: Any, leaves: Iterator[Any]) -> Any:
-    if not is_sequence(nest):
-        return next(leaves)
-    children = [_packed(child, leaves) for child in _children(nest)]
-    if isinstance(nest, dict):
-        result = nest.copy()
-        result.update(zip(sorted(nest), children))
-        return result
-    return type(nest)(*children) if hasattr(nest, "_fields") else type(nest)(children)
+    return leaves(nest, walk=_visited)
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
     """A nest like `structure` whose leaves are `flat_sequence`."""
     if (count := len(flatten(structure))) != len(flat_sequence):
         raise ValueError(f"pack_sequence_as: the structure has {count} leaves, but {len(flat_sequence)} were given.")
-    return _packed(structure, iter(flat_sequence))
+    return refilled(structure, flat_sequence, _mapped)
 
 
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
@@ -67,4 +61,4 @@ def map_structure(func: Callable[..., Any], *structure: Any) -> Any:
     """
     for other in structure[1:]:
         assert_same_structure(structure[0], other, check_types=False)
-    return pack_sequence_as(structure[0], [func(*leaves) for leaves in zip(*map(flatten, structure))])
+    return pack_sequence_as(structure[0], [func(*row) for row in zip(*map(flatten, structure))])

@@ -178,7 +178,7 @@ def _with_tensors(value: Any, tensors: _Tensors, keep_name_table: bool, is_forei
                 value[key] = tensors.make(name, value[key])
         return value
     if has_pairs and is_foreign:  # a file of Paddle's that went through plain pickle once more
-        return _mapped(value, lambda item: tensors.make(*item) if _is_pair(item) else item, {}, 0)
+        return _rewritten(value, lambda item: tensors.make(*item) if _is_pair(item) else item, {}, 0)
     if tensors.count:
         return value
 
@@ -187,14 +187,15 @@ def _with_tensors(value: Any, tensors: _Tensors, keep_name_table: bool, is_forei
         is_tensor = type(item) is np.ndarray and (is_foreign or item.dtype != np.uint16)
         return tensors.make(None, item) if is_tensor else item
 
-    return _mapped(value, convert, {}, 0)
+    return _rewritten(value, convert, {}, 0)
 
 
 def _is_pair(item: Any) -> bool:
     return type(item) is tuple and len(item) == 2 and type(item[0]) is str and type(item[1]) is np.ndarray
 
 
-def _mapped(item: Any, convert: Callable[[Any], Any], done: dict[int, tuple[Any, Any]], depth: int) -> Any:
+def _rewritten(item: Any, convert: Callable[[Any], Any], done: dict[int, tuple[Any, Any]], depth: int) -> Any:
+    """Convert in place. A file holds a graph, not a tree: a node may be shared, or contain itself."""
     if type(item) not in (*_DICTS, list, tuple, np.ndarray):
         return item
     if id(item) in done:
@@ -203,10 +204,10 @@ def _mapped(item: Any, convert: Callable[[Any], Any], done: dict[int, tuple[Any,
         raise FormatError(f"it nests more than {MAX_DEPTH} deep")
     done[id(item)] = item, (result := convert(item))
     if type(result) is tuple:
-        done[id(item)] = item, (result := tuple(_mapped(part, convert, done, depth + 1) for part in item))
+        done[id(item)] = item, (result := tuple(_rewritten(part, convert, done, depth + 1) for part in item))
     elif type(result) in (*_DICTS, list):
         for key in range(len(item)) if type(item) is list else list(item):
-            item[key] = _mapped(item[key], convert, done, depth + 1)
+            item[key] = _rewritten(item[key], convert, done, depth + 1)
     return result
 
 

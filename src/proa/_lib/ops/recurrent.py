@@ -19,7 +19,7 @@ from proa._engine.core.tensor import Tensor, filled, spec_of
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Spec
-from proa._lib.trees import leaves, map_nested
+from proa._lib.trees import leaves, mapped
 
 
 def _rounded_once(cell: Cell) -> Cell:
@@ -137,10 +137,10 @@ def looped(
     outputs = []
     for running in masks[:: -1 if reverse else 1]:
         rest = iter(sequences)
-        output, new = cell(map_nested(lambda _, rest=rest: next(next(rest)), inputs), states, **kwargs)
-        states = new if running is None else map_nested(chooser(running), new, states)
+        output, new = cell(mapped(lambda _, rest=rest: next(next(rest)), inputs), states, **kwargs)
+        states = new if running is None else mapped(chooser(running), new, states)
         outputs.append(output)
-    return map_nested(lambda *parts: stacked(parts[:: -1 if reverse else 1], axis), *outputs), states
+    return mapped(lambda *parts: stacked(parts[:: -1 if reverse else 1], axis), *outputs), states
 
 
 def chooser(running: Tensor) -> Callable[[Tensor, Tensor], Tensor]:

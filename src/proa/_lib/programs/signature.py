@@ -11,17 +11,18 @@ from proa._engine.ir.dtypes import as_dtype
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._lib.programs.input_spec import InputSpec
 from proa._lib.programs.variable import Variable
+from proa._lib.trees import mapped_to_lists
+
+
+def _as_spec(given: Any) -> Any:
+    if isinstance(given, Tensor | np.ndarray):
+        return InputSpec(given.shape, given.dtype, given.name if isinstance(given, Variable) else None)
+    return given
 
 
 def as_specs(given: Any) -> Any:
     """`given`, with the example tensors and arrays in it turned into specs."""
-    if isinstance(given, Tensor | np.ndarray):
-        return InputSpec(given.shape, given.dtype, given.name if isinstance(given, Variable) else None)
-    if isinstance(given, list | tuple):
-        return [as_specs(item) for item in given]
-    if isinstance(given, dict):
-        return {key: as_specs(item) for key, item in given.items()}
-    return given
+    return mapped_to_lists(_as_spec, given)
 
 
 def describe(value: Any) -> Any:
@@ -31,10 +32,8 @@ def describe(value: Any) -> Any:
     """
     if isinstance(value, Tensor):
         return value._value.spec
-    if isinstance(value, (list, tuple)):
-        return [describe(item) for item in value]
-    if isinstance(value, dict):
-        return {key: describe(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple, dict)):
+        return mapped_to_lists(describe, value)
     return value if value is None or isinstance(value, (int, float, str)) else type(value)
 
 

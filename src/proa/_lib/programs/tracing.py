@@ -22,7 +22,7 @@ from proa._lib.programs.record import data
 from proa._lib.programs.signature import as_specs
 from proa._lib.programs.to_static import LastCall, StaticFunction
 from proa._lib.programs.variable import Variable
-from proa._lib.trees import leaves, mapped
+from proa._lib.trees import flattened, leaves, mapped
 
 
 class Target(NamedTuple):
@@ -93,13 +93,6 @@ def requests(caller: str, target: Target, input_spec: Any, prunes: bool) -> list
     kwargs = _remembered(last.kwargs, True) if last and not target.declared else {}
     kwargs = {key: item for key, item in kwargs.items() if key not in [p.name for p in target.parameters[: len(args)]]}
     return [Request(list(args.values()), kwargs, set(range(len(args) + len(kwargs))) - set(places))]
-
-
-def flattened(tree: Any) -> list[Any]:
-    """The leaves of nested inputs, with those of a dict in the order of its keys."""
-    if isinstance(tree, dict):
-        tree = [tree[key] for key in sorted(tree)]
-    return [leaf for item in tree for leaf in flattened(item)] if isinstance(tree, list | tuple) else [tree]
 
 
 def _size_of(variable: Variable, axis: int | None) -> Tensor:
@@ -190,7 +183,7 @@ def traced(target: Target, request: Request, training: bool, outputs: Sequence[i
     if outputs is not None:
         results = found[outputs[0]] if len(outputs) == 1 else [found[index] for index in outputs]
     dropped = set(droppable)
-    inputs = [leaf for leaf in flattened(made) if isinstance(leaf, Variable) and leaf not in dropped]
+    inputs = [leaf for leaf in flattened(made, Variable) if leaf not in dropped]
     function = extracted(program, inputs, results, keeps_state=outputs is None)
     if any(variable._tensor is tensor for variable in function.reads() for tensor in replaced if tensor is not None):
         raise NotImplementedError(

@@ -11,6 +11,7 @@ import numpy as np
 from proa._engine.core.recorder import Recorder, computed, state
 from proa._engine.core.tensor import Tensor, from_array, wrap
 from proa._lib.mode import thread
+from proa._lib.trees import tree_map
 from proa._lib.workers.collate import default_collate_fn
 from proa._lib.workers.readers import chunks
 
@@ -61,13 +62,8 @@ class Fetcher:
             raise RuntimeError("DataLoader: the dataset or collate_fn raised StopIteration.") from error
 
 
-def map_leaves(function: Callable[[Any], Any], batch: Any) -> Any:
-    """`batch` with `function` of everything in its lists, tuples and dicts. Tuples become lists, as in Paddle."""
-    if isinstance(batch, (list, tuple)):
-        return [map_leaves(function, item) for item in batch]
-    if type(batch) is not np.ndarray and isinstance(batch, Mapping):
-        return {key: map_leaves(function, item) for key, item in batch.items()}
-    return function(batch)
+# Tuples become lists, as in Paddle.
+map_leaves = tree_map((list, tuple, Mapping), leaf=(np.ndarray, Tensor), sequences="lists")
 
 
 def holds_numbers(leaf: Any) -> bool:

@@ -24,6 +24,7 @@ from proa._engine.core.tensor import from_array, read, scalar, wrap
 from proa._engine.core.value import Value
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
+from proa._lib.trees import leaves, tree_map
 from proa.compat.mindspore import context
 from proa.compat.mindspore._compiled import compiled
 from proa.compat.mindspore._unsigned import unsigned_type, wrapped
@@ -338,21 +339,13 @@ def translated(function: Function) -> Function:
     return call
 
 
-def mapped(function: Callable[[Tensor], Any], tree: Any) -> Any:
-    """`tree` with `function` applied to each tensor in its tuples, lists and dicts."""
-    if isinstance(tree, Tensor):
-        return function(tree)
-    if isinstance(tree, tuple | list):
-        items = [mapped(function, item) for item in tree]
-        return type(tree)(*items) if hasattr(tree, "_fields") else items if isinstance(tree, list) else tuple(items)
-    return {key: mapped(function, item) for key, item in tree.items()} if isinstance(tree, dict) else tree
+# `mapped(function, tree)` applies `function` to each tensor in the tuples, lists and dicts of `tree`.
+mapped = tree_map(leaf=Tensor, only_leaf=True, sequences="plain")
 
 
 def flattened(tree: Any) -> list[Tensor]:
     """The tensors in `tree`, in the order that `mapped` meets them."""
-    found: list[Tensor] = []
-    mapped(found.append, tree)
-    return found
+    return leaves(tree, walk=mapped)
 
 
 def attach(members: Mapping[str, Any]) -> None:

@@ -11,18 +11,12 @@ from proa._engine.core.tensor import Tensor
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.ops.recurrent import chooser, looped
 from proa._lib.programs.op import op
-from proa._lib.trees import leaves, mapped
+from proa._lib.trees import leaves, mapped, mapped_shapes, refilled
 from proa.compat.fluid.layers._creation import fill_constant_batch_size_like
 from proa.compat.fluid.layers._static_rnn import StaticRNN
 from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit, running
 
 __all__ = ["RNNCell", "GRUCell", "LSTMCell", "rnn"]
-
-
-def refilled(template: Any, items: Any) -> Any:
-    """The nest `template` with the next of `items` at each place."""
-    rest = iter(items)
-    return mapped(lambda _: next(rest), template)
 
 
 def swapped(x: Tensor) -> Tensor:
@@ -49,14 +43,10 @@ class RNNCell:
             kinds = itertools.cycle(["float32"])
 
         def made(sizes: Any) -> Any:
-            if isinstance(sizes, dict):
-                return {key: made(part) for key, part in sizes.items()}
-            if isinstance(sizes[0], list | tuple | dict):
-                return getattr(sizes, "_make", type(sizes))(map(made, sizes))
             whole = [-1, *sizes[sizes[0] == -1 :]]
             return fill_constant_batch_size_like(leaves(batch_ref)[0], whole, next(kinds), init_value, batch_dim_idx)
 
-        return made(self.state_shape if shape is None else shape)
+        return mapped_shapes(made, self.state_shape if shape is None else shape)
 
     @property
     def state_shape(self) -> Any:

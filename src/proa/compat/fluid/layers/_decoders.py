@@ -16,9 +16,9 @@ from proa._lib.programs.record import declared
 from proa._lib.programs.results import Result
 from proa._lib.programs.variable import Variable
 from proa._lib.programs.writes import append_call, inside, new_block, variable_like
-from proa._lib.trees import leaves, mapped
+from proa._lib.trees import leaves, mapped, refilled
 from proa.compat.fluid.initializer import _seeded
-from proa.compat.fluid.layers._cells import refilled, swapped
+from proa.compat.fluid.layers._cells import swapped
 from proa.nn import Decoder, functional
 
 __all__ = [

@@ -231,7 +231,7 @@ def row_of(values: Sequence[Any], names: Sequence[str], origin: str) -> Row:
 
 
 def listed(value: Any) -> list[Any]:
-    """None, one thing or several, as a list."""
+    """None, one thing or several, as a list. A set is not taken apart, since columns have an order."""
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from proa import tensor as paddle
 from proa._engine.core.primitives.movement import reshaped
+from proa._lib.trees import refilled
 from proa.compat.mindspore._gradients import vjp
-from proa.compat.mindspore._tensor import Function, Tensor, as_core, flattened, mapped, shell
+from proa.compat.mindspore._tensor import Function, as_core, flattened, mapped, shell
 from proa.compat.mindspore.ops._table import define
 
 
@@ -22,11 +23,6 @@ def _axes_of(axes: Any, tree: Any) -> list[int | None]:
     if len(axes) != len(items):
         raise ValueError(f"vmap: there are {len(axes)} axes for {len(items)} values.")
     return [axis for own, item in zip(axes, items) for axis in _axes_of(own, item)]
-
-
-def _rebuilt(tree: Any, tensors: Sequence[Tensor]) -> Any:
-    following = iter(tensors)
-    return mapped(lambda old: next(following), tree)
 
 
 def _vmap(fn: Any, in_axes: Any = 0, out_axes: Any = 0) -> Function:
@@ -44,11 +40,12 @@ def _vmap(fn: Any, in_axes: Any = 0, out_axes: Any = 0) -> Function:
             [x] * count if axis is None else list(map(shell, paddle.unbind(x._tensor, axis))) for x, axis in pairs
         ]
         functions = fn if hasattr(fn, "__len__") else itertools.repeat(fn, count)
-        results = [each(*_rebuilt(args, [column[i] for column in slices])) for i, each in enumerate(functions)]
+        results = [each(*refilled(args, [column[i] for column in slices], mapped)) for i, each in enumerate(functions)]
         series = zip(zip(*map(flattened, results)), _axes_of(out_axes, results[0]))
-        return _rebuilt(results[0], [
+        stacks = [
             parts[0] if axis is None else shell(paddle.stack(list(map(as_core, parts)), axis)) for parts, axis in series
-        ])  # fmt: skip
+        ]
+        return refilled(results[0], stacks, mapped)
 
     return call
 
@@ -64,7 +61,7 @@ def _jacobian(fn: Function, grad_position: Any = 0, has_aux: bool = False) -> Fu
         for place, y in enumerate(outputs):
             units = paddle.eye(math.prod(y.shape), dtype=y._tensor.dtype)
             seeds = [[*zeros[:place], shell(reshaped(unit, y.shape)), *zeros[place + 1 :]] for unit in units]
-            rows = [pull_back(_rebuilt(value, seed)) for seed in seeds]
+            rows = [pull_back(refilled(value, seed, mapped)) for seed in seeds]
             by_input = [paddle.stack([row[i]._tensor for row in rows]) for i in positions]
             jacobians.append([shell(reshaped(each, [*y.shape, *each.shape[1:]])) for each in by_input])
         result = _single([_single(each) for each in jacobians])
