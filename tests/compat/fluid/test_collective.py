@@ -45,10 +45,9 @@ if __name__ == "__main__":
 def test_two_ranks_equal_one_process(tmp_path):
     pytest.importorskip("mpi4py")
     (tmp_path / "main.py").write_text(SCRIPT)
-    support.output_of(jobs.launch("-n", 2, tmp_path / "main.py", tmp_path))
+    support.output_of(jobs.launch("-n", 2, tmp_path / "main.py", tmp_path, PROA_BACKEND="cpu"))
     exec(SCRIPT, script := {"__name__": "alone"})
-    with support.backend("reference"):
-        alone = script["weights"]()
+    alone = script["weights"]()
     first, second = (np.load(tmp_path / f"{rank}.npy") for rank in (0, 1))
     assert np.array_equal(first, second)
     np.testing.assert_allclose(first, alone, rtol=1e-5, atol=1e-6)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import support
 from compat.fluid.dygraph_cases import CASES, DECAYS, LAYERS, ROWS, numbers, prepared
 
 import proa
@@ -18,7 +17,7 @@ RECORDED = json.loads(Path(__file__).with_name("dygraph_cases.json").read_text()
 
 @pytest.fixture(autouse=True)
 def _dygraph():
-    with support.backend("reference"), dygraph.guard():
+    with dygraph.guard():
         yield
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import support
 from compat.fluid.foundation_cases import BATCHES, CASES, numbers, regression
 
 import proa
@@ -15,12 +14,6 @@ from proa.compat.fluid import layers
 from proa.compat.fluid.op import Operator
 
 RECORDED = json.loads(Path(__file__).with_name("foundation_cases.json").read_text())
-
-
-@pytest.fixture(autouse=True)
-def _reference():
-    with support.backend("reference"):
-        yield
 
 
 def started():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from compat.fluid.layer_cases import CASES, run
-from compat.fluid.test_foundation import _reference, started  # noqa: F401
+from compat.fluid.test_foundation import started
 
 import proa
 from proa import static

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import support
 from compat.fluid.operator_cases import CASES, floats, outcome
 
 import proa
@@ -16,12 +15,6 @@ from proa.compat.fluid.dygraph import to_variable
 
 RECORDED = json.loads(Path(__file__).with_name("operator_cases.json").read_text())
 STOPS = "--as paddle==1.8.*--as paddle==2.4"
-
-
-@pytest.fixture(autouse=True)
-def _reference():
-    with support.backend("reference"):
-        yield
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import support
 from compat.fluid import saved_models
 
 import proa
@@ -22,12 +21,6 @@ from proa.compat.fluid import _stored_calls, dygraph, io, layers
 SAMPLES = Path(saved_models.SAMPLES)
 EXECUTOR = fluid.Executor()
 MODELS = pytest.mark.parametrize("model", saved_models.MODELS, ids=lambda model: model.__name__)
-
-
-@pytest.fixture(autouse=True)
-def _reference():
-    with support.backend("reference"):
-        yield
 
 
 def trainer():

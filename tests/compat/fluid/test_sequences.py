@@ -17,12 +17,6 @@ from proa.compat.fluid import layers
 RECORDED = json.loads(Path(__file__).with_name("sequence_cases.json").read_text())
 
 
-@pytest.fixture(autouse=True)
-def _reference():
-    with support.backend("reference"):
-        yield
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_equals_paddle_1_8(name):
     for index, (got, expected) in enumerate(zip(CASES[name](fluid), RECORDED[name], strict=True)):
@@ -110,9 +104,8 @@ def test_200_batches_share_few_plans(monkeypatch):
         return variant(step, *args, **options)
 
     monkeypatch.setattr(trie, "variant", planned)
-    with support.backend("cpu"):  # on which 200 runs are the quicker, compiling included
-        for feed in batches(200):
-            executor.run(feed=feed, fetch_list=fetches)
+    for feed in batches(200):
+        executor.run(feed=feed, fetch_list=fetches)
     assert 0 < len(graphs) <= 12
 
 

@@ -1,15 +1,13 @@
 import pytest
-import support
 
 import proa.compat.mindspore as ms
 from proa._engine import release
 
 
 @pytest.fixture(autouse=True)
-def _fresh_context(request):
+def _fresh_context():
     ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU")
-    with support.backend("cpu" if "compiled" in request.node.name else "reference"):
-        yield
+    yield
     ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU")
 
 

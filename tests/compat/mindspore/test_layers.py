@@ -1,5 +1,4 @@
 import copy
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -54,11 +53,6 @@ def check(cell, inputs, outputs, gradients):
 @pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
 def test_values_and_gradients_are_mindspores(case):
     check(*case)
-
-
-@pytest.mark.parametrize("start", ["LSTM(3,4,2,bi", "TransformerEncoderLayer", "Conv2dTranspose(2,3,3,2,has"])
-def test_compiled_layers_too(start):
-    check(*next(case for case in CASES if case[0].startswith(start)))
 
 
 @pytest.mark.parametrize(
@@ -237,4 +231,4 @@ def test_sync_batch_norm_on_two_ranks_is_batch_norm_on_both_batches(tmp_path):
     pytest.importorskip("mpi4py")
     (tmp_path / "norm.py").write_text(TWO_RANKS)
     command = [sys.executable, "-m", "proa", "launch", "-n", "2", tmp_path / "norm.py"]
-    subprocess.run(command, env=os.environ | {"PROA_BACKEND": "reference"}, check=True, timeout=120)
+    subprocess.run(command, check=True, timeout=120)

@@ -190,7 +190,7 @@ def test_two_ranks_equal_one_process_on_the_doubled_batch(tmp_path):
     (tmp_path / "train.py").write_text(PROGRAM)
     for command in ["run"], ["launch", "-n", "2"]:
         arguments = [sys.executable, "-m", "proa", *command, tmp_path / "train.py", tmp_path]
-        subprocess.run(arguments, env=os.environ | {"PROA_BACKEND": "reference"}, check=True, timeout=120)
+        subprocess.run(arguments, check=True, timeout=120)
     alone, first, second = (dict(np.load(tmp_path / f"{name}.npz")) for name in ("1-0", "2-0", "2-1"))
     np.testing.assert_allclose(first["weight"], alone["weight"], atol=1e-6, equal_nan=False)
     assert (first["weight"] == second.pop("weight")).all()

@@ -32,11 +32,6 @@ def test_as_on_the_original(name, monkeypatch):
             np.testing.assert_allclose(got[2], expected[2], rtol=0 if is_exact else 2e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["kink of ReLU6", "kink of LeakyReLU", "kink of HSwish", "corner of BCELoss"])
-def test_kinks_compiled(name, monkeypatch):
-    test_as_on_the_original(name, monkeypatch)
-
-
 class Shifted(nn.Cell):
     def __init__(self):
         super().__init__()
@@ -122,7 +117,7 @@ def test_sgd_follows_its_momentum_between_steps():
     assert weight.item() == pytest.approx(0.8)
 
 
-def test_a_step_that_fails_is_not_counted_compiled():
+def test_a_step_that_fails_is_not_counted():
     net, loss = nn.Dense(2, 2), nn.CrossEntropyLoss()
     optimizer = nn.Momentum(net.trainable_params(), 0.1, 0.9)
     labelled = nn.WithLossCell(net, lambda logits, by: loss(logits, logits.argmax(1) + by))

@@ -147,7 +147,7 @@ def test_float16_gradients_overflow_and_lamb_waits():
     assert (step(Tensor(100.0), Tensor([8.0]))[1].item(), net.w.item()) == (False, pytest.approx(0.99))
 
 
-def test_compiled_steps_agree_with_numpy():
+def test_steps_agree_with_numpy():
     rng = np.random.default_rng(0)
     x, y, w = (rng.standard_normal(shape).astype("f") for shape in [(4, 3), (4, 2), (2, 3)])
     net = nn.Dense(3, 2, Tensor(w), has_bias=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import backend, tensor
+from support import tensor
 
 import proa
 import proa.compat.paddle._legacy_C_ops as operators
@@ -10,12 +10,6 @@ from proa.vision import ops
 
 BOXES = np.float32([[0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 40, 40]])  # The first two overlap by 9 / 11.
 SCORES = np.float32([[0.5, 0.75, 0.625], [0.875, 0.25, 0.0625]])
-
-
-@pytest.fixture(autouse=True)
-def _on_numpy():
-    with backend("reference"):
-        yield
 
 
 def _flat(**settings):

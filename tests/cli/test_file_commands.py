@@ -7,7 +7,7 @@ import pytest
 import proa
 from proa._cli import main
 
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parents[1] / "lib/files/samples"
 
 
 def test_inspect(capsys):

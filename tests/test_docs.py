@@ -8,12 +8,12 @@ from docstring_examples import PRELUDES, examples_of
 from support import output_of, start_python
 
 RUN = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
-REPOSITORY = Path(__file__).parents[2]
+REPOSITORY = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize("dialect", PRELUDES)
 def test_every_example_gives_what_it_shows(dialect):
-    process = start_python(RUN, REPOSITORY / "tests" / "docstring_examples.py", dialect, PROA_BACKEND="reference")
+    process = start_python(RUN, REPOSITORY / "tests" / "docstring_examples.py", dialect)
     output, errors = process.communicate(timeout=600)
     assert process.returncode == 0, output + errors
     written = sum(len(re.findall(r"^ *>>> ", node.value, re.MULTILINE)) for *_, node in examples_of(dialect))
