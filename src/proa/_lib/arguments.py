@@ -19,22 +19,21 @@ from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._engine.ir.spec import Shape
 from proa._lib.places import resolve
+from proa._lib.spellings import aliases_for, respell
 
 Function = Callable[..., Any]
 Ints = int | Sequence[Any] | Tensor
 Axes = Ints | None
 
-# Other spellings of a parameter. The first that a function has is the one meant.
+# Other spellings, and the parameters that they may mean.
 _SPELLINGS = {
-    "input": ("x", "arr", "values"), "tensors": ("x", "inputs"), "x": ("input",), "other": ("y",), "exponent": ("y",),
-    "mat2": ("y",), "vec2": ("y",), "A": ("x",), "B": ("y",), "obj": ("x",), "elements": ("x",),
-    "dim": ("axis",), "dims": ("axis", "perm", "repeat_times"), "dimension": ("axis",), "axis": ("dim",),
-    "dim0": ("axis0", "perm"), "dim1": ("axis1",), "perm": ("axis0",), "start_dim": ("start_axis",),
-    "end_dim": ("stop_axis",), "keepdims": ("keepdim",), "keep_dim": ("keepdim",),
-    "size": ("shape", "shape_or_dtype"), "sizes": ("shape",), "repeats": ("repeat_times",), "n": ("num_rows",),
-    "m": ("num_columns",), "shape": ("shape_or_dtype",), "dtype": ("shape_or_dtype",), "device": ("place",),
-    "steps": ("num",), "end": ("stop",), "ord": ("p",), "source": ("value",), "test_elements": ("test_x",),
-    "boundaries": ("sorted_sequence",), "from": ("min", "from_"), "to": ("max",), "lambd": ("lam",),
+    "input": "x arr values", "tensors": "x inputs", "x": "input", "A obj elements": "x",
+    "other exponent mat2 vec2 B": "y", "dim dimension": "axis", "dims": "axis perm repeat_times", "axis": "dim",
+    "dim0": "axis0 perm", "dim1": "axis1", "perm": "axis0", "start_dim": "start_axis", "end_dim": "stop_axis",
+    "keepdims keep_dim": "keepdim", "size sizes": "shape", "size shape dtype": "shape_or_dtype",
+    "repeats": "repeat_times", "n": "num_rows", "m": "num_columns", "device": "place", "steps": "num", "end": "stop",
+    "ord": "p", "source": "value", "test_elements": "test_x", "boundaries": "sorted_sequence", "from": "min from_",
+    "to": "max", "lambd": "lam",
 }  # fmt: skip
 # PyTorch's arguments, where they have another order. `dim` selects them, by name or as an integer in second place.
 _TORCH_ORDER = {
@@ -49,6 +48,21 @@ _ONCE_VECTORS = """
     amax amin nanmedian quantile nanquantile kthvalue mode norm vector_norm matrix_norm dist dot matmul inner trace
     tensordot einsum det cond matrix_rank allclose equal_all numel rank is_empty squeeze
 """.split()  # noqa: SIM905
+
+
+@functools.cache
+def _aliases_of(function: Function) -> dict[str, str]:
+    code = function.__code__
+    aliases = aliases_for(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], _SPELLINGS)
+    if function.__name__ in _WITHOUT_DIM:
+        aliases.pop("dim", None)
+    return aliases
+
+
+def further_keywords(function: Function) -> set[str]:
+    """What `public` may let `function` take beside its own parameters."""
+    common = "name", "out", "device", "place", "pin_memory", "requires_grad"
+    return {*_aliases_of(function), *_TORCH_ORDER.get(function.__name__, ()), *common}
 
 
 def _in_torch_order(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -88,10 +102,7 @@ def public(function: Function, *, spread: bool = False, creates: bool = False) -
             args = _in_torch_order(name, args, kwargs)
         elif name in ("median", "nanmedian") and "dim" in kwargs:
             kwargs.setdefault("mode", "min")
-        for key in kwargs.keys() - own:
-            meant = next((known for known in _SPELLINGS.get(key, ()) if known in own and known not in kwargs), None)
-            if meant and not (key == "dim" and name in _WITHOUT_DIM):
-                kwargs[meant] = kwargs.pop(key)
+        respell(name, kwargs, _aliases_of(function))
         kwargs.pop("name", None)
         out, requires_grad = kwargs.pop("out", None), False
         if creates:

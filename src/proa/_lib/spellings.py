@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
+
+
+def aliases_for(parameters: Sequence[str], table: Mapping[str, str]) -> dict[str, str]:
+    """The aliases that a function gets from a table that serves many.
+
+    A row maps some names to some others, and each of the former means the first parameter among the latter.
+    """
+    aliases: dict[str, str] = {}
+    for others, meant in table.items():
+        if own := next((name for name in parameters if name in meant.split()), None):
+            aliases |= {name: own for name in others.split() if name not in parameters}
+    return aliases
 
 
 def respell(caller: str, keywords: dict[str, Any], aliases: Mapping[str, str]) -> None:

@@ -101,7 +101,7 @@ def test_a_seeded_operator_has_its_own_stream():
         (lambda x: ops.Gather()(x, Tensor([5]), 0), "out of range"),
         (lambda x: ops.Slice()(x, (0, 0, 3), (1, 1, 2)), "does not fit"),
         (lambda x: ops.max_pool2d(x, 2, dilation=2), "dilation"),
-        (lambda x: ops.mean(x, axis=0, dim=1), "same argument"),
+        (lambda x: ops.mean(x, axis=0, dim=1), "axis or dim, not both"),
     ],
 )
 def test_bad_input_is_named(call, message):

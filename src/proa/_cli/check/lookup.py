@@ -84,18 +84,10 @@ def refused(function: Any, keywords: Iterable[str]) -> list[str]:
     while hasattr(wrapper, "__wrapped__") and not hasattr(wrapper, "__signature__"):
         home = getattr(wrapper, "__globals__", {}).get("__name__")
         if home == arguments.__name__:
-            known |= _other_spellings(wrapper.__name__, known)
+            known |= arguments.further_keywords(wrapper.__wrapped__)
         elif home == "proa._lib.spellings":
             known |= set(wrapper._aliases)
         elif home not in _PASS_KEYWORDS_ON:
             return []
         wrapper = wrapper.__wrapped__
     return [keyword for keyword in keywords if keyword not in known]
-
-
-def _other_spellings(name: str, own: set[str]) -> set[str]:
-    """What `_arguments.public` lets a tensor function take beside its `own` parameters."""
-    spellings = {other for other, meant in arguments._SPELLINGS.items() if not own.isdisjoint(meant)}
-    spellings -= {"dim"} if name in arguments._WITHOUT_DIM else set()
-    spellings |= set(arguments._TORCH_ORDER.get(name, ()))
-    return spellings | {"name", "out", "device", "place", "pin_memory", "requires_grad"}

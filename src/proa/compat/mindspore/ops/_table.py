@@ -16,6 +16,7 @@ from proa._engine import release as _release
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.views import alias
 from proa._lib.paths import View
+from proa._lib.spellings import aliases_for, respell
 from proa.compat.mindspore._tensor import Function, Tensor, inner, outer, shell
 from proa.compat.mindspore._unsigned import KEEPING
 from proa.compat.mindspore.ops._primitive import Primitive
@@ -67,25 +68,8 @@ def refuse(name: str, **settings: tuple[Any, Any]) -> None:
 
 
 @functools.cache
-def _spellings(parameters: tuple[str, ...]) -> dict[str, str]:
-    table = {}
-    for group in map(str.split, _SYNONYMS):
-        if own := next((name for name in parameters if name in group), None):
-            table.update({name: own for name in group if name not in parameters})
-    return table
-
-
-@functools.cache
-def _parameters(function: Function) -> tuple[str, ...]:
-    return tuple(inspect.signature(function).parameters)
-
-
-def _respelled(parameters: tuple[str, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    spellings = _spellings(parameters)
-    result = {spellings.get(key, key): value for key, value in kwargs.items()}
-    if len(result) != len(kwargs):
-        raise TypeError(f"Two of the keywords {', '.join(kwargs)} name the same argument.")
-    return result
+def _aliases_of(function: Function) -> dict[str, str]:
+    return aliases_for(tuple(inspect.signature(function).parameters), {group: group for group in _SYNONYMS})
 
 
 def settings_of(function: Function) -> inspect.Signature:
@@ -118,9 +102,9 @@ def _run(name: str, function: Function, args: tuple[Any, ...], kwargs: Mapping[s
     return tensor._take_type(types.pop() if len(types) == 1 else None)
 
 
-def _keywords(function: Function, kwargs: Mapping[str, Any], is_translated: bool) -> dict[str, Any]:
-    spelled = _respelled(_parameters(function), kwargs)
-    return {key: inner(value) for key, value in spelled.items()} if is_translated else spelled
+def _keywords(name: str, function: Function, kwargs: dict[str, Any], is_translated: bool) -> dict[str, Any]:
+    respell(name, kwargs, _aliases_of(function))
+    return {key: inner(value) for key, value in kwargs.items()} if is_translated else kwargs
 
 
 def operator_function(name: str, function: Function, *, is_translated: bool = True) -> Function:
@@ -128,7 +112,7 @@ def operator_function(name: str, function: Function, *, is_translated: bool = Tr
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if kwargs:
-            kwargs = _keywords(function, kwargs, is_translated)
+            kwargs = _keywords(name, function, kwargs, is_translated)
         return _run(name, function, args, kwargs) if is_translated else function(*args, **kwargs)
 
     call.__name__ = call.__qualname__ = name
@@ -154,7 +138,8 @@ class _Operator(Primitive):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
         self._settings: dict[str, Any] = {}
-        kwargs = kwargs and _respelled(tuple(self.__signature__.parameters), kwargs)
+        if kwargs:
+            respell(self.name, kwargs, _aliases_of(type(self)))
         if args or kwargs or self.__signature__.parameters:
             for key, value in bound_settings(self.name, self.__signature__, args, kwargs).items():
                 self.add_prim_attr(key, value)
@@ -170,7 +155,7 @@ class _Operator(Primitive):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function, settings = self._function, self._settings
         if kwargs:
-            settings = settings | _keywords(function, kwargs, self._is_translated)
+            settings = settings | _keywords(self.name, function, kwargs, self._is_translated)
         return _run(self.name, function, args, settings) if self._is_translated else function(*args, **settings)
 
 
