@@ -90,3 +90,11 @@ def pair(name: str, size: Any) -> tuple[int, int]:
     if len(sizes) != 2 or not all(isinstance(n, numbers.Real) and int(float(n)) == n and float(n) > 0 for n in sizes):
         raise ValueError(f"{name}: a size must be a positive integer, or a height and a width, got {size!r}.")
     return int(sizes[0]), int(sizes[1])
+
+
+def scaled_size(name: str, size: Any, rows: int, columns: int) -> tuple[int, int]:
+    """`pair`, where one integer is the shorter side of an image that keeps its proportions."""
+    height, width = pair(name, size)
+    if isinstance(size, list | tuple | np.ndarray):
+        return height, width
+    return height * rows // min(rows, columns), width * columns // min(rows, columns)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -13,25 +12,11 @@ from proa._engine.core.primitives.movement import reshaped, transpose
 from proa._engine.core.primitives.pooling import resample
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.errors import ShapeError
-from proa._engine.ir.taps import Taps
-from proa._lib.ops.resizing import cubic, resizing
+from proa._lib.ops.resizing import resizing, smoothing
 from proa._lib.ops.support import channels_first, check_choice, check_rank, frozen, in_format, per_axis
 from proa._lib.spellings import also
 
 _RANKS = {"nearest": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
-
-
-@functools.lru_cache(512)
-def _smoothing(size: int, outputs: int, scale: float | None, mode: str, align_corners: bool, align_mode: int) -> Taps:
-    """The filter of `mode`, widened when it shrinks, and renormalised where it meets an edge."""
-    step = (size - 1) / max(outputs - 1, 1) if align_corners else 1 / scale if scale else size / outputs
-    stretch, centre = max(step, 1), (np.arange(outputs)[:, None] + 0.5) * step
-    reach = stretch * (2 if mode == "bicubic" else 1)
-    index = np.floor(centre - reach + 0.5).astype(int) + np.arange(int(2 * reach) + 2)
-    distance = abs(index + 0.5 - centre) / stretch
-    inside = (index >= 0) & (index < size) & (distance * stretch < reach)
-    weight = np.where(inside, cubic(distance, -0.5) if mode == "bicubic" else 1 - distance, 0)
-    return Taps(size, np.where(inside, index, -1), weight / weight.sum(1, keepdims=True))
 
 
 @composite
@@ -59,7 +44,7 @@ def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
         raise ShapeError(f"interpolate: x {x.shape} has no pixels.")
     axes = zip(old, per_axis("interpolate", "the output's size", size, len(old)), scales)
     mode = "bilinear" if mode.endswith("linear") and not centres_lone else mode  # Along an axis, only that differs.
-    windows = tuple((_smoothing if antialias else resizing)(*axis, mode, align_corners, align_mode) for axis in axes)
+    windows = tuple((smoothing if antialias else resizing)(*axis, mode, align_corners, align_mode) for axis in axes)
     return in_format(resample(x, windows=windows), data_format)
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from proa._lib.data.images import is_pil, pair, pillow
-from proa._lib.ops.resizing import KERNELS, axis_taps, image_taps
+from proa._lib.data.images import is_pil, pillow, scaled_size
+from proa._lib.ops.resizing import axis_taps, column_taps, image_taps
 from proa._lib.ops.support import check_choice
 from proa.vision.transforms._pixels import (
     colour,
@@ -29,8 +29,8 @@ from proa.vision.transforms._pixels import (
 
 Point = Sequence[float]
 
-
 _WARP_MODES = ("nearest", "bilinear", "bicubic")
+_RESIZE_MODES = (*_WARP_MODES, "lanczos")
 
 
 def _blend(x: Any, axis: int, index: np.ndarray, weights: np.ndarray) -> Any:
@@ -51,20 +51,17 @@ def _in_dtype(result: Any, x: Any) -> Any:
 
 def resize(img: Any, size: Any, interpolation: str = "bilinear") -> Any:
     """Scale to `size`: a height and a width, or one integer for the shorter side, which keeps the proportions."""
-    (height, width), (rows, columns) = pair("resize", size), size_of("resize", img)
-    if not isinstance(size, list | tuple | np.ndarray):
-        height, width = height * rows // min(rows, columns), width * columns // min(rows, columns)
+    rows, columns = size_of("resize", img)
+    height, width = scaled_size("resize", size, rows, columns)
     if is_pil(img):
-        check_choice("resize", "interpolation of a PIL image", interpolation, ("nearest", *KERNELS, "box", "hamming"))
+        check_choice("resize", "interpolation of a PIL image", interpolation, (*_RESIZE_MODES, "box", "hamming"))
         return img.resize((width, height), pillow().Resampling[interpolation.upper()])
-    check_choice("resize", "interpolation", interpolation, ("nearest", *KERNELS, "area"))
+    check_choice("resize", "interpolation", interpolation, (*_RESIZE_MODES, "area"))
     x = unpack("resize", img)
     result = _blend(x, -3, *image_taps(rows, height, interpolation))
-    # With the channels folded into the columns, NumPy's inner loops are long.
-    index, weights = image_taps(columns, width, interpolation)
     lead, channels = list(result.shape[:-2]), x.shape[-1]
-    index = (index[..., None] * channels + np.arange(channels)).reshape(len(index), -1)
-    result = _blend(result.reshape([*lead, columns * channels]), -1, index, weights.repeat(channels, 1))
+    across = column_taps(columns, width, interpolation, channels)
+    result = _blend(result.reshape([*lead, columns * channels]), -1, *across)
     return repack(_in_dtype(result, x).reshape([*lead, width, channels]), img)
 
 

@@ -12,7 +12,7 @@ from proa._engine.core.primitives.pooling import resample
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.taps import Taps
-from proa._lib.ops.resizing import resizing
+from proa._lib.ops.resizing import resizing, step_of, taps_at
 from proa._lib.ops.support import channels_first, check_choice, check_rank, in_format, is_channels_last
 from proa._lib.programs.op import op
 from proa.compat.fluid.layers._support import integers, planned_as
@@ -26,8 +26,8 @@ _RANKS = {"BILINEAR": 4, "NEAREST": 4, "BICUBIC": 4, "TRILINEAR": 5}
 def _taps(size: int, outputs: int, method: str, align_corners: bool, align_mode: int) -> Taps:
     if method == "NEAREST" and align_corners:
         # In float32 as in Paddle, since rounding decides which pixel is read.
-        source = np.arange(outputs, dtype=np.float32)[:, None] * np.float32((size - 1) / max(outputs - 1, 1))
-        return Taps(size, (source.astype(float) + 0.5).astype(int), np.ones(source.shape))
+        source = np.arange(outputs, dtype=np.float32) * np.float32(step_of(size, outputs, None, align_corners))
+        return taps_at(size, source.astype(float) + 0.5, "nearest")
     return resizing(size, outputs, None, method.lower().replace("tri", "bi"), align_corners, align_mode)
 
 

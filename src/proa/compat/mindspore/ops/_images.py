@@ -14,7 +14,7 @@ from proa._engine.core.tensor import Tensor as Core
 from proa._engine.ir import dtypes
 from proa._engine.ir.taps import Taps
 from proa._lib.arguments import ints
-from proa._lib.ops.resizing import cubic
+from proa._lib.ops.resizing import step_of, taps_at
 from proa._lib.ops.support import check_choice, per_axis
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.ops._table import before, define, refuse
@@ -26,24 +26,15 @@ _RANKS = {"nearest": 0, "nearest-exact": 0, "area": 0, "linear": 1, "bilinear": 
 @functools.lru_cache(512)
 def _taps(size: int, outputs: int, scale: float | None, mode: str, align: str) -> Taps:
     """What each output reads. `align` matches the "corners", the pixels' "centres", or just the "origin"."""
-    output = np.arange(outputs, dtype=np.float32)[:, None]  # In float32, since rounding decides which pixel is read.
-    step = np.float32(
-        (size - 1) / max(outputs - 1, 1) if align == "corners" else 1 / scale if scale else size / outputs
-    )
-    source = (output + 0.5) * step if align == "centres" else output * step
+    output = np.arange(outputs, dtype=np.float32)  # In float32, since rounding decides which pixel is read.
+    source = (output + 0.5 * (align == "centres")) * np.float32(step_of(size, outputs, scale, align == "corners"))
     if mode == "nearest":
-        index = np.floor(source + 0.5 * (align == "corners")).astype(int)
-        return Taps(size, np.minimum(index, size - 1), np.ones(index.shape))
+        return taps_at(size, source + 0.5 * (align == "corners"), mode)
     source = source.astype(float) - 0.5 * (align == "centres")
-    source = source if mode == "bicubic" else np.clip(source, 0, size - 1)
-    index = np.floor(source).astype(int) + (np.arange(-1, 3) if mode == "bicubic" else np.arange(2))
-    weight = 1 - abs(source - index)
-    if mode == "bicubic":  # The original reads its kernel from a table, and about centres uses only pixels that exist.
-        weight = cubic(abs(np.rint(source * 1024) / 1024 - index), -0.5 if align == "centres" else -0.75)
-        if align == "centres":
-            weight = np.where((index >= 0) & (index < size), weight, 0)
-            weight /= weight.sum(1, keepdims=True)
-    return Taps(size, np.where(weight == 0, -1, np.clip(index, 0, size - 1)), weight)
+    if mode != "bicubic":
+        return taps_at(size, source, "bilinear")
+    source = np.rint(source * 1024) / 1024  # The original reads its kernel from a table.
+    return taps_at(size, source, "catmull_rom", inside_only=True) if align == "centres" else taps_at(size, source, mode)
 
 
 @composite

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from proa._lib.data.images import is_pil, pair, pillow
-from proa._lib.ops.resizing import image_taps
+from proa._lib.data.images import is_pil, pillow, scaled_size
+from proa._lib.ops.resizing import column_taps, image_taps
 from proa.vision.transforms import functional as F
 
 
@@ -72,9 +72,8 @@ def window(image: Any, top: int, left: int, height: int, width: int) -> Any:
 
 def resized(image: Any, size: Any, interpolation: Inter) -> Any:
     """Arrays may have more axes in front. One integer for `size` is the shorter side."""
-    (rows, columns), (height, width) = size_of("Resize", image), pair("Resize", size)
-    if np.ndim(size) == 0:
-        height, width = height * rows // min(rows, columns), width * columns // min(rows, columns)
+    rows, columns = size_of("Resize", image)
+    height, width = scaled_size("Resize", size, rows, columns)
     mode = MODES[interpolation]
     if is_pil(image):
         return F.resize(image, (height, width), "box" if mode == "area" else mode)
@@ -95,10 +94,9 @@ def _bilinear_bytes(x: np.ndarray, height: int, width: int) -> np.ndarray:
     """In 11-bit fixed point, with the roundings that make MindSpore's pixels."""
     rows, columns, depth = x.shape
     (above, below), down = image_taps(rows, height, "bilinear")
-    across_index, across = image_taps(columns, width, "bilinear")
-    left, right = (across_index[..., None] * depth + np.arange(depth)).reshape(2, -1)
+    (left, right), across = column_taps(columns, width, "bilinear", depth)
     down, across = np.rint(down * 2048).astype(np.int32)[..., None], np.rint(across * 2048).astype(np.int32)
-    across, x = across.repeat(depth, 1), x.reshape(rows, -1)
+    x = x.reshape(rows, -1)
     if rows > 2 * height:  # Most rows are never read.
         x, (above, below) = x[np.append(above, below)], np.arange(2 * height).reshape(2, -1)
     wide = x.take(left, 1) * across[0]
