@@ -9,6 +9,7 @@ from support import output_of, start_python
 
 RUN = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 REPOSITORY = Path(__file__).parents[1]
+LINK = r"\]\(([\w./-]*)(?:#([\w-]+))?\)"
 
 
 @pytest.mark.parametrize("dialect", PRELUDES)
@@ -28,3 +29,20 @@ def test_the_generated_pages(tmp_path):
     assert " at 0x" not in reference
     assert "`paddle.utils.cpp_extension.setup` (3)" in coverage and "`paddle.concat`" not in coverage
     assert re.search(r"\| paddle \| \d+ of 430 \|", coverage)
+    written, fresh = ((folder / "compatibility.md").read_text("utf-8") for folder in (REPOSITORY / "docs", tmp_path))
+    assert "`FLAGS_use_mkldnn`" in fresh and "`sparse_coo_tensor`" in fresh
+    assert written == fresh, "Run `python docs/generate.py`."
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    pages = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("docs/usage/*.md")]
+    links = [(page, *link) for page in pages for link in re.findall(LINK, page.read_text("utf-8"))]
+    assert len(links) > 50
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
