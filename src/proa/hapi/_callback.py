@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -92,6 +92,15 @@ class CallbackList:
     def emit(self, event: str, *args: Any) -> None:
         for callback in self.members:
             getattr(callback, event)(*args)
+
+    def run(self, mode: str, batches: Iterable[Any], work: Callable[[Any], Logs], logs: Logs, first: int = 0) -> Logs:
+        """Do `work` on each batch, between the events of `mode`. Returns `logs`, updated by each."""
+        begin, end = f"on_{mode}_batch_begin", f"on_{mode}_batch_end"
+        for step, batch in enumerate(batches, first):
+            self.emit(begin, step, logs)
+            logs.update(work(batch), step=step)
+            self.emit(end, step, logs)
+        return logs
 
     def __enter__(self) -> Self:
         return self

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 from proa._lib.files.atomic import check_writable
+from proa._lib.training.checkpoint import Counting
 from proa.hapi._callback import Callback, Logs, check_counts, logged_number
 from proa.optimizer import lr
 
@@ -68,21 +68,7 @@ class LRScheduler(Callback):
             schedule.step()
 
 
-class Counting(Callback):
-    """A callback whose attributes `_COUNTERS` go in the checkpoints of `fit`."""
-
-    _COUNTERS: tuple[str, ...] = ()
-
-    def state_dict(self) -> dict[str, Any]:
-        """What the callback has counted so far."""
-        return {name: getattr(self, name) for name in self._COUNTERS}
-
-    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from what `state_dict` gave."""
-        vars(self).update({name: state_dict[name] for name in self._COUNTERS})
-
-
-class Watcher(Counting):
+class Watcher(Counting, Callback):
     """Follows one entry of the evaluation's logs."""
 
     def __init__(self, monitor: str, mode: str, patience: int, verbose: int, min_delta: float) -> None:

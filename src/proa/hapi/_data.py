@@ -34,6 +34,14 @@ def batches_of(
     return data if is_shared else whole(data)
 
 
+def length(batches: Any) -> int | None:
+    """The number of batches, if it is known beforehand."""
+    try:
+        return len(batches)
+    except (TypeError, ValueError, RuntimeError):  # A loader has a `__len__` even when its dataset has none.
+        return None
+
+
 def positional_count(network: Layer) -> int | None:
     """How many arguments `forward` names, or None if it takes only `*args`."""
     parameters = inspect.signature(network.forward).parameters.values()

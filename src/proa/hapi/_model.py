@@ -12,15 +12,15 @@ import numpy as np
 
 from proa._lib.layers.layer import Layer
 from proa._lib.programs.input_spec import InputSpec
+from proa._lib.training.loop import Loop
 from proa._lib.trees import flattened, listed
 from proa.hapi import _ranks, _saving
 from proa.hapi._callback import Callback, CallbackList, Logs, check_counts
 from proa.hapi._control import EarlyStopping, LRScheduler, ModelCheckpoint, Watcher
-from proa.hapi._data import batches_of, positional_count
-from proa.hapi._loop import Keeper, Position, length, run_epochs, run_pass, watched
+from proa.hapi._data import batches_of, length, positional_count
 from proa.hapi._precision import Precision
 from proa.hapi._progress import ProgBarLogger
-from proa.hapi._resume import Checkpoints
+from proa.hapi._resume import FitCheckpoint
 from proa.hapi._steps import Scores, Steps
 from proa.hapi._summary import summary
 from proa.hapi._tensorboard import TensorBoard
@@ -144,10 +144,8 @@ class Model:
         `checkpoint` names a file that is written after each epoch, every `checkpoint_freq` batches, and on SIGTERM
         or Ctrl-C. If it exists, the run goes on from it, and ends with the bits of an unbroken one.
         """
-        if checkpoint_freq is not None:
-            check_counts("Model.fit", checkpoint_freq=checkpoint_freq)
-            if checkpoint is None:
-                raise ValueError("Model.fit: checkpoint_freq needs checkpoint, the file to write.")
+        if checkpoint_freq is not None and checkpoint is None:
+            raise ValueError("Model.fit: checkpoint_freq needs checkpoint, the file to write.")
         self._require_training("fit")
         sizes = listed(batch_size) or [batch_size]
         if len(sizes) not in (1, 2):
@@ -167,25 +165,29 @@ class Model:
         for listener in listeners.members:
             if isinstance(listener, Watcher) and held_out is None:
                 warnings.warn(f"Model.fit: {type(listener).__name__} has no effect without eval_data.", stacklevel=3)
-        position, keeper, self.stop_training = Position(), Keeper(), False
         if checkpoint is not None:
-            settings = {"steps": steps, "accumulate_grad_batches": accumulate_grad_batches, "num_iters": num_iters}
-            keeper = Checkpoints(checkpoint, checkpoint_freq, self, (batches, held_out), listeners, position, settings)
+            plan = {"steps": steps, "accumulate_grad_batches": accumulate_grad_batches, "num_iters": num_iters}
+            data = batches, held_out
+            checkpoint = FitCheckpoint(checkpoint, checkpoint_freq, self, data, listeners.members, **plan)
+        loop, self.stop_training = Loop(checkpoint, is_verbose=bool(verbose)), False
 
-        def train() -> Logs:
-            return self._train_epoch(batches, listeners, position, accumulate_grad_batches, num_iters, keeper)
+        def begin(epoch: int) -> None:
+            listeners.emit("on_epoch_begin", epoch, None)
+            self._reset_metrics()
 
-        def evaluate(epoch: int) -> Logs | None:
-            if held_out is None or epoch % eval_freq:
-                return None
-            _ranks.share_weights([self.network])  # Each rank has running statistics of its own.
-            return self._evaluate(held_out, listeners, None, keeper)
+        def train(epoch: int) -> None:
+            logs = self._train_epoch(batches, listeners, loop, accumulate_grad_batches, num_iters)
+            listeners.emit("on_epoch_end", epoch, logs)
 
-        def is_over() -> bool:
-            return self.stop_training or position.iteration == num_iters
+        def evaluate(epoch: int) -> None:
+            if held_out is not None and epoch % eval_freq == 0:
+                _ranks.share_weights([self.network])  # Each rank has running statistics of its own.
+                loop.position.logs = self._evaluate(held_out, listeners, None, loop)
 
-        with listeners, keeper.running():
-            run_epochs(epochs, train, evaluate, is_over, listeners, position, keeper)
+        with listeners, loop.running():
+            listeners.emit("on_train_begin", None)
+            loop.run(epochs, begin, train, evaluate, lambda: self.stop_training or loop.position.iteration == num_iters)
+            listeners.emit("on_train_end", loop.position.logs)
 
     @eager
     def evaluate(
@@ -201,7 +203,7 @@ class Model:
         """Each metric over the data, or its first `num_iters` batches. "loss" lists the losses of the last batch."""
         batches = batches_of("Model.evaluate: eval_data", eval_data, batch_size, num_workers)
         with self._listeners(callbacks, log_freq, verbose, self._metrics_name()) as listeners:
-            logs = self._evaluate(batches, listeners, num_iters, Keeper())
+            logs = self._evaluate(batches, listeners, num_iters, Loop())
         return {name: logs[name] for name in self._metrics_name()}
 
     @eager
@@ -227,7 +229,7 @@ class Model:
         log_freq = max(2, (steps or 0) // 10) if verbose == 1 else 2
         with self._listeners(callbacks, log_freq, verbose, []) as listeners:
             listeners.emit("on_predict_begin", {"steps": steps})
-            listeners.emit("on_predict_end", run_pass("predict", batches, run_batch, listeners, Position()))
+            listeners.emit("on_predict_end", listeners.run("predict", batches, run_batch, {}))
         return [_stacked(parts) if stack_outputs else parts for parts in zip(*results)]
 
     def parameters(self, *args: Any, **kwargs: Any) -> list[Any]:
@@ -259,16 +261,8 @@ class Model:
         """
         _saving.load_training(self._steps, path, skip_mismatch, reset_optimizer)
 
-    def _train_epoch(
-        self,
-        batches: Iterable[Any],
-        listeners: CallbackList,
-        position: Position,
-        group: int,
-        limit: int | None,
-        keeper: Keeper,
-    ) -> Logs:
-        steps, count = length(batches), self._input_count()
+    def _train_epoch(self, batches: Any, listeners: CallbackList, loop: Loop, group: int, limit: int | None) -> Logs:
+        steps, count, position = length(batches), self._input_count(), loop.position
 
         def run_batch(batch: Any) -> Logs:
             fields, done = flattened(batch), position.step + 1
@@ -276,11 +270,10 @@ class Model:
                 position.updated = position.iteration + 1
             return self._logs(self.train_batch(*_split(fields, count), updates), fields)
 
-        self._reset_metrics()
-        keeper.epoch_begun()
         if position.step and isinstance(batches, Sequence):  # A loader finds its place itself.
             batches = itertools.islice(batches, position.step, None)
-        logs = run_pass("train", watched(batches, keeper), run_batch, listeners, position, limit, keeper.batch_trained)
+        rest = loop.training(batches, lambda: position.iteration == limit)
+        logs = listeners.run("train", rest, run_batch, position.logs, position.step)
         self._reset_metrics()
         if not logs:
             raise _no_batches(f"Model.fit: in epoch {position.epoch + 1}, train_data")
@@ -289,7 +282,7 @@ class Model:
             position.updated = position.iteration
         return logs
 
-    def _evaluate(self, batches: Iterable[Any], listeners: CallbackList, limit: int | None, keeper: Keeper) -> Logs:
+    def _evaluate(self, batches: Iterable[Any], listeners: CallbackList, limit: int | None, loop: Loop) -> Logs:
         steps, count = _planned_steps("Model.evaluate", batches, limit), self._input_count()
 
         def run_batch(batch: Any) -> Logs:
@@ -298,7 +291,7 @@ class Model:
 
         listeners.emit("on_eval_begin", {"steps": steps, "metrics": self._metrics_name()})
         self._reset_metrics()
-        logs = run_pass("eval", batches, run_batch, listeners, Position(), limit, keeper.batch_evaluated)
+        logs = listeners.run("eval", loop.evaluating(itertools.islice(batches, limit)), run_batch, {})
         self._reset_metrics()
         if not logs:
             raise _no_batches("Model: eval_data")

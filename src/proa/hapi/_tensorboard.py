@@ -7,11 +7,11 @@ import time
 from typing import Any
 
 from proa._engine.extras import install_hint
-from proa.hapi._callback import Logs, logged_number
-from proa.hapi._control import Counting
+from proa._lib.training.checkpoint import Counting
+from proa.hapi._callback import Callback, Logs, logged_number
 
 
-class TensorBoard(Counting):
+class TensorBoard(Counting, Callback):
     """Writes TensorBoard events to `log_dir`: "train/<name>" by batch, from 1, and "eval/<name>" by epoch, from 0."""
 
     _COUNTERS = ("epoch", "train_step")

@@ -30,7 +30,6 @@ Row = tuple[Any, ...]
 
 _ROWS_PER_JOB = 16  # where the pipeline makes no batches
 _JOBS_PER_WORKER = 2
-_walks = itertools.count()
 
 
 class Stage:
@@ -97,6 +96,8 @@ class Job(NamedTuple):
 class Walk:
     """One iterator's way through a pipeline, over all of its epochs."""
 
+    unseeded = 0  # how many have had no seed
+
     def __init__(self, root: Stage, seed: int | None = None) -> None:
         self.root, self.epoch = root, 0
         self.stages = {id(stage): stage for stage in root.all()}
@@ -104,7 +105,18 @@ class Walk:
         self._is_seeded = seed is not None
         self.seed = _fresh_seed() if seed is None else seed
         self._visits: collections.Counter[int] = collections.Counter()
-        self._jobs, self._apart = itertools.count(), Apart()
+        self._jobs, self._apart, self._is_resumed = 0, Apart(), False
+        self._pass: dict[str, Any] = {}  # how the present epoch began, and how many "rows" it has given
+
+    def state(self) -> dict[str, Any]:
+        """Plain data, with which `resume` goes on from the latest row."""
+        now = {"seed": self.seed, "jobs": self._jobs, "visits": [self._visits[key] for key in self.stages]}
+        return now | self._pass | {"unseeded": Walk.unseeded}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self.seed, self._jobs, Walk.unseeded = state["seed"], state["jobs"], state["unseeded"]
+        self._visits = collections.Counter(dict(zip(self.stages, state["visits"])))
+        self._pass, self._is_resumed = (dict(state), True) if "rows" in state else ({}, False)
 
     def visit(self, stage: Stage) -> int:
         """How often `stage` has begun before."""
@@ -118,7 +130,8 @@ class Walk:
         return np.random.default_rng([seed, len(stage.inputs), place, self.visit(stage)])
 
     def deferred(self, stage: Stage, detail: Any, inputs: Sequence[Any] = ()) -> Job:
-        return Job(id(stage), next(self._jobs), detail, list(inputs))
+        self._jobs += 1
+        return Job(id(stage), self._jobs - 1, detail, list(inputs))
 
     def advanced(self, job: Any, may_run: Callable[[Stage], bool] = bool) -> Any:
         """The block that `job` makes, or the job with as much of it done as may run."""
@@ -139,17 +152,33 @@ class Walk:
             generators.set_states(states)
 
     def _jobs_of(self, stage: Stage) -> Iterator[Job | Block]:
-        size = 1 if any(each.batch_size for each in stage.all()) else _ROWS_PER_JOB
-        return (stage.job(tickets, self) for tickets in chunks(stage.tickets(self), size, False))
+        return (stage.job(tickets, self) for tickets in chunks(stage.tickets(self), _job_size(stage), False))
 
     def rows(self, stage: Stage) -> Iterator[Row]:
         """One epoch of `stage`, made in this process."""
         return (row for job in self._jobs_of(stage) for row in rows_of(self.advanced(job)))
 
     def epoch_rows(self) -> Iterator[Row]:
-        """The next epoch of the whole pipeline."""
+        """The next epoch of the whole pipeline, or the rest of the one that was resumed."""
+        if not self._is_resumed:
+            self._pass = {}
+            self._pass = self.state() | {"rows": 0, "generators": generators.get_states()}
+            return self._rows_after(0)
+        # Samplers and streams may draw from the global generators, so they get the same numbers again. The job of the
+        # latest row is run again too, which takes them as far ahead as they were.
+        self._is_resumed, given, now = False, self._pass["rows"], generators.get_states()
+        generators.set_states(self._pass["generators"])
+        skipped, within = divmod(max(given - 1, 0), _job_size(self.root))
+        rows = self._rows_after(skipped)
+        if given:
+            next(itertools.islice(rows, within, None), None)
+            generators.set_states(now)
+        self._pass["rows"] = given
+        return rows
+
+    def _rows_after(self, skipped: int) -> Iterator[Row]:
         workers = min(max(stage.workers for stage in self.stages.values()), os.cpu_count() or 1)
-        jobs = self._jobs_of(self.root)
+        jobs = itertools.islice(self._jobs_of(self.root), skipped, None)
         blocks = self._by_workers(jobs, workers) if workers > 1 and _may_fork() else (self.advanced(j) for j in jobs)
         with contextlib.closing(blocks):
             while True:
@@ -157,8 +186,10 @@ class Walk:
                     block = next(blocks, None)
                 if block is None:
                     break
-                yield from rows_of(block)
-        self.epoch += 1
+                for row in rows_of(block):
+                    self._pass["rows"] += 1
+                    yield row
+        self.epoch, self._pass = self.epoch + 1, {}
 
     def _by_workers(self, jobs: Iterator[Any], workers: int) -> Any:
         from proa._lib.workers.pool import Pool  # multiprocessing is slow to import
@@ -189,9 +220,14 @@ class Walk:
         return [data, *(np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers)]
 
 
+def _job_size(stage: Stage) -> int:
+    return 1 if any(each.batch_size for each in stage.all()) else _ROWS_PER_JOB
+
+
 def _fresh_seed() -> int:
     """Another each time. A program that seeds NumPy gets the same ones in each run, and loses none of its draws."""
-    return zlib.crc32(pickle.dumps(np.random.get_state()), next(_walks) % 2**32)
+    Walk.unseeded += 1
+    return zlib.crc32(pickle.dumps(np.random.get_state()), (Walk.unseeded - 1) % 2**32)
 
 
 def _may_fork() -> bool:

@@ -22,7 +22,7 @@ _ABSENT = {
     "load_distributed_checkpoint build_searched_strategy merge_sliced_parameter": "models are not split over ranks.",
     "load": "proa does not read MindIR. Load a .ckpt file into the network.",
     "OcclusionSensitivity SummaryLandscape": "it is not built.",
-    "BackupAndRestore OnRequestExit": "use ModelCheckpoint, and resume with initial_epoch.",
+    "BackupAndRestore OnRequestExit": "give Model.train checkpoint=PATH, which saves on a signal and resumes exactly.",
 }
 _absent = {name: _unsupported(f"mindspore.{name}", why) for names, why in _ABSENT.items() for name in names.split()}
 globals().update(_absent)

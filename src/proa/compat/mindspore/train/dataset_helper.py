@@ -22,7 +22,10 @@ class DatasetHelper:
         self._endless = _endless(self._passes)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        return map(tuple, self._passes if self._size is None else itertools.islice(self._endless, self._size))
+        return self._rest(0)
+
+    def _rest(self, done: int) -> Iterator[tuple[Any, ...]]:
+        return map(tuple, self._passes if self._size is None else itertools.islice(self._endless, self._size - done))
 
     def sink_size(self) -> int:
         """The steps in an epoch."""
@@ -44,12 +47,13 @@ class DatasetHelper:
 
 
 def _endless(passes: Any) -> Iterator[Any]:
-    while True:
-        row = None
+    empty = 0
+    while empty < 2:  # One may be the rest of a pass that was resumed at its end.
+        empty += 1
         for row in passes:
+            empty = 0
             yield row
-        if row is None:
-            raise ValueError("The dataset has no rows.")
+    raise ValueError("The dataset has no rows.")
 
 
 def connect_network_with_dataset(network: Any, dataset_helper: DatasetHelper) -> Any:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from proa._engine import release
+from proa._lib.training.loop import Loop
+from proa._lib.trees import listed
 from proa._lib.workers.arguments import count
 from proa.compat.mindspore import amp, context, nn
 from proa.compat.mindspore.context import ParallelMode as ParallelMode
 from proa.compat.mindspore.parallel._utils import _broadcast_if_asked, _get_device_num, _get_parallel_mode
+from proa.compat.mindspore.train._resume import TrainCheckpoint, set_modes
 from proa.compat.mindspore.train.callback import RunContext, TimeMonitor, _InternalCallbackParam
 from proa.compat.mindspore.train.callback._base import entered, notifier
 from proa.compat.mindspore.train.dataset_helper import DatasetHelper
@@ -71,21 +74,28 @@ class Model:
 
     def train(
         self, epoch: int, train_dataset: Any, callbacks: Any = None, dataset_sink_mode: bool | None = None,
-        sink_size: int = -1, initial_epoch: int = 0,
+        sink_size: int = -1, initial_epoch: int = 0, *, checkpoint: Any = None, checkpoint_freq: int | None = None,
     ) -> None:  # fmt: skip
-        """Train up to the epoch `epoch`. In sink mode an epoch is `sink_size` steps, if that is given."""
-        self.fit(epoch, train_dataset, None, 1, callbacks, dataset_sink_mode, False, sink_size, initial_epoch)
+        """Train up to the epoch `epoch`. In sink mode an epoch is `sink_size` steps, if that is given.
+
+        `checkpoint` names a file that is written after each epoch, every `checkpoint_freq` steps, and on SIGTERM or
+        Ctrl-C. If it exists, the run goes on from it, and ends with the bits of an unbroken one.
+        """
+        plan = callbacks, dataset_sink_mode, False, sink_size, initial_epoch
+        Model.fit(self, epoch, train_dataset, None, 1, *plan, checkpoint=checkpoint, checkpoint_freq=checkpoint_freq)
 
     def fit(
         self, epoch: int, train_dataset: Any, valid_dataset: Any = None, valid_frequency: Any = 1,
         callbacks: Any = None, dataset_sink_mode: bool | None = None, valid_dataset_sink_mode: bool = False,
-        sink_size: int = -1, initial_epoch: int = 0,
+        sink_size: int = -1, initial_epoch: int = 0, *, checkpoint: Any = None, checkpoint_freq: int | None = None,
     ) -> None:  # fmt: skip
         """`train`, with an evaluation after every `valid_frequency` epochs, or after those that it lists."""
         if count("Model", "epoch", epoch) <= count("Model", "initial_epoch", initial_epoch, 0):
             raise ValueError(f"Model: epoch={epoch} must be larger than initial_epoch={initial_epoch}.")
         if valid_dataset is not None and not self._metric_fns:
             raise ValueError("Model.fit: a valid_dataset needs metrics.")
+        if checkpoint_freq is not None and checkpoint is None:
+            raise ValueError("Model.train: checkpoint_freq needs checkpoint, the file to write.")
         sinks = release.of("mindspore") < (2,) if dataset_sink_mode is None else dataset_sink_mode
         helper = DatasetHelper(train_dataset, sinks, sink_size)
         state = self._state("train", helper, callbacks, sinks)
@@ -95,39 +105,58 @@ class Model:
         self._has_evaluated, self._graph_modes = False, []
         cells = [cell for _, cell in self._train_network.cells_and_names()]
         self._layers = [cell for cell in cells if cell._params and type(cell).__module__.startswith(nn.layer.__name__)]
-        with entered(state.list_callback) as listeners, contextlib.closing(helper):
-            notify = notifier(listeners, "train", run := RunContext(state))
+        # An accelerator runs a sunk epoch without the host, so programs expect their callbacks only once for it.
+        is_graph, run = context.get_context("mode") == context.GRAPH_MODE, RunContext(state)
+        is_sunk = bool(sinks) and is_graph and context.get_context("device_target") != "CPU"
+        if checkpoint is not None:
+            plan = {"initial_epoch": initial_epoch, "is_sunk": is_sunk}
+            checkpoint = TrainCheckpoint(checkpoint, checkpoint_freq, self, helper, run, **plan)
+        loop = Loop(checkpoint, initial_epoch)
+
+        def begin(done: int) -> None:
+            state.cur_epoch_num = done + 1
+            notify("epoch_begin")
+            if is_sunk:
+                state.cur_step_num += 0 if loop.position.step else state.batch_num
+                notify("step_begin")
+
+        def train(done: int) -> None:
+            is_done = (lambda: False) if is_sunk else run.get_stop_requested
+            for row in loop.training(helper._rest(loop.position.step), is_done):
+                self._step(row, state, None if is_sunk else notify)
+            if not loop.position.step:
+                raise RuntimeError(f"Model: epoch {done + 1} has no rows. The source's __iter__ must restart it.")
+            if is_sunk:
+                notify("step_end")
+
+        def evaluate(done: int) -> None:
+            if valid_dataset is not None and done + 1 in due:
+                state.update(self._validate(valid_dataset, listeners, state, loop))
+            notify("epoch_end")
+            state.pop("metrics", None)
+            state.pop("eval_results", None)
+
+        with entered(state.list_callback) as listeners, contextlib.closing(helper), loop.running():
+            notify = notifier(listeners, "train", run)
             notify("begin")
-            for state.cur_epoch_num in range(initial_epoch + 1, epoch + 1):
-                notify("epoch_begin")
-                self._train_epoch(helper, run, notify)
-                if valid_dataset is not None and state.cur_epoch_num in due:
-                    state.update(self._validate(valid_dataset, listeners, state))
-                notify("epoch_end")
-                state.pop("metrics", None)
-                state.pop("eval_results", None)
-                if run.get_stop_requested():
-                    break
+            loop.run(epoch, begin, train, evaluate, run.get_stop_requested)
             notify("end")
 
     def _state(self, mode: str, helper: DatasetHelper, callbacks: Any, sinks: bool) -> _InternalCallbackParam:
         if not (steps := helper.sink_size()):
             raise ValueError("Model: the dataset has no rows. Is the batch larger than it, with drop_remainder?")
-        listed = list(callbacks) if isinstance(callbacks, list | tuple) else [] if callbacks is None else [callbacks]
         return _InternalCallbackParam(
             mode=mode, network=self._network, train_network=self._train_network, eval_network=self._eval_network,
             loss_fn=self._loss_fn, optimizer=self._optimizer, loss_scale_mananger=self._loss_scale_manager,
-            parallel_mode=_get_parallel_mode(), device_number=_get_device_num(), list_callback=listed, batch_num=steps,
-            dataset_sink_mode=sinks, cur_step_num=0, net_outputs=None, initial_step=0, last_save_ckpt_step=None,
+            parallel_mode=_get_parallel_mode(), device_number=_get_device_num(), list_callback=listed(callbacks),
+            batch_num=steps, dataset_sink_mode=sinks, cur_step_num=0, net_outputs=None, initial_step=0,
+            last_save_ckpt_step=None,
         )  # fmt: skip
 
     def _resume_training(self) -> None:
         """Undo what an evaluation has done to the modes of the cells, but not a callback's freezing of some."""
         if self._graph_modes:  # The original runs the graph that it compiled for the first step.
-            for cell, mode in self._graph_modes:
-                if cell.training != mode:
-                    vars(cell).update(training=mode, phase="train" if mode else "predict")
-            return
+            return set_modes(self._graph_modes)
         is_off = bool(self._layers) and not any(layer.training for layer in self._layers)
         if self._has_evaluated or is_off or not self._network.training:
             self._train_network.set_train()
@@ -135,37 +164,18 @@ class Model:
         if context.get_context("mode") == context.GRAPH_MODE:
             self._graph_modes = [(cell, cell.training) for _, cell in self._train_network.cells_and_names()]
 
-    def _train_epoch(self, rows: Iterable[Any], run: RunContext, notify: Callable[[str], None]) -> None:
-        state, network, manager = run.original_args(), self._train_network, self._loss_scale_manager
-        # An accelerator runs a sunk epoch without the host, so programs expect their callbacks only once for it.
-        is_sunk = state.dataset_sink_mode and context.get_context("device_target") != "CPU"
-        is_sunk = is_sunk and context.get_context("mode") == context.GRAPH_MODE
-        row = None
-        if is_sunk:
-            state.cur_step_num += state.batch_num
+    def _step(self, row: Any, state: Any, notify: Callable[[str], None] | None) -> None:
+        if self._loss_fn is not None and len(row) != 2:
+            raise ValueError(f"Model: with a loss_fn, a row must be the data and the label; got {len(row)} columns.")
+        state["train_dataset_element"] = row
+        if notify:
+            state["cur_step_num"] += 1
             notify("step_begin")
-        for row in rows:
-            if self._loss_fn is not None and len(row) != 2:
-                raise ValueError(
-                    f"Model: with a loss_fn, a row must be the data and the label; got {len(row)} columns."
-                )
-            state.train_dataset_element = row
-            if not is_sunk:
-                state.cur_step_num += 1
-                notify("step_begin")
-            self._resume_training()
-            state.net_outputs = network(*row)
-            if manager is not None and manager.get_drop_overflow_update():
-                manager.update_loss_scale(bool(state.net_outputs[1]))
-            if not is_sunk:
-                notify("step_end")
-                if run.get_stop_requested():
-                    return
-        if row is None:
-            raise RuntimeError(
-                f"Model: epoch {state.cur_epoch_num} has no rows. The source's __iter__ must restart it."
-            )
-        if is_sunk:
+        self._resume_training()
+        state["net_outputs"] = outputs = self._train_network(*row)
+        if (manager := self._loss_scale_manager) is not None and manager.get_drop_overflow_update():
+            manager.update_loss_scale(bool(outputs[1]))
+        if notify:
             notify("step_end")
 
     def eval(self, valid_dataset: Any, callbacks: Any = None, dataset_sink_mode: bool = False) -> dict[str, Any]:
@@ -175,10 +185,10 @@ class Model:
         helper = DatasetHelper(valid_dataset, False)
         state = self._state("eval", helper, callbacks, dataset_sink_mode)
         with entered(state.list_callback) as listeners:
-            self._evaluate(helper, state, notifier(listeners, "eval", RunContext(state)))
+            self._evaluate(helper, state, notifier(listeners, "eval", RunContext(state)), Loop())
         return state.metrics
 
-    def _validate(self, dataset: Any, listeners: list[Any], training: Any) -> dict[str, Any]:
+    def _validate(self, dataset: Any, listeners: list[Any], training: Any, loop: Loop) -> dict[str, Any]:
         helper = DatasetHelper(dataset, False)
         state = _InternalCallbackParam(training, mode="eval", batch_num=helper.sink_size(), cur_step_num=0)
         listeners = [TimeMonitor() if type(each) is TimeMonitor else each for each in listeners]
@@ -194,10 +204,10 @@ class Model:
             tell_all(event)
             tell_timers(event)
 
-        self._evaluate(helper, state, notify)
+        self._evaluate(helper, state, notify, loop)
         return {"metrics": state.metrics, "eval_results": state.eval_results}
 
-    def _evaluate(self, helper: DatasetHelper, state: Any, notify: Callable[[str], None]) -> None:
+    def _evaluate(self, helper: DatasetHelper, state: Any, notify: Callable[[str], None], loop: Loop) -> None:
         metrics, places, state.valid_dataset = self._metric_fns or {}, self._eval_indexes, helper.dataset
         for metric in metrics.values():
             metric.clear()
@@ -205,9 +215,8 @@ class Model:
         self._has_evaluated = True
         notify("begin")
         notify("epoch_begin")
-        for row in helper:
-            state.cur_step_num += 1
-            state.eval_dataset_element = row
+        for row in loop.evaluating(helper):
+            state.update(cur_step_num=state["cur_step_num"] + 1, eval_dataset_element=row)
             notify("step_begin")
             state.net_outputs = outputs = self._eval_network(*row)
             outputs = outputs if isinstance(outputs, tuple | list) else (outputs,)

@@ -6,10 +6,11 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from proa._lib.files.atomic import check_writable
+from proa._lib.training.checkpoint import Counting
 from proa._lib.workers.arguments import count
 from proa.compat.mindspore.train.callback._base import Callback, RunContext, step_in_epoch
 from proa.compat.mindspore.train.serialization import _check_options, save_checkpoint
@@ -49,18 +50,20 @@ class CheckpointConfig:
             self.append_dict |= item if isinstance(item, dict) else {item: self.append_dict.get(item, 0)}
 
 
-class ModelCheckpoint(Callback):
+class ModelCheckpoint(Counting, Callback):
     """Saves the training network as `<prefix>-<epoch>_<step>.ckpt`, as `config` says and at the end.
 
     If `directory` has files of that prefix already, a number is added to it. An old file goes only once the new one
     is on disk.
     """
 
+    _COUNTERS = ("_number", "_files", "_last_step", "_latest_ckpt_file_name")
+
     def __init__(self, prefix: Any = "CKP", directory: Any = None, config: CheckpointConfig | None = None) -> None:
         if not callable(prefix) and (not isinstance(prefix, str) or "/" in prefix):
             raise ValueError(f"ModelCheckpoint: prefix must be a string without '/', got {prefix!r}.")
         self._directory = directory if callable(directory) else os.path.realpath(directory or ".")
-        self._prefix, self._config = prefix, config or CheckpointConfig()
+        self._prefix, self._number, self._config = prefix, "", config or CheckpointConfig()
         self._files: list[tuple[float, str]] = []
         self._state: Any = None
         self._last_step, self._last_time, self._latest_ckpt_file_name = 0, time.time(), ""
@@ -71,6 +74,11 @@ class ModelCheckpoint(Callback):
     def latest_ckpt_file_name(self) -> str:
         """The path of the latest file."""
         return self._latest_ckpt_file_name
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from what `state_dict` gave. Files in another folder are another run's, and are never deleted."""
+        super().set_state_dict(state_dict)
+        self._files = [entry for entry in self._files if os.path.dirname(entry[1]) == self._directory]
 
     def step_end(self, run_context: RunContext) -> None:
         self._state, config = (state := run_context.original_args()), self._config
@@ -97,9 +105,9 @@ class ModelCheckpoint(Callback):
         if not self._latest_ckpt_file_name and os.path.isdir(folder):
             earlier = re.compile(re.escape(self._prefix) + r"(?:_(\d+))?-\d+_\d+(?:_breakpoint)?\.(?:ckpt|safetensors)")
             if numbers := [int(match[1] or 0) for name in os.listdir(folder) if (match := earlier.fullmatch(name))]:
-                self._prefix += f"_{max(numbers) + 1}"
-        name = f"{self._prefix}-{state.cur_epoch_num}_{step_in_epoch(state)}{mark}.{self._config.format}"
-        return os.path.join(folder, name)
+                self._number = f"_{max(numbers) + 1}"
+        name = f"{self._prefix}{self._number}-{state.cur_epoch_num}_{step_in_epoch(state)}{mark}"
+        return os.path.join(folder, f"{name}.{self._config.format}")
 
     def _save(self, state: Any, mark: str = "") -> None:
         if state.cur_step_num == self._last_step and not mark:

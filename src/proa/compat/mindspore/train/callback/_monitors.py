@@ -6,6 +6,7 @@ import math
 import time
 from typing import Any
 
+from proa._lib.training.checkpoint import Counting
 from proa._lib.workers.arguments import count
 from proa.compat.mindspore.train.callback._base import Callback, RunContext, _handle_loss, step_in_epoch
 from proa.compat.mindspore.train.summary import SummaryRecord
@@ -13,8 +14,10 @@ from proa.compat.mindspore.train.summary import SummaryRecord
 __all__ = ["LossMonitor", "TimeMonitor", "History", "SummaryCollector"]
 
 
-class LossMonitor(Callback):
+class LossMonitor(Counting, Callback):
     """Prints the loss every `per_print_times` steps, and raises if it is not finite."""
+
+    _COUNTERS = ("_last_print_time",)
 
     def __init__(self, per_print_times: int = 1) -> None:
         self._per_print_times = count("LossMonitor", "per_print_times", per_print_times, 0)
@@ -63,8 +66,10 @@ class TimeMonitor(Callback):
         print(line + (f" (data time: {self._waited * 1000 / steps:5.3f} ms)" if self.data_time else ""), flush=True)
 
 
-class History(Callback):
+class History(Counting, Callback):
     """Keeps each epoch's last loss, under "net_output", and its metrics, in `history`."""
+
+    _COUNTERS = ("history", "epoch")
 
     def __init__(self) -> None:
         self.history: dict[str, list[Any]] = {}

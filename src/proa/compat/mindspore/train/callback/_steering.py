@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.training.checkpoint import Counting
 from proa.compat.mindspore import log
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore.communication.management import _peers
@@ -19,7 +20,7 @@ __all__ = ["EarlyStopping", "ReduceLROnPlateau", "LearningRateScheduler"]
 _ERRORS = "loss eval_loss mae mse perplexity hausdorff_distance mean_surface_distance root_mean_square_distance"
 
 
-class _Watching(Callback):
+class _Watching(Counting, Callback):
     """Follows one number from epoch to epoch."""
 
     def __init__(self, monitor: str, min_delta: float, patience: int, verbose: bool, mode: str) -> None:
@@ -49,6 +50,8 @@ class _Watching(Callback):
 class EarlyStopping(_Watching):
     """Stops after `patience` epochs in which `monitor` has not improved by `min_delta`, nor beaten `baseline`."""
 
+    _COUNTERS = ("best", "wait", "stopped_epoch", "_best_weights")
+
     def __init__(
         self, monitor: str = "eval_loss", min_delta: float = 0, patience: int = 0, verbose: bool = False,
         mode: str = "auto", baseline: float | None = None, restore_best_weights: bool = False,
@@ -59,7 +62,7 @@ class EarlyStopping(_Watching):
     def on_train_begin(self, run_context: RunContext | None) -> None:
         super().on_train_begin(run_context)
         self.stopped_epoch = 0
-        self._best_weights: list[tuple[Parameter, Parameter]] = []
+        self._best_weights: list[Parameter] = []
 
     def on_train_epoch_end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
@@ -69,13 +72,13 @@ class EarlyStopping(_Watching):
         if self._beats(value, self.best):
             self.best = value
             if self.restore_best_weights:
-                self._best_weights = [(each, each.clone()) for each in state.train_network.get_parameters()]
+                self._best_weights = [each.clone() for each in state.train_network.get_parameters()]
             if self.baseline is None or self._beats(value, self.baseline):
                 self.wait = 0
         if self.wait >= max(self.patience, 1):
             self.stopped_epoch = state.cur_epoch_num
             run_context.request_stop()
-            for parameter, best in self._best_weights:
+            for parameter, best in zip(state.train_network.get_parameters(), self._best_weights):
                 parameter.set_data(best)
             if self.verbose:
                 print(f"Epoch {self.stopped_epoch:05d}: early stopping")
@@ -90,6 +93,8 @@ def _rate(state: Any) -> Parameter:
 
 class ReduceLROnPlateau(_Watching):
     """Multiplies the rate by `factor` after `patience` epochs without improvement, then waits `cooldown` more."""
+
+    _COUNTERS = ("best", "wait", "cooldown_counter")
 
     def __init__(
         self, monitor: str = "eval_loss", factor: float = 0.1, patience: int = 10, verbose: bool = False,
