@@ -25,14 +25,8 @@ SETUPS = {
     "limited": {"num_iters": 8},
     "watched": {"plateau": True, "epochs": 9},
 }
+pytestmark = pytest.mark.usefixtures("usual_ctrl_c")
 ctrl_c = functools.partial(signal.raise_signal, signal.SIGINT)
-
-
-@pytest.fixture(autouse=True)
-def _usual_ctrl_c():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
-    yield
-    signal.signal(signal.SIGINT, before)
 
 
 @functools.cache

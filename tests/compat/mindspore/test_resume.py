@@ -26,14 +26,8 @@ SETUPS = {
     "stopped": {"last_step": 8},
     "late": {"initial_epoch": 2, "epochs": 4},
 }
+pytestmark = pytest.mark.usefixtures("usual_ctrl_c")
 ctrl_c = functools.partial(signal.raise_signal, signal.SIGINT)
-
-
-@pytest.fixture(autouse=True)
-def _usual_ctrl_c():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
-    yield
-    signal.signal(signal.SIGINT, before)
 
 
 @functools.cache
