@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import proa as p
-from proa.autograd import _functional as functional
+from proa.autograd import functional
 
 rng = np.random.default_rng(0)
 W, X = rng.normal(size=(3, 2)), rng.normal(size=(4, 3))

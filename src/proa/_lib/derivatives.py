@@ -1,4 +1,4 @@
-"""Derivatives of functions, which `incubate.autograd` offers."""
+"""Derivatives of functions, which `incubate.autograd` and the older `autograd.functional` offer."""
 
 from __future__ import annotations
 
@@ -9,17 +9,14 @@ from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.tensor import Tensor, zeros_like
 from proa._engine.core.views import alias
 from proa._engine.ir.errors import ShapeError
+from proa._lib import jacobians
 from proa._lib.gradients import as_gradient
-from proa.autograd import _matrices
-from proa.autograd._matrices import gradients, joined
+from proa._lib.jacobians import gradients, joined
+from proa._lib.trees import listed
 
 __all__ = ["vjp", "jvp", "Jacobian", "Hessian"]
 
 Function = Callable[..., Any]
-
-
-def _listed(tensors: Any) -> list[Tensor]:
-    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
 
 
 def _like(model: Any, tensors: list[Tensor]) -> Any:
@@ -35,32 +32,37 @@ def _variable(x: Tensor) -> Tensor:
 
 def _evaluated(func: Function, xs: Any) -> tuple[Any, list[Tensor]]:
     with grad_mode(True):
-        inputs = [_variable(x) for x in _listed(xs)]
+        inputs = [_variable(x) for x in listed(xs)]
         return func(*inputs), inputs
 
 
 def vjp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:
-    """`func(*xs)`, and the product of `v`, by default ones, with its Jacobian."""
+    """`func(*xs)`, and the product of `v`, by default ones, with its Jacobian.
+
+    >>> paddle.incubate.autograd.vjp(paddle.square, paddle.to_tensor([1.0, 3.0]))[1].tolist()
+    [2.0, 6.0]
+    """
     ys, inputs = _evaluated(func, xs)
-    return ys, _like(xs, gradients(_listed(ys), inputs, v))
+    return ys, _like(xs, gradients(listed(ys), inputs, v))
 
 
 def jvp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of its Jacobian with `v`, by default ones."""
     ys, inputs = _evaluated(func, xs)
     # A gradient is linear in its seeds, so its own gradient by them is the product that is wanted.
-    seeds = [_variable(zeros_like(y)) for y in _listed(ys)]
+    seeds = [_variable(zeros_like(y)) for y in listed(ys)]
     if v is not None:
-        v = [as_gradient("jvp", each, x._value.spec) for each, x in zip(_listed(v), inputs, strict=True)]
-    return ys, _like(ys, gradients(gradients(_listed(ys), inputs, seeds), seeds, v))
+        v = [as_gradient("jvp", each, x._value.spec) for each, x in zip(listed(v), inputs, strict=True)]
+    return ys, _like(ys, gradients(gradients(listed(ys), inputs, seeds), seeds, v))
 
 
-class Jacobian(_matrices.Jacobian):
+class Jacobian(jacobians.Jacobian):
     """The Jacobian of `func` at `xs`, with all results and all inputs flattened and joined. Index it for a tensor."""
 
     def __init__(self, func: Function, xs: Any, is_batched: bool = False) -> None:
         ys, inputs = _evaluated(func, xs)
-        self._prepare(_listed(ys), inputs, is_batched)
+        self._prepare(listed(ys), inputs, is_batched)
+        self.shape = tuple(self.shape)
 
 
 class Hessian(Jacobian):

@@ -31,6 +31,8 @@ def joined(tensors: Sequence[Tensor], batch: list[int]) -> Tensor:
 class Jacobian:
     """The derivatives of `ys` by `xs`. Index it to get a tensor; anything else works on the whole matrix."""
 
+    shape: Sequence[int]
+
     def __init__(self, ys: Tensor, xs: Tensor, is_batched: bool = False) -> None:
         for what, x in (("ys", ys), ("xs", xs)):
             if x.ndim - is_batched not in (0, 1):
