@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
 
 
 # The number of taps, and the weight at a distance.
-_KERNELS = {
+_KERNELS: dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]] = {
     "nearest": (1, np.ones_like),
     "bilinear": (2, lambda distance: 1 - distance),
     "bicubic": (4, lambda distance: _cubic(distance, -0.75)),

@@ -11,7 +11,9 @@ from proa._engine.ir.dtypes import as_dtype
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._lib.programs.input_spec import InputSpec
 from proa._lib.programs.variable import Variable
-from proa._lib.trees import mapped_to_lists
+from proa._lib.trees import tree_map
+
+_mapped = tree_map(leaf=Tensor | int | float | str | None, sequences="lists")
 
 
 def _as_spec(given: Any) -> Any:
@@ -22,7 +24,7 @@ def _as_spec(given: Any) -> Any:
 
 def as_specs(given: Any) -> Any:
     """`given`, with the example tensors and arrays in it turned into specs."""
-    return mapped_to_lists(_as_spec, given)
+    return _mapped(_as_spec, given)
 
 
 def describe(value: Any) -> Any:
@@ -33,7 +35,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value._value.spec
     if isinstance(value, (list, tuple, dict)):
-        return mapped_to_lists(describe, value)
+        return _mapped(describe, value)
     return value if value is None or isinstance(value, (int, float, str)) else type(value)
 
 

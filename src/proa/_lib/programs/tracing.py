@@ -162,7 +162,7 @@ def _inputs(target: Target, request: Request) -> tuple[list[Any], list[Variable]
         taken.add(name := next(n for n in (stem, *(f"{stem}_{i + 1}" for i in range(len(taken)))) if n not in taken))
         return data(name, spec.shape, spec.dtype)
 
-    made = [mapped(lambda spec, stem=stem: variable(spec, stem), tree) for stem, tree in zip(names, trees)]  # type: ignore[misc]
+    made = [mapped(lambda spec, stem=stem: variable(spec, stem), tree) for stem, tree in zip(names, trees)]
     return made, leaves([made[place] for place in request.droppable], Variable)
 
 

@@ -24,7 +24,7 @@ from proa._engine.core.tensor import from_array, read, scalar, wrap
 from proa._engine.core.value import Value
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
-from proa._lib.trees import leaves, tree_map
+from proa._lib.trees import tree_map
 from proa.compat.mindspore import context
 from proa.compat.mindspore._compiled import compiled
 from proa.compat.mindspore._unsigned import unsigned_type, wrapped
@@ -345,7 +345,9 @@ mapped = tree_map(leaf=Tensor, only_leaf=True, sequences="plain")
 
 def flattened(tree: Any) -> list[Tensor]:
     """The tensors in `tree`, in the order that `mapped` meets them."""
-    return leaves(tree, walk=mapped)
+    found: list[Tensor] = []
+    mapped(found.append, tree)
+    return found
 
 
 def attach(members: Mapping[str, Any]) -> None:
