@@ -73,27 +73,26 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     from proa._cli import launch
-    from proa._engine import release as _release
+    from proa._engine import release
     from proa._engine.core import numerics
-    from proa._lib import places as _places
-    from proa.compat.hook import choice as _choice
-    from proa.compat.hook import sources as _sources
+    from proa._lib import places
+    from proa.compat.hook import choice, sources
 
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         options.parser.error("name a script, or a module with -m")
-    for release in options.releases:
+    for stated in options.releases:
         try:
-            _release.state(release)
+            release.state(stated)
         except ValueError as error:
             options.parser.error(f"--as: {error}")
-    _choice.before_start(*_sources.of_program(program[0], program[1:], options.is_module))
+    choice.before_start(*sources.of_program(program[0], program[1:], options.is_module))
     if options.device is not None:
         try:
-            _places.pin("--device", options.device)
+            places.pin("--device", options.device)
         except (ValueError, ImportError) as error:
             options.parser.error(str(error))
-        os.environ[_places.VARIABLE] = options.device
+        os.environ[places.VARIABLE] = options.device
     if options.check_numerics:
         os.environ[numerics.FLAG] = "1"  # for child processes
         numerics.switch(True)

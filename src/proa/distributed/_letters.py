@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from proa._engine.core import recorder
-from proa._lib.communication import wire as _wire
 from proa._lib.communication.communicator import Communicator
-from proa._lib.communication.wire import DistributedError
+from proa._lib.communication.wire import DistributedError, connect
 
 # By the sender's rank in the job: who is to get its next letters, in order.
 _expected: defaultdict[int, deque[Callable[[Any], None]]] = defaultdict(deque)
@@ -28,7 +27,7 @@ def send(peers: Communicator, item: Any, rank: int) -> None:
     peer, data = _peer("send", peers, rank), np.frombuffer(pickle.dumps(item), np.uint8)
     peers.flush()
     with recorder.lock:
-        wire = _wire.connect()
+        wire = connect()
         wire.check("send")
         wire.send_letter(peer, data)
 
@@ -58,7 +57,7 @@ def receive_expected(peers: Communicator) -> None:
 def _receive(peers: Communicator, peer: int) -> Any:
     peers.flush()
     with recorder.lock:
-        wire = _wire.connect()
+        wire = connect()
         wire.check("recv")
         wire.failure = "recv did not finish"
         if (data := wire.next_letter(peer, peers.seconds())) is None:

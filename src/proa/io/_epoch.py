@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from proa._lib.workers import generators as _generators
 from proa._lib.workers.fetching import Apart, Exhausted, Fetcher, Recipe, delivered, map_leaves
+from proa._lib.workers.generators import States, borrowed, unchanged_since
 
 if TYPE_CHECKING:
     from proa._lib.workers.worker import Task
@@ -25,7 +25,7 @@ Batches = Generator[tuple[Any, Any], None, None]  # each with its indices
 class Position:
     """All that it takes to make a pass again, up to the batch that comes next."""
 
-    generators: _generators.States  # as the pass began
+    generators: States  # as the pass began
     sampler_epoch: int | None
     batches: int = 0
     indices: Any = None  # of the latest batch
@@ -46,7 +46,7 @@ class Epoch:
     def __init__(self, loader: DataLoader, position: Position, *, resumes: bool) -> None:
         self._loader, self._position, self._has_failed = loader, position, False
         self._apart = Apart()
-        with self._apart, _generators.borrowed(position.generators if resumes else {}):
+        with self._apart, borrowed(position.generators if resumes else {}):
             self._batches = _batches(loader, position)
             next(self._batches)
             indices = None
@@ -113,9 +113,9 @@ def _begun(sampler: Any) -> Iterator[Any]:
 
 def _seed(start: Any) -> int:
     # Where a shuffle has moved the generator on, no draw is used up: the order is the same with and without workers.
-    if _generators.unchanged_since({"numpy": start}):
+    if unchanged_since({"numpy": start}):
         return int.from_bytes(np.random.bytes(8))
-    with _generators.borrowed({"numpy": start}):
+    with borrowed({"numpy": start}):
         return int.from_bytes(np.random.bytes(8))
 
 

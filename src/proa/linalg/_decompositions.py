@@ -16,7 +16,7 @@ from proa._engine.core.tensor import Tensor, spec_of
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._lib.arguments import public
-from proa._lib.ops.numbers import hermitian_eigen
+from proa._lib.ops.support import hermitian_eigen
 from proa.tensor import randn, stack, zeros
 
 

@@ -11,7 +11,8 @@ from proa._engine.core.tensor import Tensor, filled
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Spec
 from proa._lib.layers.layer import Layer
-from proa._lib.ops.recurrent import check_states, extent, looped, running_mask, stacked, swept, unstacked
+from proa._lib.ops.recurrent import check_states, extent, looped, running_mask, stacked, swept
+from proa._lib.ops.support import unstacked
 from proa._lib.trees import leaves, mapped
 from proa.nn._containers import LayerList
 from proa.nn._rnn_cells import BuiltinCell, GRUCell, LSTMCell, SimpleRNNCell

@@ -7,7 +7,7 @@ import importlib
 import math
 from typing import Any
 
-from proa._engine import release as _release
+from proa._engine import release
 from proa._engine.core.autocast import as_one_op
 from proa._engine.core.operands import floating
 from proa._engine.core.primitive import composite
@@ -151,7 +151,7 @@ def round(x: Tensor, decimals: int = 0) -> Tensor:
     """`x` rounded to `decimals` places, with ties going to the even neighbour; before Paddle 3.1, away from 0."""
     if not x._value.spec.dtype.is_float and decimals >= 0:
         return alias(x)
-    to_even = _release.of("paddle") >= (3, 1)
+    to_even = release.of("paddle") >= (3, 1)
     return e.rint(x) if to_even and not decimals else _round(x, decimals=decimals, to_even=to_even)
 
 

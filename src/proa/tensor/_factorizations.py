@@ -9,7 +9,7 @@ from proa._engine.core.methods import attach
 from proa._engine.core.primitives import factorizations, matrices
 from proa._engine.core.tensor import Tensor, spec_of
 from proa._lib.arguments import Function, named, public
-from proa._lib.ops.numbers import hermitian_eigen
+from proa._lib.ops.support import hermitian_eigen
 
 __all__ = ["inverse", "cholesky", "eigvalsh"]
 

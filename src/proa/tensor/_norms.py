@@ -19,7 +19,8 @@ from proa._engine.core.tensor import Tensor, from_array, scalar
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Shape
 from proa._lib.arguments import Axes, dtype_or, ints, public
-from proa.tensor._reductions import reducer, root, unshared_max, unshared_min
+from proa._lib.ops.numbers import unshared_max, unshared_min
+from proa.tensor._reductions import reducer, root
 
 __all__ = ["vector_norm", "matrix_norm", "norm", "dist", "cdist", "pdist", "renorm"]
 

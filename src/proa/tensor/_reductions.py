@@ -22,6 +22,7 @@ from proa._engine.ir.dtypes import DType, as_dtype
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._engine.ir.spec import Shape
 from proa._lib.arguments import Axes, Function, dtype_or, named, public, reduced_axes
+from proa._lib.ops.numbers import unshared_max, unshared_min
 from proa.tensor._binary import logaddexp
 
 __all__ = [
@@ -68,17 +69,6 @@ def _logsumexp(x: Tensor, *, axes: Shape) -> Tensor:
 def _nanmean(x: Tensor, *, axes: Shape) -> Tensor:
     x = floating(x)
     return astype(r.sum_(widened(masked(x == x, x)), axes=axes) / _count_nonzero(x == x, axes=axes), x.dtype)
-
-
-class _Unshared(Composite):
-    """An extreme whose ties each get the whole gradient."""
-
-    def gradient(self, grad: Tensor, out: Tensor, x: Tensor, *, axes: Shape) -> list[Tensor]:
-        return [masked((x == self.expand(x, axes=axes)) | (x != x), grad)]
-
-
-unshared_max = _Unshared(named("unshared_max", "", lambda x, axes: r.max_(x, axes=axes)))
-unshared_min = _Unshared(named("unshared_min", "", lambda x, axes: r.min_(x, axes=axes)))
 
 
 def _extreme(name: str, which: str, shared: Function, unshared: Function) -> Function:

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import proa
-from proa._engine import release as _release
+from proa._engine import release
 
 __all__ = ["try_import", "require_version", "deprecated", "run_check"]
 
@@ -39,12 +39,12 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
 
     >>> paddle.utils.require_version("1.8")
     """
-    release, least = (*_release.of("paddle"), 0), _numbers("min_version", min_version)
+    followed, least = (*release.of("paddle"), 0), _numbers("min_version", min_version)
     most = None if max_version is None else _numbers("max_version", max_version)
-    if release < least or (most is not None and release > most):
+    if followed < least or (most is not None and followed > most):
         wanted = f"{min_version} or later" if most is None else f"{min_version} to {max_version}"
         raise RuntimeError(
-            f"This program needs Paddle {wanted}, and proa follows {'.'.join(map(str, release[:3]))}. "
+            f"This program needs Paddle {wanted}, and proa follows {'.'.join(map(str, followed[:3]))}. "
             "Choose another release as in `proa run --as paddle==2.4`."
         )
 

@@ -15,9 +15,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from proa._lib import gpus as _gpus
 from proa._lib.communication import launched, shared_memory
 from proa._lib.communication.wire import INSTALL, INTERRUPTED
+from proa._lib.gpus import among_visible
 
 FOLDER = "PROA_JOB_FOLDER"  # where the ranks of one machine leave their process ids and exit statuses
 
@@ -41,7 +41,7 @@ def _mpiexec(is_local: bool) -> str:
 def chosen_gpus(name: str, text: str | None, ranks: int | None) -> list[int]:
     """The GPUs that the option `name` lists, or else those of FLAGS_selected_gpus if `ranks` need not share them."""
     if text:
-        return _gpus.among_visible(name, text)
+        return among_visible(name, text)
     selected = launched.numbers(launched.GPUS, os.environ.get(launched.GPUS, ""))
     return selected if len(selected) >= (ranks or 1) else []
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from proa._engine.core.checks import check_float, check_integer
-from proa._engine.core.primitives.elementwise import astype, trunc
-from proa._engine.core.primitives.movement import reshaped, split
+from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.tensor import Tensor, read, spec_of
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
@@ -24,12 +23,6 @@ def check_shape(name: str, what: str, x: Tensor, *sizes: int | str, integers: bo
         raise ShapeError(f"{name}: {what} must have the shape [{', '.join(map(str, sizes))}], got {x.shape}.")
 
 
-def unstacked(x: Tensor, axis: int) -> list[Tensor]:
-    """The entries of `x` along `axis`, without that axis."""
-    parts = split.many(x, axis=axis, sizes=(1,) * x.shape[axis])
-    return [reshaped(part, x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
-
-
 def floats_of(x: Tensor) -> np.ndarray:
     """The elements of `x`, in at least 32 bits."""
     return read(astype(x, dtypes.accumulator(x.dtype)))
@@ -43,9 +36,3 @@ def areas(boxes: np.ndarray, margin: int) -> np.ndarray:
 
 def numbers(value: Any) -> list[float]:
     return [] if value is None else np.ravel(value).astype(float).tolist()
-
-
-def rounded(x: Tensor) -> Tensor:
-    """To the nearest integer, and from halves away from zero."""
-    whole = trunc(x)
-    return whole + trunc((x - whole) * 2)

@@ -1,4 +1,4 @@
-"""The parts of losses."""
+"""The parts of losses, and accuracy."""
 
 from __future__ import annotations
 

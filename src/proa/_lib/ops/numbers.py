@@ -1,19 +1,20 @@
-"""Elementwise functions whose gradients differ from dialect to dialect."""
+"""Arithmetic that the dialects build on: rounding, limits and extremes with their gradients, and `Formula`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._engine import release as _release
+from proa._engine import release
 from proa._engine.core.operands import floating, promoted
 from proa._engine.core.primitive import Composite, composite
 from proa._engine.core.primitives import elementwise as e
-from proa._engine.core.primitives import factorizations
+from proa._engine.core.primitives import reduction as r
 from proa._engine.core.primitives.elementwise import astype, where, widened
 from proa._engine.core.tensor import Tensor, scalar
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
+from proa._engine.ir.spec import Shape
 from proa._lib.arguments import Function, named
 
 
@@ -41,24 +42,30 @@ def clip(x: Tensor, low: Tensor, high: Tensor, *, has_low: bool, has_high: bool,
     return where(x >= high if is_open else x > high, high, x) if has_high else x
 
 
-def limited(x: Tensor, min: Any, max: Any) -> Tensor:
+def limited(x: Tensor, min: Any, max: Any, *, is_open: bool = False) -> Tensor:
+    """`x` within the bounds that are given. With `is_open`, or before Paddle 3.1, one at a bound gets no gradient."""
     if min is None and max is None:
         return alias(x)
     if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
         raise ValueError(f"clip: min {min} is above max {max}.")
-    bounds, release, given = [], _release.of("paddle"), x
+    bounds, version, given = [], release.of("paddle"), x
     for bound in (min, max):
         if bound is not None and not (isinstance(bound, Tensor) and x.dtype.is_float):
             x, bound = promoted(x, bound)
         bounds.append(like(x, 0) if bound is None else bound)
-    result = clip(x, *bounds, has_low=min is not None, has_high=max is not None, is_open=release < (3, 1))
-    return astype(result, given.dtype) if release < (3, 2) else result
+    result = clip(x, *bounds, has_low=min is not None, has_high=max is not None, is_open=is_open or version < (3, 1))
+    return astype(result, given.dtype) if version < (3, 2) else result
 
 
-def hermitian_eigen(name: str, x: Tensor, side: str) -> list[Tensor]:
-    if side not in ("L", "U"):
-        raise ValueError(f"{name}: UPLO must be 'L' or 'U', got {side!r}.")
-    return factorizations.eigh.many(x, side=side)
+class _Unshared(Composite):
+    """An extreme whose ties each get the whole gradient."""
+
+    def gradient(self, grad: Tensor, out: Tensor, x: Tensor, *, axes: Shape) -> list[Tensor]:
+        return [e.masked((x == self.expand(x, axes=axes)) | (x != x), grad)]
+
+
+unshared_max = _Unshared(named("unshared_max", "", lambda x, axes: r.max_(x, axes=axes)))
+unshared_min = _Unshared(named("unshared_min", "", lambda x, axes: r.min_(x, axes=axes)))
 
 
 def select(condition: Tensor, x: Tensor | float, otherwise: Tensor) -> Tensor:

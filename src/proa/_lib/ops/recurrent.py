@@ -19,6 +19,7 @@ from proa._engine.core.tensor import Tensor, filled, spec_of
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Spec
+from proa._lib.ops.support import unstacked
 from proa._lib.trees import leaves, mapped
 
 
@@ -79,12 +80,6 @@ def step(
     check_same_dtype(name, spec_of(x), spec_of(weight_ih))
     check_states(name, states, [(x.shape[0], width) for width in widths], x)
     return cell(matmul(x, swap_last(weight_ih)) + bias_ih, matmul(states[0], swap_last(weight_hh)) + bias_hh, *states)
-
-
-def unstacked(x: Tensor, axis: int) -> list[Tensor]:
-    shape = x.shape
-    count = shape.pop(axis)
-    return [reshaped(part, shape) for part in split.many(x, axis=axis, sizes=(1,) * count)]
 
 
 def stacked(parts: Sequence[Tensor], axis: int) -> Tensor:

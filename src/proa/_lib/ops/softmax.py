@@ -66,3 +66,11 @@ def exact_softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
 
 def exact_log_softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
     return along(normalization.log_softmax, x, axis, dtype)
+
+
+def floored_softmax(x: Tensor, axis: int = -1) -> Tensor:
+    return along(_FLOORED[normalization.softmax], x, axis, None)
+
+
+def floored_log_softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
+    return along(_FLOORED[normalization.log_softmax], x, axis, dtype)

@@ -1,4 +1,4 @@
-"""What the functions share: argument parsing, data formats, and formulas that round once."""
+"""What the functions share: argument parsing, data formats, small steps, and formulas that round once."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from proa._engine.core.checks import check_float
 from proa._engine.core.primitive import Composite
+from proa._engine.core.primitives import factorizations
 from proa._engine.core.primitives.elementwise import astype, where
-from proa._engine.core.primitives.movement import moveaxis, positions, reshaped
+from proa._engine.core.primitives.movement import moveaxis, positions, reshaped, split
 from proa._engine.core.primitives.reduction import min_
 from proa._engine.core.tensor import Tensor, read, scalar, spec_of
 from proa._engine.ir import dtypes
@@ -131,6 +132,18 @@ def window_padding(name: str, padding: Any, size: Shape, kernel: Shape, stride: 
         flat = per_axis(name, "padding", padding, 2 * rank, least=0)
         return tuple(zip(flat[::2], flat[1::2]))
     return tuple((width, width) for width in per_axis(name, "padding", padding, rank, least=0))
+
+
+def unstacked(x: Tensor, axis: int) -> list[Tensor]:
+    """The entries of `x` along `axis`, without that axis."""
+    parts = split.many(x, axis=axis, sizes=(1,) * x.shape[axis])
+    return [reshaped(part, x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
+
+
+def hermitian_eigen(name: str, x: Tensor, side: str) -> list[Tensor]:
+    if side not in ("L", "U"):
+        raise ValueError(f"{name}: UPLO must be 'L' or 'U', got {side!r}.")
+    return factorizations.eigh.many(x, side=side)
 
 
 def before_first(flags: Tensor) -> Tensor:

@@ -12,9 +12,9 @@ from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Shape
-from proa._lib.ops.boxes import check_shape, unstacked
+from proa._lib.ops.boxes import check_shape
 from proa._lib.ops.sampling import Tap, linear_taps, offset_if, pixel_rows, sampled
-from proa._lib.ops.support import frozen, per_axis, per_channel
+from proa._lib.ops.support import frozen, per_axis, per_channel, unstacked
 
 _NAME = "deform_conv2d"
 

@@ -18,9 +18,10 @@ from proa._engine.core.tensor import Tensor, filled, from_array, read, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Shape, Spec
-from proa._lib.ops.boxes import check_shape, rounded, unstacked
+from proa._lib.ops.boxes import check_shape
+from proa._lib.ops.numbers import round_outwards
 from proa._lib.ops.sampling import Tap, clamped, linear_taps, offset_if, pixel_rows
-from proa._lib.ops.support import per_axis
+from proa._lib.ops.support import per_axis, unstacked
 
 _PIECE = 4  # samples along each axis of a bin. A box that needs more is summed from several pieces.
 _MOST_SAMPLES = 1 << 12  # along each axis of a bin
@@ -146,7 +147,7 @@ def _edges(start: Tensor, length: Tensor, bins: int, size: int, shift: Tensor | 
 @composite
 def _roi_pool(x: Tensor, boxes: Tensor, images: Tensor, *, bins: Shape) -> Tensor:
     (batch, channels, height, width), count = x.shape, images.size
-    left, top, right, bottom = unstacked(reshaped(rounded(boxes), [count, 4, 1]), 1)
+    left, top, right, bottom = unstacked(reshaped(round_outwards(boxes), [count, 4, 1]), 1)
     zero, one = scalar(0, boxes.dtype), scalar(1, boxes.dtype)
     down = _edges(zero, maximum(bottom - top + 1, one), bins[0], height, top)
     across = _edges(zero, maximum(right - left + 1, one), bins[1], width, left)
@@ -183,7 +184,7 @@ def _psroi_pool(x: Tensor, boxes: Tensor, images: Tensor, scale: Tensor, *, bins
     outputs, extra = divmod(channels, rows * columns)
     if extra:
         raise ShapeError(f"psroi_pool: {channels} channels do not divide among {rows}x{columns} bins.")
-    left, top, right, bottom = unstacked(reshaped(rounded(boxes), [count, 4, 1]), 1)
+    left, top, right, bottom = unstacked(reshaped(round_outwards(boxes), [count, 4, 1]), 1)
     down, across = (
         _edges(start * scale, maximum((stop + 1) * scale - start * scale, scalar(0.1, boxes.dtype)), n, size)
         for start, stop, n, size in ((top, bottom, rows, height), (left, right, columns, width))

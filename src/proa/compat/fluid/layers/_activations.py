@@ -9,9 +9,9 @@ from proa import tensor
 from proa._engine.core.operands import as_tensor
 from proa._engine.core.primitives.elementwise import masked, where
 from proa._engine.core.tensor import Tensor
+from proa._lib.ops.softmax import floored_softmax
 from proa._lib.programs.op import op
 from proa._lib.programs.ragged import like, row_wise
-from proa.compat.fluid.layers._support import with_gradient_of
 from proa.nn import functional
 
 
@@ -59,22 +59,12 @@ def activate(x: Tensor, act: Any) -> Tensor:
     return result
 
 
-def floored(logits: Tensor, axis: int) -> Tensor:
-    """Logits raised to within 64 of the largest. No probability is then 0, so its log has a value and a gradient."""
-    shifted = logits - tensor.max(logits.detach(), axis, keepdim=True)
-    return where(shifted < -64, with_gradient_of(logits) - 64, shifted)
-
-
-def _softmax(logits: Tensor, axis: int) -> Tensor:
-    return functional.softmax(logits if logits.dtype.is_half else floored(logits, axis), axis)
-
-
 @op
 def softmax(input: Tensor, use_cudnn: bool = False, name: str | None = None, axis: int = -1) -> Tensor:
     """Probabilities along `axis`."""
     if axis % input.ndim:
-        return row_wise(_softmax, 1, input, axis)
-    return like(_softmax(input, axis), input)
+        return row_wise(floored_softmax, 1, input, axis)
+    return like(floored_softmax(input, axis), input)
 
 
 @op(rows=1)

@@ -11,9 +11,9 @@ import numpy as np
 from proa import tensor
 from proa._engine.core.primitives.elementwise import astype, widened
 from proa._engine.core.tensor import Tensor, from_array
+from proa._lib.ops.softmax import floored_log_softmax
 from proa._lib.programs.op import op
 from proa._lib.programs.ragged import like
-from proa.compat.fluid.layers._activations import floored
 from proa.compat.fluid.layers._elementwise import clipped
 from proa.compat.fluid.layers._reductions import extreme
 from proa.compat.fluid.layers._support import at_least_1d
@@ -43,7 +43,7 @@ def logsumexp(
 @op
 def log_softmax(input: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
     """Log-probabilities along `axis`, by default the last."""
-    return like(functional.log_softmax(floored(input, axis := -1 if axis is None else axis), axis, dtype), input)
+    return like(floored_log_softmax(input, -1 if axis is None else axis, dtype), input)
 
 
 @op(rows=1)

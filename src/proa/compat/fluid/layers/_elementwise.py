@@ -13,6 +13,7 @@ from proa._engine.core.primitives.elementwise import astype, where
 from proa._engine.core.primitives.movement import reshaped
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.errors import ShapeError
+from proa._lib.ops.numbers import limited
 from proa._lib.programs.op import op
 from proa._lib.programs.ragged import like, row_wise
 from proa._lib.trees import listed
@@ -134,11 +135,7 @@ def scale(
 
 
 def clipped(x: Tensor, low: Any, high: Any) -> Tensor:
-    result = tensor.clip(x, low, high)
-    for bound in low, high:
-        if bound is not None and not result.stop_gradient:
-            result = where(result == bound, result.detach(), result)
-    return result
+    return limited(x, *[each.detach() if isinstance(each, Tensor) else each for each in (low, high)], is_open=True)
 
 
 @op(rows=1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
-from proa._engine.core.primitives.elementwise import astype, masked
+from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.primitives.movement import positions, reshaped
 from proa._engine.core.tensor import Tensor, from_array, read
 from proa._engine.ir.errors import ShapeError
@@ -71,13 +71,7 @@ def lrn(
 @op(rows=1)
 def maxout(x: Tensor, groups: int, name: str | None = None, axis: int = 1) -> Tensor:
     """The maximum of each run of `groups` channels. Of equal ones, the first gets the gradient."""
-    largest = functional.maxout(x.detach(), groups, axis)
-    if x.stop_gradient:
-        return largest
-    axis = axis % x.ndim + 1
-    runs = reshaped(x, [*largest.shape[:axis], groups, *x.shape[axis:]])
-    is_first = positions(runs.shape, axis) == tensor.argmax(runs, axis, keepdim=True)
-    return tensor.sum(masked(is_first, runs), axis)
+    return functional.maxout(x, groups, axis)
 
 
 @op(rows=1)

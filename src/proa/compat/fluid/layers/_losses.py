@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from proa import tensor
@@ -15,7 +16,6 @@ from proa._engine.ir.errors import ShapeError
 from proa._lib.ops.losses import accuracy as _counted
 from proa._lib.programs.op import op, put
 from proa._lib.programs.ragged import like, row_wise
-from proa.compat.fluid.layers._activations import floored
 from proa.compat.fluid.layers._support import at_least_1d
 from proa.nn import functional
 from proa.static import auc
@@ -50,6 +50,13 @@ def cross_entropy(input: Tensor, label: Tensor, soft_label: bool = False, ignore
     return _hard_cross_entropy(input, label, ignore_index=ignore_index)
 
 
+def _floored(logits: Tensor, axis: int) -> Tensor:
+    """Logits raised to within 64 of the largest. One that is finite keeps its gradient."""
+    shifted = logits - tensor.max(logits.detach(), axis, keepdim=True)
+    finite = e.masked(abs(logits.detach()) < math.inf, logits)
+    return e.where(shifted < -64, finite - finite.detach() - 64, shifted)
+
+
 @op
 def softmax_with_cross_entropy(
     logits: Tensor, label: Tensor, soft_label: bool = False, ignore_index: int = -100,
@@ -57,7 +64,7 @@ def softmax_with_cross_entropy(
 ) -> Any:  # fmt: skip
     """`cross_entropy` of the softmax along `axis`, and with `return_softmax` that too."""
     if soft_label:  # A class that is masked with -inf adds nothing.
-        logits = row_wise(floored, int(axis % logits.ndim > 0), logits, axis)
+        logits = row_wise(_floored, int(axis % logits.ndim > 0), logits, axis)
     options = soft_label, ignore_index, True, return_softmax, axis
     return row_wise(functional.softmax_with_cross_entropy, 2 if axis % logits.ndim else 0, logits, label, *options)
 

@@ -11,9 +11,11 @@ from proa import tensor
 from proa._engine.core.primitives.elementwise import astype, masked
 from proa._engine.core.primitives.movement import reshaped
 from proa._engine.core.tensor import Tensor, scalar
+from proa._lib.arguments import reduced_axes
+from proa._lib.ops.numbers import unshared_max, unshared_min
 from proa._lib.programs.op import op
 from proa._lib.programs.ragged import Ragged, like, row_wise
-from proa.compat.fluid.layers._support import at_least_1d, integers, with_gradient_of
+from proa.compat.fluid.layers._support import at_least_1d, integers
 
 _KINDS = ("sum", "mean", "max", "min", "prod", "all", "any")
 
@@ -30,12 +32,9 @@ def _over_rows(kind: str, x: Ragged, axes: list[int], keep_dim: bool) -> Tensor:
 
 def extreme(x: Tensor, axes: Any, keepdim: bool, is_max: bool) -> Tensor:
     """The maximum or minimum. Each element that equals it gets the whole gradient."""
-    function = tensor.max if is_max else tensor.min
-    result: Tensor = function(x.detach(), axes, keepdim=keepdim)
-    if x.stop_gradient:
-        return result
-    is_chosen = x == function(x.detach(), axes, keepdim=True)
-    return result + tensor.sum(masked(is_chosen, with_gradient_of(x)), axes, keepdim=keepdim)
+    axes = reduced_axes("reduce_max" if is_max else "reduce_min", x, axes)
+    result = (unshared_max if is_max else unshared_min)(x, axes=axes)
+    return result if keepdim else reshaped(result, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {kind: getattr(tensor, kind) for kind in _KINDS} | {

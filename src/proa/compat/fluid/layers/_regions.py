@@ -14,7 +14,8 @@ from proa._engine.core.primitives.movement import positions, reshaped
 from proa._engine.core.tensor import Tensor, from_array
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
-from proa._lib.ops.boxes import check_shape, rounded
+from proa._lib.ops.boxes import check_shape
+from proa._lib.ops.numbers import round_outwards
 from proa._lib.programs.op import op
 from proa._lib.programs.results import Result, declares
 from proa._lib.unsupported import unsupported
@@ -129,7 +130,7 @@ def deformable_roi_pooling(
         check_shape("deformable_roi_pooling", "trans", trans, count, 2, *parts)
         part = row * parts[0] // bins[0] * parts[1] + column * parts[1] // bins[1]
         shifts = take(trans.flatten(2), from_array(part[0, 0]), axis=2) * trans_std
-    corners, taps = reshaped(rounded(rois.detach()), [count, 4, 1, 1, 1, 1]), []
+    corners, taps = reshaped(round_outwards(rois.detach()), [count, 4, 1, 1, 1, 1]), []
     for axis, bin_, size in ((0, row, height), (1, column, width)):
         start, stop = (corners[:, at : at + 1] * spatial_scale - 0.5 for at in (1 - axis, 3 - axis))
         samples = np.arange(sample_per_part).reshape([-1] + [1] * (1 - axis)) / sample_per_part

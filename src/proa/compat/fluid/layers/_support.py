@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from proa._engine.core.primitives.elementwise import masked
 from proa._engine.core.primitives.movement import reshaped
 from proa._engine.core.random import default_stream
 from proa._engine.core.tensor import Tensor
@@ -22,12 +20,6 @@ def integers(given: Any) -> list[int]:
     if not hasattr(given, "__iter__"):
         return [int(given)]
     return [number for item in given for number in integers(item)]
-
-
-def with_gradient_of(x: Tensor) -> Tensor:
-    """Zeros that pass their gradient on to `x`, wherever that is finite."""
-    finite = masked(abs(x.detach()) < math.inf, x)
-    return finite - finite.detach()
 
 
 def at_least_1d(x: Tensor) -> Tensor:

@@ -8,8 +8,7 @@ from proa import tensor as paddle
 from proa._engine.core.primitive import composite_many
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.movement import pad, reshaped
-from proa._engine.core.primitives.normalization import log_softmax as _log_softmax
-from proa._engine.core.primitives.normalization import logsumexp
+from proa._engine.core.primitives.normalization import log_softmax, logsumexp
 from proa._engine.core.primitives.reduction import sum_
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.tensor import wrap
@@ -31,7 +30,7 @@ def _soft_cross_entropy(logits: Core, labels: Core) -> list[Core]:
         raise ShapeError(
             f"SoftmaxCrossEntropyWithLogits: logits {logits.shape} and labels {labels.shape} must be [N, C]."
         )
-    logs = _log_softmax(e.widened(logits), axis=1)
+    logs = log_softmax(e.widened(logits), axis=1)
     target = e.astype(labels, logs.dtype)
     # The original's gradient is softmax - labels even where they do not sum to 1. This term, of value 0, makes it so.
     rest = (1 - sum_(target, axes=(1,))) * logsumexp(e.widened(logits), axes=(1,))

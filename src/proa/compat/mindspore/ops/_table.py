@@ -12,7 +12,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from proa._engine import release as _release
+from proa._engine import release
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.views import alias
 from proa._lib.paths import View
@@ -55,9 +55,9 @@ def late(module: str) -> Any:
     return View(module, [f"proa.{module}"])
 
 
-def before(*release: int) -> bool:
+def before(*version: int) -> bool:
     """Whether the program was written for a release older than this."""
-    return _release.of("mindspore") < release
+    return release.of("mindspore") < version
 
 
 def refuse(name: str, **settings: tuple[Any, Any]) -> None:
@@ -139,7 +139,7 @@ class _Operator(Primitive):
         super().__init__()
         self._settings: dict[str, Any] = {}
         if kwargs:
-            respell(self.name, kwargs, _aliases_of(type(self)))
+            respell(self.name, kwargs, _aliases_of(type(self)))  # type: ignore[arg-type]
         if args or kwargs or self.__signature__.parameters:
             for key, value in bound_settings(self.name, self.__signature__, args, kwargs).items():
                 self.add_prim_attr(key, value)

@@ -11,7 +11,7 @@ from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.tensor import filled
 from proa._engine.ir.spec import Spec
 from proa._lib.ops import recurrent
-from proa._lib.ops.support import check_choice
+from proa._lib.ops.support import check_choice, unstacked
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, flattened, outer, shell
@@ -134,7 +134,7 @@ class _Layers(_Gated):
             first: Any = [[filled(Spec((batch, self.hidden_size), core.dtype), 0)] * count] * len(cells)
         else:
             states = self._states(hx, core, (len(cells), batch, self.hidden_size))
-            first = zip(*[recurrent.unstacked(state, 0) for state in states])
+            first = zip(*[unstacked(state, 0) for state in states])
         sweeps, core, finals = iter(zip(cells, first)), moveaxis(core, axis, 0), []
         for layer in range(self.num_layers):
             if layer and self.dropout and self.training:
