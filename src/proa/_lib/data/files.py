@@ -86,6 +86,15 @@ def reading(path: Path) -> Iterator[io.BufferedIOBase]:
             raise ValueError(f"Cannot read {path}: {error}. Replace it, or delete it to download it again.") from error
 
 
+@contextlib.contextmanager
+def tar_files(path: Path) -> Iterator[Iterator[tuple[str, Any]]]:
+    """`reading` for a tar archive: the name and the open contents of each file. Nothing is unpacked to disk."""
+    with reading(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
+        yield ((member.name, archive.extractfile(member)) for member in archive if member.isfile())
+        while file.read(1 << 20):  # gzip checks its CRC at the very end
+            pass
+
+
 def checked_mode(name: str, mode: str) -> str:
     if str(mode).lower() not in ("train", "test"):
         raise ValueError(f"{name}: mode must be 'train' or 'test', got {mode!r}.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import io
-import tarfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from proa._engine.ir import dtypes
-from proa._lib.data.files import Remote, locate, reading
+from proa._lib.data.files import Remote, locate, tar_files
 from proa._lib.data.images import chosen_backend, pillow
 from proa._lib.ops.support import check_choice
 from proa.io import Dataset
@@ -24,11 +23,9 @@ def _find(folder: Path, remote: Remote) -> Path | None:
 
 def _members(path: Path, names: Collection[str]) -> dict[str, bytes]:
     """The files `names`, still encoded. They are kept in memory, so that a loader's workers share no open file."""
-    found, wanted = {}, set(names)
-    with reading(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
-        for member in archive:
-            if member.name in wanted and member.isfile() and (content := archive.extractfile(member)):
-                found[member.name] = content.read()
+    wanted = set(names)
+    with tar_files(path) as files:
+        found = {name: content.read() for name, content in files if name in wanted}
         if missing := wanted - found.keys():
             raise ValueError(f"it lacks {min(missing)}")
     return found

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import io
-import tarfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from proa._lib.data.files import Remote, checked_mode, locate, reading
+from proa._lib.data.files import Remote, checked_mode, locate, reading, tar_files
 from proa._lib.data.images import chosen_backend, pillow
 from proa._lib.files.unpickling import unpickle
 from proa.io import Dataset
@@ -71,15 +70,10 @@ class Cifar10(Dataset):
         return samples
 
     def _read_archive(self, path: Path) -> list[Sample]:
-        """Members are read in memory; nothing is unpacked to disk."""
-        batches, wanted = {}, self._BATCHES[self.mode]
-        with reading(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
-            for member in archive:
-                name = member.name.rpartition("/")[2]
-                if name in wanted and member.isfile() and (content := archive.extractfile(member)):
-                    batches[name] = _samples(content.read(), self._LABELS)
-            while file.read(1 << 20):  # gzip checks its CRC at the very end
-                pass
+        wanted = self._BATCHES[self.mode]
+        with tar_files(path) as files:
+            named = ((name.rpartition("/")[2], content) for name, content in files)
+            batches = {name: _samples(content.read(), self._LABELS) for name, content in named if name in wanted}
             if missing := [name for name in wanted if name not in batches]:
                 raise ValueError(f"it lacks {', '.join(missing)} of {type(self).__name__}'s Python version")
         return [sample for name in wanted for sample in batches[name]]

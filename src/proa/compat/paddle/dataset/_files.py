@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-import tarfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from proa._lib.data.files import Remote, locate, reading
+from proa._lib.data.files import Remote, locate, tar_files
 
 MODELS_HOST = "https://paddlemodels.bj.bcebos.com"
 
@@ -24,13 +23,13 @@ def path_of(name: str, remote: Remote) -> Path:
 
 
 def members(path: Path, pattern: Any) -> Iterator[tuple[str, IO[bytes]]]:
-    """The name and contents of each file of a tar archive whose name matches. Nothing is unpacked."""
+    """The name and contents of each file of a tar archive whose name matches."""
     is_found = False
-    with reading(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
-        for member in archive:
-            if member.isfile() and re.match(pattern, member.name) and (contents := archive.extractfile(member)):
+    with tar_files(path) as files:
+        for name, contents in files:
+            if re.match(pattern, name):
                 is_found = True
-                yield member.name, contents
+                yield name, contents
         if not is_found:
             raise ValueError(f"it has no file like {getattr(pattern, 'pattern', pattern)}")
 

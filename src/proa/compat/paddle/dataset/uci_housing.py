@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from proa.compat.paddle.dataset._files import MODELS_HOST, Remote, path_of, reading
+from proa._lib.data.files import reading
+from proa.compat.paddle.dataset._files import MODELS_HOST, Remote, path_of
 from proa.compat.paddle.reader import Reader
 
 __all__ = ["train", "test", "feature_names"]
