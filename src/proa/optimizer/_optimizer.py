@@ -44,6 +44,7 @@ class Optimizer(Grouped, Inspectable):
     _callbacks: tuple[str, ...] = ()
     _multi_precision = False
     _skip: Tensor | None = None  # set by a loss scaler during a step, which changes nothing if this is true
+    _rate_tensor: Tensor | None = None  # set by a subclass, to stand in for `get_lr()` without being read
 
     def __init__(
         self,
@@ -152,7 +153,7 @@ class Optimizer(Grouped, Inspectable):
             self._prepared = self._prepare([(group, _with_gradients(group["params"])) for group in groups])
             if is_settled and not self._prepared.reads_tensors:
                 self._signature = signature
-        self._prepared.run(grads, float(self.get_lr()), self._skip)
+        self._prepared.run(grads, float(self.get_lr()) if self._rate_tensor is None else self._rate_tensor, self._skip)
 
     def _prepare(
         self, groups: Sequence[tuple[Group, list[Tensor]]], *, is_clipped: bool = False, is_decayed: bool = False
@@ -172,7 +173,7 @@ class Optimizer(Grouped, Inspectable):
                 method = self._method_in(group, param)
                 is_sparse = not is_clipped and leaves.sparse_grad(param) is not None
                 penalty = None if is_decayed else self._penalty(group, param)
-                prepared.add(param, self._slots_of(param, method.slots), method, penalty, is_sparse)
+                prepared.add(param, [*self._slots_of(param, method.slots).values()], method, penalty, is_sparse)
             if clipped and not is_clipped and (clip := group.get("grad_clip", self._grad_clip)) is not None:
                 prepared.clip(clip, clipped)
         return prepared
@@ -228,16 +229,10 @@ class Optimizer(Grouped, Inspectable):
         state.recorder.armed = True
 
     def _update(self, groups: Sequence[tuple[Group, Pairs]], *, is_decayed: bool) -> None:
-        pairs = [pair for _, pairs in groups for pair in pairs]
-        for param, grad in pairs:
-            if grad.shape != param.shape:
-                raise ShapeError(
-                    f"{type(self).__name__}: a parameter of shape {param.shape} got a gradient of {grad.shape}."
-                )
-        if pairs:
+        if grads := [grad._value for _, pairs in groups for _, grad in pairs]:
             params = [(group, [param for param, _ in pairs]) for group, pairs in groups]
             prepared = self._prepare(params, is_clipped=True, is_decayed=is_decayed)
-            prepared.run([grad._value for _, grad in pairs], float(self.get_lr()), self._skip)
+            prepared.run(grads, float(self.get_lr()) if self._rate_tensor is None else self._rate_tensor, self._skip)
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step` with the given (parameter, gradient) pairs in place of `.grad`."""

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from proa._engine.core import views
 from proa._engine.core.autograd import leaves
 from proa._engine.core.primitive import Call
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.movement import reshaped
 from proa._engine.core.recorder import state
-from proa._engine.core.tensor import Tensor
+from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.core.value import Value
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
-from proa._engine.ir.errors import NonFiniteError
+from proa._engine.ir.errors import NonFiniteError, ShapeError
 from proa._engine.ir.spec import Shape, Spec
 from proa._lib.optimization.clipping import ClipGradBase
-from proa._lib.optimization.step import Clipping, Formula, Recipe, traced_step
+from proa._lib.optimization.step import Clipping, Formula, Recipe, Tally, traced_step
 
 MASTER = "fp32_master"
+
+_spec_of = operator.attrgetter("spec")
 
 
 class Penalty(Protocol):
@@ -43,8 +48,14 @@ class Slot(NamedTuple):
         return param._value.spec.with_dtype(dtype) if self.shape is None else Spec(self.shape, dtype)
 
 
+class Given(NamedTuple):
+    """Stands for a number that stays in the graph: one of the values that each `run` is given."""
+
+    place: int
+
+
 class Method(NamedTuple):
-    """How an optimizer updates one parameter: a function from `_rules`, and what to pass it."""
+    """How an optimizer updates one parameter: a function from `rules`, and what to pass it."""
 
     rule: Callable[..., Sequence[Tensor]]
     slots: Sequence[Slot] = ()
@@ -56,55 +67,62 @@ class Method(NamedTuple):
 
 
 class Prepared:
-    """A step for a fixed set of parameters and settings. Only gradients and the learning rate vary."""
+    """A step for a fixed set of parameters and settings. Only gradients, the rate and `given` numbers vary.
 
-    def __init__(self) -> None:
+    Errors call the parameters by `names`, or else by their own.
+    """
+
+    def __init__(self, given: int = 0, names: Sequence[str] = ()) -> None:
+        self.given, self.names = given, names
         self.recipes: list[Recipe] = []
         self.clippings: list[Clipping] = []
-        self.state: list[Tensor] = []
+        self.tallies: list[Tally] = []
+        self.params: list[Tensor] = []
+        self.state: list[Tensor] = []  # each parameter followed by its slots
+        self.written: list[Tensor] = []  # that, and then the tallies
         self.rewritten: list[tuple[Tensor, bool]] = []  # parameters whose `.grad` is replaced, and whether by rows
         self.places: dict[tuple[str, float, DType], int] = {}
-        self.numbers: list[Value] = []
+        self.numbers: list[Value] = []  # which follow the given ones
         self.rates: list[tuple[int, float]] = []
         self.rate: float | None = None
-        self.sparse: list[int] = []  # the places of ids and rows among the gradients, whose specs may vary
-        self.calls: dict[Any, Call] = {}  # by those specs, and by whether there is a predicate
+        self.specs_vary = given > 0  # as do those of sparse gradients
+        self.calls: dict[Any, Call] = {}
         self.reads_tensors = False
 
     def _place(self, name: str, number: Any, dtype: DType) -> int:
+        if isinstance(number, Given):
+            return number.place
         self.reads_tensors |= isinstance(number, Tensor)
         key = name, float(number), dtype
         if key not in self.places:
-            self.places[key] = len(self.numbers)
+            self.places[key] = self.given + len(self.numbers)
             if name == "lr":
                 self.rates.append((len(self.numbers), key[1]))
             self.numbers.append(Value(Spec((), dtype), key[1]))
         return self.places[key]
 
-    def add(
-        self,
-        param: Tensor,
-        slots: dict[str, Tensor],
-        method: Method,
-        penalty: Penalty | None,
-        is_sparse: bool,
-    ) -> None:
+    def add(self, param: Tensor, slots: list[Tensor], method: Method, penalty: Penalty | None, is_sparse: bool) -> None:
         """Update `param` too. `slots` are those of `method`, in order, and then perhaps the master copy."""
         numbers = {"lr": method.rate, **method.numbers}
         slope = None
         if penalty is not None and penalty._coeff != 0:
             numbers["penalty"], slope = penalty._coeff, penalty._slope
-        has_master = MASTER in slots
+        has_master = len(slots) > len(method.slots)
         is_elementwise = tuple([slot.shape is None for slot in method.slots] + [True] * has_master)
         formula = Formula(method.rule, tuple(method.attrs.items()), tuple(numbers), slope, is_elementwise, has_master)
         dtype = dtypes.accumulator(param.dtype)
         places = tuple(self._place(name, number, dtype) for name, number in numbers.items())
         skips_rows = method.is_lazy or (is_sparse and method.rests_at_zero and slope is None)
-        if is_sparse:
-            place = len(self.recipes) + len(self.sparse) // 2
-            self.sparse += place, place + 1
+        self.specs_vary |= is_sparse
         self.recipes.append(Recipe(formula, places, is_sparse, skips_rows))
-        self.state += param, *slots.values()
+        self.params.append(param)
+        self.state += param, *slots
+        self.written += param, *slots
+
+    def tally(self, tensor: Tensor, given: Given, factor: float | Given | None = None) -> None:
+        """Multiply `tensor`, which is `given`, by `factor` in each step, or count in it. Add the parameters first."""
+        self.tallies.append(Tally(given.place, None if factor is None else self._place("by", factor, tensor.dtype)))
+        self.written.append(tensor)
 
     def clip(self, clip: ClipGradBase, members: dict[int, Tensor]) -> None:
         """Clip the gradients of these parameters together. They go by their places among those added."""
@@ -113,51 +131,60 @@ class Prepared:
         if clip._rewrites_grad:
             self.rewritten += [(param, self.recipes[index].is_sparse) for index, param in members.items()]
 
-    def run(self, values: list[Value], rate: float, skip: Tensor | None) -> None:
+    def run(self, values: list[Value], rate: float | Tensor, skip: Tensor | None, given: Iterable[Value] = ()) -> None:
         """Record the step, which changes nothing if `skip` is true. `values` are the gradients; the list is used up."""
-        if rate != self.rate:
+        if isinstance(rate, Tensor):  # which is never read
+            self.rate, rate = None, reshaped(wrap(rate._value), ())
+            for place, factor in self.rates:
+                own = astype(rate, self.numbers[place].spec.dtype)
+                self.numbers[place] = (own if factor == 1 else own * factor)._value
+        elif rate != self.rate:
             self.rate = None
             for place, factor in self.rates:
                 self.numbers[place] = Value(self.numbers[place].spec, rate * factor)
             self.rate = rate
-        recorder = state.recorder
         for tensor in self.state:
             values.append(tensor._value)
+        values += given
         values += self.numbers
         if skip is not None:
             values.append(skip._value)
-        key: Any = skip is None
-        for place in self.sparse:
-            key = key, values[place].spec
+        key = tuple(map(_spec_of, values)) if self.specs_vary else skip is None
         if (call := self.calls.get(key)) is None:
-            call = traced_step(tuple(self.recipes), tuple(self.clippings), tuple(value.spec for value in values))
-            self.calls[key] = call
+            call = self.calls[key] = self._traced(tuple(map(_spec_of, values)))
         try:
-            results = recorder.record(call, (), values)[1]
+            results = state.recorder.record(call, (), values)[1]
         except NonFiniteError as error:
             raise NonFiniteError(f"{error}\n  for {self._describe(error.index)}") from None
-        self.assign(results)
-        values.clear()
-
-    def _describe(self, result: int) -> str:
-        start = 0
-        for recipe in self.recipes:
-            end = start + 1 + len(recipe.formula.is_elementwise)
-            if result < end:
-                return f"{'the parameter' if result == start else 'the optimizer state of'} {self.state[start].name}"
-            start = end
-        return "a clipped gradient"
-
-    def assign(self, results: list[Value]) -> None:
-        """End the step, given the results of its call."""
-        views.end_step(self.state, results)
+        views.end_step(self.written, results)
         if self.rewritten:
-            rest = iter(results[len(self.state) :])
+            rest = iter(results[len(self.written) :])
             for param, is_sparse in self.rewritten:
                 if is_sparse:
                     leaves.set_sparse_grad(param, next(rest), next(rest))
                 else:
                     leaves.set_grad(param, next(rest))
+        values.clear()
+
+    def _traced(self, specs: tuple[Spec, ...]) -> Call:
+        grads = iter(specs)
+        for index, (recipe, param, grad) in enumerate(zip(self.recipes, self.params, grads)):
+            if recipe.is_sparse:
+                next(grads)
+            elif grad.shape != (own := param._value.spec).shape or not own.dtype.is_float:
+                name = self._name(index)
+                raise ShapeError(f"{name} is {own}; it must be floating-point and fit its gradient, which is {grad}.")
+        return traced_step(tuple(self.recipes), tuple(self.clippings), tuple(self.tallies), specs)
+
+    def _name(self, index: int) -> str:
+        return self.names[index] if self.names else self.params[index].name
+
+    def _describe(self, result: int) -> str:
+        for index, recipe in enumerate(self.recipes):
+            if result <= len(recipe.formula.is_elementwise):
+                return f"{'the optimizer state of' if result else 'the parameter'} {self._name(index)}"
+            result -= 1 + len(recipe.formula.is_elementwise)
+        return "the optimizer's own state" if result < len(self.tallies) else "a clipped gradient"
 
 
 def adam_numbers(settings: Mapping[str, Any], **others: Any) -> dict[str, Any]:

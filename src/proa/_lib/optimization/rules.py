@@ -49,6 +49,17 @@ def adam(
     return param - (lr * root / (1 - power1)) * direction, mean, square, power1 * beta1, power2 * beta2, *peak
 
 
+def early_adam(
+    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, *peak: Tensor,
+    lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor, power1: Tensor, power2: Tensor, nesterov: bool = False,
+) -> State:  # fmt: skip
+    """Adam with epsilon added before the bias is corrected. The caller advances the powers."""
+    mean, square = _average(mean, grad, beta1), _average(square, grad * grad, beta2)
+    peak = tuple(maximum(highest, square) for highest in peak)
+    direction = (_average(mean, grad, beta1) if nesterov else mean) / (sqrt(peak[0] if peak else square) + epsilon)
+    return param - (lr * sqrt(1 - power2) / (1 - power1)) * direction, mean, square, *peak
+
+
 def adamax(
     param: Tensor, grad: Tensor, mean: Tensor, peak: Tensor, power1: Tensor,
     *, lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor,
@@ -89,17 +100,25 @@ def radam(
 
 
 def lamb(
-    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, power1: Tensor, power2: Tensor,
-    *, lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor, decay: Tensor, adapts: bool,
+    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, *powers: Tensor,
+    lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor, adapts: bool, decay: Tensor | None = None,
 ) -> State:  # fmt: skip
-    """You and others (2020). If it `adapts`, the step's length is `lr` times the parameter's own norm."""
+    """You and others (2020). If it `adapts`, the step's length is `lr` times the parameter's own norm.
+
+    The bias is corrected only if there are `powers`, of beta1 and beta2.
+    """
     mean, square = _average(mean, grad, beta1), _average(square, grad * grad, beta2)
-    root = sqrt(1 - power2)
-    direction = (root / (1 - power1)) * (mean / (sqrt(square) + epsilon * root)) + decay * param
+    if powers:
+        root = sqrt(1 - powers[1])
+        direction = (root / (1 - powers[0])) * (mean / (sqrt(square) + epsilon * root))
+    else:
+        direction = mean / (sqrt(square) + epsilon)
+    if decay is not None:
+        direction = direction + decay * param
     if adapts:
         size, length = sqrt(sum_of_squares(param)), sqrt(sum_of_squares(direction))
         lr = where((size > 0) & (length > 0), lr * (size / length), lr)
-    return param - lr * direction, mean, square, power1 * beta1, power2 * beta2
+    return param - lr * direction, mean, square, *(power * beta for power, beta in zip(powers, (beta1, beta2)))
 
 
 def rmsprop(
@@ -122,6 +141,17 @@ def adadelta(
     square = _average(square, grad * grad, rho)
     step = sqrt((step_square + epsilon) / (square + epsilon)) * grad
     return param - lr * step, square, _average(step_square, step * step, rho)
+
+
+def ftrl(
+    param: Tensor, grad: Tensor, squares: Tensor, linear: Tensor,
+    *, lr: Tensor, l1: Tensor, l2: Tensor, power: float | Tensor,
+) -> State:  # fmt: skip
+    """McMahan and others (2013). Each element's rate goes with its sum of squares to the `power`."""
+    total = squares + grad * grad
+    old, new = (sqrt(x) if not isinstance(power, Tensor) and power == -0.5 else x**-power for x in (squares, total))
+    linear = linear + grad - (new - old) / lr * param
+    return masked(abs_(linear) > l1, (l1 * sign(linear) - linear) / (new / lr + 2 * l2)), total, linear
 
 
 def rprop(

@@ -24,7 +24,7 @@ class Formula(NamedTuple):
     rule: Callable[..., Sequence[Tensor]]
     attrs: tuple[tuple[str, Any], ...]
     numbers: tuple[str, ...]  # the rule's, and perhaps "rescale" and "penalty", which act on the gradient first
-    slope: Callable[[Tensor], Tensor] | None  # of the regulariser
+    slope: Callable[[Tensor], Tensor] | None  # of the regulariser; by default the weight itself
     is_elementwise: tuple[bool, ...]  # for each slot, whether it has the parameter's shape
     has_master: bool  # the last slot is the parameter in float32
 
@@ -46,6 +46,13 @@ class Clipping(NamedTuple):
     rewrites_grad: bool
 
 
+class Tally(NamedTuple):
+    """A number that is state of all the parameters. It advances before the rules see it."""
+
+    place: int
+    factor: int | None  # the place of the number that multiplies it; with None it counts
+
+
 @composite_many
 def _updated(param: Tensor, grad: Tensor, *rest: Tensor, formula: Formula) -> list[Tensor]:
     count = len(formula.is_elementwise)
@@ -62,8 +69,8 @@ def _updated(param: Tensor, grad: Tensor, *rest: Tensor, formula: Formula) -> li
     grad = astype(grad, weight.dtype)
     if "rescale" in numbers:
         grad = grad * numbers.pop("rescale")
-    if formula.slope:
-        grad = grad + numbers.pop("penalty") * formula.slope(weight)
+    if "penalty" in numbers:
+        grad = grad + numbers.pop("penalty") * (formula.slope(weight) if formula.slope else weight)
     results = [*formula.rule(weight, grad, *state, **numbers, **dict(formula.attrs))]
     if formula.has_master:
         results.append(results[0])
@@ -77,6 +84,7 @@ def _advanced(
 
     Where `skip` is true they are the old ones.
     """
+    numbers = [astype(reshaped(number, ()), dtypes.accumulator(state[0].dtype)) for number in numbers]
 
     def update(grad: Tensor, param: Tensor, *slots: Tensor) -> list[Tensor]:
         results = _updated.many(param, grad, *slots, *numbers, formula=recipe.formula)
@@ -101,11 +109,13 @@ def _dense(param: Tensor, grad: list[Tensor]) -> Tensor:
 
 
 @functools.lru_cache(64)
-def traced_step(recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], specs: tuple[Spec, ...]) -> Call:
+def traced_step(
+    recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], tallies: tuple[Tally, ...], specs: tuple[Spec, ...]
+) -> Call:
     """The call from (each gradient, each parameter followed by its slots, the numbers) to the new state.
 
-    A bool after the numbers says to skip the step, leaving all state as it is. The gradients that clipping
-    rewrites follow the state among the results.
+    A bool after the numbers says to skip the step, leaving all state as it is. Among the results, the state is
+    followed by the tallies, and then by the gradients that clipping rewrites.
     """
 
     def step(*inputs: Tensor) -> list[Tensor]:
@@ -114,6 +124,11 @@ def traced_step(recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], sp
         states = [[next(rest) for _ in range(1 + len(recipe.formula.is_elementwise))] for recipe in recipes]
         numbers = list(rest)
         skip = numbers.pop() if numbers[-1].dtype is dtypes.bool_ else None
+        tallied = []
+        for place, factor in tallies:
+            old = numbers[place]
+            new = numbers[place] = old + 1 if factor is None else old * astype(numbers[factor], old.dtype)
+            tallied.append(commit(old, new if skip is None else where(skip, old, new)))
         clipped = {member: clipping for clipping in clippings for member in clipping.members}
         for index, (recipe, grad, (param, *_)) in enumerate(zip(recipes, grads, states)):
             if index in clipped and not clipped[index].keeps_zeros:
@@ -130,7 +145,7 @@ def traced_step(recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], sp
                     rewritten += grads[member]
         for recipe, state, grad in zip(recipes, states, grads):
             results += map(commit, state, _advanced(recipe, state, grad, [numbers[n] for n in recipe.numbers], skip))
-        return results + rewritten
+        return results + tallied + rewritten
 
     return Call("optimizer step", step, [Value(spec, None) for spec in specs])
 

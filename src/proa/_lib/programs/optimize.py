@@ -123,7 +123,8 @@ class Update:
         if self.settled is not None:
             grads = [param._grad._value for param in self.settled if param._grad_rows is None]
             if len(grads) == len(self.settled):
-                return twin._prepared.run(grads, float(twin.get_lr()), None)
+                rate = twin._rate_tensor
+                return twin._prepared.run(grads, float(twin.get_lr()) if rate is None else rate, None)
             self.settled = None  # Another branch has given a row-sparse gradient.
         twin.step()
         # Nothing in a program changes from step to step, so the optimizer need not look for changes again.

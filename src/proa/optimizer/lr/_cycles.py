@@ -6,15 +6,8 @@ import itertools
 import math
 from collections.abc import Callable
 
+from proa._lib.optimization.schedules import cosine, linear
 from proa.optimizer.lr._scheduler import LRScheduler
-
-
-def _linear(start: float, end: float, done: float) -> float:
-    return start + (end - start) * done
-
-
-def _cosine(start: float, end: float, done: float) -> float:
-    return _linear(end, start, (1 + math.cos(math.pi * done)) / 2)
 
 
 class CosineAnnealingDecay(LRScheduler):
@@ -28,7 +21,7 @@ class CosineAnnealingDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        return _cosine(self.base_lr, self.eta_min, self.last_epoch / self.T_max)
+        return cosine(self.base_lr, self.eta_min, self.last_epoch / self.T_max)
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -53,7 +46,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self._set(self.get_lr())
 
     def get_lr(self) -> float:
-        return _cosine(self.base_lr, self.eta_min, self.T_cur / self.T_i)
+        return cosine(self.base_lr, self.eta_min, self.T_cur / self.T_i)
 
 
 class OneCycleLR(LRScheduler):
@@ -77,7 +70,7 @@ class OneCycleLR(LRScheduler):
         first, top = max_learning_rate / divide_factor, phase_pct * total_steps - 1
         back = [(2 * top, first)] if three_phase else []
         self._corners = [(0.0, first), (top, max_learning_rate), *back, (total_steps - 1, end_learning_rate)]
-        self.total_steps, self.anneal_func = total_steps, _cosine if anneal_strategy == "cos" else _linear
+        self.total_steps, self.anneal_func = total_steps, cosine if anneal_strategy == "cos" else linear
         super().__init__(first, last_epoch, verbose)
 
     def get_lr(self) -> float:
@@ -117,4 +110,4 @@ class CyclicLR(LRScheduler):
             height = self.scale_fn(cycles + 1 if self.scale_mode == "cycle" else t)
         else:
             height = self.gamma**t if self.mode == "exp_range" else 0.5**cycles if self.mode == "triangular2" else 1
-        return _linear(self.base_lr, self.max_lr, height * min(place / up, (up + down - place) / down))
+        return linear(self.base_lr, self.max_lr, height * min(place / up, (up + down - place) / down))

@@ -9,6 +9,7 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from proa._lib.optimization import schedules
 from proa.optimizer.lr._scheduler import LRScheduler
 
 
@@ -24,9 +25,7 @@ class PiecewiseDecay(LRScheduler):
         super().__init__(last_epoch=last_epoch, verbose=verbose)
 
     def get_lr(self) -> float:
-        return next(
-            (value for end, value in zip(self.boundaries, self.values) if self.last_epoch < end), self.values[-1]
-        )
+        return schedules.piecewise(self.last_epoch, self.boundaries, self.values)
 
 
 class StepDecay(LRScheduler):
@@ -41,7 +40,7 @@ class StepDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma ** (self.last_epoch // self.step_size)
+        return schedules.exponential(self.last_epoch, self.base_lr, self.step_size, self.gamma, staircase=True)
 
 
 class MultiStepDecay(LRScheduler):
@@ -82,14 +81,14 @@ class ExponentialDecay(_ByGamma):
     _gamma_range = (0.0, 1.0)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma**self.last_epoch
+        return schedules.exponential(self.last_epoch, self.base_lr, 1, self.gamma)
 
 
 class NaturalExpDecay(_ByGamma):
     """learning_rate * exp(-gamma * t)."""
 
     def get_lr(self) -> float:
-        return self.base_lr * math.exp(-self.gamma * self.last_epoch)
+        return schedules.natural_exp(self.last_epoch, self.base_lr, 1, self.gamma)
 
 
 class InverseTimeDecay(_ByGamma):
@@ -98,7 +97,7 @@ class InverseTimeDecay(_ByGamma):
     _gamma_range = (-math.inf, math.inf)
 
     def get_lr(self) -> float:
-        return self.base_lr / (1 + self.gamma * self.last_epoch)
+        return schedules.inverse_time(self.last_epoch, self.base_lr, 1, self.gamma)
 
 
 class PolynomialDecay(LRScheduler):
@@ -117,9 +116,8 @@ class PolynomialDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        rounds = max(math.ceil(self.last_epoch / self.decay_steps), 1) if self.cycle else 1
-        left = max(1 - self.last_epoch / (rounds * self.decay_steps), 0.0)
-        return self.end_lr + (self.base_lr - self.end_lr) * left**self.power
+        settings = self.base_lr, self.decay_steps, self.end_lr, self.power, self.cycle
+        return schedules.polynomial(self.last_epoch, *settings)
 
 
 class LinearLR(LRScheduler):
@@ -137,7 +135,7 @@ class LinearLR(LRScheduler):
 
     def get_lr(self) -> float:
         done = min(self.last_epoch / self.total_steps, 1)
-        return self.base_lr * (self.start_factor + (self.end_factor - self.start_factor) * done)
+        return self.base_lr * schedules.linear(self.start_factor, self.end_factor, done)
 
 
 class _ByFunction(LRScheduler):
@@ -181,8 +179,7 @@ class NoamDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        t = self.last_epoch
-        return self.base_lr * self.d_model**-0.5 * (t * self.warmup_steps**-1.5 if t < self.warmup_steps else t**-0.5)
+        return schedules.noam(self.last_epoch, self.d_model, self.warmup_steps, self.base_lr)
 
 
 class LinearWarmup(LRScheduler):
@@ -202,7 +199,7 @@ class LinearWarmup(LRScheduler):
 
     def get_lr(self) -> float:
         if self.last_epoch < self.warmup_steps:
-            return self.start_lr + (self.end_lr - self.start_lr) * self.last_epoch / self.warmup_steps
+            return schedules.linear(self.start_lr, self.end_lr, self.last_epoch, self.warmup_steps)
         if not isinstance(self.learning_rate, LRScheduler):
             return self.learning_rate
         self.learning_rate.step(self.last_epoch - self.warmup_steps)

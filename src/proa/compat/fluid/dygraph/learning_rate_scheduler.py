@@ -8,6 +8,7 @@ from typing import Any
 
 from proa._engine.core.tensor import Tensor
 from proa._lib.ops.support import check_choice
+from proa._lib.optimization import schedules
 from proa.compat.fluid.layers import _schedules
 from proa.compat.fluid.layers._schedules import FormulaDecay, LearningRateDecay
 
@@ -29,8 +30,7 @@ class PiecewiseDecay(LearningRateDecay):
         self.boundaries, self.values = boundaries, values
 
     def step(self) -> Tensor:
-        ahead = (index for index, boundary in enumerate(self.boundaries) if self.step_num < boundary)
-        return self.create_lr_var(self.values[next(ahead, -1)])
+        return self.create_lr_var(schedules.piecewise(self.step_num, self.boundaries, self.values))
 
 
 class _ByPeriods(FormulaDecay):
@@ -46,19 +46,19 @@ class _ByPeriods(FormulaDecay):
 class NaturalExpDecay(_ByPeriods):
     """`layers.natural_exp_decay`."""
 
-    _rule = _schedules._natural_exp
+    _rule = schedules.natural_exp
 
 
 class ExponentialDecay(_ByPeriods):
     """`layers.exponential_decay`."""
 
-    _rule = _schedules._exponential
+    _rule = schedules.exponential
 
 
 class InverseTimeDecay(_ByPeriods):
     """`layers.inverse_time_decay`."""
 
-    _rule = _schedules._inverse_time
+    _rule = schedules.inverse_time
 
 
 class PolynomialDecay(FormulaDecay):
@@ -69,7 +69,7 @@ class PolynomialDecay(FormulaDecay):
         cycle: bool = False, begin: int = 0, step: int = 1, dtype: Any = "float32",
     ) -> None:  # fmt: skip
         settings = learning_rate, decay_steps, end_learning_rate, power, cycle
-        super().__init__(_schedules._polynomial, settings, begin, step, dtype)
+        super().__init__(schedules.polynomial, settings, begin, step, dtype)
 
 
 class CosineDecay(FormulaDecay):
@@ -89,7 +89,7 @@ class NoamDecay(FormulaDecay):
         self, d_model: Any, warmup_steps: Any, begin: int = 1, step: int = 1, dtype: Any = "float32",
         learning_rate: Any = 1.0,
     ) -> None:  # fmt: skip
-        super().__init__(_schedules._noam, (d_model, warmup_steps, learning_rate), begin, step, dtype)
+        super().__init__(schedules.noam, (d_model, warmup_steps, learning_rate), begin, step, dtype)
 
 
 class LinearLrWarmup(FormulaDecay):
@@ -193,7 +193,7 @@ class StepDecay(_LearningRateEpochDecay):
         super().__init__(learning_rate)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.decay_rate ** (self.epoch_num // self.step_size)
+        return schedules.exponential(self.epoch_num, self.base_lr, self.step_size, self.decay_rate, staircase=True)
 
 
 class MultiStepDecay(_LearningRateEpochDecay):

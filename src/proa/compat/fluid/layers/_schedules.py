@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +10,7 @@ from proa._engine.core.primitives.elementwise import astype, where
 from proa._engine.core.tensor import Tensor, scalar
 from proa._engine.ir import dtypes
 from proa._lib.mode import in_dynamic_mode
+from proa._lib.optimization import schedules
 from proa._lib.programs.record import record
 from proa._lib.programs.writes import training_only
 from proa.compat.fluid.layers._creation import fill_constant, increment
@@ -116,55 +115,29 @@ def _schedule(formula: Formula, *settings: Any, begin: int = 0) -> Any:
         return record(formula.__name__.lstrip("_"), formula, (_decay_step_counter(begin), *settings), {})
 
 
-def _periods(step: Tensor, length: float, staircase: bool) -> Tensor:
-    return tensor.floor(step / length) if staircase else step / length
-
-
-def _exponential(step: Tensor, rate: Any, length: float, factor: float, staircase: bool) -> Tensor:
-    return factor ** _periods(step, length, staircase) * rate
-
-
-def _natural_exp(step: Tensor, rate: Any, length: float, factor: float, staircase: bool) -> Tensor:
-    return tensor.exp(_periods(step, length, staircase) * -factor) * rate
-
-
-def _inverse_time(step: Tensor, rate: Any, length: float, factor: float, staircase: bool) -> Tensor:
-    return rate / (_periods(step, length, staircase) * factor + 1)
-
-
 def _by_periods(formula: Formula, doc: str) -> Any:
     def decay(learning_rate: Any, decay_steps: float, decay_rate: float, staircase: bool = False) -> Any:
         return _schedule(formula, learning_rate, decay_steps, decay_rate, staircase)
 
-    decay.__name__ = decay.__qualname__ = f"{formula.__name__[1:]}_decay"
+    decay.__name__ = decay.__qualname__ = f"{formula.__name__}_decay"
     decay.__doc__ = f"{doc}, where n is the step over `decay_steps`, rounded down with `staircase`."
     return decay
 
 
-exponential_decay = _by_periods(_exponential, "learning_rate * decay_rate ** n")
-natural_exp_decay = _by_periods(_natural_exp, "learning_rate * exp(-decay_rate * n)")
-inverse_time_decay = _by_periods(_inverse_time, "learning_rate / (1 + decay_rate * n)")
-
-
-def _polynomial(step: Tensor, rate: Any, length: float, end: float, power: float, cycle: bool) -> Tensor:
-    if cycle:
-        share = step / (tensor.clip(tensor.ceil(step / length), 1) * length)
-    else:
-        share = tensor.clip(step, max=length) / length
-    return (1 - share) ** power * (rate - end) + end
+exponential_decay = _by_periods(schedules.exponential, "learning_rate * decay_rate ** n")
+natural_exp_decay = _by_periods(schedules.natural_exp, "learning_rate * exp(-decay_rate * n)")
+inverse_time_decay = _by_periods(schedules.inverse_time, "learning_rate / (1 + decay_rate * n)")
 
 
 def polynomial_decay(
     learning_rate: Any, decay_steps: float, end_learning_rate: float = 0.0001, power: float = 1.0, cycle: bool = False
 ) -> Any:
     """From `learning_rate` to `end_learning_rate` in `decay_steps`, or with `cycle` at each multiple of them."""
-    return _schedule(_polynomial, learning_rate, decay_steps, end_learning_rate, power, cycle)
+    return _schedule(schedules.polynomial, learning_rate, decay_steps, end_learning_rate, power, cycle)
 
 
 def _piecewise(step: Tensor, boundaries: Sequence[float], values: Sequence[float]) -> Tensor:
-    rates = [fill_constant([1], step.dtype, value) for value in values]
-    earlier = reversed(list(zip(boundaries, rates)))
-    return functools.reduce(lambda later, pair: where(step < float(pair[0]), pair[1], later), earlier, rates[-1])
+    return schedules.piecewise(step, boundaries, [fill_constant([1], step.dtype, value) for value in values])
 
 
 def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any:
@@ -174,17 +147,13 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any
     return _schedule(_piecewise, list(boundaries), list(values))
 
 
-def _noam(step: Tensor, d_model: Any, warmup_steps: Any, rate: Any) -> Tensor:
-    return tensor.minimum(step**-0.5, step * warmup_steps**-1.5) * (rate * d_model**-0.5)
-
-
 def noam_decay(d_model: Any, warmup_steps: Any, learning_rate: Any = 1.0) -> Any:
     """A linear rise for `warmup_steps`, then a fall with the root of the step, all over the root of `d_model`."""
-    return _schedule(_noam, d_model, warmup_steps, learning_rate, begin=1)
+    return _schedule(schedules.noam, d_model, warmup_steps, learning_rate, begin=1)
 
 
 def _cosine(step: Tensor, rate: Any, length: float, epochs: float) -> Tensor:
-    return (tensor.cos(_periods(step, length, True) * (math.pi / epochs)) + 1) * 0.5 * rate
+    return schedules.cosine(rate, 0, schedules.periods(step, length, True), epochs)
 
 
 def cosine_decay(learning_rate: Any, step_each_epoch: float, epochs: float) -> Any:
@@ -194,7 +163,7 @@ def cosine_decay(learning_rate: Any, step_each_epoch: float, epochs: float) -> A
 
 def _warmup(step: Tensor, rate: Any, length: float, start: float, end: float) -> Tensor:
     later = astype(rate, dtypes.float32) if isinstance(rate, Tensor) else scalar(rate, dtypes.float32)
-    return where(step < length, step / length * (end - start) + start, later)
+    return where(step < length, schedules.linear(start, end, step / length), later)
 
 
 def linear_lr_warmup(learning_rate: Any, warmup_steps: float, start_lr: float, end_lr: float) -> Any:

@@ -10,35 +10,15 @@ import numpy as np
 
 from proa import optimizer, static
 from proa._engine.core.autograd import leaves
-from proa._engine.core.primitives.elementwise import astype
-from proa._engine.core.primitives.movement import reshaped
 from proa._engine.core.recorder import state
-from proa._engine.core.tensor import Tensor, from_array, wrap
-from proa._engine.core.value import Value
+from proa._engine.core.tensor import Tensor, from_array
 from proa._lib.mode import in_dynamic_mode
-from proa._lib.optimization.prepared import Group, Prepared
+from proa._lib.optimization.prepared import Group
 from proa._lib.programs import optimize
 from proa._lib.programs.backward import program_of
 from proa._lib.programs.program import Program
 from proa.compat.fluid.layers._schedules import LearningRateDecay
 from proa.utils import unique_name
-
-
-class _Rated(Prepared):
-    """A step whose rate may be a tensor, which is never read."""
-
-    def __init__(self, prepared: Prepared, owner: Optimizer) -> None:
-        vars(self).update(vars(prepared))
-        self._owner = owner
-
-    def run(self, values: list[Value], rate: float, skip: Tensor | None) -> None:
-        if (given := self._owner._rate_tensor) is not None:
-            given = reshaped(wrap(given._value), ())
-            for place, factor in self.rates:
-                own = astype(given, self.numbers[place].spec.dtype)
-                self.numbers[place] = (own if factor == 1 else own * factor)._value
-            self.rate = rate
-        super().run(values, rate, skip)
 
 
 class Optimizer(optimizer.Optimizer):
@@ -47,8 +27,6 @@ class Optimizer(optimizer.Optimizer):
     The rate is a number or a variable, and in dygraph also a `LearningRateDecay`. In a program a number becomes the
     persistable variable `learning_rate_0`.
     """
-
-    _rate_tensor: Tensor | None = None  # for the step that is being taken
 
     def __init__(
         self, learning_rate: Any, parameter_list: Iterable[Tensor] | None = None, regularization: Any = None,
@@ -67,9 +45,6 @@ class Optimizer(optimizer.Optimizer):
         leaves.mark_as_fluids(self._parameters(), is_made=False)
         self._rate_source: Any = None if is_number else learning_rate
         self._rate_variables: dict[Program, Tensor] = {}
-
-    def _prepare(self, *args: Any, **options: Any) -> Prepared:
-        return _Rated(super()._prepare(*args, **options), self)
 
     def _impose_rates(self, groups: list[Any]) -> bool:
         return False  # Groups here only differ in their clip, and leave each parameter's own rate alone.
@@ -117,7 +92,6 @@ class Optimizer(optimizer.Optimizer):
         if isinstance(self._rate_source, LearningRateDecay):
             raise RuntimeError("set_lr: a LearningRateDecay drives this optimizer's rate.")
         self._learning_rate, self._rate_source, self._rate_tensor = float(value), None, None
-        self._prepared.rate = None
         for variable in self._rate_variables.values():
             variable.set_value([float(value)])
 

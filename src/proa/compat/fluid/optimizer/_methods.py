@@ -8,6 +8,7 @@ from typing import Any
 from proa import optimizer
 from proa._engine.core.tensor import Tensor
 from proa._lib.mode import in_dynamic_mode
+from proa._lib.optimization import rules
 from proa._lib.optimization.prepared import Method, Slot, adam_numbers, adam_slots
 from proa.compat.fluid.optimizer import _rules
 from proa.compat.fluid.optimizer._base import Optimizer
@@ -192,4 +193,4 @@ class FtrlOptimizer(_WithSettings):
 
     def _method(self, param: Tensor, settings: Settings) -> Method:
         numbers = {"l1": settings["l1"], "l2": settings["l2"]}
-        return Method(_rules.ftrl, [Slot("squared"), Slot("linear")], numbers, {"power": settings["lr_power"]})
+        return Method(rules.ftrl, [Slot("squared"), Slot("linear")], numbers, {"power": settings["lr_power"]})

@@ -12,6 +12,7 @@ from proa._engine import release
 from proa._engine.core.primitives.lookup import checked, take
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.ir import dtypes
+from proa._lib.optimization import schedules
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn._cell import Cell
@@ -62,36 +63,42 @@ class ListedRates(LearningRateSchedule):
         return shell(take(rates, checked("learning_rate: the list has run out; step", step, rates.size), axis=0))
 
 
+def _natural_exp(step: Any, rate: float, length: int, factor: float, is_stair: bool) -> Any:
+    return schedules.natural_exp(schedules.periods(step, length, True) * length if is_stair else step, rate, 1, factor)
+
+
+def _cosine(step: Any, min_lr: float, max_lr: float, length: int) -> Any:
+    return schedules.cosine(max_lr, min_lr, schedules.at_most(step, length), length)
+
+
 class _Decay(LearningRateSchedule):
+    _formula: Any
+
     def __init__(self, learning_rate: float, decay_rate: float, decay_steps: int, is_stair: bool = False) -> None:
         super().__init__()
         self._keep(learning_rate=learning_rate, decay_rate=decay_rate, decay_steps=decay_steps)
         self.is_stair = is_stair
 
-    def _progress(self, step: Core) -> Core:
-        return step // self.decay_steps if self.is_stair else step / self.decay_steps
+    def _rate(self, step: Core) -> Core:
+        return type(self)._formula(step, self.learning_rate, self.decay_steps, self.decay_rate, self.is_stair)
 
 
 class ExponentialDecayLR(_Decay):
     """learning_rate * decay_rate ** p, where p is step / decay_steps, rounded down if `is_stair`."""
 
-    def _rate(self, step: Core) -> Core:
-        return self.learning_rate * self.decay_rate ** self._progress(step)
+    _formula = schedules.exponential
 
 
 class NaturalExpDecayLR(_Decay):
     """learning_rate * exp(-decay_rate * step). If `is_stair`, the step is rounded down to whole `decay_steps`."""
 
-    def _rate(self, step: Core) -> Core:
-        p = self._progress(step) * self.decay_steps if self.is_stair else step
-        return self.learning_rate * paddle.exp(-self.decay_rate * p)
+    _formula = _natural_exp
 
 
 class InverseDecayLR(_Decay):
     """learning_rate / (1 + decay_rate * p), where p is step / decay_steps, rounded down if `is_stair`."""
 
-    def _rate(self, step: Core) -> Core:
-        return self.learning_rate / (1 + self.decay_rate * self._progress(step))
+    _formula = schedules.inverse_time
 
 
 class CosineDecayLR(LearningRateSchedule):
@@ -105,8 +112,7 @@ class CosineDecayLR(LearningRateSchedule):
         self.min_lr = min_lr
 
     def _rate(self, step: Core) -> Core:
-        angle = math.pi * paddle.minimum(step, self.decay_steps) / self.decay_steps
-        return self.min_lr + 0.5 * (self.max_lr - self.min_lr) * (1 + paddle.cos(angle))
+        return _cosine(step, self.min_lr, self.max_lr, self.decay_steps)
 
 
 class PolynomialDecayLR(LearningRateSchedule):
@@ -121,11 +127,8 @@ class PolynomialDecayLR(LearningRateSchedule):
         self.end_learning_rate, self.update_decay_steps = end_learning_rate, update_decay_steps
 
     def _rate(self, step: Core) -> Core:
-        span = self.decay_steps
-        if self.update_decay_steps:
-            span = span * paddle.maximum(paddle.ceil(step / span), 1)
-        left = 1 - paddle.minimum(step, span) / span
-        return (self.learning_rate - self.end_learning_rate) * left**self.power + self.end_learning_rate
+        settings = self.decay_steps, self.end_learning_rate, self.power, self.update_decay_steps
+        return schedules.polynomial(step, self.learning_rate, *settings)
 
 
 class WarmUpLR(LearningRateSchedule):
@@ -148,42 +151,37 @@ def piecewise_constant_lr(milestone: Sequence[int], learning_rates: Sequence[flo
     return [rate for rate, length in zip(learning_rates, lengths) for _ in range(length)]
 
 
-def _by_epoch(name: str, total_step: int, step_per_epoch: int, span: int, rate: Callable[[int], float]) -> list[float]:
+def _by_epoch(
+    name: str, total_step: int, step_per_epoch: int, span: int, formula: Callable[..., float], *settings: Any
+) -> list[float]:
     _check_positive(name, total_step=total_step, step_per_epoch=step_per_epoch, epochs=span)
-    return [rate(step // step_per_epoch) for step in range(total_step)]
+    rates = [formula(epoch, *settings) for epoch in range(math.ceil(total_step / step_per_epoch))]
+    return [rates[int(step // step_per_epoch)] for step in range(total_step)]
 
 
-def _decay_list(name: str, doc: str, factor: Callable[[float, float, int], float]) -> Callable[..., list[float]]:
+def _decay_list(name: str, cell: type[_Decay]) -> Callable[..., list[float]]:
     def rates(
         learning_rate: float, decay_rate: float, total_step: int, step_per_epoch: int, decay_epoch: int,
         is_stair: bool = False,
     ) -> list[float]:  # fmt: skip
-        def rate(epoch: int) -> float:
-            progress = epoch // decay_epoch if is_stair else epoch / decay_epoch
-            return learning_rate * factor(decay_rate, progress, decay_epoch)
+        settings = learning_rate, decay_epoch, decay_rate, is_stair
+        return _by_epoch(name, total_step, step_per_epoch, decay_epoch, cell._formula, *settings)
 
-        return _by_epoch(name, total_step, step_per_epoch, decay_epoch, rate)
-
-    rates.__name__, rates.__qualname__, rates.__doc__ = name, name, f"The rates of `{doc}`, counted in epochs."
+    rates.__name__, rates.__qualname__ = name, name
+    rates.__doc__ = f"The rates of `{cell.__name__}`, counted in epochs."
     return rates
 
 
-exponential_decay_lr = _decay_list("exponential_decay_lr", "ExponentialDecayLR", lambda rate, p, span: rate**p)
-natural_exp_decay_lr = _decay_list(
-    "natural_exp_decay_lr", "NaturalExpDecayLR", lambda rate, p, span: math.exp(-rate * p * span)
-)
-inverse_decay_lr = _decay_list("inverse_decay_lr", "InverseDecayLR", lambda rate, p, span: 1 / (1 + rate * p))
+exponential_decay_lr = _decay_list("exponential_decay_lr", ExponentialDecayLR)
+natural_exp_decay_lr = _decay_list("natural_exp_decay_lr", NaturalExpDecayLR)
+inverse_decay_lr = _decay_list("inverse_decay_lr", InverseDecayLR)
 
 
 def cosine_decay_lr(
     min_lr: float, max_lr: float, total_step: int, step_per_epoch: int, decay_epoch: int
 ) -> list[float]:
     """The rates of `CosineDecayLR`, counted in epochs."""
-
-    def rate(epoch: int) -> float:
-        return min_lr + 0.5 * (max_lr - min_lr) * (1 + math.cos(math.pi * min(epoch, decay_epoch) / decay_epoch))
-
-    return _by_epoch("cosine_decay_lr", total_step, step_per_epoch, decay_epoch, rate)
+    return _by_epoch("cosine_decay_lr", total_step, step_per_epoch, decay_epoch, _cosine, min_lr, max_lr, decay_epoch)
 
 
 def polynomial_decay_lr(
@@ -191,18 +189,14 @@ def polynomial_decay_lr(
     power: float, update_decay_epoch: bool = False,
 ) -> list[float]:  # fmt: skip
     """The rates of `PolynomialDecayLR`, counted in epochs."""
-
-    def rate(epoch: int) -> float:
-        span = decay_epoch * (max(math.ceil(epoch / decay_epoch), 1) if update_decay_epoch else 1)
-        return (learning_rate - end_learning_rate) * (1 - min(epoch, span) / span) ** power + end_learning_rate
-
-    return _by_epoch("polynomial_decay_lr", total_step, step_per_epoch, decay_epoch, rate)
+    settings = learning_rate, decay_epoch, end_learning_rate, power, update_decay_epoch
+    return _by_epoch("polynomial_decay_lr", total_step, step_per_epoch, decay_epoch, schedules.polynomial, *settings)
 
 
 def warmup_lr(learning_rate: float, total_step: int, step_per_epoch: int, warmup_epoch: int) -> list[float]:
     """The rates of `WarmUpLR`, counted in epochs."""
 
     def rate(epoch: int) -> float:
-        return learning_rate * min(epoch, warmup_epoch) / warmup_epoch
+        return schedules.linear(0, learning_rate, min(epoch, warmup_epoch), warmup_epoch)
 
     return _by_epoch("warmup_lr", total_step, step_per_epoch, warmup_epoch, rate)

@@ -12,12 +12,11 @@ from proa._engine.core.tensor import Tensor as Core
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._lib.optimization import rules as core
+from proa._lib.optimization.rules import State
+from proa.compat.mindspore import _rules as rules
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, shell
 from proa.compat.mindspore.ops._state import assign
-from proa.compat.mindspore.ops._table import define, late
-
-rules = late("compat.mindspore.nn.optim._rules")
-State = tuple[Core, ...]
+from proa.compat.mindspore.ops._table import define
 
 
 def _step(written: str, returned: int | None = None) -> Function:
@@ -62,8 +61,8 @@ def _adam(
     epsilon: Core, grad: Core, *, use_locking: bool = False, use_nesterov: bool = False,
 ) -> State:  # fmt: skip
     """Adam, with epsilon added before the bias is corrected."""
-    numbers = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": epsilon, "power1": beta1_power, "power2": beta2_power}
-    return rules.adam(var, grad, m, v, **numbers, nesterov=use_nesterov)
+    numbers = {"lr": lr, "beta1": beta1, "beta2": beta2, "epsilon": epsilon, "power1": beta1_power}
+    return core.early_adam(var, grad, m, v, **numbers, power2=beta2_power, nesterov=use_nesterov)
 
 
 def _adam_change(m: Tensor, v: Tensor, *rest: Any, use_locking: bool = False, use_nesterov: bool = False) -> Tensor:
@@ -76,8 +75,8 @@ def _amsgrad(
     epsilon: Core, grad: Core, *, use_locking: bool = False,
 ) -> State:  # fmt: skip
     """Adam on the largest second moment so far."""
-    powers = {"power1": beta1_power, "power2": beta2_power}
-    return rules.adam(var, grad, m, v, vhat, lr=lr, beta1=beta1, beta2=beta2, eps=epsilon, **powers, nesterov=False)
+    numbers = {"lr": lr, "beta1": beta1, "beta2": beta2, "epsilon": epsilon, "power1": beta1_power}
+    return core.early_adam(var, grad, m, v, vhat, **numbers, power2=beta2_power, nesterov=False)
 
 
 def _momentum(
@@ -94,17 +93,10 @@ def _sgd(
     weight_decay: float = 0.0, nesterov: bool = False,
 ) -> State:  # fmt: skip
     """Gradient descent with momentum. `stat` is positive before the first step."""
-    grad, numbers = grad + weight_decay * parameters, {"lr": lr, "momentum": momentum, "dampening": dampening}
-    steps = [rules.sgd(parameters, grad, accum, stat, **numbers, nesterov=nesterov, has_momentum=has) for has in (1, 0)]
+    numbers: Any = {"lr": lr, "momentum": momentum, "dampening": dampening, "nesterov": nesterov}
+    grad = grad + weight_decay * parameters
+    steps = [rules.sgd(parameters, grad, accum, stat, **numbers, has_momentum=has) for has in (True, False)]
     return tuple(paddle.where(momentum > 0, *pair) for pair in zip(*steps))
-
-
-def _ftrl(var: Core, accum: Core, linear: Core, grad: Core, lr: Any, l1: Any, l2: Any, lr_power: Any) -> State:
-    return rules.ftrl(var, grad, accum, linear, lr=lr, l1=l1, l2=l2, power=-lr_power)
-
-
-def _shrunk(x: Core, by: Core) -> Core:
-    return paddle.sign(x) * paddle.clip(paddle.abs(x) - by, 0)
 
 
 def _dual_averaging(
@@ -113,7 +105,7 @@ def _dual_averaging(
 ) -> State:  # fmt: skip
     """Adagrad by dual averaging (Duchi and others, 2011)."""
     total, squares = gradient_accumulator + grad, gradient_squared_accumulator + grad * grad
-    return -lr * _shrunk(total, l1 * global_step) / (l2 * global_step * lr + e.sqrt(squares)), total, squares
+    return -lr * rules.shrunk(total, l1 * global_step) / (l2 * global_step * lr + e.sqrt(squares)), total, squares
 
 
 def _adagrad(var: Core, accum: Core, lr: Any, grad: Core, epsilon: float, update_slots: bool) -> State:
@@ -136,10 +128,9 @@ def _lars(
     *, epsilon: float = 1e-5, hyperpara: float = 0.001, use_clip: bool = False,
 ) -> Tensor:  # fmt: skip
     """The decayed gradient times the layer's trust ratio, from the sums of squares of weight and gradient."""
-    size, slope, decay = e.sqrt(as_core(norm_weight)), e.sqrt(as_core(norm_gradient)), as_core(weight_decay)
-    trust = paddle.where((size > 0) & (slope > 0), hyperpara * size / (slope + decay * size + epsilon), 1.0)
-    trust = paddle.clip(trust / as_core(learning_rate), max=1.0) if use_clip else trust
-    return shell(trust * (as_core(gradient) + decay * as_core(weight)))
+    norms = e.sqrt(as_core(norm_weight)), e.sqrt(as_core(norm_gradient))
+    cores = as_core(weight), as_core(gradient), *norms, as_core(weight_decay), as_core(learning_rate)
+    return shell(rules.lars(*cores, coefficient=hyperpara, epsilon=epsilon, clips=use_clip))
 
 
 define({
@@ -147,10 +138,10 @@ define({
     "AdamNoUpdateParam": _adam_change,
     "ApplyAdamWithAmsgradV2": _step("var m v vhat")(_amsgrad),
     "AdamWeightDecay": _step("var m v")(
-        lambda var, m, v, lr, beta1, beta2, epsilon, decay, grad, *, use_locking=False: rules.adam_weight_decay(
-            var, grad, m, v, lr=lr, beta1=beta1, beta2=beta2, eps=epsilon, decay=decay)),
+        lambda var, m, v, lr, beta1, beta2, epsilon, decay, grad, *, use_locking=False: core.lamb(
+            var, grad, m, v, lr=lr, beta1=beta1, beta2=beta2, epsilon=epsilon, decay=decay, adapts=False)),
     "ApplyAdaMax": _step("var m v")(lambda var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad: rules.adamax(
-        var, grad, m, v, lr=lr, beta1=beta1, beta2=beta2, eps=epsilon, power1=beta1_power)),
+        var, grad, m, v, lr=lr, beta1=beta1, beta2=beta2, epsilon=epsilon, power1=beta1_power)),
     "ApplyMomentum": _step("variable accumulation", 1)(_momentum),
     "FusedWeightScaleApplyMomentum": _step("variable accumulation", 1)(
         lambda weight_decay, loss_scale, variable, accumulation, lr, grad, momentum: _momentum(
@@ -158,7 +149,7 @@ define({
     "SGD": _step("parameters accum stat", 1)(_sgd),
     "ApplyGradientDescent": _step("var")(lambda var, alpha, delta: core.sgd(var, delta, lr=alpha)),
     "ApplyProximalGradientDescent": _step("var")(lambda var, alpha, l1, l2, delta: [
-        _shrunk(var - alpha * delta, alpha * l1) / (1 + alpha * l2)]),
+        rules.shrunk(var - alpha * delta, alpha * l1) / (1 + alpha * l2)]),
     "ApplyAdadelta": _step("var accum accum_update")(
         lambda var, accum, accum_update, lr, rho, epsilon, grad: core.adadelta(
             var, grad, accum, accum_update, lr=lr, rho=rho, epsilon=epsilon)),
@@ -171,14 +162,14 @@ define({
         lambda var, accum, lr, l1, l2, grad, *, use_locking=False: rules.proximal_adagrad(
             var, grad, accum, lr=lr, l1=l1, l2=l2)),
     "ApplyFtrl": _step("var accum linear", 1)(
-        lambda var, accum, linear, grad, lr, l1, l2, lr_power, *, use_locking=False: _ftrl(
-            var, accum, linear, grad, lr, l1, l2, lr_power)),
+        lambda var, accum, linear, grad, lr, l1, l2, lr_power, *, use_locking=False: core.ftrl(
+            var, grad, accum, linear, lr=lr, l1=l1, l2=l2, power=lr_power)),
     "ApplyRMSProp": _step("var mean_square moment", 1)(
         lambda var, mean_square, moment, lr, grad, decay, momentum, epsilon, *, use_locking=False: rules.rmsprop(
-            var, grad, mean_square, moment, lr=lr, decay_rate=decay, momentum=momentum, epsilon=epsilon)),
+            var, grad, mean_square, moment, lr=lr, rho=decay, momentum=momentum, epsilon=epsilon)),
     "ApplyCenteredRMSProp": _step("var mean_square moment mean_gradient", 1)(
         lambda var, mean_gradient, mean_square, moment, grad, lr, decay, momentum, epsilon, *, use_locking=False: (
-            rules.rmsprop(var, grad, mean_square, moment, mean_gradient, lr=lr, decay_rate=decay, momentum=momentum,
+            rules.rmsprop(var, grad, mean_square, moment, mean_gradient, lr=lr, rho=decay, momentum=momentum,
                           epsilon=epsilon))),
     "ApplyAddSign": _by_sign(lambda alpha, agreement: alpha + agreement),
     "ApplyPowerSign": _by_sign(lambda logbase, agreement: e.exp(logbase * agreement)),

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from proa import tensor as paddle
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.ir import dtypes
 from proa._lib.optimization import rules as core
+from proa.compat.mindspore import _rules
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.nn._schedules import PolynomialDecayLR
-from proa.compat.mindspore.nn.optim import _rules
-from proa.compat.mindspore.nn.optim._fused import Fused
+from proa.compat.mindspore.nn.optim._built_in import BuiltIn
 
 __all__ = [
     "Adam", "LazyAdam", "AdamOffload", "AdamWeightDecay", "AdaMax", "Lamb", "Adagrad", "ProximalAdagrad", "Adadelta",
@@ -20,7 +20,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-class _Moments(Fused):
+class _Moments(BuiltIn):
+    _renamed: ClassVar = {"eps": "epsilon"}
+
     def _numbers(self, beta1: float, beta2: float, eps: float) -> dict[str, Any]:
         self._require(lambda x: 0 <= x < 1, "in [0, 1)", beta1=beta1, beta2=beta2)
         self._require(lambda x: x > 0, "positive", eps=eps)
@@ -47,7 +49,7 @@ class Adam(_Moments):
             self.vhat = self._slot("vhat")
             slots.append(self.vhat)
         powers = {"power1": (self.beta1_power, "beta1"), "power2": (self.beta2_power, "beta2")}
-        self._use(_rules.adam, slots, numbers, {"nesterov": bool(use_nesterov and not use_amsgrad)}, powers)
+        self._use(core.early_adam, slots, numbers, {"nesterov": bool(use_nesterov and not use_amsgrad)}, powers)
 
 
 class LazyAdam(Adam):
@@ -69,7 +71,7 @@ class AdamWeightDecay(_Moments):
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay)
         self.moments1, self.moments2 = self._slot("adam_m"), self._slot("adam_v")
-        self._use(_rules.adam_weight_decay, [self.moments1, self.moments2], self._numbers(beta1, beta2, eps))
+        self._use(core.lamb, [self.moments1, self.moments2], self._numbers(beta1, beta2, eps), {"adapts": False})
 
 
 class AdaMax(_Moments):
@@ -116,7 +118,7 @@ class Lamb(_Moments):
         self._use(_rules.lamb, [self.moments1, self.moments2], self._numbers(beta1, beta2, eps))
 
 
-class Adagrad(Fused):
+class Adagrad(BuiltIn):
     """a += g * g, beginning at `accum`; w -= lr * g / sqrt(a)."""
 
     def __init__(
@@ -129,7 +131,7 @@ class Adagrad(Fused):
         self._use(_rules.adagrad, [self.accum], {}, {"update_slots": update_slots})
 
 
-class ProximalAdagrad(Fused):
+class ProximalAdagrad(BuiltIn):
     """`Adagrad`, followed by the shrinking that `l1` and `l2` ask for."""
 
     def __init__(
@@ -142,7 +144,7 @@ class ProximalAdagrad(Fused):
         self._use(_rules.proximal_adagrad, [self.accum], {"l1": l1, "l2": l2})
 
 
-class Adadelta(Fused):
+class Adadelta(BuiltIn):
     """Scales each gradient by the ratio of the root mean squares of earlier steps and gradients."""
 
     def __init__(
@@ -155,8 +157,10 @@ class Adadelta(Fused):
         self._use(core.adadelta, [self.accum, self.accum_update], {"rho": rho, "epsilon": epsilon})
 
 
-class RMSProp(Fused):
+class RMSProp(BuiltIn):
     """s = decay * s + (1 - decay) * g * g, beginning at 1; u = momentum * u + lr * g / sqrt(s + epsilon); w -= u."""
+
+    _renamed: ClassVar = {"decay": "rho"}
 
     def __init__(
         self, params: Any, learning_rate: Any = 0.1, decay: float = 0.9, momentum: float = 0.0, epsilon: float = 1e-10,
@@ -169,11 +173,11 @@ class RMSProp(Fused):
             self.mg = self._slot("mean_grad")
             slots.append(self.mg)
         self.ms, self.moment = self._slot("mean_square", 1), self._slot("moment")
-        numbers = {"decay_rate": decay, "momentum": momentum, "epsilon": epsilon}
+        numbers = {"decay": decay, "momentum": momentum, "epsilon": epsilon}
         self._use(_rules.rmsprop, [self.ms, self.moment, *slots], numbers)
 
 
-class FTRL(Fused):
+class FTRL(BuiltIn):
     """Follow the regularised leader."""
 
     def __init__(
@@ -184,13 +188,13 @@ class FTRL(Fused):
         self._require(lambda x: x >= 0, "at least 0", initial_accum=initial_accum, l1=l1, l2=l2)
         self._require(lambda x: x <= 0, "at most 0", lr_power=lr_power)
         self.moments, self.linear = self._slot("moments", initial_accum), self._slot("linear")
-        self._use(_rules.ftrl, [self.moments, self.linear], {"l1": l1, "l2": l2}, {"power": -lr_power})
+        self._use(core.ftrl, [self.moments, self.linear], {"l1": l1, "l2": l2}, {"power": lr_power})
 
     def _is_decayed(self, parameter: Parameter) -> bool:
         return True
 
 
-class Rprop(Fused):
+class Rprop(BuiltIn):
     """Steps against each gradient's sign, by a size that grows while the sign stays and shrinks when it turns."""
 
     _counts_steps = True

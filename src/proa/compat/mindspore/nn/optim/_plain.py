@@ -11,17 +11,16 @@ from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.value import Value
 from proa._lib.optimization import rules as core
 from proa._lib.optimization.clipping import sum_of_squares
+from proa.compat.mindspore import _rules
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
-from proa.compat.mindspore.nn.optim import _rules
-from proa.compat.mindspore.nn.optim._fused import Fused
+from proa.compat.mindspore.nn.optim._built_in import BuiltIn
 from proa.compat.mindspore.nn.optim._optimizer import Optimizer
-from proa.tensor import minimum, where
 
 __all__ = ["SGD", "Momentum", "ASGD", "LARS"]
 
 
-class SGD(Fused):
+class SGD(BuiltIn):
     """u = momentum * u + (1 - dampening) * g, beginning at g; w -= lr * u."""
 
     _seen: Value | None = None  # the momentum that the rule was chosen for
@@ -43,7 +42,7 @@ class SGD(Fused):
     def _step(self, values: list[Value], skip: Core | None = None) -> None:
         if self.momentum._tensor._value is not self._seen:  # Without momentum a step is another, cheaper rule.
             rule, slots, numbers, attrs, powers = self._plan
-            now = tuple((dict(attrs) | {"has_momentum": float(self.momentum) > 0}).items())
+            now = attrs | {"has_momentum": float(self.momentum) > 0}
             if now != attrs:
                 vars(self).update(_plan=(rule, slots, numbers, now, powers), _prepared=None)
             vars(self)["_seen"] = self.momentum._tensor._value
@@ -53,7 +52,7 @@ class SGD(Fused):
         return release.of("mindspore") < (2, 1) or super()._is_decayed(parameter)
 
 
-class Momentum(Fused):
+class Momentum(BuiltIn):
     """u = momentum * u + g; w -= lr * u, or with `use_nesterov`, w -= lr * (g + momentum * u)."""
 
     def __init__(
@@ -67,7 +66,7 @@ class Momentum(Fused):
         self._use(core.momentum, [self.moments], {"momentum": self.momentum}, {"nesterov": bool(use_nesterov)})
 
 
-class ASGD(Fused):
+class ASGD(BuiltIn):
     """Gradient descent with a falling rate. `ax` holds the mean of the weights since the step `t0`."""
 
     _counts_steps = True
@@ -101,14 +100,14 @@ class LARS(Optimizer):
 
     def _adapted(self, weight: Core, grad: Core, decay: Any, rate: Any) -> Core:
         size, length = sqrt(sum_of_squares(weight)), sqrt(sum_of_squares(grad))
-        trust = where((size > 0) & (length > 0), self.coefficient * size / (length + decay * size + self.epsilon), 1.0)
-        return (minimum(trust / as_core(rate), 1.0) if self.use_clip else trust) * (grad + decay * weight)
+        settings: Any = {"coefficient": self.coefficient, "epsilon": self.epsilon, "clips": self.use_clip}
+        return _rules.lars(weight, grad, size, length, as_core(decay), as_core(rate), **settings)
 
     def construct(self, gradients: Sequence[Tensor]) -> Any:
         opt = self.opt
         rates = opt._now(opt.learning_rate if opt.is_group_lr else [opt.learning_rate] * self.param_length)
         rows = zip(self.parameters, self.scale_grad(gradients), opt._now(self._decays), rates, self.lars_flag)
         return opt([
-            shell(self._adapted(weight._leaf, grad._tensor, as_core(decay), rate)) if adapts else grad
+            shell(self._adapted(weight._leaf, grad._tensor, decay, rate)) if adapts else grad
             for weight, grad, decay, rate, adapts in rows
         ])  # fmt: skip

@@ -13,7 +13,7 @@ from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, shell
 from proa.compat.mindspore.nn._cell import Cell, cast_floats
 from proa.compat.mindspore.nn.layer._basic import Identity
-from proa.compat.mindspore.nn.optim._fused import apply_gradients
+from proa.compat.mindspore.nn.optim._built_in import apply_gradients
 from proa.compat.mindspore.nn.wrap._reducer import DistributedGradReducer
 from proa.compat.mindspore.ops._composite import HyperMap
 from proa.compat.mindspore.ops._state import assign

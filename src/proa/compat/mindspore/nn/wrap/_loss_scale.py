@@ -15,7 +15,7 @@ from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor, as_core, flattened, mapped, shell
 from proa.compat.mindspore.communication.management import _peers
 from proa.compat.mindspore.nn._cell import Cell
-from proa.compat.mindspore.nn.optim._fused import apply_gradients
+from proa.compat.mindspore.nn.optim._built_in import apply_gradients
 from proa.compat.mindspore.nn.wrap._cells import TrainOneStepCell
 from proa.compat.mindspore.ops._composite import MultitypeFuncGraph
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from proa import tensor as paddle
 from proa._engine.core.primitives.elementwise import abs_, masked, maximum, sign, sqrt, where
 from proa._engine.core.tensor import Tensor, zeros_like
 from proa._lib.optimization import rules as core
@@ -19,41 +20,26 @@ def sgd(
     return param - lr * (grad + momentum * velocity if nesterov else velocity), velocity, zeros_like(is_first)
 
 
-def adam(
-    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, *peak: Tensor,
-    lr: Tensor, beta1: Tensor, beta2: Tensor, eps: Tensor, power1: Tensor, power2: Tensor, nesterov: bool,
-) -> State:  # fmt: skip
-    """Epsilon is added before the bias is corrected."""
-    mean, square = _average(mean, grad, beta1), _average(square, grad * grad, beta2)
-    peak = tuple(maximum(highest, square) for highest in peak)
-    direction = (_average(mean, grad, beta1) if nesterov else mean) / (sqrt(peak[0] if peak else square) + eps)
-    return param - (lr * sqrt(1 - power2) / (1 - power1)) * direction, mean, square, *peak
-
-
-def adam_weight_decay(
-    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor,
-    *, lr: Tensor, beta1: Tensor, beta2: Tensor, eps: Tensor, decay: Tensor | None = None,
-) -> State:  # fmt: skip
-    """No bias correction."""
-    mean, square = _average(mean, grad, beta1), _average(square, grad * grad, beta2)
-    direction = mean / (sqrt(square) + eps)
-    return param - lr * (direction if decay is None else direction + decay * param), mean, square
-
-
 def adamax(
     param: Tensor, grad: Tensor, mean: Tensor, peak: Tensor,
-    *, lr: Tensor, beta1: Tensor, beta2: Tensor, eps: Tensor, power1: Tensor,
+    *, lr: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor, power1: Tensor,
 ) -> State:  # fmt: skip
     mean, peak = _average(mean, grad, beta1), maximum(beta2 * peak, abs_(grad))
-    return param - (lr / (1 - power1)) * (mean / (peak + eps)), mean, peak
+    return param - (lr / (1 - power1)) * (mean / (peak + epsilon)), mean, peak
 
 
-def lamb(
-    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor,
-    *, lr: Tensor, beta1: Tensor, beta2: Tensor, eps: Tensor, step: Tensor, decay: Tensor | None = None,
-) -> State:  # fmt: skip
-    numbers = {"lr": lr, "beta1": beta1, "beta2": beta2, "epsilon": eps, "decay": lr * 0 if decay is None else decay}
-    return core.lamb(param, grad, mean, square, beta1**step, beta2**step, **numbers, adapts=True)[:3]
+def lamb(param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, *, step: Tensor, **numbers: Tensor) -> State:
+    powers = numbers["beta1"] ** step, numbers["beta2"] ** step
+    return core.lamb(param, grad, mean, square, *powers, **numbers, adapts=True)[:3]
+
+
+def lars(
+    param: Tensor, grad: Tensor, size: Tensor, length: Tensor, decay: Tensor, lr: Tensor,
+    *, coefficient: float, epsilon: float, clips: bool,
+) -> Tensor:  # fmt: skip
+    """The decayed gradient times the layer's trust ratio, from the norms `size` of `param` and `length` of `grad`."""
+    trust = paddle.where((size > 0) & (length > 0), coefficient * size / (length + decay * size + epsilon), 1.0)
+    return (paddle.minimum(trust / lr, 1.0) if clips else trust) * (grad + decay * param)
 
 
 def adagrad(param: Tensor, grad: Tensor, squares: Tensor, *, lr: Tensor, update_slots: bool) -> State:
@@ -61,30 +47,21 @@ def adagrad(param: Tensor, grad: Tensor, squares: Tensor, *, lr: Tensor, update_
     return param - masked(squares != 0, lr * grad / sqrt(squares)), squares
 
 
+def shrunk(x: Tensor, by: Tensor) -> Tensor:
+    return sign(x) * maximum(abs_(x) - by, zeros_like(x))
+
+
 def proximal_adagrad(param: Tensor, grad: Tensor, squares: Tensor, *, lr: Tensor, l1: Tensor, l2: Tensor) -> State:
     squares = squares + grad * grad
     rate = masked(squares != 0, lr / sqrt(squares))
-    moved = param - rate * grad
-    return sign(moved) * maximum(abs_(moved) - rate * l1, zeros_like(moved)) / (1 + rate * l2), squares
+    return shrunk(param - rate * grad, rate * l1) / (1 + rate * l2), squares
 
 
-def rmsprop(
-    param: Tensor, grad: Tensor, square: Tensor, velocity: Tensor, *mean: Tensor,
-    lr: Tensor, decay_rate: Tensor, momentum: Tensor, epsilon: Tensor,
-) -> State:  # fmt: skip
-    numbers = {"lr": lr, "rho": decay_rate, "epsilon": epsilon, "momentum": momentum}
+def rmsprop(param: Tensor, grad: Tensor, square: Tensor, velocity: Tensor, *mean: Tensor, **numbers: Tensor) -> State:
+    """Only a centred step has a `mean`."""
     slots = velocity, square, mean[0] if mean else grad
     param, velocity, square, centre = core.rmsprop(param, grad, *slots, **numbers, centered=bool(mean))
     return (param, square, velocity, centre)[: 3 + len(mean)]
-
-
-def ftrl(
-    param: Tensor, grad: Tensor, squares: Tensor, linear: Tensor, *, lr: Tensor, l1: Tensor, l2: Tensor, power: float
-) -> State:
-    """McMahan and others (2013)."""
-    grown = squares + grad * grad
-    linear = linear + grad - (grown**power - squares**power) / lr * param
-    return masked(abs_(linear) > l1, (sign(linear) * l1 - linear) / (grown**power / lr + 2 * l2)), grown, linear
 
 
 def asgd(
