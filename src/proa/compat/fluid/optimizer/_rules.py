@@ -28,9 +28,7 @@ def adadelta(
     param: Tensor, grad: Tensor, square: Tensor, step_square: Tensor, *, lr: Tensor, rho: Tensor, epsilon: Tensor
 ) -> State:
     """Zeiler (2012), which has no learning rate. 1.x works the step out again from the new average of the steps."""
-    square = _average(square, grad * grad, rho)
-    step = sqrt((step_square + epsilon) / (square + epsilon)) * grad
-    step_square = _average(step_square, step * step, rho)
+    _, square, step_square = rules.adadelta(param, grad, square, step_square, lr=lr, rho=rho, epsilon=epsilon)
     return param - sqrt((step_square + epsilon) / (square + epsilon)) * grad, square, step_square
 
 

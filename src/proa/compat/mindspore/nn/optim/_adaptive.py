@@ -85,7 +85,7 @@ class AdaMax(_Moments):
         self.beta1_power = Parameter([1.0], "beta1_power")
         self.moment1, self.moment2 = self._slot("moment1"), self._slot("moment2")
         numbers, powers = self._numbers(beta1, beta2, eps), {"power1": (self.beta1_power, "beta1")}
-        self._use(_rules.adamax, [self.moment1, self.moment2], numbers, powers=powers)
+        self._use(_rules.adamax, [self.moment1, self.moment2], numbers, tallies=powers)
 
 
 class _WarmedDecay(PolynomialDecayLR):

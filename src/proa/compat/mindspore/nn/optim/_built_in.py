@@ -35,10 +35,10 @@ class BuiltIn(Optimizer):
 
     def _use(
         self, rule: Rule, slots: Sequence[ParameterTuple], numbers: Mapping[str, Any], attrs: Mapping[str, Any] = {},
-        powers: Mapping[str, tuple[Parameter, str]] = {},
+        tallies: Mapping[str, tuple[Parameter, str | None]] = {},
     ) -> None:  # fmt: skip
-        """`numbers` are floats or parameters. Each of `powers` is multiplied by the number it names before a step."""
-        self._plan = rule, list(slots), dict(numbers), dict(attrs), dict(powers)
+        """`numbers` are floats or parameters. Before a step, a tally is multiplied by the one it names, or counts."""
+        self._plan = rule, list(slots), dict(numbers), dict(attrs), dict(tallies)
 
     def _slot(self, prefix: str, fill: float = 0) -> ParameterTuple:
         slots = self.parameters.clone(prefix, fill)
@@ -61,30 +61,32 @@ class BuiltIn(Optimizer):
         if new is old or "_plan" not in vars(self):
             return
         # The program has replaced a setting, or a part of the state.
-        rule, slots, numbers, attrs, powers = self._plan
-        if name in numbers or name in _READ_ONCE or isinstance(old, Parameter | ParameterTuple):
+        rule, slots, numbers, attrs, tallies = self._plan
+        is_attr = name in attrs and old is not None
+        if is_attr or name in numbers or name in _READ_ONCE or isinstance(old, Parameter | ParameterTuple):
             slots = [new if each is old else each for each in slots]
-            powers = {key: (new if power is old else power, factor) for key, (power, factor) in powers.items()}
+            tallies = {key: (new if tally is old else tally, factor) for key, (tally, factor) in tallies.items()}
             numbers = numbers | {name: new} if name in numbers else numbers
-            vars(self).update(_plan=(rule, slots, numbers, attrs, powers), _prepared=None)
+            attrs = attrs | {name: new} if is_attr else attrs
+            vars(self).update(_plan=(rule, slots, numbers, attrs, tallies), _prepared=None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key not in _DERIVED}
 
     def _prepare(self) -> Prepared:
         """The step for the present settings. Those that are tensors or schedules are given to it at each run."""
-        rule, slots, numbers, attrs, powers = self._plan
+        rule, slots, numbers, attrs, tallies = self._plan
         rates = self.learning_rate if self.is_group_lr else [self.learning_rate] * len(self.parameters)
         decays = [decay if is_decayed else None for decay, is_decayed in zip(self._decays, self.decay_flags)]
         shared = {self._renamed.get(name, name): number for name, number in numbers.items()}
         shared |= {"rescale": 1 / self.loss_scale} if self.need_scale else {}
-        shared |= {name: power for name, (power, _) in powers.items()}
+        shared |= {name: tally for name, (tally, _) in tallies.items()}
         shared |= {"step": self.global_step} if self._counts_steps else {}
         settings = [*shared.values(), *rates, *decays]
         has_schedule = any(isinstance(each, Cell) for each in settings)
-        tallies = [(power, numbers[factor]) for power, factor in powers.values()]
+        advanced = [(tally, numbers.get(factor)) for tally, factor in tallies.values()]
         if has_schedule or self._counts_steps or release.of("mindspore") >= (2, 1):
-            tallies.append((self.global_step, None))
+            advanced.append((self.global_step, None))
         sources = {id(each): each for each in [self.global_step, *settings] if isinstance(each, Tensor | Cell)}
         given = {key: Given(place) for place, key in enumerate(sources)}
         prepared = Prepared(len(given), [each.name for each in self.parameters])
@@ -97,7 +99,7 @@ class BuiltIn(Optimizer):
             if centralizes:
                 method = method._replace(rule=_centralizing, attrs=attrs | {"rule": rule})
             prepared.add(param._leaf, [each._leaf for each in own], method, penalty=None, is_sparse=False)
-        for tally, factor in tallies:
+        for tally, factor in advanced:
             prepared.tally(tally._leaf, given[id(tally)], given.get(id(factor), factor))
         vars(self).update(_prepared=prepared, _sources=(list(sources.values()), has_schedule))
         return prepared

@@ -41,10 +41,10 @@ class SGD(BuiltIn):
 
     def _step(self, values: list[Value], skip: Core | None = None) -> None:
         if self.momentum._tensor._value is not self._seen:  # Without momentum a step is another, cheaper rule.
-            rule, slots, numbers, attrs, powers = self._plan
+            rule, slots, numbers, attrs, tallies = self._plan
             now = attrs | {"has_momentum": float(self.momentum) > 0}
             if now != attrs:
-                vars(self).update(_plan=(rule, slots, numbers, now, powers), _prepared=None)
+                vars(self).update(_plan=(rule, slots, numbers, now, tallies), _prepared=None)
             vars(self)["_seen"] = self.momentum._tensor._value
         super()._step(values, skip)
 
