@@ -5,6 +5,7 @@ import pytest
 
 import proa
 from proa import nn
+from proa.compat.paddle import _C_ops
 from proa.nn import utils
 
 
@@ -14,7 +15,7 @@ def test_the_asgd_operator(dtype, has_master):
     param, grad, d, y = (proa.randn([3, 5]).astype(dtype) for _ in range(4))
     master = proa.randn([3, 5], "float64" if dtype is proa.float64 else "float32")
     w, g, total, oldest = (x.astype("float64").numpy() for x in (master if has_master else param, grad, d, y))
-    proa.compat.paddle._C_ops.asgd_(param, grad, proa.to_tensor([0.5]), d, y, proa.to_tensor([4]), master, has_master)
+    _C_ops.asgd_(param, grad, proa.to_tensor([0.5]), d, y, proa.to_tensor([4]), master, has_master)
     total += g - oldest
     w -= total / 8
     for actual, expected in [(param, w), (d, total), (y, g), (grad, g)] + [(master, w)] * has_master:
@@ -22,7 +23,7 @@ def test_the_asgd_operator(dtype, has_master):
         np.testing.assert_allclose(actual.astype("float64").numpy(), expected, eps, 2 * eps)
     assert {param.dtype, d.dtype, y.dtype} == {dtype}
     with pytest.raises(ValueError, match=r"asgd_.*\[5\]"):
-        proa.compat.paddle._C_ops.asgd_(param, grad[0], proa.ones([1]), d, y, proa.ones([1]))
+        _C_ops.asgd_(param, grad[0], proa.ones([1]), d, y, proa.ones([1]))
 
 
 def with_gradients():

@@ -84,7 +84,7 @@ class BuiltIn(Optimizer):
         shared |= {"step": self.global_step} if self._counts_steps else {}
         settings = [*shared.values(), *rates, *decays]
         has_schedule = any(isinstance(each, Cell) for each in settings)
-        advanced = [(tally, numbers.get(factor)) for tally, factor in tallies.values()]
+        advanced = [(tally, numbers[factor] if factor else None) for tally, factor in tallies.values()]
         if has_schedule or self._counts_steps or release.of("mindspore") >= (2, 1):
             advanced.append((self.global_step, None))
         sources = {id(each): each for each in [self.global_step, *settings] if isinstance(each, Tensor | Cell)}
