@@ -1,10 +1,10 @@
-"""Literal numbers and orders of events are those that Paddle 3.3.1 gives for the same programs."""
-
-import copy
 from unittest import mock
 
 import numpy as np
 import pytest
+import recorded
+from hapi import fit_cases
+from hapi.fit_cases import X, Y, spy
 from pytest import approx
 from support import assert_same_bits
 
@@ -13,86 +13,25 @@ from proa import callbacks, nn
 from proa._engine.ir import profile
 from proa.io import DataLoader, IterableDataset
 
-X, Y = np.ones((2, 4), "float32"), np.array([[0], [1]])
-
-
-def spy():
-    """A callback, and the list of the (event, arguments) that it hears."""
-    heard = []
-
-    def listener(event):
-        return lambda self, *args: heard.append((event[3:], copy.deepcopy(args)))
-
-    events = {event: listener(event) for event in dir(callbacks.Callback) if event.startswith("on_")}
-    return type("Spy", (callbacks.Callback,), events)(), heard
+RECORDED = recorded.read(fit_cases.__file__)
 
 
 def weights(model):
     return np.concatenate([parameter.numpy().ravel() for parameter in model.parameters()])
 
 
-def test_events_and_logs_of_fit(make, data):
-    model, (callback, heard) = make(), spy()
-    model.fit(data(10), data(5), batch_size=(4, 3), epochs=3, eval_freq=2, verbose=0, callbacks=callback)
-    epoch = ["epoch_begin", *["train_batch_begin", "train_batch_end"] * 3, "epoch_end"]
-    evaluation = ["eval_begin", *["eval_batch_begin", "eval_batch_end"] * 2, "eval_end"]
-    assert [event for event, _ in heard] == [
-        "train_begin",
-        *epoch,
-        *evaluation,
-        *epoch,
-        *epoch,
-        *evaluation,
-        "train_end",
-    ]
-    names, last = ["loss", "acc_top1", "acc_top2"], dict(heard)
-    assert callback.model is model
-    assert callback.params == {"batch_size": None, "epochs": 3, "steps": 3, "verbose": 0, "metrics": names}
-    assert (last["epoch_begin"], last["eval_begin"]) == ((2, None), ({"steps": 2, "metrics": names},))
-    trained = {"loss": [approx(0.59385, 1e-4)], "acc_top1": 0.5, "acc_top2": 0.6, "step": 2, "batch_size": 2}
-    assert last["epoch_end"] == last["train_batch_end"] == (2, trained)
-    tested = {"loss": [approx(1.13776, 1e-4)], "acc_top1": 0.2, "acc_top2": 0.6, "step": 1, "batch_size": 2}
-    assert last["eval_end"] == last["train_end"] == (tested,)
-    result = model.evaluate(data(7), 2, verbose=0, num_iters=3)
-    assert result == {"loss": [approx(0.67203, 1e-4)], "acc_top1": 2 / 6, "acc_top2": 4 / 6}
+@pytest.mark.parametrize("name", fit_cases.CASES)
+def test_as_in_paddle(name):
+    recorded.check(fit_cases.CASES[name](), RECORDED[name])
 
 
-@pytest.mark.parametrize(
-    ("options", "row", "rate"),
-    [
-        ({}, [0.66322, 0.68582, -0.22489], 0.26572),
-        ({"num_workers": 2}, [0.66322, 0.68582, -0.22489], 0.26572),
-        ({"accumulate_grad_batches": 2}, [0.70123, 0.65555, -0.23263], 0.26572),
-        ({"num_iters": 5}, [0.71065, 0.6988, -0.28529], 0.29525),
-        ({"drop_last": True, "shuffle": False}, [1.02901, 0.73743, -0.64228], 0.32805),
-        ({"callbacks": callbacks.LRScheduler(False, True)}, [0.6176, 0.70009, -0.19354], 0.405),
-    ],
-)
-def test_fit_trains_as_paddle_does(make, data, options, row, rate):
-    model = make()
-    model.fit(data(10), batch_size=4, epochs=2, verbose=0, **options)
-    assert [*weights(model)[:3], model._optimizer.get_lr()] == approx([*row, rate], abs=1e-5)
+def test_a_single_input_or_label_needs_no_list(make):
+    assert make().eval_batch(X, Y) == make().eval_batch([X], [Y])
 
 
-def test_what_single_batches_return(make):
-    model = make()
-    (loss,), metrics = model.train_batch([X], [Y])
-    assert (loss.shape, loss.dtype, loss, metrics) == ((), np.float32, approx(1.0411, 1e-4), [[0.5, 1.0]])
-    assert model.eval_batch(proa.to_tensor(X), Y) == ([approx(0.823, 1e-3)], [[0.5, 1.0]])
-    (output,) = model.predict_batch(X)
-    assert (output.shape, output.sum()) == ((2, 3), approx(-0.826, 1e-3))
-    assert make(metrics=None).train_batch(X, Y) == [loss]
-    assert make(loss=None).eval_batch(X, Y) == [[0.5, 1.0]]
-
-
-def test_predict_needs_no_preparation(make, data):
-    model, (callback, heard) = proa.Model(make().network), spy()
-    (parts,) = model.predict(data(5), 2, verbose=0, callbacks=[callback])
-    assert [part.sum() for part in parts] == approx([-0.9431, 0.5107, 0.3801], abs=1e-4)
-    assert (heard[0], heard[-1]) == (
-        ("predict_begin", ({"steps": 3},)),
-        ("predict_end", ({"step": 2, "batch_size": 1},)),
-    )
+def test_predict_needs_no_preparation_and_stacks_its_batches(make, data):
+    model = proa.Model(make().network)
+    (parts,) = model.predict(data(5), 2, verbose=0)
     assert_same_bits(model.predict(data(5), 2, stack_outputs=True, verbose=0)[0], np.concatenate(parts))
 
 
@@ -141,7 +80,10 @@ def test_an_overflowing_batch_is_skipped(make):
     model = make(amp_configs={"init_loss_scaling": 2.0**30})
     before = weights(model)
     (loss,), _ = model.train_batch(X, Y)
-    assert loss == approx(1.0411, 1e-2) and float(model._scaler.state_dict()["scale"].item()) == 2.0**29
+    assert (
+        loss == approx(make().train_batch(X, Y)[0][0], 1e-2)
+        and float(model._scaler.state_dict()["scale"].item()) == 2.0**29
+    )
     assert_same_bits(weights(model), before)
 
 

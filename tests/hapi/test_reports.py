@@ -1,26 +1,15 @@
-"""The counts for `network` and the LSTM are those of Paddle 3.3.1."""
-
 import re
 
 import pytest
+import recorded
+from hapi import report_cases
+from hapi.report_cases import network
 
 import proa
 from proa import nn
 from proa.static import InputSpec
 
-
-def network():
-    return nn.Sequential(
-        nn.Conv2D(4, 8, 3, groups=2),
-        nn.BatchNorm2D(8),
-        nn.LeakyReLU(),
-        nn.Conv2DTranspose(8, 6, 2, 2, bias_attr=False),
-        nn.MaxPool2D(2),
-        nn.AvgPool2D(2),
-        nn.AdaptiveAvgPool2D(2),
-        nn.Flatten(),
-        nn.Linear(24, 5),
-    )
+RECORDED = recorded.read(report_cases.__file__)
 
 
 class Twice(nn.Layer):
@@ -35,8 +24,8 @@ class Twice(nn.Layer):
 @pytest.mark.parametrize(
     ("report", "counts", "row"),
     [
-        (lambda: proa.summary(network(), (None, 4, 14, 14)), (501, 485), "Conv2D [[1, 4, 14, 14]] [1, 8, 12, 12] 152"),
-        (lambda: proa.summary(nn.LSTM(3, 5, 2), (2, 7, 3)), (440, 440), "[[2, 7, 5], [[2, 2, 5], [2, 2, 5]]] 440"),
+        (report_cases.convolutions, RECORDED["convolutions"], "Conv2D [[1, 4, 14, 14]] [1, 8, 12, 12] 152"),
+        (report_cases.lstm, RECORDED["lstm"], "[[2, 7, 5], [[2, 2, 5], [2, 2, 5]]] 440"),
         (lambda: proa.summary(nn.Linear(99, 10), input=proa.ones([2, 99])), (1000, 1000), "[2, 10] 1,000"),
         (lambda: proa.summary(Twice(), [(2,), (2, 3)], ["int64", "float32"]), (36, 36), "Twice [[2], [2, 3]] [2, 3] 3"),
         (lambda: proa.Model(Twice(), [InputSpec([None], "int64"), InputSpec([3])]).summary(), (36, 36), "[1, 3] 21"),
@@ -48,7 +37,7 @@ def test_summary(capsys, report, counts, row):
 
 
 def test_flops(capsys):
-    assert proa.flops(network(), [2, 4, 14, 14], print_detail=True) == 273024
+    assert proa.flops(network(), [2, 4, 14, 14], print_detail=True) == RECORDED["flops"]
     text = capsys.readouterr().out
     assert "221,184" in text and "custom_ops: Flatten, MaxPool2D\n" in text and "Total Params: 501" in text
 
@@ -56,7 +45,7 @@ def test_flops(capsys):
         layer.total_ops += inputs[0].size
 
     net = network()
-    assert proa.flops(net, [2, 4, 14, 14], {nn.MaxPool2D: count}) == 273024 + 2 * 6 * 24 * 24
+    assert proa.flops(net, [2, 4, 14, 14], {nn.MaxPool2D: count}) == RECORDED["flops"] + 2 * 6 * 24 * 24
     assert not net.buffers() and not hasattr(net[4], "total_ops")
 
 

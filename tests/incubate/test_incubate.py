@@ -1,43 +1,30 @@
 import numpy as np
 import pytest
+import recorded
+from incubate import averaging_cases
+from incubate.averaging_cases import descend, weight
 
 import proa as paddle
 from proa import incubate, static
 from proa.incubate import autograd
 from proa.incubate.nn import functional as fused
 
-# From Paddle 3.3.1: nine steps of SGD at the rate 0.1 on w * w, from 1.
-LOOK_AHEAD = [0.8, 0.64, 0.656, 0.5248, 0.41984, 0.495936, 0.3967488, 0.3173991, 0.3749276]
-AVERAGES = [0.8, 0.72, 0.6506667, 0.4608, 0.4164266, 0.377856, 0.266513, 0.2418278, 0.2203058]
-
-
-def descend(w, optimizer):
-    (w * w).sum().backward()
-    optimizer.step()
-    optimizer.clear_grad()
-    return w.item()
+RECORDED = recorded.read(averaging_cases.__file__)
 
 
 def test_look_ahead_and_its_state(tmp_path):
-    w, found, path = paddle.nn.Parameter(paddle.ones([1])), [], str(tmp_path / "a.pdopt")
+    w, found, path = weight(), [], str(tmp_path / "a.pdopt")
     for steps in (4, 5):
         optimizer = incubate.LookAhead(paddle.optimizer.SGD(0.1, parameters=[w]), 0.5, 3)
         if found:
             optimizer.set_state_dict(paddle.load(path))
         found += [descend(w, optimizer) for _ in range(steps)]
         paddle.save(optimizer.state_dict(), path)
-    np.testing.assert_allclose(found, LOOK_AHEAD, rtol=1e-6)
+    recorded.check(found, RECORDED["look ahead"], 1e-6, 0)
 
 
 def test_model_average():
-    w, found = paddle.nn.Parameter(paddle.ones([1])), []
-    optimizer, average = paddle.optimizer.SGD(0.1, parameters=[w]), incubate.ModelAverage(0.5, [w], 2, 3)
-    for _ in AVERAGES:
-        descend(w, optimizer)
-        average.step()
-        with average.apply():
-            found.append(w.item())
-    np.testing.assert_allclose([*found, w.item()], [*AVERAGES, 0.8**9], rtol=1e-6)
+    recorded.check(averaging_cases.model_average(), RECORDED["model average"], 1e-6, 0)
 
 
 def test_derivatives_of_functions():

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+import recorded
+import sampler_cases
 
 import proa
 from proa import io
 from proa._lib.workers.collate import default_collate_fn
+
+RECORDED = recorded.read(sampler_cases.__file__)
 
 
 class Count(io.IterableDataset):
@@ -47,7 +51,6 @@ def test_random_split_is_a_partition_that_follows_the_generator(lengths, sizes):
 
 
 def test_random_samplers():
-    assert list(io.RandomSampler(range(11))) == [4, 9, 2, 10, 6, 1, 7, 8, 3, 0, 5]  # Paddle's, from NumPy's seed 0
     assert set(io.RandomSampler(range(3), replacement=True, num_samples=50)) == {0, 1, 2}
     assert len(set(io.RandomSampler(range(11), num_samples=4))) == 4
     assert list(io.RandomSampler(range(3), generator=iter([2, 2, 1, 0]))) == [2, 2, 1]
@@ -59,29 +62,19 @@ def test_random_samplers():
     assert sorted(io.WeightedRandomSampler([1, 0, 99], 2, replacement=False)) == [0, 2]
 
 
-@pytest.mark.parametrize(
-    ("size", "drop_last", "expected"),
-    [  # from Paddle 3.3.1
-        (11, False, [[[0, 1], [6, 7]], [[2, 3], [8, 9]], [[4, 5], [10, 0]]]),
-        (13, True, [[[0, 1], [6, 7]], [[2, 3], [8, 9]], [[4, 5], [10, 11]]]),
-        (7, False, [[[0, 1], [6]], [[2, 3], [0]], [[4, 5], [1]]]),
-        (1, False, [[[0]], [[0]], [[0]]]),
-        (0, False, [[], [], []]),
-    ],
-)
-def test_distributed_batches(size, drop_last, expected):
-    samplers = [io.DistributedBatchSampler(range(size), 2, 3, rank, drop_last=drop_last) for rank in range(3)]
-    assert [list(sampler) for sampler in samplers] == expected
-    assert len(samplers[0]) == len(expected[0])
+@pytest.mark.parametrize("call", sampler_cases.CALLS)
+def test_two_epochs_have_paddles_order(call):
+    assert sampler_cases.epochs(call) == RECORDED[call]
 
 
 def test_distributed_shuffle_follows_the_epoch(monkeypatch):
     for name, value in {"PMI_SIZE": "3", "PMI_RANK": "1", "PMI_FD": "9"}.items():
         monkeypatch.setenv(name, value)
     sampler = io.DistributedBatchSampler(range(11), 2, shuffle=True)
-    assert [list(sampler), list(sampler)] == [[[4, 10], [9, 3]], [[4, 10], [0, 9]]]  # from Paddle 3.3.1
+    _, *epochs = RECORDED["DistributedBatchSampler(range(11), 2, 3, 1, shuffle=True)"]
+    assert [list(sampler), list(sampler)] == epochs
     sampler.set_epoch(0)
-    assert list(sampler) == [[4, 10], [9, 3]]
+    assert list(sampler) == epochs[0]
 
 
 def test_collation_keeps_structure_and_dtypes():

@@ -4,6 +4,8 @@ import importlib
 
 import numpy as np
 import pytest
+import recorded
+from nn import label_cases
 from support import backend, tensor
 
 import proa
@@ -24,27 +26,9 @@ def _leaves(count):
     return [tensor(rng.uniform(0.1, 0.9, (4, 3)).astype("float32"), leaf=True) for _ in range(count)]
 
 
-# The summed sizes of the label's gradient are Paddle 3.3.1's.
-LABELS = {
-    "bce": (F.binary_cross_entropy, None),
-    "logits": (F.binary_cross_entropy_with_logits, None),
-    "pos_weight": (lambda x, y: F.binary_cross_entropy_with_logits(x, x.detach(), pos_weight=y[0]), None),
-    "kl_div": (F.kl_div, None),
-    "log_loss": (F.log_loss, None),
-    "soft": (lambda x, y: F.cross_entropy(x, y, soft_label=True), None),
-    "with_softmax": (lambda x, y: F.softmax_with_cross_entropy(x, y, True), None),
-    "nll_weight": (lambda x, y: F.nll_loss(x, proa.to_tensor([0, 2, 1, 0]), y[0]), None),
-    "focal": (F.sigmoid_focal_loss, 2.5531),
-    "l1": (F.l1_loss, 1),
-}
-
-
-@pytest.mark.parametrize("name", LABELS)
+@pytest.mark.parametrize("name", label_cases.LOSSES)
 def test_a_computed_label_is_trained_only_where_paddle_trains_it(name):
-    (function, expected), (x, label) = LABELS[name], _leaves(2)
-    function(x, label * 1).sum().backward()
-    assert x.grad is not None
-    assert label.grad is None if expected is None else label.grad.abs().sum().item() == pytest.approx(expected, 1e-4)
+    recorded.check(label_cases.gradients(name), recorded.read(label_cases.__file__)[name])
 
 
 @pytest.mark.parametrize("shape", [(3,), (4, 3), (2, 2, 3)])

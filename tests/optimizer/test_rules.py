@@ -2,58 +2,18 @@
 
 import numpy as np
 import pytest
+import recorded
+from optimizer import rule_cases
 
 import proa as paddle
 from proa import nn, optimizer, regularizer
 
-
-def trained(name, options, grouped):
-    rng = np.random.default_rng(0)
-    own = paddle.ParamAttr(learning_rate=1.0 if name == "Rprop" else 0.5, regularizer=regularizer.L1Decay(0.05))
-    attrs = [None, None if grouped else own, paddle.ParamAttr(need_clip=False)]
-    params = given = [paddle.create_parameter([2, 3], "float32", attr=attr) for attr in attrs]
-    for param in params:
-        param.set_value(rng.normal(size=(2, 3)).astype("float32"))
-    if grouped:
-        first = {"learning_rate": 0.3, "weight_decay": 0.02, "beta1": 0.8, "momentum": 0.5, "epsilon": 1e-3}
-        given = [{"params": params[:1], "grad_clip": nn.ClipGradByValue(0.7), **first}, {"params": params[1:]}]
-    decay = {} if name in ("Lamb", "Rprop") else {"weight_decay": 0.1}
-    clip = nn.ClipGradByNorm(1.5) if grouped else nn.ClipGradByGlobalNorm(1.0)
-    opt = getattr(optimizer, name)(learning_rate=0.05, parameters=given, grad_clip=clip, **decay, **options)
-    for _ in range(20):
-        noise = [paddle.to_tensor(rng.normal(size=(2, 3)).astype("float32")) for _ in params]
-        sum((param * (param * 0.5 + shift)).sum() for param, shift in zip(params, noise)).backward()
-        opt.step()
-        opt.clear_grad()
-    return [param.numpy()[0, 0] for param in params]
+RECORDED = recorded.read(rule_cases.__file__)
 
 
-# The first element of each parameter.
-PADDLE = [
-    ("SGD", {}, False, [0.116562, 1.090799, -0.879863]),
-    ("SGD", {}, True, [0.137114, 0.556063, -0.879863]),
-    ("Momentum", {}, True, [0.142141, -0.807019, -0.066689]),
-    ("Momentum", {"use_nesterov": True}, False, [0.057045, 0.13188, -0.217551]),
-    ("ASGD", {"batch_num": 3}, False, [0.107013, 1.089204, -0.778087]),
-    ("Adagrad", {"initial_accumulator_value": 0.1}, True, [0.134998, 0.96222, -2.015151]),
-    ("Adadelta", {}, True, [0.129025, 1.299895, -2.321754]),
-    ("RMSProp", {}, False, [0.048006, 0.528577, -1.075185]),
-    ("RMSProp", {"centered": True}, True, [0.155472, -0.023083, -0.953933]),
-    ("Rprop", {}, False, [0.176333, 0.003808, 0.311557]),
-    ("Adam", {}, False, [0.196794, 0.846294, -1.469519]),
-    ("Adam", {"amsgrad": True}, True, [0.151256, 0.418994, -1.469528]),
-    ("AdamW", {}, False, [0.222367, 0.795309, -1.318504]),
-    ("AdamW", {}, True, [0.151703, 0.361487, -1.318504]),
-    ("Adamax", {}, True, [0.144732, 0.643568, -1.796441]),
-    ("NAdam", {}, True, [0.142683, 0.561043, -1.638119]),
-    ("RAdam", {}, True, [0.124459, 1.037089, -1.726431]),
-    ("Lamb", {}, False, [0.193948, 0.821638, -1.265388]),
-]
-
-
-@pytest.mark.parametrize("name, options, grouped, expected", PADDLE)
-def test_follows_paddle(name, options, grouped, expected):
-    np.testing.assert_allclose(trained(name, options, grouped), expected, atol=1e-5)
+@pytest.mark.parametrize("case", rule_cases.CASES, ids=str)
+def test_follows_paddle(case):
+    recorded.check(rule_cases.trained(*case), RECORDED[str(case)], 1e-5, 1e-5)
 
 
 def rosenbrock(**options):

@@ -1,8 +1,9 @@
-"""Seeded calls that run on Paddle as well as on proa, and a digest of their results and gradients."""
+"""Sampling and detection, whose results and gradients `detection_cases.json` holds. Paddle 3.3.1 writes that."""
 
 import operator
 
 import numpy as np
+import recorded
 
 _rng = np.random.RandomState(0)
 
@@ -27,7 +28,7 @@ def call(function, *arguments, trained=0, **options):
 
 
 _COUNTS = np.array([3, 0, 4], "int32")
-_REGIONS = normal(3, 12, 20, 24), boxes(7, 60, -6), _COUNTS, (2, 3), 0.5
+_REGIONS = normal(3, 2, 9, 11), boxes(7, 28, -4), _COUNTS, (2, 3), 0.5
 _SIZES = np.array([[30, 40], [25, 20]], "int32")
 _TRUTH = np.array([[[0.2, 0.3, 0.3, 0.6], [0.8, 0.6, 0.7, 0.5]], [[0.5, 0.9, 0.2, 0.25], [0, 0, 0, 0]]], "float32")
 _YOLO = normal(2, 16, 6, 6), _TRUTH, np.array([[0, 2], [1, 0]], "int32"), [10, 13, 16, 30, 33, 23], [1, 2], 3, 0.4, 8
@@ -38,18 +39,19 @@ _MAPS = normal(1, 3, 3, 4), normal(1, 3, 9, 14)
 CASES = {
     **{
         f"grid {mode} {padding} {len(size)}-D": call(
-            "grid_sample", normal(2, 3, *size), normal(2, *size, len(size)), mode, padding, aligned, trained=2
+            "grid_sample", normal(2, 2, *size), normal(2, *out, len(out)), mode, padding, aligned, trained=2
         )
         for mode in ("bilinear", "nearest")
         for padding in ("zeros", "border", "reflection")
-        for size, aligned in (((5, 6), mode == "nearest"), ((3, 4, 5), mode != "nearest"))
+        for size, out, aligned in (((5, 6), (3, 4), mode == "nearest"), ((3, 4, 5), (2, 3, 4), mode != "nearest"))
     },
     "affine 2-D": call("affine_grid", normal(2, 2, 3), [2, 1, 4, 5], trained=1),
     "affine 3-D": call("affine_grid", normal(2, 3, 4), [2, 1, 3, 4, 5], False, trained=1),
-    "align adaptive": call("roi_align", *_REGIONS, trained=1),
+    "align adaptive": call("roi_align", _REGIONS[0], _REGIONS[1] + np.float32([0, 0, 2, 2]), *_REGIONS[2:], trained=1),
+    "align narrow": call("roi_align", *_REGIONS),  # Paddle's gradient is wrong for a box less than a pixel wide.
     "align fixed": call("roi_align", *_REGIONS, 2, False, trained=1),
     "roi_pool": call("roi_pool", *_REGIONS, trained=1),
-    "psroi_pool": call("psroi_pool", *_REGIONS, trained=1),
+    "psroi_pool": call("psroi_pool", normal(3, 12, 6, 7), *_REGIONS[1:4], 0.3, trained=1),
     "deform at rest": call(
         "deform_conv2d", normal(2, 4, 5, 6), normal(2, 18, 5, 6) * 0, normal(6, 4, 3, 3), normal(6), 1, 1, trained=4
     ),
@@ -86,8 +88,8 @@ def _noise(shape):
     return np.random.RandomState(1).standard_normal(shape).astype("float32")
 
 
-def summary(framework, name):
-    """The number of elements in the results, and a random projection of the results and of each gradient."""
+def outcome(framework, name):
+    """The results, and then the gradients."""
     path, arguments, options, trained = CASES[name]
     arguments = [framework.to_tensor(each) if isinstance(each, np.ndarray) else each for each in arguments]
     leaves = [each for each in arguments if isinstance(each, framework.Tensor)][:trained]
@@ -96,6 +98,10 @@ def summary(framework, name):
     results = flat(operator.attrgetter(path)(framework)(*arguments, **options))
     if trained:
         (results[0] * framework.to_tensor(_noise(results[0].shape))).sum().backward()
-    arrays = [np.concatenate([each.numpy().ravel() for each in results])]
-    arrays += [each.grad.numpy().ravel() for each in leaves]
-    return [arrays[0].size, *(array @ _noise(array.shape) for array in arrays)]
+    return results + [each.grad for each in leaves]
+
+
+if __name__ == "__main__":
+    import paddle
+
+    recorded.write(__file__, {name: outcome(paddle, name) for name in CASES})

@@ -4,59 +4,18 @@ import operator
 
 import numpy as np
 import pytest
+import recorded
 import support
 from PIL import Image
-from vision.detection_cases import CASES, flat, summary
+from vision import detection_cases
+from vision.detection_cases import CASES, flat, outcome
 
 import proa
 from proa import static
 from proa.nn import functional as F
 from proa.vision import ops
 
-PADDLE = {
-    "grid bilinear zeros 2-D": [180, -3.57721, 2.11236, 37.5739],
-    "grid bilinear zeros 3-D": [360, -11.2273, -0.330184, 29.2482],
-    "grid bilinear border 2-D": [180, -3.49268, 17.1596, 15.8117],
-    "grid bilinear border 3-D": [360, -19.4613, 0.927699, -52.1494],
-    "grid bilinear reflection 2-D": [180, 10.9197, -2.72766, -49.1526],
-    "grid bilinear reflection 3-D": [360, 1.74412, -4.6208, 116.469],
-    "grid nearest zeros 2-D": [180, 4.04834, 3.08338, 0.0],
-    "grid nearest zeros 3-D": [360, 1.40913, -6.74682, 0.0],
-    "grid nearest border 2-D": [180, -0.239361, -2.85244, 0.0],
-    "grid nearest border 3-D": [360, -20.8725, -32.9023, 0.0],
-    "grid nearest reflection 2-D": [180, 11.1848, 6.65146, 0.0],
-    "grid nearest reflection 3-D": [360, 7.11055, 9.95029, 0.0],
-    "affine 2-D": [80, -12.8491, 18.7669],
-    "affine 3-D": [360, 31.8312, -16.6989],
-    "align adaptive": [504, 4.32183, 2.07891],
-    "align fixed": [504, 1.54376, 6.62329],
-    "roi_pool": [504, 33.8411, -31.5371],
-    "psroi_pool": [84, -0.627569, -0.749471],
-    "deform at rest": [360, 11.4951, -54.879, 59.1631, -6.57787, 17.9924],
-    "deform grouped": [256, -41.3991, -22.3813, 4.75159, 2.79978, 3.25431],
-    "yolo_box": [560, 509.571],
-    "yolo aware": [448, 355.875],
-    "yolo_loss": [2, 77.9579, 17.8067],
-    "yolo_loss mixed": [2, 71.4685, 16.9684],
-    "priors": [1152, 30.7001],
-    "priors ordered": [288, 8.23415],
-    "encode": [60, 45.2261],
-    "decode": [60, 5.9406],
-    "decode by row": [60, 18.3909],
-    "nms": [26, 36.6586],
-    "nms by category": [12, -67.1326],
-    "matrix_nms": [182, 35.4086],
-    "matrix_nms gaussian": [212, -9.69351],
-    "proposals": [122, 143.646],
-    "no proposals": [12, -0.598033],
-    "levels": [47, 1136.86],
-}
-
-
-@pytest.fixture(autouse=True)
-def _without_compiling():
-    with support.backend("reference"):
-        yield
+RECORDED = recorded.read(detection_cases.__file__)
 
 
 def tensor(values, dtype="float32"):
@@ -65,13 +24,7 @@ def tensor(values, dtype="float32"):
 
 @pytest.mark.parametrize("name", CASES)
 def test_results_and_gradients_are_paddles(name):
-    np.testing.assert_allclose(summary(proa, name), PADDLE[name], rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize("name", ["grid bilinear zeros 2-D", "align adaptive", "deform grouped"])
-def test_generated_kernels_give_paddles_numbers(name):
-    with support.backend("cpu"):
-        np.testing.assert_allclose(summary(proa, name), PADDLE[name], rtol=1e-4, atol=1e-4)
+    recorded.check(outcome(proa, name), RECORDED[name])
 
 
 @pytest.mark.parametrize("name", ["align adaptive", "deform grouped", "yolo_loss", "nms by category", "levels"])
@@ -94,6 +47,17 @@ def test_a_static_program_gives_the_same_bits(name):
         proa.disable_static()
     for actual, wanted in zip(found, expected, strict=True):
         support.assert_same_bits(actual, wanted)
+
+
+def test_a_narrow_region_gets_the_gradient_of_its_result():
+    def aligned(x):
+        return ops.roi_align(x, tensor([[1.2, 1.0, 1.6, 3.0]]), tensor([1], "int32"), 1)
+
+    x = support.tensor(np.ones((1, 1, 4, 4), "float32"), leaf=True)
+    aligned(x).backward()
+    # The result is linear, so a channel that holds a single 1 gives that pixel's slope.
+    slopes = aligned(tensor(np.eye(16).reshape(1, 16, 4, 4)))
+    np.testing.assert_allclose(x.grad.numpy().ravel(), slopes.numpy().ravel(), atol=1e-6)
 
 
 def test_the_identity_map_reproduces_an_image():

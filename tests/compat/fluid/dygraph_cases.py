@@ -1,10 +1,9 @@
 """Dygraph programs. Run with real Paddle 1.8.5, this records what they give in `dygraph_cases.json`."""
 
 import functools
-import json
-import os
 
 import numpy as np
+import recorded
 
 
 def numbers(*shape):
@@ -106,12 +105,8 @@ CASES.update({name: functools.partial(decay_case, name) for name in DECAYS}, dro
 if __name__ == "__main__":
     from paddle import fluid
 
-    lines = []
+    results = {}
     for name, case in CASES.items():
         with fluid.dygraph.guard():
-            found = [
-                each if isinstance(each, str) else np.asarray(each, float).round(6).tolist() for each in case(fluid)
-            ]
-        lines.append(f'"{name}": {json.dumps(found, separators=(",", ":"))}')
-    with open(os.path.splitext(__file__)[0] + ".json", "w") as file:
-        file.write("{\n" + ",\n".join(lines) + "\n}\n")
+            results[name] = case(fluid)
+    recorded.write(__file__, results)

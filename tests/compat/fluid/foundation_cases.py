@@ -1,10 +1,9 @@
 """Small programs whose results `foundation_cases.json` holds. Running this file on Paddle 1.8.5 writes that."""
 
 import functools
-import json
-import os
 
 import numpy as np
+import recorded
 
 CASES = {}
 
@@ -216,14 +215,14 @@ def dygraph(fluid):
     return results
 
 
+def apart(fluid, function, *arguments):
+    """Runs a case in programs and a scope of its own."""
+    programs = fluid.program_guard(fluid.Program(), fluid.Program())
+    with programs, fluid.scope_guard(fluid.Scope()), fluid.unique_name.guard():
+        return recorded.described(list(function(fluid, *arguments)))
+
+
 if __name__ == "__main__":
     from paddle import fluid
 
-    lines = []
-    for name, function in CASES.items():
-        programs = fluid.program_guard(fluid.Program(), fluid.Program())
-        with programs, fluid.scope_guard(fluid.Scope()), fluid.unique_name.guard():
-            results = [np.round(np.asarray(each, float), 7).tolist() for each in function(fluid)]
-        lines.append(f"{json.dumps(name)}: {json.dumps(results)}")
-    with open(os.path.splitext(__file__)[0] + ".json", "w") as file:
-        file.write("{\n" + ",\n".join(lines) + "\n}\n")
+    recorded.write(__file__, {name: apart(fluid, function) for name, function in CASES.items()})

@@ -1,15 +1,15 @@
-"""Calls of layers, whose results and gradients `layer_cases.json` sums up. Running this on Paddle 1.8.5 writes that.
+"""Calls of layers, whose results and gradients `layer_cases.json` holds. Running this on Paddle 1.8.5 writes that.
 
 A case is an expression in the layers and in the makers of inputs below. Floats from `f` and `p` get gradients;
 those from `c` do not, and stand in where 1.8's gradient is wrong.
 """
 # ruff: noqa: E501
 
-import json
-import os
 import re
 
 import numpy as np
+import recorded
+from compat.fluid.foundation_cases import apart
 
 DENSE = """
 one_hot(i(4, 3, 1), 4); one_hot(i(6, 2, 3, 1), 4, True); fluid.one_hot(i(4, 3, 1), 4); fluid.one_hot(i(4, 3), 5)
@@ -222,18 +222,8 @@ def weights(shape, seed):
     return np.random.RandomState(seed).uniform(0.2, 1, shape) * np.random.RandomState(seed + 1).choice([-1, 1], shape)
 
 
-def summary(tensor, has_lod):
-    """The dtype, shape and LoD; then the size of the elements, and a projection that also depends on their order."""
-    array = np.array(tensor)
-    sums = [np.abs(array.astype(float)).sum(), (array * weights(array.shape, 0)).sum()]
-    return [
-        f"{array.dtype}{list(array.shape)}{(has_lod and tensor.lod()) or ''}".replace(" ", ""),
-        *(float(f"{x:.7g}") for x in sums),
-    ]
-
-
 def run(fluid, case):
-    """Summaries of the results, of the gradients of inputs and parameters, and of the parameters that a run changes."""
+    """The results and their LoD, the gradients of inputs and parameters, and the parameters that a run changes."""
     feeds, wanted, layers = {}, [], fluid.layers
     results = flat(eval(case, makers(fluid, feeds, wanted)))
     count = len(results)
@@ -250,16 +240,10 @@ def run(fluid, case):
         tensor.set(abs(value) if param.name == "batch_norm_0.w_2" else value, fluid.CPUPlace())
     fetched = executor.run(program, feeds, results, return_numpy=False)
     changed = [tensor for param, tensor in zip(params, stored) if param.stop_gradient]
-    return [summary(tensor, index < count) for index, tensor in enumerate(fetched + changed)]
+    return [*map(np.array, fetched + changed), [tensor.lod() for tensor in fetched[:count]]]
 
 
 if __name__ == "__main__":
     from paddle import fluid
 
-    lines = []
-    for case in CASES:
-        programs = fluid.program_guard(fluid.Program(), fluid.Program())
-        with programs, fluid.scope_guard(fluid.Scope()), fluid.unique_name.guard():
-            lines.append(json.dumps(run(fluid, case)))
-    with open(os.path.splitext(__file__)[0] + ".json", "w") as file:
-        file.write("[\n" + ",\n".join(lines) + "\n]\n")
+    recorded.write(__file__, {case: apart(fluid, run, case) for case in CASES})

@@ -1,15 +1,10 @@
 """Programs on sequences, whose results `sequence_cases.json` holds. Running this file on Paddle 1.8.5 writes that."""
 
 import functools
-import json
-import os
 
 import numpy as np
-
-if __name__ == "__main__":
-    from foundation_cases import numbers, train
-else:
-    from compat.fluid.foundation_cases import numbers, train
+import recorded
+from compat.fluid.foundation_cases import apart, numbers, train
 
 CASES = {}
 LENGTHS = [2, 4, 1, 2]
@@ -238,11 +233,4 @@ CASES.update({f"sparse_{name}": functools.partial(sparse, name, options) for nam
 if __name__ == "__main__":
     from paddle import fluid
 
-    lines = []
-    for name, function in CASES.items():
-        programs = fluid.program_guard(fluid.Program(), fluid.Program())
-        with programs, fluid.scope_guard(fluid.Scope()), fluid.unique_name.guard():
-            results = [np.round(np.asarray(each, float), 5).tolist() for each in function(fluid)]
-        lines.append(f"{json.dumps(name)}: {json.dumps(results, separators=(',', ':'))}".replace(".0,", ","))
-    with open(os.path.splitext(__file__)[0] + ".json", "w") as file:
-        file.write("{\n" + ",\n".join(lines) + "\n}\n")
+    recorded.write(__file__, {name: apart(fluid, function) for name, function in CASES.items()})

@@ -1,10 +1,9 @@
 """Fluid's dygraph: layers, rates, mixed precision, exports and the beta's spellings."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
+import recorded
+from compat.fluid import dygraph_cases
 from compat.fluid.dygraph_cases import CASES, DECAYS, LAYERS, ROWS, numbers, prepared
 
 import proa
@@ -12,7 +11,7 @@ from proa.compat import fluid
 from proa.compat.fluid import dygraph, layers
 from proa.compat.fluid.dygraph import to_variable
 
-RECORDED = json.loads(Path(__file__).with_name("dygraph_cases.json").read_text())
+RECORDED = recorded.read(dygraph_cases.__file__)
 
 
 @pytest.fixture(autouse=True)
@@ -41,12 +40,7 @@ def step(layer, optimizer, scaler=None):
 
 @pytest.mark.parametrize("name", CASES)
 def test_equals_paddle_1_8(name):
-    for got, expected in zip(CASES[name](fluid), RECORDED[name], strict=True):
-        if isinstance(got, str):
-            assert got == expected
-        else:
-            assert np.shape(got) == np.shape(expected)
-            np.testing.assert_allclose(got, expected, rtol=2e-4, atol=2e-5)
+    recorded.check(list(CASES[name](fluid)), RECORDED[name], 2e-4, 2e-5)
 
 
 def test_a_backward_pass_replaces_the_gradient():

@@ -1,11 +1,11 @@
 """Programs, seeds, LoD and input of the fluid dialect."""
 
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
+import recorded
+from compat.fluid import foundation_cases
 from compat.fluid.foundation_cases import BATCHES, CASES, numbers, regression
 
 import proa
@@ -13,7 +13,7 @@ from proa.compat import fluid
 from proa.compat.fluid import layers
 from proa.compat.fluid.op import Operator
 
-RECORDED = json.loads(Path(__file__).with_name("foundation_cases.json").read_text())
+RECORDED = recorded.read(foundation_cases.__file__)
 
 
 def started():
@@ -24,9 +24,7 @@ def started():
 
 @pytest.mark.parametrize("name", CASES)
 def test_equals_paddle_1_8(name):
-    for index, (got, expected) in enumerate(zip(CASES[name](fluid), RECORDED[name], strict=True)):
-        assert np.shape(got) == np.shape(expected), index
-        np.testing.assert_allclose(np.asarray(got, float), expected, rtol=2e-4, atol=2e-5, err_msg=str(index))
+    recorded.check(list(CASES[name](fluid)), RECORDED[name], 2e-4, 2e-5)
 
 
 def test_a_fetched_element_converts_to_a_number():

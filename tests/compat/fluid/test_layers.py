@@ -2,10 +2,11 @@
 
 import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
+import recorded
+from compat.fluid import layer_cases
 from compat.fluid.layer_cases import CASES, run
 from compat.fluid.test_foundation import started
 
@@ -15,18 +16,16 @@ from proa.compat import fluid
 from proa.compat.fluid import layers
 from proa.vision import ops
 
-RECORDED = json.loads(Path(__file__).with_name("layer_cases.json").read_text())
+RECORDED = recorded.read(layer_cases.__file__)
 
 
 def stored(name):
     return np.array(fluid.global_scope().find_var(name).get_tensor())
 
 
-@pytest.mark.parametrize(("case", "expected"), list(zip(CASES, RECORDED, strict=True)), ids=[c[:40] for c in CASES])
-def test_equals_paddle_1_8(case, expected):
-    for (form, *sums), (expected_form, size, projection) in zip(run(fluid, case), expected, strict=True):
-        assert form == expected_form
-        np.testing.assert_allclose(sums, [size, projection], rtol=0, atol=2e-5 * size + 1e-5)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[:40])
+def test_equals_paddle_1_8(case):
+    recorded.check(run(fluid, case), RECORDED[case])
 
 
 def test_no_name_is_defined_twice():

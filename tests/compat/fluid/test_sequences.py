@@ -1,11 +1,10 @@
 """Sequence functions, recurrent layers and decoders of the fluid dialect."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
+import recorded
 import support
+from compat.fluid import sequence_cases
 from compat.fluid.foundation_cases import numbers
 from compat.fluid.sequence_cases import CASES, TRAINED, Inputs, dynamic_rnn
 
@@ -14,14 +13,12 @@ from proa._engine.core.trie import trie
 from proa.compat import fluid
 from proa.compat.fluid import layers
 
-RECORDED = json.loads(Path(__file__).with_name("sequence_cases.json").read_text())
+RECORDED = recorded.read(sequence_cases.__file__)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_equals_paddle_1_8(name):
-    for index, (got, expected) in enumerate(zip(CASES[name](fluid), RECORDED[name], strict=True)):
-        assert np.shape(got) == np.shape(expected), (index, got, expected)
-        np.testing.assert_allclose(np.asarray(got, float), expected, rtol=3e-4, atol=1e-4, err_msg=str(index))
+    recorded.check(list(CASES[name](fluid)), RECORDED[name], 3e-4, 1e-4)
 
 
 def started():

@@ -41,40 +41,6 @@ def test_a_copy_has_its_own_members(duplicate):
     assert (twin.seq is replacement, len(net.seq), twin.b.item(), net.b.item()) == (True, 2, 2, 1)
 
 
-# The numbers are those of MindSpore 2.10.
-LAYERS = [
-    (lambda: nn.Conv1d(1, 1, 2, 2, weight_init=wave(1, 1, 2))(wave(1, 1, 5)), [0.914154, -0.85925, 0.215425]),
-    (lambda: ms.grad(nn.SoftmaxCrossEntropyWithLogits())(wave(1, 3), wave(1, 3) ** 2), [0.217038, -0.26453, -0.147388]),
-    (
-        lambda: nn.Conv2d(1, 1, 2, 2, dilation=1, weight_init=wave(1, 1, 2, 2))(wave(1, 1, 3, 3)),
-        [0.760271, -0.466488, -0.585705, 0.287248],
-    ),
-    (
-        lambda: nn.Conv2d(1, 1, 2, dilation=2, weight_init=wave(1, 1, 2, 2))(wave(1, 1, 2, 3)),
-        [-0.563321, -0.042565, -0.386234, 0.826822, -0.394446, 0.268716],
-    ),
-    (
-        lambda: nn.Conv2d(1, 1, 2, 2, "pad", (1, 0, 0, 1), weight_init=wave(1, 1, 2, 2))(wave(1, 1, 3, 3)),
-        [-0.85925, 0.280726, 1.177404, -0.34215],
-    ),
-    (lambda: nn.AvgPool2d(2, 2, "same")(wave(1, 1, 3, 3)), [0.290256, 0.027541, -0.618963, 0.972008]),
-    (lambda: nn.AvgPool2d(2, 2, "pad", 1)(wave(1, 1, 3, 3)), [0.07388, 0.094865, -0.413115, 0.481916]),
-    (lambda: nn.MaxPool2d(3, 2, "same")(wave(1, 1, 4, 4)), [0.972008, 0.149877, 0.972008, 0.618835]),
-    (lambda: nn.LayerNorm((3,), 1, 2)(wave(1, 2, 3)), [0.146207, 1.112838, -1.153638, -1.536223, 0.828841, 0.601975]),
-    (lambda: nn.GELU()(wave(3)), [0.182098, 0.744051, -0.157972]),
-    (lambda: nn.HSigmoid()(wave(3)), [0.549253, 0.65155, 0.411694]),
-    (lambda: nn.CrossEntropyLoss(wave(3) + 2, 0, "mean", 0.2)(wave(3, 3), Tensor([0, 1, 2], ms.int32)), [0.775716]),
-    (lambda: nn.CrossEntropyLoss(wave(3) + 2, label_smoothing=0.2)(wave(2, 3), wave(2, 3) ** 2), [3.373267]),
-    (lambda: nn.SoftmaxCrossEntropyWithLogits()(wave(2, 3), wave(2, 3) ** 2), [1.145538, 2.029211]),
-    (lambda: nn.MSELoss()(wave(2, 1), wave(2)), [0.188361]),
-]
-
-
-@pytest.mark.parametrize(("compute", "expected"), LAYERS)
-def test_layers(compute, expected):
-    np.testing.assert_allclose(compute().asnumpy().ravel(), expected, atol=1e-5)
-
-
 @pytest.mark.parametrize("is_old", [False, True])
 def test_moving_variance(is_old, request):
     if is_old:

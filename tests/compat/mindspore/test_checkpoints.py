@@ -1,25 +1,14 @@
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
+from compat.mindspore.write_samples import SAMPLES, Net
 
 import proa.compat.mindspore as ms
 from proa._cli import files
 from proa._lib.files import ckpt, safetensors, wire
 from proa._lib.files.errors import FormatError
 from proa.compat.mindspore import Tensor, nn
-
-SAMPLES = Path(__file__).parent / "samples"  # written by MindSpore 2.10 and 2.0, and by proa; never to be written again
-
-
-class Net(nn.Cell):
-    def __init__(self):
-        super().__init__()
-        self.conv, self.bn, self.fc = nn.Conv2d(1, 2, 2, pad_mode="valid"), nn.BatchNorm2d(2), nn.Dense(8, 3)
-
-    def construct(self, x):
-        return self.fc(nn.ReLU()(self.bn(self.conv(x))).reshape(-1, 8))
 
 
 def values(entries):

@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 import pytest
+import recorded
+from compat.mindspore import column_cases
 from PIL import Image
 
 import proa.compat.mindspore as ms
@@ -78,27 +80,14 @@ def test_rows_and_their_number(name):
     assert make().get_dataset_size() == len(expected)
 
 
-# What MindSpore 2.10 gives for the first row.
-COLUMNS = [
-    (lambda d: d.map(lambda a: a * 2), {"a": 2, "b": 3, "c": 5}),
-    (lambda d: d.map(lambda b: 9, "b", "z"), {"a": 1, "z": 9, "c": 5}),
-    (lambda d: d.map(lambda b: (b, -b), "b", ["y", "z"]), {"y": 3, "z": -3, "a": 1, "c": 5}),
-    (lambda d: d.map(lambda c, a: (c, a), ["c", "a"], ["y", "z"]), {"z": 1, "b": 3, "y": 5}),
-    (lambda d: d.map(lambda c, b: c - b, ["c", "b"], "z", column_order=["a", "z"]), {"a": 1, "z": 2}),
-    (lambda d: d.rename("a", "z").project(["c", "z"]), {"c": 5, "z": 1}),
-    (lambda d: ds.zip((numbers(), d.project("b"))), {"n": 0, "b": 3}),
-    (
-        lambda d: d.batch(2, per_batch_map=lambda c, a, _: (c[::-1],), input_columns=["c", "a"], output_columns="z"),
-        {"z": [6, 5], "b": [3, 4]},
-    ),
-]
+@pytest.mark.parametrize("change", column_cases.CHANGES)
+def test_columns(change):
+    recorded.check(column_cases.rows(ds, change), recorded.read(column_cases.__file__)[change])
 
 
-@pytest.mark.parametrize(("change", "expected"), COLUMNS)
-def test_columns(change, expected):
-    dataset = change(ds.NumpySlicesDataset({"a": [1, 2], "b": [3, 4], "c": [5, 6]}, shuffle=False))
-    row = next(dataset.create_dict_iterator())
-    assert [(name, value.tolist()) for name, value in row.items()] == list(expected.items())
+def test_the_column_order_of_old_releases():
+    rows = column_cases.rows(ds, "d.map(lambda c, b: c - b, ['c', 'b'], 'z', column_order=['a', 'z'])")
+    assert rows == [[("a", 1), ("z", 2)], [("a", 2), ("z", 2)]]
 
 
 def test_each_epoch_has_a_new_order_and_the_seed_repeats_them():

@@ -1,58 +1,22 @@
 import copy
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+import recorded
+from compat.mindspore import layer_cases
+from compat.mindspore.layer_cases import SCOPE, leaves, wave
 
 import proa.compat.mindspore as ms
-from proa.compat.mindspore import Parameter, Tensor, nn
+from proa.compat.mindspore import Tensor, nn
+
+RECORDED = recorded.read(layer_cases.__file__)
 
 
-def wave(*shape, phase=0.3):
-    return np.sin(np.arange(np.prod(shape)) ** 1.1 * 1.7 + phase).reshape(shape).astype("float32")
-
-
-# What the cases may name: any numbers, probabilities, indices below a limit, and masks.
-SCOPE = {
-    "A": lambda *shape: Tensor(wave(*shape)),
-    "P": lambda *shape: Tensor(wave(*shape, phase=1.0) * 0.45 + 0.5),
-    "I": lambda limit, *shape: Tensor((np.arange(np.prod(shape)) * 7 % 11 % limit).reshape(shape).astype("int32")),
-    "B": lambda *shape: Tensor(np.arange(np.prod(shape)).reshape(shape) % 4 == 1),
-    "ms": ms, "nn": nn, "np": np, "Tensor": Tensor,
-}  # fmt: skip
-LINES = Path(__file__).with_name("layer_cases.txt").read_text().splitlines()
-CASES = [line.split(" | ") for line in LINES if not line.startswith("#")]
-
-
-def leaves(tree):
-    return [leaf for item in tree for leaf in leaves(item)] if isinstance(tree, tuple) else [tree]
-
-
-def digest(tree):
-    values = np.concatenate([leaf.asnumpy().ravel() for leaf in leaves(tree)])
-    return values @ np.cos(np.arange(values.size))
-
-
-def check(cell, inputs, outputs, gradients):
-    cell, (first, *rest) = eval(f"nn.{cell}", SCOPE), eval(f"({inputs},)", SCOPE)
-    for index, parameter in enumerate(weights := cell.trainable_params()):
-        parameter.set_data(wave(*parameter.shape, phase=index) * 0.5)
-    assert digest(cell(first, *rest)) == pytest.approx(float(outputs), rel=3e-4, abs=3e-4)
-
-    def weighted(x):
-        floats = [y for y in leaves(cell(x, *rest)) if y.dtype == ms.float32]
-        return sum((y * Tensor(wave(*y.shape, phase=2.0) if y.ndim else 1.0)).sum() for y in floats)
-
-    if gradients != "None":
-        grads = ms.grad(weighted, 0 if first.dtype == ms.float32 else None, weights or None)(first)
-        assert digest(grads) == pytest.approx(float(gradients), rel=2e-3, abs=2e-3)
-
-
-@pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
+@pytest.mark.parametrize("case", layer_cases.CASES, ids=lambda case: case.split(" | ")[0])
 def test_values_and_gradients_are_mindspores(case):
-    check(*case)
+    recorded.check(layer_cases.outcome(case), RECORDED[case])
 
 
 @pytest.mark.parametrize(
@@ -169,25 +133,6 @@ def test_half_precision_keeps_parameters_and_gradients_wide(cell):
     np.testing.assert_allclose(half.asnumpy(), wide.asnumpy(), atol=1e-2)
     grads = ms.grad(lambda: leaves(net(x))[0].sum(), None, net.trainable_params())()
     assert {grad.dtype for grad in grads} == {ms.float32}
-
-
-@pytest.mark.parametrize(
-    ("settings", "expected"),
-    [
-        ({}, [0.98784, -1.99429, 0.491, 2.99849, 0.4987]),
-        (
-            {"learning_rate": 0.1, "relative_step": False, "weight_decay": 0.1, "beta1": None},
-            [0.29414, -1.70759, 0.08684, 2.59981, 0.46228],
-        ),
-        ({"learning_rate": [0.1, 0.2, 0.3], "relative_step": False}, [0.88092, -1.96971, 0.43339, 2.94581, 0.48345]),
-    ],
-)
-def test_adafactor_takes_mindspores_steps(settings, expected):
-    weights = [Parameter([[1.0, -2.0], [0.5, 3.0]], "w"), Parameter([0.5], "b")]
-    optimizer = nn.AdaFactor(weights, **settings)
-    for t in range(3):
-        optimizer((Tensor([[0.3 * (t + 1), t * 0.7 - 1], [0.2, t - 0.5]]), Tensor([2 - t * 1.5])))
-    np.testing.assert_allclose(np.concatenate([each.asnumpy().ravel() for each in weights]), expected, atol=2e-5)
 
 
 @pytest.mark.parametrize(

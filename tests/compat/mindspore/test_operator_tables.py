@@ -1,7 +1,9 @@
-"""MindSpore's operators, methods and `numpy`, against NumPy and numbers from MindSpore 2.10."""
+"""MindSpore's operators, methods and `numpy`, against NumPy, closed forms and MindSpore 2.10."""
 
 import numpy as np
 import pytest
+import recorded
+from compat.mindspore import detection_cases
 
 import proa.compat.mindspore as ms
 from proa.compat.mindspore import Tensor, ops
@@ -20,8 +22,6 @@ def ints(*rows):
     return np.array(rows, "int32")
 
 
-ANCHORS, BOXES = floats([0, 0, 10, 20], [4, 2, 9, 30]), floats([1, 2, 8, 15], [3, 3, 12, 22])
-STANDARDISED = (0.1, 0.1, 0.0, 0.0), (0.5, 0.5, 2.0, 2.0)
 CASES = {
     "split by count": (lambda x: ops.Split(2, 2)(x)[1], X[..., 2:]),
     "split by size": (lambda x: ops.split(x, 3, 2)[1], X[..., 3:]),
@@ -42,17 +42,6 @@ CASES = {
     "dropped segment": (lambda x: ops.UnsortedSegmentSum()(floats(1, 2, 4), ints(1, -1, 1), 2), floats(0, 5)),
     "nearest": (lambda x: ops.ResizeNearestNeighbor((3, 3), True)(IMAGE), IMAGE[:, :, [0, 2, 3]][..., [0, 2, 3]]),
     "bilinear": (lambda x: ops.ResizeBilinear((1, 8))(IMAGE)[0, 0, 0], floats(0, 0.5, 1, 1.5, 2, 2.5, 3, 3)),
-    "uneven padding": (lambda x: ops.avg_pool2d(IMAGE, 2, 3, (0, 1, 0, 1))[0, 0], floats([2.5, 2.5], [6.25, 3.75])),
-    "iou": (lambda x: ops.IOU()(ANCHORS, BOXES), floats([0.4848, 0.3241], [0.5017, 0.4724])),
-    "encode": (
-        lambda x: ops.BoundingBoxEncode(*STANDARDISED)(ANCHORS, BOXES)[0], floats(-0.2909, -0.3429, -0.1592, -0.2027)),
-    "decode": (
-        lambda x: ops.BoundingBoxDecode((25, 14), *STANDARDISED)(ANCHORS[:1], floats([0.1, 0.2, 0.1, 0.1])),
-        floats([0.4323, 1.8753, 12.8677, 25])),
-    "valid": (lambda x: ops.CheckValid()(BOXES, floats(10, 5, 2)), np.array([True, False])),
-    "suppression": (lambda x: ops.NMSWithMask(0.2)(np.c_[BOXES, floats(1, 2)])[2], np.array([True, False])),
-    "regions": (lambda x: ops.ROIAlign(1, 2, 0.5)(IMAGE, floats([0, 1, 1, 4, 5])), floats([[[8, 9]]])),
-    "choice": (lambda x: ops.RandomChoiceWithMask(2)(K == 2)[0], ints([0, 1], [0, 0])),
     "swap": (lambda x: x.transpose(0, 2), X.swapaxes(0, 2)),
     "max with an index": (lambda x: x.max(1)[1], X.argmax(1)),
     "max alone": (lambda x: x.max(axis=1), X.max(1)),
@@ -74,6 +63,11 @@ def test_value_and_dtype(name):
     result = function(Tensor(X)).asnumpy()
     assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
     np.testing.assert_allclose(result, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", detection_cases.CASES)
+def test_boxes_and_regions_are_mindspores(name):
+    recorded.check(detection_cases.CASES[name](), recorded.read(detection_cases.__file__)[name])
 
 
 def test_older_methods(release_2_0):

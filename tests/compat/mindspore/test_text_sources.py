@@ -1,7 +1,7 @@
 import csv
-import json
 
 import pytest
+import recorded
 from compat.mindspore import text_cases
 
 import proa.compat.mindspore.dataset as ds
@@ -10,7 +10,7 @@ import proa.compat.mindspore.dataset as ds
 @pytest.mark.parametrize("number", range(len(text_cases.CASES)))
 def test_rows_and_their_order_are_mindspores(number):
     limit = csv.field_size_limit()
-    assert text_cases.outcome(ds, *text_cases.CASES[number]) == json.loads(text_cases.RECORD.read_text())[number]
+    assert text_cases.outcome(ds, *text_cases.CASES[number]) == recorded.read(text_cases.__file__)[str(number)]
     assert csv.field_size_limit() == limit
 
 

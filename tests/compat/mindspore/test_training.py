@@ -1,42 +1,17 @@
 import numpy as np
 import pytest
+import recorded
+from compat.mindspore import training_cases
 
 import proa.compat.mindspore as ms
 from proa.compat.mindspore import Parameter, Tensor, nn, ops
 
-# The weights after three steps on MindSpore 2.10.
-STEPS = [
-    (lambda p: nn.SGD(p, 0.1, 0.9, 0.2, 0.1), [0.706861, -1.61876, -0.038]),
-    (lambda p: nn.SGD(p, 0.1, 0.9, nesterov=True, loss_scale=4.0), [0.890808, -1.9127, 0.341675]),
-    (lambda p: nn.Momentum(p, [0.1, 0.2, 0.3], 0.9, 0.1, 8.0), [0.78493, -1.679063, 0.377375]),
-    (lambda p: nn.Adam(p, 0.1, eps=0.01, weight_decay=0.1), [0.796025, -1.80129, 0.315412]),
-    (lambda p: nn.Adam(p, 0.1, use_amsgrad=True), [0.707683, -1.775545, 0.287086]),
-    (lambda p: nn.Adam(p, 0.1, use_nesterov=True), [0.519121, -1.699472, 0.218222]),
-    (lambda p: nn.AdamWeightDecay(p, 0.1, weight_decay=0.1), [-0.219873, -1.07819, -0.316981]),
-    (lambda p: nn.AdaMax(p, 0.1, eps=0.01), [0.759916, -1.813503, 0.32053]),
-    (lambda p: nn.Adagrad(p, 0.1, 0.1, weight_decay=0.1), [0.765731, -1.882342, 0.420488]),
-    (lambda p: nn.Adadelta(p), [0.987928, -1.99727, 0.49783]),
-    (lambda p: nn.RMSProp(p, 0.1, momentum=0.5), [0.749914, -1.821599, 0.216655]),
-    (lambda p: nn.RMSProp(p, centered=True), [0.804, -1.911698, 0.367726]),
-    (lambda p: nn.FTRL(p, learning_rate=0.1, l2=0.1), [0.042022, -1.284112, 0.339097]),
-    (lambda p: nn.FTRL(p, learning_rate=0.1, weight_decay=0.1), [0.148528, -1.379939, 0.341336]),
-    (lambda p: nn.Momentum([{"params": p, "grad_centralization": True}], 0.1, 0.9), [0.7147, -1.712, -0.037]),
-    (lambda p: nn.ProximalAdagrad(p, learning_rate=0.1, l1=0.1, l2=0.1), [0.691243, -1.83387, 0.401005]),
-    (lambda p: nn.ASGD(p, lambd=0.1, t0=1.0), [0.793466, -1.852928, 0.338581]),
-    (lambda p: nn.Rprop(p), [0.636, -1.78, 0.28]),
-    (lambda p: nn.Momentum(p, 0.1, 0.9, nn.ExponentialDecayLR(0.5, 0.5, 1), 2.0), [0.667148, -1.476453, 0.2315]),
-    (lambda p: nn.SGD(p, nn.CosineDecayLR(0.0, 0.1, 2)), [0.94, -1.885, 0.275]),
-]
+RECORDED = recorded.read(training_cases.__file__)
 
 
-@pytest.mark.parametrize(("make", "expected"), STEPS)
-def test_rules(make, expected):
-    params = [Parameter([[1.0, -2.0]], "w"), Parameter([0.5], "bn.gamma")]
-    optimizer = make(params)
-    for t in range(3):
-        optimizer((Tensor([[0.3 * (t + 1), -1 + t * 0.7]]), Tensor([2 - t * 1.5])))
-    assert [*params[0].tolist()[0], params[1].item()] == pytest.approx(expected, abs=2e-5)
-    assert optimizer.global_step.tolist() == [3]
+@pytest.mark.parametrize("call", training_cases.OPTIMIZERS)
+def test_rules(call):
+    recorded.check(training_cases.stepped(call), RECORDED[call], 2e-5, 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -88,27 +63,9 @@ def test_a_users_optimizer(counts_itself):
         assert w.item() == pytest.approx(expected)
 
 
-SCHEDULES = [
-    (nn.ExponentialDecayLR(0.1, 0.5, 2, True), [0.1, 0.05, 0.025]),
-    (nn.NaturalExpDecayLR(0.1, 0.5, 2), [0.1, 0.022313, 0.008209]),
-    (nn.NaturalExpDecayLR(0.1, 0.5, 2, True), [0.1, 0.036788, 0.013534]),
-    (nn.InverseDecayLR(0.1, 0.5, 2), [0.1, 0.057143, 0.044444]),
-    (nn.PolynomialDecayLR(0.1, 0.01, 3, 2.0, True), [0.1, 0.01, 0.0125]),
-    (nn.PolynomialDecayLR(0.1, 0.01, 3, 2.0), [0.1, 0.01, 0.01]),
-    (nn.natural_exp_decay_lr(0.1, 0.5, 4, 1, 2), [0.1, 0.060653, 0.036788, 0.022313]),
-    (nn.natural_exp_decay_lr(0.1, 0.5, 4, 1, 2, True), [0.1, 0.1, 0.036788, 0.036788]),
-    (nn.inverse_decay_lr(0.1, 0.5, 4, 1, 2, True), [0.1, 0.1, 0.066667, 0.066667]),
-    (nn.exponential_decay_lr(0.1, 0.5, 4, 2, 2), [0.1, 0.1, 0.070711, 0.070711]),
-    (nn.polynomial_decay_lr(0.1, 0.01, 5, 1, 2, 2.0, True), [0.1, 0.0325, 0.01, 0.015625, 0.01]),
-    (nn.warmup_lr(0.1, 4, 1, 2), [0.0, 0.05, 0.1, 0.1]),
-    (nn.cosine_decay_lr(0.0, 0.1, 4, 1, 2), [0.1, 0.05, 0.0, 0.0]),
-]
-
-
-@pytest.mark.parametrize(("schedule", "expected"), SCHEDULES)
-def test_schedules(schedule, expected):
-    rates = schedule if isinstance(schedule, list) else [schedule(Tensor(s, ms.int32)).item() for s in (0, 3, 5)]
-    assert rates == pytest.approx(expected, abs=1e-6)
+@pytest.mark.parametrize("call", training_cases.SCHEDULES)
+def test_schedules(call):
+    recorded.check(training_cases.rates(call), RECORDED[call], 1e-5, 1e-8)
 
 
 class Product(nn.Cell):

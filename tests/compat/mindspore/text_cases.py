@@ -1,15 +1,10 @@
-"""Text files, and a checkpoint, as MindSpore reads and writes them.
+"""Text files, whose rows `text_cases.json` holds. Running this file on MindSpore 2.10 writes that."""
 
-Run with MindSpore 2.10, this rewrites samples/mindspore210_text.json and samples/mindspore210_crc.safetensors.
-"""
-
-import json
 import random
 import tempfile
 from pathlib import Path
 
-SAMPLES = Path(__file__).parent / "samples"
-RECORD = SAMPLES / "mindspore210_text.json"
+import recorded
 
 
 def _cases():
@@ -48,9 +43,4 @@ def outcome(ds, kind, texts, options):
 if __name__ == "__main__":
     import mindspore as ms
 
-    RECORD.write_text("[\n" + ",\n".join(json.dumps(outcome(ms.dataset, *case)) for case in CASES) + "\n]\n")
-    tensors = {"w": ms.Tensor([[0.0, 1, 2], [3, 4, 5]], ms.float32), "é": ms.Tensor([True, False])}
-    ms.save_checkpoint(
-        [{"name": name, "data": data} for name, data in tensors.items()], str(SAMPLES / "mindspore210_crc.safetensors"),
-        append_dict={"epoch": 3, "lr": 0.5, "done": True}, crc_check=True, format="safetensors",
-    )  # fmt: skip
+    recorded.write(__file__, {str(number): outcome(ms.dataset, *case) for number, case in enumerate(CASES)}, None)
