@@ -93,6 +93,12 @@ def leaf_gradients(outputs, inputs, seed=0):
     return [zeros_like(x) if grad is None else grad for x, grad in found]
 
 
+def differences(function, x, step=1e-6):
+    """The whole gradient of a function from a float64 array to a number, by central differences."""
+    steps = np.eye(x.size).reshape(-1, *x.shape) * step
+    return np.reshape([(function(x + each) - function(x - each)) / (2 * step) for each in steps], x.shape)
+
+
 def _is_float(array):
     return "float" in array.dtype.name
 

@@ -90,15 +90,15 @@ def test_a_deformable_layer_at_rest_is_a_convolution():
 
 def test_true_boxes_in_one_cell_both_add_to_the_gradient():
     truth, labels = tensor([[[0.3, 0.3, 0.4, 0.5], [0.32, 0.4, 0.5, 0.4]]], "float64"), tensor([[0, 1]], "int32")
-    x, direction = (tensor(np.random.default_rng(seed).normal(size=(1, 7, 2, 2)), "float64") for seed in (0, 1))
+    x = tensor(np.random.default_rng(0).normal(size=(1, 7, 2, 2)), "float64")
 
     def loss(x):
         return ops.yolo_loss(x, truth, labels, [8, 8], [0], 2, 0.7, 8)
 
-    slope = (loss(x + direction * 1e-6) - loss(x - direction * 1e-6)) / 2e-6
+    expected = support.differences(lambda at: float(loss(tensor(at, "float64"))), x.numpy())
     x.stop_gradient = False
     loss(x).backward()
-    assert float((x.grad * direction).sum()) == pytest.approx(float(slope), rel=1e-6)
+    support.assert_close(x.grad.numpy(), expected, 1e-6)
 
 
 def test_top_k_limits_nms_without_categories():

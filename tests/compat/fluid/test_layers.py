@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 import recorded
+import support
 from compat.fluid import layer_cases
 from compat.fluid.layer_cases import CASES, run
 from compat.fluid.test_foundation import started
@@ -183,14 +184,16 @@ def test_gradients_that_1_8_gets_wrong():
         lambda x: layers.prroi_pool(x[:1], x[1:, :4, 0, 0] * 0.3 + proa.to_tensor(np.array([0.0, 0, 1, 1]))),
         lambda x: layers.deformable_roi_pooling(x.reshape([1, 1, 4, 6]), box, x[:1, :2], pooled_width=2),
     ]  # fmt: skip
-    step = np.random.RandomState(1).uniform(-1e-6, 1e-6, x.shape)
+
+    def loss(function, x):
+        return proa.cumsum(function(x).flatten()).sin().sum()
+
     with fluid.dygraph.guard():
         box = proa.to_tensor(np.array([[1.0, 1, 4, 2]]))
         for function in functions:
-            inputs = [proa.to_tensor(each, stop_gradient=False) for each in (x, x + step, x - step)]
-            losses = [proa.cumsum(function(each).flatten()).sin().sum() for each in inputs]
-            losses[0].backward()
-            assert (inputs[0].gradient() * step).sum() == pytest.approx((losses[1] - losses[2]).item() / 2, rel=1e-5)
+            loss(function, leaf := proa.to_tensor(x, stop_gradient=False)).backward()
+            expected = support.differences(lambda at, f=function: loss(f, proa.to_tensor(at)).item(), x)
+            support.assert_close(leaf.gradient(), expected, 1e-6)
 
 
 def test_position_sensitive_bins_have_channels_of_their_own():

@@ -1,5 +1,7 @@
 """Sequence functions, recurrent layers and decoders of the fluid dialect."""
 
+import functools
+
 import numpy as np
 import pytest
 import recorded
@@ -43,13 +45,16 @@ def test_gradients_that_paddle_gets_wrong(build):
     loss = sum(layers.reduce_sum(layers.sin(y)) for y in build(fluid.data("x", [None, 2], "float64", 1)))
     pairs, executor = fluid.backward.append_backward(loss), started()
     feed = {"x": sequences(numbers(7, 2).astype("float64"), [2, 0, 4, 1])}
+
+    def loss_at(param, value):
+        param.set_value(value)
+        return executor.run(feed=feed, fetch_list=[loss])[0]
+
     for param, grad in pairs:
-        value, direction = numbers(*param.shape).astype("float64"), numbers(*param.shape, seed=1).astype("float64")
-        found = []
-        for step in (1e-6, -1e-6, 0):
-            param.set_value(value + step * direction)
-            found.append(executor.run(feed=feed, fetch_list=[loss, grad]))
-        assert (found[2][1] * direction).sum() == pytest.approx((found[0][0] - found[1][0])[0] / 2e-6, 1e-5, 1e-7)
+        value = numbers(*param.shape).astype("float64")
+        expected = support.differences(functools.partial(loss_at, param), value)
+        param.set_value(value)
+        support.assert_close(executor.run(feed=feed, fetch_list=[grad])[0], expected, 1e-6, param.name, floor=1)
 
 
 def test_flat_lstm_equals_the_layer():

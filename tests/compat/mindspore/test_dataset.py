@@ -1,11 +1,10 @@
 import os
 import struct
-import zlib
 
 import numpy as np
 import pytest
 import recorded
-from compat.mindspore import column_cases
+from compat.mindspore import dataset_cases
 from PIL import Image
 
 import proa.compat.mindspore as ms
@@ -80,13 +79,13 @@ def test_rows_and_their_number(name):
     assert make().get_dataset_size() == len(expected)
 
 
-@pytest.mark.parametrize("change", column_cases.CHANGES)
+@pytest.mark.parametrize("change", dataset_cases.CHANGES)
 def test_columns(change):
-    recorded.check(column_cases.rows(ds, change), recorded.read(column_cases.__file__)[change])
+    recorded.check(dataset_cases.rows(ds, change), recorded.read(dataset_cases.__file__)[change])
 
 
 def test_the_column_order_of_old_releases():
-    rows = column_cases.rows(ds, "d.map(lambda c, b: c - b, ['c', 'b'], 'z', column_order=['a', 'z'])")
+    rows = dataset_cases.rows(ds, "d.map(lambda c, b: c - b, ['c', 'b'], 'z', column_order=['a', 'z'])")
     assert rows == [[("a", 1), ("z", 2)], [("a", 2), ("z", 2)]]
 
 
@@ -289,7 +288,6 @@ def test_several_columns_are_transformed_alike():
     assert image.shape == (3, 3) and (image == mask).all()
 
 
-@pytest.mark.parametrize(("size", "checksum"), [(8, 3396170110), ((30, 31), 1469867663), ((64, 100), 832997206)])
-def test_resize_gives_the_pixels_of_mindspore_2_10(size, checksum):
-    image = np.random.RandomState(0).randint(0, 256, (37, 53, 3), dtype=np.uint8)
-    assert zlib.crc32(V.Resize(size)(image).tobytes()) == checksum
+@pytest.mark.parametrize("size", dataset_cases.SIZES, ids=str)
+def test_resize_gives_the_pixels_of_mindspore_2_10(size):
+    recorded.check(dataset_cases.resized(ds, size), recorded.read(dataset_cases.__file__)[f"Resize({size})"])

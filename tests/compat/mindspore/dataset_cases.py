@@ -1,5 +1,6 @@
-"""What becomes of a dataset's columns, which `column_cases.json` holds. MindSpore 2.10 writes that."""
+"""Changes of columns, and resized images, which `dataset_cases.json` holds. MindSpore 2.10 writes that."""
 
+import numpy as np
 import recorded
 
 CHANGES = [
@@ -11,6 +12,11 @@ CHANGES = [
     "ds.zip((ds.NumpySlicesDataset([7, 8, 9], ['n'], shuffle=False), d.project('b')))",
     "d.batch(2, per_batch_map=lambda c, a, _: (c[::-1],), input_columns=['c', 'a'], output_columns='z')",
 ]
+SIZES = [8, (30, 31), (5, 100), (64, 5)]
+
+
+def resized(ds, size):
+    return ds.vision.Resize(size)(np.random.RandomState(0).randint(0, 256, (37, 53, 3), dtype=np.uint8))
 
 
 def rows(ds, change):
@@ -22,4 +28,5 @@ def rows(ds, change):
 if __name__ == "__main__":
     from mindspore import dataset
 
-    recorded.write(__file__, {change: rows(dataset, change) for change in CHANGES})
+    images = {f"Resize({size})": resized(dataset, size) for size in SIZES}
+    recorded.write(__file__, {change: rows(dataset, change) for change in CHANGES} | images)
