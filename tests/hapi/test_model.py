@@ -80,10 +80,8 @@ def test_an_overflowing_batch_is_skipped(make):
     model = make(amp_configs={"init_loss_scaling": 2.0**30})
     before = weights(model)
     (loss,), _ = model.train_batch(X, Y)
-    assert (
-        loss == approx(make().train_batch(X, Y)[0][0], 1e-2)
-        and float(model._scaler.state_dict()["scale"].item()) == 2.0**29
-    )
+    assert loss == approx(make().train_batch(X, Y)[0][0], 1e-2)
+    assert float(model._scaler.state_dict()["scale"].item()) == 2.0**29
     assert_same_bits(weights(model), before)
 
 

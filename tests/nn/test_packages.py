@@ -21,11 +21,6 @@ def _on_numpy():
         yield
 
 
-def _leaves(count):
-    rng = np.random.default_rng(0)
-    return [tensor(rng.uniform(0.1, 0.9, (4, 3)).astype("float32"), leaf=True) for _ in range(count)]
-
-
 @pytest.mark.parametrize("name", label_cases.LOSSES)
 def test_a_computed_label_is_trained_only_where_paddle_trains_it(name):
     recorded.check(label_cases.gradients(name), recorded.read(label_cases.__file__)[name])

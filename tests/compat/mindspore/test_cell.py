@@ -8,10 +8,6 @@ import proa.compat.mindspore as ms
 from proa.compat.mindspore import Parameter, ParameterTuple, Tensor, nn
 
 
-def wave(*shape):
-    return Tensor(np.sin(np.arange(np.prod(shape)) * 1.7 + 0.3).reshape(shape), ms.float32)
-
-
 class Parts(nn.Cell):
     def __init__(self):
         super().__init__()

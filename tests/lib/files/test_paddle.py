@@ -2,28 +2,18 @@
 
 import io
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from lib.files.write_samples import SAMPLES, Net
 
 import proa
 from proa import nn
 from proa._lib.files import api, pickles
 from proa.optimizer import lr
 
-SAMPLES = Path(__file__).parent / "samples"
 NAMES = "StructuredToParameterName@@"
-
-
-class Net(nn.Layer):
-    def __init__(self):
-        super().__init__()
-        self.conv, self.bn, self.fc = nn.Conv2D(1, 2, 2, bias_attr=False), nn.BatchNorm2D(2), nn.Linear(8, 3)
-
-    def forward(self, x):
-        return self.fc(nn.functional.relu(self.bn(self.conv(x))).flatten(1))
 
 
 def flat(nest, prefix=""):

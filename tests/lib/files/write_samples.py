@@ -3,9 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-import paddle
-from paddle import nn
 
+if __name__ == "__main__":
+    import paddle
+else:
+    import proa as paddle
+
+nn = paddle.nn
 SAMPLES = Path(__file__).parent / "samples"
 # `proa1_half.*` hold the same numbers, and are never written again.
 HALF = {
