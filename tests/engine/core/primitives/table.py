@@ -112,5 +112,5 @@ def gathered(name):
     package = importlib.import_module("engine.core.primitives.cases")
     names = sorted(module.name for module in pkgutil.iter_modules(package.__path__))
     return [
-        row for n in names for row in getattr(importlib.import_module(f"engine.core.primitives.cases.{n}"), name, ())
+        row for n in names for row in getattr(importlib.import_module(f"{package.__name__}.{n}"), name, ())
     ]
