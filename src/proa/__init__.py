@@ -1,17 +1,18 @@
 """proa: a training framework with the API of PaddlePaddle 3."""
-# ruff: noqa: F403
+# ruff: noqa: F401, F403
 
 import functools as _functools
 import importlib as _importlib
 import sys as _sys
+import typing as _typing
 from math import e, inf, nan, pi
-from typing import Any as _Any
 
 from proa import tensor
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.dtypes import DType as dtype
 from proa._engine.ir.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
 from proa._engine.ir.dtypes import bool_ as bool
+from proa._lib import paths as _paths
 from proa._lib.mode import disable_static, in_dynamic_mode
 from proa._lib.programs import hooks as _hooks
 from proa.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
@@ -38,6 +39,35 @@ from proa.device import (
     set_device,
 )
 from proa.tensor import *
+
+if _typing.TYPE_CHECKING:  # What loads on first use.
+    from proa import (
+        amp,
+        autograd,
+        callbacks,
+        device,
+        distributed,
+        distribution,
+        fft,
+        hapi,
+        hub,
+        incubate,
+        inference,
+        io,
+        jit,
+        linalg,
+        metric,
+        nn,
+        onnx,
+        optimizer,
+        profiler,
+        regularizer,
+        signal,
+        static,
+        text,
+        utils,
+        vision,
+    )
 
 newaxis = None
 
@@ -87,7 +117,7 @@ __all__ = [
 __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 
 
-def __getattr__(name: str) -> _Any:
+def __getattr__(name: str) -> _typing.Any:
     if name in _SUBPACKAGES or name in ("_C_ops", "_legacy_C_ops", "common_ops_import", "pir", "sparse"):
         return _importlib.import_module(f"proa.{name}")
     if name == "__version__":  # that of the release which proa follows, once it stands in for Paddle
@@ -99,7 +129,7 @@ def __getattr__(name: str) -> _Any:
     if name == "fluid":  # in no list, because importing it may choose the release
         return _importlib.import_module("proa.compat.fluid")
     if name not in _LATE_NAMES:
-        raise AttributeError(f"module 'proa' has no attribute {name!r}", name=name)
+        return _paths.older_name(__name__, name)
     globals()[name] = found = getattr(_importlib.import_module(f"proa.{_LATE_NAMES[name]}"), name)
     return found
 

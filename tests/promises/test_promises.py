@@ -7,6 +7,8 @@ import pytest
 from promises import signatures
 from support import output_of, start_python
 
+import proa
+
 HERE = Path(__file__).parent
 RUN = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 
@@ -46,3 +48,13 @@ def test_released_files_open(release, tmp_path):
 def test_the_same_checks_hold_for_new_files(tmp_path):
     for action in ("write", "read"):
         output_of(start_python(RUN, HERE / "formats.py", action, tmp_path))
+
+
+@pytest.mark.parametrize("is_released", [True, False])
+def test_what_pickle_wrote_of_tensors_and_dtypes_opens(is_released, tmp_path):
+    path = HERE / "files/3af6f66/objects.pickle" if is_released else tmp_path / "objects.pickle"
+    if not is_released:
+        output_of(start_python(RUN, HERE / "pickled.py", path))
+    found = proa.load(path)
+    assert {key: value.tolist() for key, value in found["state"].items()} == {"weight": [[1, 2]], "bias": [3, 4]}
+    assert (found["half"].dtype, float(found["half"]), found["dtype"]) == (proa.bfloat16, 1.5, proa.int8)

@@ -49,3 +49,10 @@ def test_an_element_does_not_depend_on_the_others():
     alone = p.poisson(p.full([5], 20.0)).tolist()
     p.manual_seed(3)
     assert p.poisson(p.to_tensor([20.0] * 5 + [1.0, 500.0])).tolist()[:5] == alone
+
+
+@pytest.mark.parametrize("invert", [False, True])
+def test_nothing_is_in_an_empty_tensor(invert):
+    x, nothing = np.arange(6).reshape(2, 3), np.arange(0)
+    found = p.isin(p.to_tensor(x), p.to_tensor(nothing), invert=invert)
+    np.testing.assert_array_equal(found.numpy(), np.isin(x, nothing, invert=invert), strict=True)

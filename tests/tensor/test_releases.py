@@ -81,6 +81,23 @@ def test_old_shapes_keep_gradients_and_end_with_the_release(old, monkeypatch):
     assert x.mean().shape == []
 
 
+def test_old_shapes_do_not_depend_on_who_calls(old):
+    x = p.ones([4])
+    results = [p.mean(x), x.apply(p.mean), *map(p.mean, [x]), *p.utils.map_structure(p.mean, [x]), next(iter(x))]
+    assert [y.shape for y in results] == [[1]] * 5
+
+
+def test_paddle_2s_casts_stay_out_of_proas_own_arithmetic(monkeypatch):
+    def results():
+        whole = p.arange(1, 5)
+        return [p.lerp(whole * 1.0, whole * 2.0, 0.5), p.histogram(whole / 2, 3), p.quantile(whole * 1.0, 0.3)]
+
+    wanted = [y.tolist() for y in results()]
+    monkeypatch.setitem(release._stated, "paddle", (2, 6, 2))
+    assert (p.arange(3) * p.full([3], 0.5)).tolist() == [0, 0, 0]
+    assert [y.tolist() for y in results()] == wanted
+
+
 def test_old_shapes_in_a_program(old):
     p.enable_static()
     try:

@@ -6,11 +6,11 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from proa._engine.core import old_shapes, views
+from proa._engine.core import old_rules, views
 from proa._engine.core.checks import check_axes
 from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.tensor import Tensor, from_array, wrap
@@ -22,6 +22,8 @@ from proa._lib.places import resolve
 from proa._lib.spellings import aliases_for, respell
 
 Function = Callable[..., Any]
+OfTensor = Callable[..., Tensor]
+Result = TypeVar("Result")
 Ints = int | Sequence[Any] | Tensor
 Axes = Ints | None
 
@@ -77,7 +79,7 @@ def _with_an_axis(result: Any) -> Any:
     return views.reshaped_view(result, (1,)) if isinstance(result, Tensor) and not result.ndim else result
 
 
-def public(function: Function, *, spread: bool = False, creates: bool = False) -> Function:
+def public(function: Callable[..., Result], *, spread: bool = False, creates: bool = False) -> Callable[..., Result]:
     """Give `function` a last parameter `name`, which has no effect, the keyword `out`, and the other spellings.
 
     With `spread`, its list of sizes may also come as separate arguments. With `creates`, it makes a tensor
@@ -110,7 +112,7 @@ def public(function: Function, *, spread: bool = False, creates: bool = False) -
                 resolve(name, kwargs.pop(key, None))
             kwargs.pop("pin_memory", None)
             requires_grad = kwargs.pop("requires_grad", False)
-        result = function(*args, **kwargs)
+        result: Any = function(*args, **kwargs)
         if isinstance(out, Tensor):
             result = views.update(name, out, result)
         elif out is not None:
@@ -122,11 +124,13 @@ def public(function: Function, *, spread: bool = False, creates: bool = False) -
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            if len(args) > most or (kwargs and not usual.issuperset(kwargs)):
-                result = translated(args, kwargs)
-            else:
-                result = function(*args, **kwargs)
-            return _with_an_axis(result) if was_vector and old_shapes.applies() else result
+            is_usual = len(args) <= most and (not kwargs or usual.issuperset(kwargs))
+            if not old_rules.are_possible():
+                return function(*args, **kwargs) if is_usual else translated(args, kwargs)
+            result = (
+                old_rules.run(0, function, *args, **kwargs) if is_usual else old_rules.run(0, translated, args, kwargs)
+            )
+            return _with_an_axis(result) if was_vector and old_rules.has_old_shapes() else result
         except AttributeError as error:
             # Checking each argument beforehand would tax every correct call.
             if isinstance(error.obj, np.ndarray | np.generic | list | tuple | int | float | str | None):
@@ -136,9 +140,16 @@ def public(function: Function, *, spread: bool = False, creates: bool = False) -
     return call
 
 
-spreading = functools.partial(public, spread=True)
-creating = functools.partial(public, creates=True)
-creating_from_shape = functools.partial(public, spread=True, creates=True)
+def spreading(function: Callable[..., Result]) -> Callable[..., Result]:
+    return public(function, spread=True)
+
+
+def creating(function: Callable[..., Result]) -> Callable[..., Result]:
+    return public(function, creates=True)
+
+
+def creating_from_shape(function: Callable[..., Result]) -> Callable[..., Result]:
+    return public(function, spread=True, creates=True)
 
 
 def named(name: str, doc: str, function: Function) -> Function:

@@ -12,6 +12,11 @@ _LEVEL, _STRIDES = "FLAGS_check_nan_inf_level", "FLAGS_use_stride_kernel"
 
 # These tune allocators and GPU libraries that proa does not use. They are remembered, and change nothing.
 _hints: dict[str, Any] = {
+    "FLAGS_fast_eager_deletion_mode": True,
+    "FLAGS_memory_fraction_of_eager_deletion": 1.0,
+    "FLAGS_paddle_num_threads": 1,
+    "FLAGS_sort_sum_gradient": False,
+    "FLAGS_sync_nccl_allreduce": True,
     "FLAGS_allocator_strategy": "auto_growth",
     "FLAGS_call_stack_level": 1,
     "FLAGS_conv_workspace_size_limit": 512,

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from proa._engine.core import old_rules
 from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.indexing import getitem
 from proa._engine.core.primitives.movement import concat, reshaped
@@ -49,6 +50,7 @@ class Jacobian:
         self._rows: dict[int, Tensor] = {}
         self.shape = [*self._ys.shape, joined(xs, self._batch).shape[-1]]
 
+    @old_rules.current
     def _row(self, index: int) -> Tensor:
         if index not in self._rows:
             with grad_mode(True):

@@ -9,6 +9,16 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+# By module, names that only an older release had there. A dialect enters them as it is imported.
+older_names: dict[str, dict[str, Any]] = {}
+
+
+def older_name(module: str, name: str) -> Any:
+    """For the `__getattr__` of a module that admits such names."""
+    if name not in older_names.get(module, ()):
+        raise AttributeError(f"module {module!r} has no attribute {name!r}", name=name)
+    return older_names[module][name]
+
 
 class View(ModuleType):
     """A module with no code of its own, which finds each name in the first of its sources that has it."""
@@ -26,7 +36,7 @@ class View(ModuleType):
             for source in self._sources:
                 if hasattr(module := importlib.import_module(source), name):
                     return getattr(module, name)
-        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}", name=name)
+        return older_name(self.__name__, name)
 
     def __dir__(self) -> list[str]:
         return sorted({*vars(self), *self.__all__})

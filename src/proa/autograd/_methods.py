@@ -41,13 +41,18 @@ def _hooks_of(name: str, tensor: Tensor) -> dict[Any, Any]:
     return hooks
 
 
-def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
-    """Add this tensor's gradient to the `grad` of each leaf it depends on, starting from `grad_tensor` or ones."""
+def backward(
+    self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False, *, backward_strategy: Any = None
+) -> None:
+    """Add this tensor's gradient to the `grad` of each leaf it depends on, starting from `grad_tensor` or ones.
+
+    Paddle 1.x's `backward_strategy`, by name or in first place, has no effect: gradients are summed in one order.
+    """
     if grad_tensor is None and not self.stop_gradient:
         seed = Value(self._value.spec, 1.0)  # first, since that brings the node of a view up to date
         _cached_backward((self._node or self,), (seed,), retain_graph)
     else:
-        gradients.backward([self], [grad_tensor], retain_graph)
+        gradients.backward([self], [None if hasattr(grad_tensor, "sort_sum_gradient") else grad_tensor], retain_graph)
 
 
 def _set_grad(self: Tensor, gradient: Tensor | None = None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from proa._engine.core.autograd import engine
-from proa._engine.core.autograd.tape import Custom, TapeNode, grad_mode
+from proa._engine.core.autograd.tape import Custom, TapeNode, grad_mode, next_number, watchers
 from proa._engine.core.primitives.elementwise import conform
 from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.core.value import Value
@@ -18,8 +18,7 @@ class _Thread(threading.local):
     hooks: saved_tensors_hooks | None = None
 
 
-_thread, _lock, _users = _Thread(), threading.Lock(), 0
-_plain_init = TapeNode.__init__
+_thread = _Thread()
 
 
 class saved_tensors_hooks:
@@ -32,19 +31,11 @@ class saved_tensors_hooks:
     def __enter__(self) -> None:
         self._outer.append(_thread.hooks)
         _thread.hooks = self
-        _count_user(1)
+        watchers.append(_pack)
 
     def __exit__(self, *error: object) -> None:
         _thread.hooks = self._outer.pop()
-        _count_user(-1)
-
-
-def _count_user(change: int) -> None:
-    """The tape's constructor is exchanged while hooks are in use, so that other programs pay nothing for them."""
-    global _users
-    with _lock:
-        _users += change
-        TapeNode.__init__ = _packing_init if _users else _plain_init  # type: ignore[method-assign, assignment]
+        watchers.remove(_pack)
 
 
 def packed(value: Value) -> Callable[[], Value]:
@@ -68,18 +59,19 @@ class _Packed(Custom):
         self.saved = [packed(value) for value in saved]
 
     def backward(self, grads: list[Tensor | None]) -> Any:
-        node = object.__new__(TapeNode)
-        _plain_init(node, self.op, self.parents, [unpacked() for unpacked in self.saved])
+        node = TapeNode(self.op, self.parents, ())
+        node.saved = [unpacked() for unpacked in self.saved]
         return engine.gradients_of(node, dict(enumerate(grads)) if self.op.primitive.has_many_outputs else grads[0])
 
     def release(self) -> None:
         self.saved = []
 
 
-def _packing_init(node: TapeNode, op: Any, parents: Sequence[Any], saved: Sequence[Value]) -> None:
-    if _thread.hooks is None or not saved or any(value.data is None for value in saved):
-        _plain_init(node, op, parents, saved)
-    elif op.primitive.has_many_outputs:
-        _plain_init(node, _Packed(op, parents, saved), parents, ())
-    else:
-        _plain_init(node, 0, (TapeNode(_Packed(op, parents, saved), parents, ()),), ())
+def _pack(node: TapeNode) -> None:
+    if _thread.hooks is None or not node.saved or any(value.data is None for value in node.saved):
+        return
+    step, node.saved = _Packed(node.op, node.parents, node.saved), ()
+    if step.op.primitive.has_many_outputs:
+        node.op = step
+    else:  # The node becomes the port of its one result.
+        node.op, node.parents, node.number = 0, (TapeNode(step, node.parents, ()),), next_number()

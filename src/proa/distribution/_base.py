@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import proa
+from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import DTypeError
@@ -28,6 +29,7 @@ def parameters(*values: Any) -> list[Tensor]:
     return [like(value, dtype) for value in typed]
 
 
+@old_rules.current
 def like(value: Any, dtype: dtypes.DType) -> Tensor:
     if not isinstance(value, Tensor):
         value = proa.to_tensor(value, dtype)
@@ -43,11 +45,13 @@ def broadcast(*values: Any) -> list[Tensor]:
     return [x if x.shape == y.shape else y for x, y in zip(tensors, proa.broadcast_tensors(tensors))]
 
 
+@old_rules.current
 def xlogy(x: Tensor, y: Tensor) -> Tensor:
     """x * log(y), which is 0 where both are."""
     return x * proa.where((x == 0) & (y == 0), proa.ones_like(y), y).log()
 
 
+@old_rules.current
 def summed(x: Tensor, count: int) -> Tensor:
     """The sum over the last `count` axes."""
     return x.sum(list(range(-count, 0))) if count > 0 else x
@@ -159,6 +163,7 @@ class ExponentialFamily(Distribution):
     def _mean_carrier_measure(self) -> Any:
         raise self._lacks("_mean_carrier_measure")
 
+    @old_rules.current
     def _tangent(self, towards: Sequence[Any]) -> Tensor:
         """The value at `towards` of the plane that touches F at this distribution's parameters."""
         is_tracked = proa.is_grad_enabled() and not all(x.stop_gradient for x in self._natural_parameters)

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import proa
+from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.errors import ShapeError
 from proa._lib.arguments import ints
@@ -28,12 +29,14 @@ def _coins(p: Tensor, q: Tensor) -> Tensor:
     return _coin_surprise(p, q) - _coin_surprise(p, p)
 
 
+@old_rules.current
 def _counts(largest: Tensor, rank: int) -> Tensor:
     """0 to `largest` along a first axis. Their number depends on a value, so this reads it."""
     result: Tensor = proa.arange(math.ceil(float(largest.max())) + 1, dtype="float64").reshape([-1] + [1] * rank)
     return result
 
 
+@old_rules.current
 def _expected(logs: Tensor, values: Tensor) -> Tensor:
     """The sum over the first axis of exp(logs) * values, in which what cannot happen does not count."""
     return (logs.exp() * values.masked_fill(logs == -math.inf, 0)).sum(0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import proa
+from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.errors import ShapeError
 from proa.distribution._base import ExponentialFamily, Sizes, parameters, register_kl, xlogy
@@ -106,9 +107,11 @@ class Dirichlet(ExponentialFamily):
     def _total(self) -> Tensor:
         return self.concentration.sum(-1, keepdim=True)
 
+    @old_rules.current
     def _log_area(self) -> Tensor:
         return self.concentration.lgamma().sum(-1) - self.concentration.sum(-1).lgamma()
 
+    @old_rules.current
     def _surprise(self, under: Dirichlet) -> Tensor:
         """The cross-entropy."""
         mean_log = self.concentration.digamma() - self._total().digamma()

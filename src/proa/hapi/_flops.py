@@ -80,9 +80,9 @@ def _counted_by_user(count: Callable[..., Any], layer: nn.Layer, inputs: Any, ou
     layer.total_ops = filled(Spec((1,), dtypes.int64), 0)
     try:
         count(layer, inputs, output)
-        return int(layer.total_ops)
+        return int(layer.total_ops)  # type: ignore[attr-defined]
     finally:
-        del layer.total_ops
+        delattr(layer, "total_ops")
 
 
 def flops(

@@ -12,6 +12,7 @@ import numpy as np
 
 from proa._lib.layers.layer import Layer
 from proa._lib.programs.input_spec import InputSpec
+from proa._lib.spellings import also
 from proa._lib.training.loop import Loop
 from proa._lib.trees import flattened, listed
 from proa.hapi import _ranks, _saving
@@ -65,6 +66,7 @@ class Model:
     _scaler = property(lambda self: self._steps.precision.scaler)
 
     @eager
+    @also(loss_function="loss")
     def prepare(
         self,
         optimizer: Any = None,
@@ -113,6 +115,8 @@ class Model:
         """The network's outputs in evaluation mode."""
         self.mode = "test"
         return self._steps.predict(inputs)
+
+    test_batch = predict_batch  # its name in the 2.0 beta
 
     @eager
     def fit(

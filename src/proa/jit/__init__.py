@@ -1,5 +1,7 @@
 """Hints to the compiler, which change when and never what it computes; and models that are saved without their code."""
 
+import functools as _functools
+
 from proa._lib import paths as _paths
 from proa._lib.programs.to_static import (
     enable_to_static,
@@ -27,3 +29,4 @@ _paths.provide(
     __name__,
     {"api translated_layer": "proa.jit", "dy2static dy2static.program_translator": "proa._lib.programs.to_static"},
 )
+__getattr__ = _functools.partial(_paths.older_name, __name__)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,18 +12,31 @@ from proa._engine.core.tensor import Tensor
 from proa._lib.files.errors import FormatError
 from proa._lib.layers.layer import Layer
 from proa._lib.parameters import Parameter, unique_name
-from proa._lib.programs import model_file
+from proa._lib.programs import hooks, model_file
 from proa._lib.programs.files import check_options
 from proa._lib.programs.model_file import Method, Stored
 from proa._lib.programs.signature import check
 from proa._lib.programs.to_static import StaticFunction
 from proa._lib.programs.tracing import Target, modes_of, target_of
+from proa._lib.spellings import Function
 from proa._lib.trees import flattened
 from proa.tensor import to_tensor
 
 _WITHOUT_EFFECT = ("combine_params", "clip_extra", "separate_parameters", "skip_prune_program")
 
 
+def _or_the_betas(function: Function) -> Function:
+    """The 2.0 beta's function of the same name takes a `model_path`, and a `SaveLoadConfig` as `configs`."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_beta = kwargs.keys() & {"model_path", "configs"} or any(type(a).__name__ == "SaveLoadConfig" for a in args)
+        return (getattr(hooks.borrowed("dygraph.jit"), function.__name__) if is_beta else function)(*args, **kwargs)
+
+    return cast(Function, call)
+
+
+@_or_the_betas
 def save(layer: Any, path: Any, input_spec: Sequence[Any] | None = None, **configs: Any) -> None:
     """Write a layer or a function to `path`.model.safetensors, as a graph and weights that need none of its code.
 
@@ -68,7 +81,7 @@ class TranslatedLayer(Layer):
         super().__init__()
         self._saved_methods, self._saved_keys, self.training = methods, dict[int, str](), False
         for number, (tensor, keys) in stored.items():
-            tensor.name = unique_name(tensor.name)  # type: ignore[attr-defined]
+            tensor.name = unique_name(tensor.name)
             self._saved_keys[number] = keys[0] if keys else f"constant@{number}"
             for key in keys or [self._saved_keys[number]]:
                 self._check_free(key in vars(self), key)
@@ -108,6 +121,7 @@ class TranslatedLayer(Layer):
         return result[0] if is_single else result  # as Paddle gives it
 
 
+@_or_the_betas
 def load(path: Any, **configs: Any) -> TranslatedLayer:
     """A new layer from what `jit.save` or `static.save_inference_model` wrote. No code is run from the file."""
     check_options("jit.load", configs, [])

@@ -144,6 +144,9 @@ class Softmax2D(Layer):
 class RReLU(Stateless, function=F.rrelu, options="lower upper name", private=True):
     """`functional.rrelu` as a layer."""
 
+    lower: float
+    upper: float
+
     def forward(self, x: Tensor) -> Tensor:
         return F.rrelu(x, self.lower, self.upper, self.training)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from proa import tensor
+from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.trees import tree_map
@@ -98,6 +99,7 @@ class BeamSearchDecoder(Decoder):
         state = self.StateWrapper(states, scores, finished, tensor.zeros(shape, "int64"))
         return self._embedded(tensor.full(shape, self.start_token, "int64")), state, finished
 
+    @old_rules.current
     def _beam_search_step(
         self, time: Tensor, logits: Tensor, next_cell_states: Any, beam_state: Any
     ) -> tuple[Any, Any]:

@@ -1,5 +1,7 @@
 """Loss layers. Each takes the options of the function that it names."""
 
+from typing import Any
+
 from proa._engine.core.tensor import Tensor
 from proa.nn import functional as F
 from proa.nn._stateless import Stateless
@@ -7,6 +9,14 @@ from proa.nn._stateless import Stateless
 
 class CrossEntropyLoss(Stateless, function=F.cross_entropy, inputs=2):
     """`functional.cross_entropy` as a layer."""
+
+    weight: Any
+    ignore_index: Any
+    reduction: Any
+    soft_label: Any
+    axis: Any
+    use_softmax: Any
+    label_smoothing: Any
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         options = self.ignore_index, self.reduction, self.soft_label, self.axis, self.use_softmax, self.label_smoothing

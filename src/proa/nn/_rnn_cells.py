@@ -53,6 +53,11 @@ class RNNCellBase(Layer):
 class BuiltinCell(RNNCellBase):
     """A cell with the weights [gates * hidden_size, inputs] and [gates * hidden_size, state], and two biases."""
 
+    weight_ih: Tensor
+    weight_hh: Tensor
+    bias_ih: Tensor
+    bias_hh: Tensor
+
     _cell: Any
     _widths: tuple[int, ...]  # of the states
 

@@ -53,7 +53,7 @@ class SyncBatchNorm(_BatchNormBase):
             y = in_either_mode("sync_batch_norm", function, x, self._mean, self._variance, self.weight, self.bias)
         else:
             y = self._normalized(x, training)
-        return getattr(F, self._act)(y) if own.get("_act") else y
+        return getattr(F, own["_act"])(y) if own.get("_act") else y
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:

@@ -43,6 +43,15 @@ def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
 class _Block(Layer):
     """Attention and then a feed-forward network, each with dropout, a residual connection and a norm."""
 
+    self_attn: MultiHeadAttention
+    cross_attn: MultiHeadAttention
+    norm1: Layer
+    norm2: Layer
+    norm3: Layer
+    dropout1: Layer
+    dropout2: Layer
+    dropout3: Layer
+
     _attentions: tuple[str, ...]
 
     def __init__(
@@ -143,7 +152,7 @@ class _Stack(Layer):
         super().__init__()
         if num_layers < 0:
             raise ValueError(f"{type(self).__name__}: num_layers cannot be negative, got {num_layers}.")
-        self.layers = LayerList([type(first)(**first._config) if index else first for index in range(num_layers)])
+        self.layers = LayerList([type(first)(**first._config) if index else first for index in range(num_layers)])  # type: ignore[attr-defined]
         self.num_layers, self.norm = num_layers, norm
 
     def _through(self, x: Tensor, cache: Sequence[Any] | None, *memory: Tensor, **masks: Tensor | None) -> Any:

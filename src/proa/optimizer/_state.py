@@ -46,7 +46,7 @@ def exported(slots: Slots, wanted: Wanted) -> dict[str, Any]:
                 continue
             if name in wide:
                 tensor = broadcast(reshaped(tensor, ()), shape=spec_of(param).shape)
-            key = tensor.name = f"{prefix}_{name}_0"  # type: ignore[attr-defined]
+            key = tensor.name = f"{prefix}_{name}_0"
             state[key] = tensor
     return state | {"master_weights": masters} if masters else state
 

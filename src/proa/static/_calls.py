@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -115,7 +116,7 @@ def _names() -> dict[Any, str]:
 
 def public_name(function: Any) -> str | None:
     """The name in `FUNCTIONS` of what a program recorded, if it has one."""
-    return _names().get(function) or _names().get(getattr(function, "__wrapped__", None))  # as when it keeps a LoD
+    return _names().get(inspect.unwrap(function, stop=_names().__contains__))  # It is wrapped if it keeps a LoD.
 
 
 def named(name: str) -> Callable[..., Any] | None:

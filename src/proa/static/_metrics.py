@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
-from proa._engine.core import views
+from proa._engine.core import old_rules, views
 from proa._engine.core.primitives.elementwise import astype, where
 from proa._engine.core.primitives.lookup import checked, scatter
 from proa._engine.core.primitives.movement import reshaped
@@ -26,6 +26,7 @@ def _area(positive: Tensor, negative: Tensor) -> Tensor:
     return where(pairs > 0, wins / pairs, scalar(0, dtypes.float64))
 
 
+@old_rules.current
 def _recent(ring: Tensor, counts: Tensor, steps: int) -> Tensor:
     """Add a batch to `ring` and give the sum of the last `steps`. It holds those, their sum and a count of batches."""
     if not steps:

@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import sys
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NoReturn
 
-from proa._engine import release
-from proa._engine.core import operators
+from proa._engine.core import old_rules, operators
 from proa._engine.core.random import default_stream
 from proa._engine.core.tensor import Tensor
 from proa._lib import mode
@@ -48,11 +46,6 @@ _LAYER_METHODS = {
 }
 
 
-def _is_called_by_proa() -> bool:
-    """For a handler: whether the diverted function was called by proa's own code."""
-    return bool(sys._getframe(3).f_globals.get("__name__", "").startswith("proa."))
-
-
 def _is_eager_data(tensors: list[Tensor]) -> bool:
     """Whether a call has nothing to do with a program: it works on fetched or loaded tensors."""
     captured = default_main_program()._captured
@@ -64,13 +57,11 @@ def _recording(method: str) -> Handler:
     name = method[2:-2] if is_operator else method
 
     def handler(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        is_old = is_operator and len(args) == 2 and release.may_be_fluid() and not _is_called_by_proa()
-        if is_old and operators.of_fluid and leaves(args, Variable):  # noqa: SIM102
-            if (found := operators.of_fluid(name, *args)) is not None:
-                return found
+        is_old = is_operator and len(args) == 2 and old_rules.has_fluids_operators() and leaves(args, Variable)
+        if is_old and operators.of_fluid and (found := operators.of_fluid(name, *args)) is not None:
+            return found
         tensors = leaves((args, kwargs), Tensor)
-        # proa's own loaders and metrics make tensors in either mode.
-        if _is_eager_data(tensors) if tensors else name == "to_tensor" and _is_called_by_proa():
+        if tensors and _is_eager_data(tensors):
             draws = default_stream.draws
             with mode.eagerly():
                 result = function(*args, **kwargs)
@@ -79,6 +70,8 @@ def _recording(method: str) -> Handler:
             default_stream.draws = draws  # Random numbers must be new at each run.
         if any(variable.lod_level for variable in leaves(args, Variable)):
             function = keeping_lod(name, function)
+        if (rules := old_rules.thread.rules | old_rules.VARIABLES) != old_rules.ALL:  # They hold for each run too.
+            function = old_rules.only(rules, function)
         return record(name, function, args, kwargs)
 
     return handler

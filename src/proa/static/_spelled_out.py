@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from proa._engine.core import old_rules
 from proa._engine.core.autocast import casting
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
@@ -31,7 +32,8 @@ def convolve(
 ) -> Tensor:  # fmt: skip
     name = f"conv{rank}d{'_transpose' if transposed else ''}"
     if padding_mode != "zeros":
-        size = tuple(x.shape[1:-1] if is_channels_last(name, data_format) else x.shape[2:])
+        shape = old_rules.run(0, lambda: x.shape)
+        size = tuple(shape[1:-1] if is_channels_last(name, data_format) else shape[2:])
         if isinstance(padding, str) and padding.upper() == "SAME":
             dilation, steps = 1, per_axis(name, "stride", stride, rank)
             if any(n < 0 and step > 1 for n, step in zip(size, steps)):

@@ -3,7 +3,7 @@
 
 import sys
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from proa._engine.core.methods import attach
 from proa._engine.core.tensor import Tensor
@@ -79,8 +79,9 @@ _variants = {f"{n}_": _inplace.variant(n, _names[n]) for n in _inplace.KEEP_SHAP
 _names.update(_variants)
 _methods = [*(name for module in _WITH_METHODS for name in module.__all__), *_variants]
 
-__all__ = [*_methods, *_creation.__all__, *_protocol.__all__, *_random.__all__, *_types.__all__]
-__all__ += [*_patterns.__all__, *_synonyms.__all__]
+if not TYPE_CHECKING:  # which would take a computed list for an empty one
+    __all__ = [*_methods, *_creation.__all__, *_protocol.__all__, *_random.__all__, *_types.__all__]
+    __all__ += [*_patterns.__all__, *_synonyms.__all__]
 
 attach({name: _names[name] for name in _methods + _MORE_METHODS if name not in _NOT_METHODS})
 attach({**vars(_protocol.Members), **_storage.MEMBERS, "repeat": _joining.tile})

@@ -18,7 +18,7 @@ from proa._engine.core.tensor import Tensor, scalar, wrap
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
-from proa._lib.arguments import Function, named, public
+from proa._lib.arguments import Function, OfTensor, named, public
 from proa._lib.ops.numbers import Formula, blended
 from proa.tensor._elementwise import angle, with_sign_of
 
@@ -31,20 +31,20 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _binary(name: str, doc: str, apply: Function) -> Function:
+def _binary(name: str, doc: str, apply: Function) -> OfTensor:
     return public(named(name, doc, lambda x, y: apply(x, y)))
 
 
-def _real(name: str, doc: str, function: Function, slopes: Function | None = None) -> Function:
+def _real(name: str, doc: str, function: Function, slopes: Function | None = None) -> OfTensor:
     formula = Formula(name, function, slopes)
     return _binary(name, doc, lambda x, y: formula(*map(floating, promoted(x, y))))
 
 
-def _logical(name: str, doc: str, primitive: Function) -> Function:
+def _logical(name: str, doc: str, primitive: Function) -> OfTensor:
     return _binary(name, doc, lambda x, y: primitive(*[astype(as_tensor(z), dtypes.bool_) for z in (x, y)]))
 
 
-def _ignoring_nan(name: str, doc: str, prefers_first: Function) -> Function:
+def _ignoring_nan(name: str, doc: str, prefers_first: Function) -> OfTensor:
     def choose(x: Any, y: Any) -> Tensor:
         x, y = promoted(x, y)
         return where(prefers_first(x, y) | (y != y), x, y)
@@ -52,7 +52,7 @@ def _ignoring_nan(name: str, doc: str, prefers_first: Function) -> Function:
     return _binary(name, doc, choose)
 
 
-def _extreme(name: str, doc: str, primitive: Function, prefers_first: Function) -> Function:
+def _extreme(name: str, doc: str, primitive: Function, prefers_first: Function) -> OfTensor:
     def choose(x: Any, y: Any) -> Tensor:
         x, y = promoted(x, y)
         if release.of("paddle") < (3, 1):  # A tie gives all of the gradient to `y`, not half.

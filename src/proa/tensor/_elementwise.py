@@ -16,7 +16,7 @@ from proa._engine.core.primitives.elementwise import astype, where, widened
 from proa._engine.core.tensor import Tensor, filled, scalar, wrap
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
-from proa._lib.arguments import Function, named, public
+from proa._lib.arguments import Function, OfTensor, named, public
 from proa._lib.ops import numbers
 from proa._lib.ops.numbers import Formula, like, limited, round_outwards
 from proa.tensor._types import finfo
@@ -29,18 +29,18 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _unary(name: str, doc: str, apply: Function) -> Function:
+def _unary(name: str, doc: str, apply: Function) -> OfTensor:
     return public(named(name, doc, lambda x: apply(x)))
 
 
-def _real(name: str, doc: str, function: Function, slope: Function | None = None) -> Function:
+def _real(name: str, doc: str, function: Function, slope: Function | None = None) -> OfTensor:
     """A function that takes integers as floats."""
     if not isinstance(function, e.Elementwise):
         function = Formula(name, function, slope and (lambda x: [slope(x)]))
     return public(named(name, doc, lambda x: function(floating(x))))
 
 
-def _rounding(name: str, doc: str, primitive: Function) -> Function:
+def _rounding(name: str, doc: str, primitive: Function) -> OfTensor:
     return _unary(name, doc, lambda x: primitive(x) if x._value.spec.dtype.is_float else alias(x))
 
 
@@ -168,7 +168,7 @@ def _scale(x: Tensor, factor: Tensor, bias: Tensor, *, bias_after: bool) -> Tens
     return astype(wide * factor + bias if bias_after else (wide + bias) * factor, x.dtype)
 
 
-def _activation(name: str) -> Function:
+def _activation(name: str) -> OfTensor:
     # By name, since `nn` is built on this package.
     for module in map(importlib.import_module, ("proa.nn.functional", "proa.tensor")):
         if name in module.__all__:

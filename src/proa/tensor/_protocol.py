@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from proa._engine import release
-from proa._engine.core import indexing, views
-from proa._engine.core.old_shapes import is_fluids_own_call
+from proa._engine.core import indexing, old_rules, views
 from proa._engine.core.operands import as_tensor
 from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.recorder import computed, peek
@@ -270,7 +269,9 @@ class Members:
         if self.size != 1:
             raise ShapeError(f"The truth of a tensor of shape {self.shape} is ambiguous. Use any() or all().")
         element = _item(self)
-        return element > 0 if is_fluids_own_call() else bool(element)  # A negative number is false in Paddle 1.x.
+        return (
+            element > 0 if old_rules.has_fluids_operators() else bool(element)
+        )  # A negative number is false in Paddle 1.x.
 
     def __float__(self: Any) -> float:
         return float(_item(self))

@@ -21,7 +21,7 @@ from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType, as_dtype
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._engine.ir.spec import Shape
-from proa._lib.arguments import Axes, Function, dtype_or, named, public, reduced_axes
+from proa._lib.arguments import Axes, Function, OfTensor, dtype_or, named, public, reduced_axes
 from proa._lib.ops.numbers import unshared_max, unshared_min
 from proa.tensor._binary import logaddexp
 
@@ -43,7 +43,7 @@ def reducer(function: Function) -> Callable[..., Tensor]:
     return lambda x, axis, keepdim, **attrs: op(x, axes=reduced_axes(name, x, axis), keepdim=keepdim, **attrs)
 
 
-def _plain(name: str, doc: str, function: Function) -> Function:
+def _plain(name: str, doc: str, function: Function) -> OfTensor:
     apply = reducer(named(name, "", lambda x, axes: function(x, axes=axes)))
     return public(named(name, doc, lambda x, axis=None, keepdim=False: apply(x, axis, keepdim)))
 
@@ -162,7 +162,7 @@ def mean(x: Tensor, axis: Axes = None, keepdim: bool = False, *, dtype: Any = No
     return _mean(x if dtype is None else astype(x, as_dtype(dtype)), axis, keepdim)
 
 
-def _spread(name: str, doc: str) -> Function:
+def _spread(name: str, doc: str) -> OfTensor:
     def function(
         x: Tensor, axis: Axes = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float = 1
     ) -> Tensor:
@@ -185,7 +185,7 @@ def index_dtype(name: str, dtype: Any) -> DType:
     return result
 
 
-def _first_position(name: str, doc: str, extreme: Function, last: float) -> Function:
+def _first_position(name: str, doc: str, extreme: Function, last: float) -> OfTensor:
     def locate(x: Tensor, axes: Shape, dtype: DType) -> Tensor:
         if not r.count(x, axes):
             raise ShapeError(f"{name}: axes {list(axes)} of {x.shape} hold no elements.")

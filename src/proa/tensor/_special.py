@@ -17,7 +17,7 @@ from proa._engine.core.primitives.movement import positions
 from proa._engine.core.primitives.reduction import sum_
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.dtypes import float64
-from proa._lib.arguments import Function, named, public
+from proa._lib.arguments import Function, OfTensor, named, public
 from proa._lib.ops.numbers import Formula, like
 from proa.tensor._elementwise import with_sign_of
 
@@ -38,7 +38,7 @@ def _formula(name: str, function: Function, slope: Function) -> Formula:
     return Formula(name, lambda x: function(astype(x, float64)), lambda x: [slope(x)])
 
 
-def _special(name: str, doc: str, function: Function, slope: Function) -> Function:
+def _special(name: str, doc: str, function: Function, slope: Function) -> OfTensor:
     formula = _formula(name, function, slope)
     return public(named(name, doc, lambda x: formula(floating(x))))
 
@@ -94,7 +94,7 @@ def _polygamma(n: int) -> Formula:
     return _formula("polygamma", functools.partial(_psi, n), lambda x: _polygamma(n + 1)(x))
 
 
-lgamma = _special("lgamma", "log(|gamma(x)|).", _lgamma, lambda x: digamma(x))
+lgamma = _special("lgamma", "log(|gamma(x)|).", _lgamma, lambda x: digamma(x))  # type: ignore[has-type]
 gammaln = lgamma
 
 

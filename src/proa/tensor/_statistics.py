@@ -115,7 +115,7 @@ def isin(x: Tensor, test_x: Tensor, assume_unique: bool = False, invert: bool = 
     x, known = promoted(x, test_x)
     known = sort(reshaped(known, [known.size]))
     if not known.size:
-        return x.new_full(x.shape, invert, "bool")
+        return x.new_full(x.shape, invert, dtype="bool")
     nearest = lookup.take(known, searchsorted(known, x).clip(max=known.size - 1), axis=0)
     return nearest != x if invert else nearest == x
 

@@ -100,7 +100,7 @@ def tolist(x: Tensor) -> Any:
 
 def _constructor(kind: str, dtype: dtypes.DType) -> Function:
     doc = f"A {dtype.name} tensor of the given data, or of zeros with the given sizes."
-    return named(f"{kind}Tensor", doc, lambda *data, **options: Tensor(*data, dtype=dtype, **options))  # type: ignore[call-arg]
+    return named(f"{kind}Tensor", doc, lambda *data, **options: Tensor(*data, dtype=dtype, **options))
 
 
 BoolTensor, ByteTensor = _constructor("Bool", dtypes.bool_), _constructor("Byte", dtypes.uint8)

@@ -77,8 +77,7 @@ def run_check() -> None:
 
     with eagerly(), proa.enable_grad():
         x = proa.to_tensor([[1.0, 2.0], [3.0, 4.0]], stop_gradient=False)
-        (x @ x).sum().backward()
-        found = x.grad.tolist()
+        found = proa.grad((x @ x).sum(), x)[0].tolist()
     if found != [[7, 11], [9, 13]]:
         raise RuntimeError(f"run_check: a gradient came out as {found}, not [[7, 11], [9, 13]].")
     print("proa works on this CPU.")

@@ -273,10 +273,11 @@ def _nested(h, x, w):
     return [movement.reshaped(reduction.max_(inner, axes=(0,)), h.shape)]
 
 
-def _gated(gates, hidden, h, c):
-    keep, new = movement.split.many(gates + hidden * 0.2, axis=1, sizes=(h.shape[1],) * 2)
-    c = e.sigmoid(keep) * c + e.tanh(new)
-    return [e.tanh(c), c]
+def _gated(product, states, slices, _):
+    (h, old), (gates, mask) = states, slices
+    keep, new = movement.split.many(gates + product(h) * 0.2, axis=1, sizes=(h.shape[1],) * 2)
+    c = e.sigmoid(keep) * old + e.tanh(new)
+    return [e.where(mask, e.tanh(c), h), e.where(mask, c, old)]
 
 
 def scans(s):
@@ -287,8 +288,20 @@ def scans(s):
         inputs = [s.operand(shape, float32) for shape in shapes]
         return s.apply(scan, *inputs, body=body, carries=carries, sequences=1, reverse=reverse)
     shapes = [(steps, rows, 2 * width), (width, 2 * width), (2 * width,), (rows, width), (rows, width)]
-    gates, *rest = inputs = [s.dense(shape, float32, s.pick(None, s.order(len(shape))), True) for shape in shapes]
-    outputs = s.apply(recurrence, gates, s.operand((steps, rows, 1), bool_), *rest, cell=_gated, reverse=reverse)
+    gates, weight, bias, *states = inputs = [
+        s.dense(shape, float32, s.pick(None, s.order(len(shape))), True) for shape in shapes
+    ]
+    outputs = s.apply(
+        recurrence,
+        *states,
+        gates,
+        s.operand((steps, rows, 1), bool_),
+        bias,
+        weight,
+        step=_gated,
+        sizes=(2, 2, 1),
+        reverse=reverse,
+    )
     return outputs + leaf_gradients(outputs[:2], inputs)
 
 

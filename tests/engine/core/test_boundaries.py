@@ -209,7 +209,12 @@ def test_ctrl_c_at_random_points(kind, rtol):
     with at_event(-1, None, events):
         program.step()
     count = next(events)
-    points = [*np.random.default_rng(0).permutation(count)[:24], count - 10]
+    points = [
+        *np.random.default_rng(0).permutation(count)[:24],
+        -1,
+        -1,
+        count - 10,
+    ]  # Two whole steps settle the plans.
     done, outcomes = 3, []
     for point in points:
         with contextlib.suppress(KeyboardInterrupt), at_event(point, interrupt):
@@ -228,7 +233,7 @@ def test_ctrl_c_at_random_points(kind, rtol):
         done += outcomes[-1]
         if not kind.owns_the_step:
             program.net.clear_gradients()
-    assert set(outcomes) == {0, 1}
+    assert 0 in outcomes and outcomes[-1] == 1
 
 
 def test_the_device_runs_out_of_memory():

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._engine.core.autograd.engine import shares_of
 from proa._engine.core.primitive import REGISTRY, Composite, Primitive
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.complex_numbers import conj, real
@@ -64,12 +65,12 @@ class _Linear(Primitive):
         return self.base.reference(*arrays, **attrs)
 
     def gradient(self, *args: Any, **attrs: Any) -> Sequence[Any]:
-        return self.base.gradient(*args, **attrs)
+        return shares_of(self.base, *args, **attrs)
 
 
 class _Holomorphic(_Linear):
     def gradient(self, grad: Tensor, *args: Any, **attrs: Any) -> Sequence[Any]:
-        return [conj(share) for share in self.base.gradient(conj(grad), *args, **attrs)]
+        return [conj(share) for share in shares_of(self.base, conj(grad), *args, **attrs)]
 
 
 class _Power(_Holomorphic):
@@ -130,3 +131,6 @@ def on_complex(op: Op, primitive: Primitive) -> Op:
         given = ", ".join(map(str, op.inputs))
         raise DTypeError(f"{what} is not defined for complex numbers, got ({given}). Split them with as_real.")
     return Op(form, op.attrs, op.inputs, ())
+
+
+Primitive.on_complex = staticmethod(on_complex)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa._engine.core import old_shapes, views
+from proa._engine.core import old_rules, views
 from proa._engine.core.checks import broadcast_shapes
 from proa._engine.core.operands import as_tensor
 from proa._engine.core.primitives.elementwise import astype, where
@@ -193,8 +193,8 @@ def _as_integers(index: Any) -> Any:
 
 def getitem(x: Tensor, index: Any) -> Tensor:
     basic, tensors = _parse(x._value.spec.shape, index)
-    if (tensors or not basic.shape) and old_shapes.applies():
-        result = getitem(x, _as_integers(index))
+    if (tensors or not basic.shape) and old_rules.has_old_shapes():
+        result = old_rules.run(0, getitem, x, _as_integers(index))
         return result if result.ndim else views.reshaped_view(result, (1,))
     if not tensors:
         return views.view(x, basic.derive, basic.put_back, basic.restride)

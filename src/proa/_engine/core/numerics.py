@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from proa._engine.core.autograd import tape
 from proa._engine.core.autograd.partial import dense
-from proa._engine.core.recorder import Attrs, Recorder, peek, state
+from proa._engine.core.recorder import Recorder, peek, state, watch
 from proa._engine.core.tensor import zeros_like
 from proa._engine.core.value import Value, user_site
 from proa._engine.ir import settings
@@ -26,7 +27,6 @@ TRUE, FALSE = ("1", "true", "True", "TRUE"), ("0", "false", "False", "FALSE")
 active = False
 
 _PUBLIC_NAMES = {"weights": "attention", "batch_norm_training": "batch_norm", "distance_loss": "mse_loss"}
-_record = Recorder.record
 
 
 class _Local(threading.local):
@@ -64,10 +64,16 @@ def origin() -> Origin:
 
 
 def switch(on: bool) -> None:
-    """Turn the check on or off for the whole process. It replaces `record`, so that it costs nothing when off."""
+    """Turn the check on or off for the whole process."""
     global active
-    active = on
-    Recorder.record = _checked_record if on else _record  # type: ignore[method-assign]
+    if on != active:
+        watch(_check if on else None)
+        (tape.watchers.append if on else tape.watchers.remove)(_note_origin)
+        active = on
+
+
+def _note_origin(node: tape.TapeNode) -> None:
+    node.site = origin()
 
 
 def _has(test: Callable[[np.ndarray], Any], value: Value) -> bool:
@@ -107,12 +113,10 @@ def _error(what: str, fault: tuple[int, str], results: Sequence[Value], site: Si
     return NonFiniteError(f"{what} made {kind}, in {count} of the {spec.size} elements of {spec}{where}", index)
 
 
-def _checked_record(self: Recorder, primitive: Any, attrs: Attrs, values: Sequence[Value]) -> tuple[Op, list[Value]]:
-    op, results = _record(self, primitive, attrs, values)
+def _check(op: Op, values: Sequence[Value], results: Sequence[Value]) -> None:
     is_exempt = op.kind == "view" or local.in_rule or (local.in_backward and local.expects_overflow)
     if not is_exempt and (fault := _first_fault(results, values)):
         raise _error(_name(op), fault, results, origin())
-    return op, results
 
 
 @contextlib.contextmanager

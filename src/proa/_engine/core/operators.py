@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from proa._engine import release
-from proa._engine.core import old_shapes
+from proa._engine.core import old_rules
 from proa._engine.core.autocast import as_one_op
 from proa._engine.core.operands import as_tensor, floating, promoted
 from proa._engine.core.primitive import Primitive, composite
@@ -86,6 +86,10 @@ def follows_paddle_2() -> bool:
     return release.of("paddle")[0] == 2 and not isinstance(state.recorder, Tracer)
 
 
+def _gives_way() -> bool:
+    return release.of("paddle")[0] == 2 and bool(old_rules.thread.rules & old_rules.CASTS)
+
+
 def _remainder(x: Any, y: Any) -> Tensor:
     x, y = promoted(x, y)
     result = e.remainder(x, checked_divisor("remainder", y))
@@ -126,9 +130,9 @@ def _operator(method: str, function: Binary, *, is_augmented: bool = False) -> C
             return NotImplemented
         if is_augmented and (type(x) is not Tensor or type(y) not in (Tensor, int, float)):
             return NotImplemented  # Python goes on to the plain operator.
-        if of_fluid and old_shapes.is_fluids_own_call() and (found := of_fluid(method, x, y)) is not None:
+        if of_fluid and old_rules.has_fluids_operators() and (found := of_fluid(method, x, y)) is not None:
             return found
-        if not x._value.spec.dtype.is_float and isinstance(y, Tensor | np.ndarray) and follows_paddle_2():
+        if not x._value.spec.dtype.is_float and isinstance(y, Tensor | np.ndarray) and _gives_way():
             y = e.astype(as_tensor(y), x.dtype)  # There, integers and bools do not promote: the other gives way.
         # As in Paddle, `x += y` binds `x` to a new tensor. But a running total must outlast a graph that fails.
         return running_total(x, function(x, y)) if is_augmented else function(x, y)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from proa._engine import release
 from proa._engine.core.autograd.tape import TapeNode, port
@@ -56,6 +56,7 @@ class Primitive:
     may_raise = False  # whether it refuses some values. It then runs at the call, where the program can catch that.
     takes_complex = False  # whether it is written for complex numbers; `complex_ops` decides for the others
     expand: Any = None
+    on_complex: ClassVar[Callable[[Op, Primitive], Op]]  # set by `complex_ops`, which is written in primitives
 
     def __init__(self, name: str, *, register: bool = True) -> None:
         self.name = name
@@ -69,13 +70,10 @@ class Primitive:
     def reference(self, *args: Any, **attrs: Any) -> Any:
         return NotImplemented
 
-    def gradient(self, *args: Any, **attrs: Any) -> Sequence[Any]:
+    def gradient(self, *args: Any, **attrs: Any) -> Any:
         if self.expand is None:
             raise NotImplementedError(f"{self.name} has no gradient.")
-        from proa._engine.core.autograd.engine import pullback  # which is itself written in primitives
-
-        grad, _, *inputs = args
-        return pullback(functools.partial(self.expand, **attrs), inputs, grad if self.has_many_outputs else [grad])
+        return NotImplemented  # Autograd then goes through `expand`.
 
     def expansion(self, op: Op) -> Graph | None:
         return None if self.expand is None else trace(functools.partial(self.expand, **op.attrs), op.inputs)
@@ -143,9 +141,7 @@ def _specialize(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> 
     op = Op(primitive, dict(attrs), specs, ())
     gives_complex = op.attrs.get("dtype") in COMPLEX and primitive.expand is None
     if not primitive.takes_complex and (gives_complex or any(spec.dtype.is_complex for spec in specs)):
-        from proa._engine.core.complex_ops import on_complex  # which is itself written in primitives
-
-        op = on_complex(op, primitive)
+        op = Primitive.on_complex(op, primitive)
         primitive = cast(Primitive, op.primitive)
     outputs = primitive.infer(*specs, **op.attrs)
     if outputs is None:

@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from sys import getrefcount
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -26,11 +26,14 @@ if TYPE_CHECKING:
     from proa._engine.core.primitive import Primitive
 
 Attrs = tuple[tuple[str, Any], ...]
+Watcher = Callable[[Op, Sequence[Value], Sequence[Value]], None]
 
 # One lock for all recorders: a plan takes every core anyway, and one lock cannot deadlock.
 lock = threading.RLock()
 _acquire, _release = lock.acquire, lock.release
 immediate = settings.choice("PROA_MODE", "default", "immediate") == "immediate"
+# Shown each op with its operands and results, as soon as it is recorded. Set it with `watch`.
+_watcher: Watcher | None = None
 _MAX_HOARDED = 64 << 20  # bytes of inputs that only a pending graph keeps alive
 
 
@@ -47,7 +50,20 @@ def _held(references: tuple[int, ...]) -> tuple[bool, ...]:
     return tuple([count > _UNHELD for count in references])
 
 
-class Recorder:
+class Recording:
+    """Where a thread's ops go: to its `Recorder`, or to what stands in for that while a function is traced."""
+
+    armed = False  # an optimizer has stepped, so the next op begins another graph
+    site: Site | None = None  # for a trace, of the op whose gradient it is at
+
+    def record(self, primitive: Primitive, attrs: Attrs, values: Sequence[Value]) -> tuple[Op, list[Value]]:
+        raise NotImplementedError
+
+    def run(self, reason: str) -> None:
+        raise RuntimeError(f"A traced function cannot run what it has recorded ({reason}).")
+
+
+class Recorder(Recording):
     """One thread's pending graph: a place in the trie, and the values that fill its slots.
 
     Ctrl-C, or a signal handler that uses tensors, may arrive between any two lines. So an op that is half
@@ -58,7 +74,7 @@ class Recorder:
         self.step = trie.root
         self.slots: dict[Value, int] = {}
         self.check_sites: dict[int, Site | None] = {}  # by depth in the trie
-        self.armed = False  # an optimizer has stepped, so the next op begins another graph
+        self.armed = False
         self.at_once = False  # compile this graph whole, even at first sight
         self.journal = Journal()
         self.thread = threading.current_thread()
@@ -120,9 +136,11 @@ class Recorder:
             if self.slots is not slots:
                 return self.record(primitive, attrs, values)
             self.step, self._is_recording = step, False
-            if immediate or step.may_end:
+            if immediate or step.may_end or _watcher:
                 if reason := self._reason_to_end(step):
                     self.run(reason)
+                if _watcher:
+                    _watcher(op, values, results)
             elif step.visits < HOT:
                 step.visits += 1
                 if step.visits == HOT and op.kind != "check":
@@ -300,6 +318,14 @@ def synchronize(reason: str = "synchronize") -> None:
             recorder.run(reason)
 
 
+def watch(watcher: Watcher | None) -> None:
+    global _watcher
+    with lock:
+        synchronize("a watcher")
+        trie.clear()  # Its shortcuts would go past the watcher.
+        _watcher = watcher
+
+
 def set_default_float(dtype: dtypes.DType) -> None:
     """Run what was recorded under the old default, and keep the ops that are known under each apart."""
     with lock:
@@ -311,7 +337,7 @@ def set_default_float(dtype: dtypes.DType) -> None:
 
 class _State(threading.local):
     def __init__(self) -> None:
-        self.recorder: Any = Recorder()  # a Tracer while a function is being traced
+        self.recorder: Recording = Recorder()
         self.grad_enabled = True
         self.is_in_pass = False  # see autograd.backward.around_pass
         self.fork_cuts = True  # False where the child sets the pending graph aside, as a loader's worker does
@@ -343,7 +369,7 @@ def _before_fork() -> None:
         try:
             synchronize("fork")
         except Exception as error:  # Python would only print it.
-            unreported[state.recorder], state.recorder.armed = error, True
+            unreported[cast(Recorder, state.recorder)], state.recorder.armed = error, True
 
 
 def _in_child() -> None:

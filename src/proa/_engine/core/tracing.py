@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from proa._engine.core.recorder import Attrs, state
+from proa._engine.core import old_rules
+from proa._engine.core.recorder import Attrs, Recording, state
 from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.core.value import Value, no_collection
-from proa._engine.ir.graph import Graph, Node, Op, Site, Var, prune
+from proa._engine.ir.graph import Graph, Node, Op, Var, prune
 from proa._engine.ir.spec import Spec
 
 if TYPE_CHECKING:
     from proa._engine.core.primitive import Primitive
 
 
-class Tracer:
+class Tracer(Recording):
     """Stands in for the recorder. Numbers that the function makes become constants of the graph."""
 
     def __init__(self) -> None:
         self.variables: dict[Value, Var] = {}
         self.nodes: list[Node] = []
-        self.site: Site | None = None
 
     def value(self, var: Var) -> Value:
         value = Value(var.spec, None)
@@ -44,6 +44,7 @@ class Tracer:
         return op, [self.value(var) for var in node.outputs]
 
 
+@old_rules.current  # A graph serves every release.
 def trace(function: Callable[..., Tensor | Sequence[Tensor]], specs: Sequence[Spec]) -> Graph:
     """The graph of `function` on tensors of these specs. It must depend on nothing else that can change."""
     tracer, inputs = Tracer(), [Var(spec) for spec in specs]

@@ -8,10 +8,16 @@ import os
 import sys
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from proa._engine.ir.graph import Site
 from proa._engine.ir.spec import Spec
+
+if TYPE_CHECKING:
+    from proa._engine.core.recorder import Recorder
+    from proa._engine.ir.buffer import Buffer
+
+    Data = Buffer | int | float | Recorder | Exception | None
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
@@ -25,7 +31,7 @@ class Value:
 
     __slots__ = ("spec", "data")
 
-    def __init__(self, spec: Spec, data: Any) -> None:
+    def __init__(self, spec: Spec, data: Data) -> None:
         self.spec, self.data = spec, data
 
 

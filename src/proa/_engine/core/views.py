@@ -7,7 +7,7 @@ from sys import getrefcount
 
 import numpy as np
 
-from proa._engine.core import paths
+from proa._engine.core import old_rules, paths
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd.tape import TapeNode, grad_mode
 from proa._engine.core.mirrors import Mirror
@@ -256,6 +256,7 @@ def advance(tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
         raise
 
 
+@old_rules.current
 def _advance_shared(tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
     own: list[tuple[Tensor, Value]] = []
     wholes: dict[Storage, Value] = {}

@@ -9,8 +9,8 @@ from typing import Any
 from proa._engine.core import views
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd import backward, leaves
-from proa._engine.core.autograd.partial import Rows
 from proa._engine.core.autograd.tape import grad_mode
+from proa._engine.core.primitives.lookup import Rows
 from proa._engine.core.primitives.movement import pad, reshaped
 from proa._engine.core.tensor import Tensor, filled, spec_of, wrap
 from proa._engine.ir import dtypes

@@ -17,7 +17,7 @@ def elements(source: Tensor | np.ndarray, held: list[Any]) -> np.ndarray:
     """The elements without a copy, with bfloat16 as its bits in uint16. They are valid while `held` is."""
     if isinstance(source, Tensor):
         is_variable = hasattr(type(source), "get_value") and source.persistable  # whose value is in the scope
-        held.append((source.get_value() if is_variable else source)._value)
+        held.append((source.get_value() if is_variable else source)._value)  # type: ignore[attr-defined]
         source = peek(held[-1])
     return source.view(np.uint16) if source.dtype.name == "bfloat16" else source
 
@@ -45,7 +45,7 @@ def tensor_of(array: np.ndarray, name: str | None = None) -> Tensor:
     # Kernels rely on a bool being 0 or 1.
     tensor = from_array(array.view(np.uint8) != 0 if array.dtype == bool else native(array))
     if name:
-        tensor.name = name  # type: ignore[attr-defined]
+        tensor.name = name
     return tensor
 
 

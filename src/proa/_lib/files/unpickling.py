@@ -22,6 +22,11 @@ OnTensor = Callable[[str | None, np.ndarray], Any]
 _Base: Any = pickle._Unpickler
 _PLAIN_DTYPE = re.compile(r"[biufcSUO][0-9]{1,9}")
 _LARGE = 4 << 20  # From here NumPy asks for huge pages, which are much quicker to fill than those of `bytes`.
+# As `pickle.dump` names them, now and in the first release.
+_TENSOR_CLASSES = (
+    "proa._engine.core.tensor.Tensor", "proa._lib.parameters.Parameter", "proa._core.tensor.Tensor",
+    "proa.nn._parameter.Parameter",
+)  # fmt: skip
 _OLD_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 
@@ -130,6 +135,7 @@ class _Unpickler(_Base):
         self.source, self.on_tensor = file, on_tensor
         self.allowed = {_qualified(entry): entry for entry in allow}
         self.unfinished: dict[int, Any] = {}  # arrays and dtypes that await their state
+        self.tensors: dict[int, Any] = {}  # whose attributes are passed over
         self.tuples: dict[int, tuple[Any, int, int]] = {}  # each nested one, with its depth and its items in all
 
     def find_class(self, module: str, name: str) -> Any:
@@ -140,6 +146,8 @@ class _Unpickler(_Base):
             "numpy.dtype": self._dtype,
             "builtins.tuple": self._tuple,
             "builtins.eval": self._dense_tensor,
+            "proa.tensor._protocol._rebuilt": self._pickled_tensor,
+            **dict.fromkeys(_TENSOR_CLASSES, "a class of tensors"),
         }
         known = own if full in self.allowed else _PURE | own
         if (found := known.get(full.replace("numpy._core.", "numpy.core."))) is not None:
@@ -176,9 +184,17 @@ class _Unpickler(_Base):
                 return array
         raise FormatError("it refers to builtins.eval, which is never allowed")
 
+    def _pickled_tensor(self, kind: Any, array: Any, order: Any) -> Any:
+        if not isinstance(array, np.ndarray):
+            raise TypeError("a tensor has no array")
+        tensor = self.on_tensor(None, array)
+        return self.tensors.setdefault(id(tensor), tensor)
+
     def load_build(self) -> None:
         target, state = self.stack[-2:]
-        if self.unfinished.pop(id(target), None) is None:
+        if id(target) in self.tensors:
+            pass
+        elif self.unfinished.pop(id(target), None) is None:
             if _qualified(type(target)) in self.allowed or self._is_made_by_allowed(target):
                 _Base.load_build(self)
                 return

@@ -7,7 +7,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from proa._engine.core import views
 from proa._engine.core.autograd.leaves import clear_grad
@@ -55,10 +55,6 @@ class Layer(Conveniences):
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """The computation. Call the layer itself, so that hooks run."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward.")
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
 
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
         try:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -19,7 +17,7 @@ from proa._lib.onnx.builder import Builder, Typed, code_of
 from proa._lib.onnx.functions import RULES, Site
 from proa._lib.onnx.primitives import NO_POSITIONS, Lowering
 from proa._lib.onnx.trials import Trials, trials_of, whole_graph
-from proa._lib.ops import attention
+from proa._lib.ops.attention import in_one_piece
 from proa._lib.programs import hooks
 from proa._lib.programs.control import _branch
 from proa._lib.programs.encoding import Function, refusal
@@ -120,16 +118,6 @@ class _Writer:
         return b.many("Loop", len(first), "", test(start), *start, body=graph)
 
 
-@contextlib.contextmanager
-def _attention_in_one_piece() -> Iterator[None]:
-    """Long attention is cut into pieces to save memory, which would tie the graph to its sizes."""
-    outer, attention.LONG = attention.LONG, math.inf  # type: ignore[assignment]
-    try:
-        yield
-    finally:
-        attention.LONG = outer
-
-
 def _info(name: str, shape: Sequence[int], dtype: dtypes.DType) -> Any:
     sizes = [f"{name}_{axis}" if size < 0 else size for axis, size in enumerate(shape)]
     return helper.make_tensor_value_info(name, code_of(dtype), sizes)
@@ -154,7 +142,7 @@ def _model(function: Function, opset: int) -> Any:
     b = Builder(opset)
     writer = _Writer(b)
     writer.names.update({variable: variable.name for variable in function.inputs})
-    with eagerly(), _attention_in_one_piece():
+    with eagerly(), in_one_piece():
         writer.calls(function.ops)
         results = [(writer.value(each), each.shape, each.dtype) for each in leaves(function.results, Variable)]
     return _assembled(b, [_info(variable.name, *variable._declared) for variable in function.inputs], results)
@@ -188,7 +176,7 @@ def export(layer: Any, path: Any, input_spec: Any, opset: int, configs: Mapping[
 
 def export_eager(caller: str, function: Callable[..., Any], examples: Mapping[str, Tensor], path: str) -> None:
     prefix, b = prefix_of(caller, path), Builder(_DEFAULT_OPSET)
-    with _attention_in_one_piece():
+    with in_one_piece():
         graph = whole_graph(caller, function, list(examples.values()))
         try:
             names = Lowering(b, Trials([], [], [()], [graph]), []).graph([graph], list(examples))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from proa._engine.core import old_rules
 from proa._engine.core.autocast import casting
 from proa._engine.core.random import default_stream
 from proa._engine.core.recorder import peek, state, synchronize
@@ -58,6 +59,7 @@ class Trials(NamedTuple):
     graphs: list[Graph]
 
 
+@old_rules.current
 def _traced(op: Operator, variables: list[Variable], numbers: Numbers) -> Graph:
     tracer, sizes = _Tracer(), iter(numbers)
     inputs = [Var(Spec([next(sizes) if size < 0 else size for size in v.shape], v.dtype)) for v in variables]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from proa._engine.core.autocast import as_one_op
 from proa._engine.core.checks import broadcast_shapes, check_float, check_same_dtype
@@ -21,7 +22,7 @@ from proa._engine.ir.errors import ShapeError
 from proa._lib.ops.dropout import dropout, drops
 from proa._lib.ops.support import number
 
-LONG = 256 * 256  # scores of one head, from which they outweigh the other activations
+_long: float = 256 * 256  # scores of one head, from which they outweigh the other activations
 _PIECE = 1 << 21  # scores
 
 
@@ -48,7 +49,7 @@ def _piecewise(*operands: Tensor, is_causal: bool) -> Tensor:
     Neither this nor its gradient holds more scores than those of one piece.
     """
     (*_, queries, _), (*_, keys, width) = spec_of(operands[0]).shape, spec_of(operands[2]).shape
-    if queries * keys < LONG:
+    if queries * keys < _long:
         return _direct(*operands, is_causal=is_causal)
     shapes = [(1,) * (4 - x.ndim) + spec_of(x).shape for x in operands]
     batch = broadcast_shapes("attention", *(shape[:2] for shape in shapes[:3]))
@@ -112,3 +113,14 @@ def attend(
     if drops("dropout", dropout_p):
         weights = dropout(weights, *default_stream.draw(), number(dropout_p, weights), axis=None, upscale=True)
     return matmul(weights, value, order=(0, 2, 1, 3)), weights
+
+
+@contextlib.contextmanager
+def in_one_piece() -> Iterator[None]:
+    """For export: cutting long attention into pieces saves memory, but would tie the graph to its sizes."""
+    global _long
+    outer, _long = _long, math.inf
+    try:
+        yield
+    finally:
+        _long = outer

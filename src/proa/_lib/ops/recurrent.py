@@ -13,8 +13,8 @@ from proa._engine.core.primitive import composite, composite_many
 from proa._engine.core.primitives.elementwise import astype, relu, sigmoid, tanh, where, widened
 from proa._engine.core.primitives.lookup import checked
 from proa._engine.core.primitives.matmul import matmul, swap_last
-from proa._engine.core.primitives.movement import concat, positions, reshaped, split, take_slice
-from proa._engine.core.primitives.recurrent import Cell, recurrence
+from proa._engine.core.primitives.movement import concat, positions, reshaped, split
+from proa._engine.core.primitives.recurrent import Cell, Product, Step, Tensors, at_step, sweep
 from proa._engine.core.tensor import Tensor, filled, spec_of
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
@@ -115,11 +115,19 @@ def _input_gates(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 def swept(cell: Any, x: Tensor, mask: Tensor, states: Sequence[Tensor], reverse: bool) -> tuple[Tensor, list[Tensor]]:
     """A built-in cell's outputs over the time-major `x`, and its last states, from one loop inside the plan."""
     gates = _input_gates(x, cell.weight_ih, cell.bias_ih)
-    *stacks, _ = recurrence.many(
-        gates, mask, swap_last(cell.weight_hh), cell.bias_hh, *states, cell=cell._cell, reverse=bool(reverse)
-    )
-    last = 0 if reverse else x.shape[0] - 1
-    return stacks[0], [reshaped(take_slice(s, {0: range(last, last + 1)}), s.shape[1:]) for s in stacks]
+    stacks = sweep(_masked(cell._cell), states, (gates, mask), [cell.bias_hh], [swap_last(cell.weight_hh)], (), reverse)
+    return stacks[0], [at_step(stack, 0 if reverse else -1) for stack in stacks]
+
+
+@functools.cache
+def _masked(cell: Cell) -> Step:
+    """`cell` as a step in which a sequence that has ended keeps its states."""
+
+    def step(product: Product, states: Tensors, slices: Tensors, _: Tensors) -> Tensors:
+        gates, mask = slices
+        return [where(mask, new, old) for new, old in zip(cell(gates, product(states[0]), *states), states)]
+
+    return step
 
 
 def looped(

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from proa._engine.core.autograd.partial import Rows, dense
+from proa._engine.core.autograd.partial import dense
 from proa._engine.core.primitive import Call, composite, composite_many
 from proa._engine.core.primitives.elementwise import astype, commit, conform, where, widened
-from proa._engine.core.primitives.lookup import merge_rows, scatter, take
+from proa._engine.core.primitives.lookup import Rows, merge_rows, scatter, take
 from proa._engine.core.primitives.movement import reshaped
 from proa._engine.core.primitives.reduction import sum_
 from proa._engine.core.tensor import Tensor, spec_of

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from proa._engine.core.autograd import leaves
-from proa._engine.core.autograd.backward import backward
-from proa._engine.core.tensor import Tensor, wrap, zeros_like
+from proa._engine.core.autograd.tape import edge
+from proa._engine.core.autograd.vjp import vjp
+from proa._engine.core.tensor import Tensor, spec_of, wrap, zeros_like
 from proa._engine.core.value import Value
 from proa._lib.gradients import grad as eager_grad
 from proa._lib.programs.program import Operator, Program, default_main_program
@@ -36,23 +37,19 @@ class Differentiate:
             found = eager_grad(targets, sources, seeds, self.retains, self.is_differentiated, True, True, blocked)
             return [zeros_like(source) if grad is None else grad for source, grad in zip(sources, found)]
         for source in sources:
-            source._grad = None
-        loss = targets[0]
-        if not loss.stop_gradient:
-            backward((loss._node or loss,), (Value(loss._value.spec, 1.0),), self.retains)
+            leaves.clear_grad(source, False)
+        roots, seeds = [root for root in [edge(targets[0])] if root is not None], [Value(spec_of(targets[0]), 1.0)]
+        if self.wanted is None:
+            found = vjp(roots, seeds, [*sources, *self.leaves_only], self.retains)
+            return [zeros_like(source) if grad is None else grad for source, grad in zip(sources, found)]
+        vjp(roots, seeds, self.leaves_only, self.retains)
         for source in sources:
             if source._grad is None:  # It is used only in a branch that was not taken.
-                source._grad = wrap(Value(source._value.spec, leaves.CLEARED))
+                leaves.set_grad(source, Value(spec_of(source), leaves.CLEARED))
         grads: list[Any] = [None] * len(sources)
-        for index in range(len(sources)) if self.wanted is None else self.wanted:
-            grads[index] = _dense(sources[index])
-        for leaf in self.leaves_only:
-            leaf._grad = leaf._grad_rows = None
+        for index in self.wanted:
+            grads[index] = wrap(leaves.get_grad(sources[index])._value)  # type: ignore[union-attr]
         return grads
-
-
-def _dense(leaf: Any) -> Tensor:
-    return wrap(leaves.get_grad(leaf)._value)  # type: ignore[union-attr]
 
 
 def program_of(name: str, target: Any) -> Program:

@@ -80,7 +80,7 @@ def _append(name: str, function: Any, args: tuple[Any, ...], one: Any, other: An
         if a.dtype is not b.dtype or (a.ndim != b.ndim and not release.may_be_fluid()):
             error = DTypeError if a.dtype is not b.dtype else ShapeError
             raise error(f"{name}: result {index} must have one dtype and rank, got {a._text()} and {b._text()}.")
-        shape = [size if size == another else -1 for size, another in zip(a.shape, b.shape)]
+        shape = [size if size == another else -1 for size, another in zip(a._shape, b._shape)]
         stops = (is_constant and a.stop_gradient) or not a.dtype.is_float
         made.append(Variable(block, f"{stem}.tmp_{index}", shape, a.dtype, stops))
         made[-1].lod_level, made[-1]._is_array = b.lod_level, b._is_array

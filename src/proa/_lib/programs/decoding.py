@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._engine.core import old_rules
 from proa._engine.core.autocast import Policy, casting
 from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.tensor import Tensor
@@ -54,13 +55,15 @@ class Call:
         args = [functools.partial(block.run, values) for block in self.blocks]
         args += [_filled(item, values) for item in self.args]
         kwargs = {key: _filled(item, values) for key, item in self.kwargs.items()}
+        # The file has what fluid's operators stood for, and not the operators.
+        rules = old_rules.CASTS if in_dynamic_mode() else old_rules.CASTS | old_rules.SHAPES
         if not self.no_grad and self.policy is None:
-            return self.function(*args, **kwargs)
+            return old_rules.run(rules, self.function, *args, **kwargs)
         with (
             grad_mode(False) if self.no_grad else contextlib.nullcontext(),
             casting(self.policy) if self.policy else contextlib.nullcontext(),
         ):
-            return self.function(*args, **kwargs)
+            return old_rules.run(rules, self.function, *args, **kwargs)
 
 
 @dataclasses.dataclass

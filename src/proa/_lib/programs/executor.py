@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from proa._engine import release
-from proa._engine.core.old_shapes import indexable
 from proa._engine.core.random import Stream, default_stream
 from proa._engine.core.recorder import state, take_back_step
+from proa._engine.core.single import indexable
 from proa._engine.core.tensor import Tensor, from_array, wrap
 from proa._engine.core.value import Value
 from proa._engine.ir.buffer import Buffer

@@ -248,5 +248,5 @@ def stored_as(entry: Any, tensor: Tensor) -> Stored:
         )
         value, tensor = tensor._value, new_object(Parameter)
         tensor._describe(value, name, attr)
-    tensor.name = name  # type: ignore[attr-defined]
+    tensor.name = name
     return Stored(tensor, [expect(str, key) for key in expect(list, entry["keys"])])

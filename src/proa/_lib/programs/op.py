@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from proa._engine.core import views
+from proa._engine.core import old_rules, views
 from proa._engine.core.tensor import Tensor
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.programs.program import default_main_program
@@ -50,6 +50,8 @@ def op(
     def run(*args: Any, **kwargs: Any) -> Any:
         result = row_wise(function, rows, *args, **kwargs) if rows else function(*args, **kwargs)
         return carried(result) if args and result is args[0] else result
+
+    run = old_rules.only(old_rules.SHAPES, run)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

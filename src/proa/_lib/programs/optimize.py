@@ -111,7 +111,7 @@ class Update:
             self.twin._rate_tensor = self.twin._rate_source = rate
         if not self.has_gradients:
             for param, grad in zip(params, grads):
-                param.grad = grad  # type: ignore[attr-defined]
+                param.grad = grad
         self.twin._learning_rate = self.optimizer._learning_rate
         self._step(*more)
         state.recorder.armed = False  # The run goes on in the same plan.

@@ -19,7 +19,7 @@ import numpy as np
 
 from proa._engine.core.autograd.tape import TapeNode, grad_mode
 from proa._engine.core.random import default_stream
-from proa._engine.core.recorder import Recorder, state
+from proa._engine.core.recorder import Recorder, Recording, state
 from proa._engine.core.tensor import Tensor, filled, from_array, read, wrap
 from proa._engine.core.value import Value
 from proa._engine.ir.errors import ShapeError
@@ -62,10 +62,8 @@ class _Trial(NamedTuple):
         ]
 
 
-class _SpecsOnly:
+class _SpecsOnly(Recording):
     """Stands in for the recorder, and computes nothing."""
-
-    armed = False
 
     def record(self, primitive: Any, attrs: Any, values: Sequence[Value]) -> tuple[Op, list[Value]]:
         op = primitive.specialize(attrs, tuple(value.spec for value in values))

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from proa._engine.core import old_rules
 from proa._engine.core.recorder import state
 from proa._engine.ir import dtypes
 from proa._lib.mode import in_dynamic_mode
@@ -67,7 +68,8 @@ def Print(
 def record(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Add a call of the eager `function`, and return what it will, with a variable for each tensor."""
     args, kwargs = mapped(default_main_program()._adopted, (tuple(args), kwargs))
-    return _add(name, function, args, kwargs, Probe(name, function, args, kwargs).outcome())
+    outcome = old_rules.run(~old_rules.VARIABLES, lambda: Probe(name, function, args, kwargs).outcome())
+    return _add(name, function, args, kwargs, outcome)
 
 
 def declared(function: Callable[..., Any], args: Sequence[Any], *results: Result) -> Any:

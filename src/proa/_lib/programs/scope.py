@@ -43,7 +43,7 @@ class Entry:
         # Prepared runs hold the tensor, so it stays the same object.
         if self._tensor is None:
             self._tensor = wrap(value)
-            self._tensor.name = self._name  # type: ignore[attr-defined]
+            self._tensor.name = self._name
             return
         spec = self._tensor._value.spec
         views.write(self._tensor, value)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.dtypes import as_dtype
 from proa._engine.ir.errors import DTypeError, ShapeError
@@ -39,6 +40,7 @@ def describe(value: Any) -> Any:
     return value if value is None or isinstance(value, (int, float, str)) else type(value)
 
 
+@old_rules.current
 def check(spec: Any, value: Any, where: str) -> None:
     """Raise unless `value` fits `spec`. Entries that are not specs, and arguments that are None, always fit."""
     if value is None:

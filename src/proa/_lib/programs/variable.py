@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import functools
 import math
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from proa._engine import release
+from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.core.value import user_site
 from proa._engine.ir.dtypes import DType
@@ -24,8 +24,30 @@ TRAINING_ATTRIBUTES = ("optimize_attr", "regularizer", "need_clip", "do_model_av
 _unconverted: list[Callable[..., Any]] = []  # the calls that are under way
 
 
+class _Shape(tuple[int, ...]):
+    """A variable's shape before Paddle 3: a tuple, which also equals, and joins with, a list."""
+
+    __slots__ = ()
+    __hash__ = tuple.__hash__
+
+    def __getitem__(self, index: Any) -> Any:
+        return _Shape(tuple(self)[index]) if type(index) is slice else super().__getitem__(index)
+
+    def __eq__(self, other: object) -> bool:
+        return (list(self) if isinstance(other, list) else tuple(self)) == other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __add__(self, other: Any) -> Any:
+        return [*self, *other] if isinstance(other, list) else _Shape(tuple(self) + other)
+
+    def __radd__(self, other: Any) -> Any:
+        return [*other, *self] if isinstance(other, list) else NotImplemented
+
+
 def _is_asked_by_user() -> bool:
-    return not sys._getframe(2).f_globals.get("__name__", "").startswith("proa.")
+    return bool(old_rules.thread.rules & old_rules.VARIABLES)
 
 
 def unconverted(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -86,9 +108,7 @@ class Variable(Tensor):
     def shape(self) -> list[int]:
         if Variable._size_of is not None and -1 in self._shape and _is_asked_by_user():
             return [Variable._size_of(self, axis) if size < 0 else size for axis, size in enumerate(self._shape)]
-        if release.of("paddle")[0] < 3 and _is_asked_by_user():
-            return self._shape  # type: ignore[return-value]
-        return list(self._shape)
+        return _Shape(self._shape) if release.of("paddle")[0] < 3 else list(self._shape)  # type: ignore[return-value]
 
     @property
     def dtype(self) -> DType:
@@ -121,7 +141,7 @@ class Variable(Tensor):
         """The value that a persistable variable has in `scope`, by default the global one."""
         return wrap(self._stored(scope)._value)
 
-    def set_value(self, value: Any, scope: Scope | None = None) -> None:
+    def set_value(self, value: Any, scope: Scope | None = None) -> None:  # type: ignore[override]
         """Replace a persistable variable's value in `scope`. Before it has one, the startup program will set it."""
         from proa._lib.programs.parameters import set_value  # which builds on programs
 
@@ -132,8 +152,8 @@ class Variable(Tensor):
         self.stop_gradient = True
         return self
 
-    @property
-    def data(self) -> NoReturn:
+    @property  # type: ignore[misc]
+    def data(self) -> NoReturn:  # type: ignore[override]
         raise RuntimeError(f"{self.name}.data: variables share no writes. Use detach(), set_value or an initializer.")
 
     def __len__(self) -> int:
@@ -158,7 +178,7 @@ class Variable(Tensor):
         return duplicate(self) if self.persistable else self
 
     def _text(self) -> str:
-        return f"{self.name}: {self._dtype.name}{self.shape}"
+        return f"{self.name}: {self._dtype.name}{list(self._shape)}"
 
     def __repr__(self) -> str:
         return f"Variable({self._text()}, stop_gradient={self.stop_gradient}, persistable={self.persistable})"

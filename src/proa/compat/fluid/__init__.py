@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 from typing import Any
 
+from proa._engine.core import old_rules as _old_rules
 from proa._engine.core import operators as _engine
 from proa._lib import paths as _paths
 from proa._lib.programs import hooks as _hooks
@@ -14,7 +15,6 @@ from proa._lib.unsupported import unsupported
 from proa.compat.fluid import (
     _overloads,
     _startup,
-    _toplevel,
     clip,
     compiler,
     core,
@@ -109,8 +109,8 @@ _paths.provide(
         "learning_rate_decay": f"{__name__}.layers._schedules",
     },
 )
-_toplevel.install()
-_engine.of_fluid = _overloads.result
+_paths.older_names["proa.compat.paddle.framework.random"] = {"_manual_program_seed": framework._manual_program_seed}
+_engine.of_fluid = _old_rules.only(_old_rules.SHAPES, _overloads.result)
 _startup.start()
 
 

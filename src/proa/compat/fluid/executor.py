@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from proa import static
-from proa._engine.core.old_shapes import convertible
+from proa._engine.core.single import convertible
 from proa._lib.trees import listed, mapped
 from proa._lib.unsupported import unsupported
 from proa.compat.fluid import _lod_tensor, _parallel

@@ -1,8 +1,4 @@
-"""Runs a function on the core's tape, and takes its gradients.
-
-Nothing is on the tape outside such a run, so inference keeps no activations. The outermost run uses the core's cached
-backward pass. One inside another walks the tape, so that its gradients can be differentiated in turn.
-"""
+"""Runs a function on the core's tape, and takes its gradients. Outside such a run, no activation is kept."""
 
 from __future__ import annotations
 
@@ -10,11 +6,8 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from proa._engine.core.autograd import leaves
-from proa._engine.core.autograd.backward import backward
-from proa._engine.core.autograd.engine import propagate
-from proa._engine.core.autograd.partial import dense
-from proa._engine.core.autograd.tape import Custom, TapeNode, _next_number, edge, grad_mode, port
+from proa._engine.core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
+from proa._engine.core.autograd.vjp import Taping
 from proa._engine.core.indexing import expanded
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives.elementwise import astype
@@ -70,55 +63,37 @@ def _follows_frozen(weight: Parameter) -> bool:
     return context._state.mode == context.GRAPH_MODE and weight._leaf.dtype.is_float
 
 
-class Run:
+class Run(Taping):
     """One call of a function, on the tape for `weights` and for the arguments at `positions`."""
 
-    __slots__ = ("output", "inputs", "weights", "start", "is_nested", "places")
+    __slots__ = ("output", "inputs", "weights")
 
     def __init__(
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], positions: Collection[int],
         weights: Sequence[Parameter],
     ) -> None:  # fmt: skip
-        depth, was_enabled = local.depth, state.grad_enabled
-        self.start, self.is_nested, self.weights = _next_number(), depth > 0, weights
-        self.inputs: dict[int, Any] = {}
-        self.places: dict[Any, Any] = {}  # where the gradient of each input, and if nested of each weight, arrives
+        depth = local.depth
+        Taping.__init__(self, depth > 0)
+        self.weights, self.inputs = weights, dict[int, Any]()
         if positions:
             args = list(args)
             for position in positions:
                 args[position] = self.inputs[position] = mapped(self._tracked, args[position])
-        cores = [weight._leaf for weight in weights if weight.requires_grad or _follows_frozen(weight)]
-        before = [(core, core._node, core.stop_gradient) for core in cores] if depth else ()
+
+        def output() -> Any:
+            result = function(*args, **kwargs)
+            if type(result) is not Tensor:  # A parameter that is returned as it is must keep its place.
+                return mapped(lambda x: shell(alias(x._tensor)), result)
+            return shell(alias(result._tensor)) if result._tensor._node is None or depth else result
+
         try:
-            local.depth, state.grad_enabled = depth + 1, True
-            for core in cores:
-                if depth and core not in self.places:
-                    core._node = self.places[core] = TapeNode(None, (edge(core),), ())
-                core.stop_gradient = False
-            self.output = function(*args, **kwargs)
-            if type(self.output) is not Tensor:  # A parameter that is returned as it is must keep its place.
-                self.output = mapped(lambda x: shell(alias(x._tensor)), self.output)
-            elif self.output._tensor._node is None or depth:
-                self.output = shell(alias(self.output._tensor))
+            local.depth = depth + 1
+            self.output = self.call([w._leaf for w in weights if w.requires_grad or _follows_frozen(w)], output)
         finally:
-            local.depth, state.grad_enabled = depth, was_enabled
-            for core in cores:
-                core.stop_gradient = True
-            for core, node, is_constant in before:
-                core._node, core.stop_gradient = node, is_constant
+            local.depth = depth
 
     def _tracked(self, x: Tensor) -> Tensor:
-        core = x._tensor
-        if not core.dtype.is_float:
-            return x
-        if self.is_nested:
-            place: Any = TapeNode(None, (edge(core),), ())
-        else:
-            place = wrap(core._value)
-            place.stop_gradient = False
-        tracked = shell(wrap(core._value, TapeNode(None, (place,), ())))
-        self.places[id(tracked)] = place
-        return tracked
+        return shell(self.tracked(x._tensor)) if x._tensor.dtype.is_float else x
 
     def value(self) -> Any:
         """What the function returned. It stays on the tape only for a run around this one."""
@@ -149,46 +124,12 @@ class Run:
             raise ValueError(f"The function has {len(output)} outputs, but sens has {len(sens)} items.")
         return [seed for pair in zip(output, sens) for seed in self._seeds(*pair)]
 
-    def _older(self, nodes: list[TapeNode]) -> list[TapeNode]:
-        """The steps that the run's tape leads to but that were made before it."""
-        start, seen, older = self.start, set(nodes), []
-        for node in nodes:
-            if node.number < start:
-                older.append(node)
-                continue
-            for parent in node.parents:
-                if type(parent) is TapeNode and parent not in seen:
-                    seen.add(parent)
-                    nodes.append(parent)
-        return older
-
     def gradients(
         self, output: Any, sens: Any, weights: Sequence[Parameter], *, retain: bool = False
     ) -> tuple[dict[int, Any], list[Core]]:
         """The gradients of `output`, from `sens` or ones, for each input by position and for `weights`."""
-        seeds = self._seeds(output, sens)
-        roots = [root for root, _ in seeds]
-        older = self._older(roots[:])
-        if self.is_nested:
-            targets = list(self.places.values())
-            reached = propagate(seeds, targets, retain_graph=True, blocked=older + targets)
-            found: dict[Any, Any] = {key: dense(reached[at]) for key, at in self.places.items() if at in reached}
-        else:
-            for node in older:  # A tensor kept from an earlier step is a constant now.
-                node.op, node.parents, node.saved, node.hooks = None, (None,), (), None
-            found = {}
-            try:
-                if seeds:
-                    backward(roots, [seed._value for _, seed in seeds], retain)
-            finally:
-                for weight in self.weights:
-                    leaf = weight._leaf
-                    if leaf._grad is not None:
-                        found[leaf] = leaf._grad if leaf._grad_rows is None else leaves.get_grad(leaf)
-                        leaf._grad = leaf._grad_rows = None
-            for key, leaf in self.places.items():
-                if leaf._grad is not None:
-                    found[key], leaf._grad, leaf._grad_rows = leaves.get_grad(leaf), None, None
+        reached = self.pulled(self._seeds(output, sens), [weight._leaf for weight in self.weights], retain)
+        found = {source: grad for source, grad in reached.items() if grad is not None}
         if local.overflow is not None and found:
             local.overflow = local.overflow | overflows(*[wrap(grad._value) for grad in found.values()])
         of_weights = [found[w._leaf] if w._leaf in found else zeros_like(w._leaf) for w in weights]
@@ -196,7 +137,7 @@ class Run:
             return self.inputs, of_weights
 
         def of_input(x: Tensor) -> Tensor:
-            return shell(found[id(x)] if id(x) in found else zeros_like(x._tensor))
+            return shell(found[x._tensor] if x._tensor in found else zeros_like(x._tensor))
 
         return {position: mapped(of_input, tree) for position, tree in self.inputs.items()}, of_weights
 
@@ -205,23 +146,14 @@ def loss_and_gradients(network: Any, inputs: Sequence[Any], weights: Sequence[Pa
     """What a `Run` for `weights` alone gives, with the gradients as values. A small model's step shows each line."""
     is_direct = getattr(network, "_is_simple", False) and network._has_usual_call
     run = Run(network.construct if is_direct else network, inputs, {}, (), weights)
-    output, values = run.output, []
+    output = run.output
     root = output._tensor._node if type(output) is Tensor and type(sens) is float else None
-    if root is None or run.is_nested or local.overflow is not None or run._older([root]):
+    if root is None or run.is_nested or local.overflow is not None:
         grads = run.gradients(output, sens, weights)[1]
         return run.value(), [grad._value for grad in grads]
-    loss = output._tensor._value
-    try:
-        backward([root], [Value(loss.spec, sens)], False)
-    finally:
-        for weight in weights:
-            leaf = weight._leaf
-            grad = leaf._grad
-            if grad is None or leaf._grad_rows is not None:
-                grad, leaf._grad_rows = zeros_like(leaf) if grad is None else leaves.get_grad(leaf), None
-            values.append(grad._value)  # type: ignore[union-attr]
-            leaf._grad = None
-    return shell(wrap(loss)), values
+    loss, sources = output._tensor._value, [weight._leaf for weight in weights]
+    grads = run.outermost([root], [Value(loss.spec, sens)], sources, False)
+    return shell(wrap(loss)), [(zeros_like(x) if grad is None else grad)._value for x, grad in zip(sources, grads)]
 
 
 class SharedRun:

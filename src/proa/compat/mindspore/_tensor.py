@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from proa._engine import release
-from proa._engine.core import indexing, operators, views
+from proa._engine.core import indexing, old_rules, operators, views
 from proa._engine.core.primitives.elementwise import astype, rint
 from proa._engine.core.primitives.movement import concat, reshaped
 from proa._engine.core.recorder import peek
@@ -195,7 +195,7 @@ class Tensor:
             self._tensor = views.alias(new)
 
     def __getitem__(self, index: Any) -> Tensor:
-        part = shell(indexing.getitem(self._tensor, _index(index)))
+        part = shell(_getitem(self._tensor, _index(index)))
         if self._unsigned is not None:
             part._unsigned = self._unsigned
         return part
@@ -327,8 +327,17 @@ def outer(value: Any) -> Any:
     return _OF_CORE[value] if type(value) is DType else value
 
 
+def without_paddles_rules(function: Function) -> Function:
+    """For a program that uses an old Paddle too. Its release is settled before it imports either."""
+    return old_rules.current(function) if old_rules.are_possible() else function
+
+
+_getitem = without_paddles_rules(indexing.getitem)
+
+
 def translated(function: Function) -> Function:
     """A function of core tensors as one of MindSpore's."""
+    function = without_paddles_rules(function)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from proa._engine.core import random
+from proa._engine.core import old_rules, random
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.lookup import checked, take, take_along
@@ -25,6 +25,7 @@ from proa.nn.functional._common import linear
 from proa.nn.functional._loss import loss_function
 
 
+@old_rules.current
 def _complete_tree(label: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     """The nodes above each leaf of a heap, -1 past the root, and the turn taken at each."""
     shape = [label.size, (classes - 1).bit_length()]

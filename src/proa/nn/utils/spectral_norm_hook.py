@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor
-from proa._engine.core import views
+from proa._engine.core import old_rules, views
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.checks import check_axis
@@ -38,6 +38,7 @@ def power_iteration(matrix: Tensor, u: Tensor, v: Tensor, count: int, eps: float
     return u, v
 
 
+@old_rules.current
 def largest_singular_value(matrix: Tensor, u: Tensor, v: Tensor) -> Tensor:
     with casting(None):
         return tensor.dot(u, tensor.matmul(matrix, v))

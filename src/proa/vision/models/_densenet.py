@@ -33,6 +33,8 @@ class _DenseLayer(nn.Sequential):
 class DenseNet(nn.Layer):
     """Four blocks in which each layer sees all earlier ones, through a bottleneck `bn_size` times its own width."""
 
+    db_conv_5: nn.Layer
+
     def __init__(
         self, layers: int = 121, bn_size: int = 4, dropout: float = 0.0, num_classes: int = 1000, with_pool: bool = True
     ) -> None:

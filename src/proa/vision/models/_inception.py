@@ -41,6 +41,15 @@ class _Inception(Branches):
 class GoogLeNet(nn.Layer):
     """Nine inception modules. It returns three results: the last one's, and those of two heads on the way."""
 
+    _conv_o1: nn.Layer
+    _conv_o2: nn.Layer
+    _fc_o1: nn.Layer
+    _fc_o2: nn.Layer
+    _drop_o1: nn.Layer
+    _drop_o2: nn.Layer
+    _out1: nn.Layer
+    _out2: nn.Layer
+
     def __init__(self, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__()
         self.num_classes, self.with_pool = num_classes, with_pool

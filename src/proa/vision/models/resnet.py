@@ -74,6 +74,11 @@ class BottleneckBlock(_Block):
 class ResNet(nn.Layer):
     """Four stages of `block`, as many as `depth` calls for. `width` and `groups` shape the bottlenecks."""
 
+    layer1: nn.Layer
+    layer2: nn.Layer
+    layer3: nn.Layer
+    layer4: nn.Layer
+
     def __init__(
         self,
         block: Any,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor, from_array
 from proa._engine.ir.errors import ShapeError
 from proa._lib.data.images import is_pil, pillow
@@ -83,6 +84,7 @@ def to_grayscale(img: Any, num_output_channels: int = 1) -> Any:
     return repack(take(rounded_like(_luma(floating(x)), x), np.zeros(num_output_channels, np.int64), -1), img)
 
 
+@old_rules.current
 def _mean_luma(x: Any) -> Any:
     grey = _luma(x).astype("float64")
     return grey.mean((-3, -2, -1))[..., None, None, None].astype(x.dtype)
@@ -114,6 +116,7 @@ def adjust_saturation(img: Any, saturation_factor: float) -> Any:
     return _enhance("adjust_saturation", "Color", img, saturation_factor, _luma)
 
 
+@old_rules.current
 def adjust_hue(img: Any, hue_factor: float) -> Any:
     """Turn every hue by a share of the colour circle, from -0.5 to 0.5. A third takes red to green."""
     if not -0.5 <= (hue_factor := float(hue_factor)) <= 0.5:

@@ -111,6 +111,4 @@ SPECIAL_PAIRS = [
 def gathered(name):
     package = importlib.import_module("engine.core.primitives.cases")
     names = sorted(module.name for module in pkgutil.iter_modules(package.__path__))
-    return [
-        row for n in names for row in getattr(importlib.import_module(f"{package.__name__}.{n}"), name, ())
-    ]
+    return [row for n in names for row in getattr(importlib.import_module(f"{package.__name__}.{n}"), name, ())]

@@ -32,7 +32,11 @@ class Entry:
         self.input, self.index = input, index
 
 
-POSITIONS = object()  # the source of a view whose elements are their own offsets
+class Positions:
+    """The source of a view whose elements are their own offsets."""
+
+
+POSITIONS = Positions()
 
 
 class View(NamedTuple):
@@ -41,7 +45,7 @@ class View(NamedTuple):
     The source is a `Storage`, or takes no memory: a number, an `Entry` that holds one, or `POSITIONS`.
     """
 
-    source: Any
+    source: Storage | Entry | Positions | Number
     dtype: DType
     shape: Shape
     strides: Shape
@@ -57,6 +61,11 @@ class View(NamedTuple):
         return new_view((number, dtype, shape, (0,) * len(shape), 0, ()))
 
     @property
+    def storage(self) -> Storage:
+        assert isinstance(self.source, Storage)
+        return self.source
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -67,7 +76,7 @@ class View(NamedTuple):
     @property
     def is_whole(self) -> bool:
         """Whether it covers its storage exactly once."""
-        if not self.is_stored or self.offset or self.shifts or self.size * self.dtype.itemsize != self.source.nbytes:
+        if not self.is_stored or self.offset or self.shifts or self.size * self.dtype.itemsize != self.storage.nbytes:
             return False
         return self.is_dense(self.order)
 

@@ -25,8 +25,8 @@ class Layout:
         self._last: dict[Storage, int] = {}
         for time, step in enumerate(steps):
             for view in step.views():
-                self._first.setdefault(view.source, time)
-                self._last[view.source] = time
+                self._first.setdefault(view.storage, time)
+                self._last[view.storage] = time
         self._last.update(dict.fromkeys(outputs, len(steps)))
         # Inputs stay whole until nothing can fail any more.
         self._safe_from = max((time + 1 for time, step in enumerate(steps) if step.can_fail), default=0)
@@ -49,10 +49,10 @@ class Layout:
         if not loop.in_place:
             return
         # Outputs first, and onto inputs if they can: that is what updates parameters in place.
-        pairs = sorted(loop.in_place, key=lambda p: (p[0].source not in self._outputs, p[1].source.input is None))
+        pairs = sorted(loop.in_place, key=lambda p: (p[0].storage not in self._outputs, p[1].storage.input is None))
         for written, read in pairs:
-            new, old = written.source, self.home(read.source)
-            if new in self.homes or self._first[new] != time or self._last[old] != time or new is read.source:
+            new, old = written.storage, self.home(read.storage)
+            if new in self.homes or self._first[new] != time or self._last[old] != time or new is read.storage:
                 continue
             if old.input is not None:
                 worthwhile = new in self._outputs or launch.is_copy
@@ -61,10 +61,10 @@ class Layout:
             if (
                 launch.chained
                 and self._first[old] != time
-                and any(self.home(v.source) is old for v in launch.own_views())
+                and any(self.home(v.storage) is old for v in launch.own_views())
             ):
                 continue
-            if _coincide(written, read) and all(v == read for v in loop.own_views() if self.home(v.source) is old):
+            if _coincide(written, read) and all(v == read for v in loop.own_views() if self.home(v.storage) is old):
                 self.homes[new], self._last[old] = old, self._last[new]
                 if launch.is_copy:
                     self.needless.add(launch)
@@ -72,7 +72,7 @@ class Layout:
 
 def _coincide(a: View, b: View) -> bool:
     same_steps = all(size == 1 or s == t for size, s, t in zip(a.shape, a.strides, b.strides))
-    return a.source.nbytes == b.source.nbytes and a.shape == b.shape and same_steps and a.is_whole and b.is_whole
+    return a.storage.nbytes == b.storage.nbytes and a.shape == b.shape and same_steps and a.is_whole and b.is_whole
 
 
 def _padded(nbytes: int) -> int:

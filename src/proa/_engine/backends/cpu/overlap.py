@@ -23,7 +23,7 @@ def overlapped(commands: Sequence[Command]) -> list[Command]:
 
 
 def _touched(command: Command) -> set[Storage]:
-    return {view.source for step in flattened([command]) for view in step.views()}
+    return {view.storage for step in flattened([command]) for view in step.views()}
 
 
 def _insert_early(commands: list[Command], beginning: HostCall) -> None:

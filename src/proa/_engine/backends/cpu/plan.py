@@ -175,7 +175,7 @@ def _store(targets: Sequence[np.ndarray], results: Sequence[np.ndarray], table: 
 
 
 def _work_of(launch: Launch) -> profile.Work:
-    touched = {view.source: min(view.size * view.dtype.itemsize, view.source.nbytes) for view in launch.views()}
+    touched = {view.storage: min(view.size * view.dtype.itemsize, view.storage.nbytes) for view in launch.views()}
     return profile.Work(launch.name, launch.site, launch.flops, sum(touched.values()))
 
 

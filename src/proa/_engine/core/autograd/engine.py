@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from operator import attrgetter
 from typing import Any
 
-from proa._engine.core import numerics
+from proa._engine.core import numerics, old_rules
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd.partial import Gradient, combine, dense
 from proa._engine.core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
+from proa._engine.core.primitive import Primitive
 from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.primitives.reduction import sum_to
 from proa._engine.core.recorder import state
@@ -109,7 +111,7 @@ def _run_hooks(hooks: dict[Any, Callable[[Tensor], Tensor | None]] | None, grad:
 
 def gradients_of(node: TapeNode, grad: Any) -> Sequence[Gradient | None]:
     op = node.op
-    if op is None:
+    if op is None or isinstance(op, int):
         return [grad]
     if node.saved is None:
         raise RuntimeError(FREED)
@@ -118,18 +120,29 @@ def gradients_of(node: TapeNode, grad: Any) -> Sequence[Gradient | None]:
     if op.default is not dtypes.default_float():
         with dtypes.defaulting_to(op.default):
             return gradients_of(node, grad)
-    primitive = op.primitive
+    primitive: Any = op.primitive
     inputs, outputs = _saved_tensors(node, op, node.saved)
     if node.site:
         state.recorder.site = node.site
     if primitive.has_many_outputs:
-        shares = primitive.gradient([grad.get(i) for i in range(len(outputs))], outputs, *inputs, **op.attrs)
+        shares = shares_of(primitive, [grad.get(i) for i in range(len(outputs))], outputs, *inputs, **op.attrs)
     else:
-        shares = primitive.gradient(dense(grad), outputs[0], *inputs, **op.attrs)
+        shares = shares_of(primitive, dense(grad), outputs[0], *inputs, **op.attrs)
     return [
         astype(sum_to(share, spec.shape), spec.dtype) if isinstance(share, Tensor) and parent is not None else share
         for share, spec, parent in zip(shares, op.inputs, node.parents)
     ]
+
+
+@old_rules.current
+def shares_of(primitive: Primitive, grad: Any, out: Any, /, *inputs: Tensor, **attrs: Any) -> Sequence[Any]:
+    """What the primitive's rule gives, or if it has none the gradient of its expansion."""
+    shares: Sequence[Any] = primitive.gradient(grad, out, *inputs, **attrs)
+    if shares is not NotImplemented:
+        return shares
+    return pullback(
+        functools.partial(primitive.expand, **attrs), inputs, grad if primitive.has_many_outputs else [grad]
+    )
 
 
 def _saved_tensors(node: TapeNode, op: Op, saved: Sequence[Value]) -> tuple[list[Tensor], list[Tensor]]:

@@ -7,9 +7,10 @@ from sys import getrefcount
 from typing import NamedTuple
 
 from proa._engine import release
-from proa._engine.core.autograd.partial import Gradient, Rows, dense
+from proa._engine.core.autograd.partial import Gradient, dense
 from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.primitives.elementwise import commit, conform, widened
+from proa._engine.core.primitives.lookup import Rows
 from proa._engine.core.primitives.movement import pad
 from proa._engine.core.tensor import Tensor, filled, spec_of, wrap, zeros_like
 from proa._engine.core.value import Value, new_value

@@ -28,13 +28,13 @@ class SharedRules:
         self.known: dict[Any, tuple[Call, list[bool]] | None] = {}
 
     def __call__(self, node: TapeNode, grad: Any) -> Sequence[Gradient | None]:
-        op = node.op
+        op: Any = node.op
         if self.counts[op] < 2 or op.primitive.expand is None or op.primitive.has_many_outputs:
             return gradients_of(node, grad)
         values = [dense(grad)._value, *(node.saved or ())]
         key = op, values[0].spec, *[parent is None for parent in node.parents]
         if key not in self.known:
-            self.known[key] = _traced(node, values)
+            self.known[key] = _traced(op.name, node, values)
         if (known := self.known[key]) is None:
             return gradients_of(node, wrap(values[0]))
         if node.site:
@@ -43,7 +43,7 @@ class SharedRules:
         return [next(results) if has_share else None for has_share in known[1]]
 
 
-def _traced(node: TapeNode, values: list[Value]) -> tuple[Call, list[bool]] | None:
+def _traced(name: str, node: TapeNode, values: list[Value]) -> tuple[Call, list[bool]] | None:
     has_shares: list[bool] = []
 
     def rule(grad: Tensor, *saved: Tensor) -> list[Tensor]:
@@ -56,6 +56,6 @@ def _traced(node: TapeNode, values: list[Value]) -> tuple[Call, list[bool]] | No
         return [share for share in shares if share is not None]
 
     try:
-        return Call(f"gradient of {node.op.name}", rule, values), has_shares
+        return Call(f"gradient of {name}", rule, values), has_shares
     except _NotDense:
         return None

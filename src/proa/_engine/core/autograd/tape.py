@@ -3,33 +3,37 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._engine.core import numerics
 from proa._engine.core.recorder import state
 from proa._engine.core.tensor import Tensor
 from proa._engine.core.value import Value, user_site
 from proa._engine.ir import profile
+from proa._engine.ir.graph import Op
 
-_next_number = itertools.count().__next__
+next_number = itertools.count().__next__
+watchers: list[Callable[[TapeNode], None]] = []  # Each is shown every new node, and may change it.
 
 
 class TapeNode:
     """One differentiable step.
 
-    `op` is an `Op`; an index, for one result of a parent that has several; None, to pass the gradient on
-    unchanged; or a `Custom`. A parent is a node, a leaf tensor, or None where no gradient is wanted.
+    `op` is an index for one result of a parent that has several, and None to pass the gradient on unchanged.
+    A parent is a node, a leaf tensor, or None where no gradient is wanted.
     """
 
     __slots__ = ("op", "parents", "saved", "number", "hooks", "site")
 
-    def __init__(self, op: Any, parents: Sequence[Any], saved: Sequence[Value]) -> None:
+    def __init__(self, op: Op | Custom | int | None, parents: Sequence[Any], saved: Sequence[Value]) -> None:
         self.op, self.parents = op, parents
         self.saved: Sequence[Value] | None = saved  # None once a backward pass has freed it
-        self.number = _next_number()
+        self.number = next_number()
         self.hooks: Any = None
-        self.site = numerics.origin() if numerics.active else profile.active and user_site()
+        self.site = user_site() if profile.active else None
+        if watchers:
+            for watch in tuple(watchers):
+                watch(self)
 
 
 class Custom:

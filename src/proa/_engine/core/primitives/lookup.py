@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from proa._engine.core import foresight
-from proa._engine.core.autograd.partial import Patch, Rows
 from proa._engine.core.checks import check_integer, check_same_dtype
 from proa._engine.core.primitive import Primitive
 from proa._engine.core.primitives.elementwise import astype, masked, where, widened
-from proa._engine.core.primitives.movement import iota, positions, reshaped
+from proa._engine.core.primitives.movement import Patch, concat, iota, positions, reshaped
 from proa._engine.core.primitives.reduction import sum_
 from proa._engine.core.recorder import Recorder, computed, peek, run_checks, state, take_back_step
 from proa._engine.core.tensor import Tensor, explain_in_caller, filled, spec_of, zeros_like
@@ -238,3 +237,19 @@ def merge_rows(ids: Tensor, rows: Tensor, size: int) -> tuple[Tensor, Tensor]:
     first = first_occurrence(ids, size=size)
     is_first = first == iota(size=ids.size, dtype=dtypes.int64)
     return where(is_first, ids, filled(spec_of(ids), -1)), scatter(zeros_like(rows), first, rows, axis=0, add=True)
+
+
+class Rows(NamedTuple):
+    """The gradient of row lookups: pairs of ids [n] and the rows [n, ...] to add there."""
+
+    spec: Spec
+    parts: tuple[tuple[Tensor, Tensor], ...]
+
+    def joined(self) -> tuple[Tensor, Tensor]:
+        if len(self.parts) == 1:
+            return self.parts[0]
+        ids, rows = zip(*self.parts)
+        return concat(*ids, axis=0), concat(*rows, axis=0)
+
+    def add_to(self, total: Tensor) -> Tensor:
+        return scatter(total, *self.joined(), axis=0, add=True)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa._engine.core.autograd.partial import Patch
 from proa._engine.core.checks import broadcast_shapes, check_same_dtype
 from proa._engine.core.primitive import Primitive
 from proa._engine.core.tensor import Tensor, filled, scalar, spec_of, zeros_like
@@ -229,3 +228,10 @@ def moveaxis(x: Tensor, source: int, destination: int) -> Tensor:
 def positions(shape: Sequence[int], axis: int, dtype: DType = dtypes.int64) -> Tensor:
     """Each element's index along `axis`, shaped to broadcast against `shape`."""
     return reshaped(iota(size=shape[axis], dtype=dtype), [n if a == axis else 1 for a, n in enumerate(shape)])
+
+
+class Patch(NamedTuple):
+    """The gradient of a slice. Adding it in place keeps a loop over T slices at O(T), not O(T * T)."""
+
+    spec: Spec
+    add_to: Callable[[Tensor], Tensor]

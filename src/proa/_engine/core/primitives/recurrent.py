@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from proa._engine.core.autograd.engine import pullback
 from proa._engine.core.autograd.partial import dense
 from proa._engine.core.primitive import Primitive
-from proa._engine.core.primitives.elementwise import conform, where
+from proa._engine.core.primitives.elementwise import conform
 from proa._engine.core.primitives.matmul import matmul, swap_last
 from proa._engine.core.primitives.movement import concat, reshaped, split, take_slice
 from proa._engine.core.tensor import Tensor, spec_of, zeros_like
@@ -73,14 +74,19 @@ class Scan(Primitive):
 scan = Scan("scan")
 
 
+Tensors = Sequence[Tensor]
+Product = Callable[[Tensor], Tensor]
+# From the products, the states, this step's slices and the constants, to the next states. It is pure and hashable.
+Step = Callable[[Product, Tensors, Tensors, Tensors], Tensors]
+
+
 class Recurrence(Primitive):
-    """A recurrent layer: at each step, `states = cell(gates[t], states[0] @ weight + bias, *states)`.
+    """A recurrent layer, in which the k-th call of `product(x)` by `step` gives `x @ weights[k] + addends[k]`.
 
-    The inputs are gates [T, B, G], a bool mask [T, B, 1] that is False where a sequence keeps its states,
-    weight [H, G], bias [G] and the first states [B, H]. `cell` is a pure function, the same object at each
-    call. The outputs are each state over time, and the hidden products.
+    The inputs are first states, sequences, addends, weights and constants; `sizes` counts the first three. Addends
+    are all sequences too, or all vectors. The outputs are each state over time, and then each product.
 
-    Unlike a plain `scan`, its gradient leaves the weight's share to one large product after the loop.
+    Unlike a plain `scan`, its gradient leaves each weight's share to one large product after the loop.
     """
 
     is_costly = True
@@ -90,55 +96,102 @@ class Recurrence(Primitive):
     def saved_outputs(self, op: Op) -> Sequence[int]:
         return range(len(op.outputs))
 
-    def expand(
-        self, gates: Tensor, mask: Tensor, weight: Tensor, bias: Tensor, *states: Tensor, cell: Cell, reverse: bool
-    ) -> list[Tensor]:
-        def body(*inputs: Tensor) -> list[Tensor]:
-            *states, gates, mask, weight, bias = inputs
-            hidden = matmul(states[0], weight) + bias
-            return [*_advance(cell, mask, gates, hidden, *states), hidden]
+    def expand(self, *inputs: Tensor, step: Step, sizes: tuple[int, int, int], reverse: bool) -> list[Tensor]:
+        def body(*now: Tensor) -> list[Tensor]:
+            states, slices, addends, weights, constants = _parts(now, *sizes, sizes[2])
+            totals, _, new = _stepped(step, lambda k, x: matmul(x, weights[k]) + addends[k], states, slices, constants)
+            return [*new, *totals]
 
-        return scan.many(
-            *states, gates, mask, weight, bias, body=body, carries=len(states), sequences=2, reverse=reverse
-        )
+        addends = _parts(inputs, *sizes)[2]
+        sequences = sizes[1] + sum(addend.ndim > 1 for addend in addends)
+        return scan.many(*inputs, body=body, carries=sizes[0], sequences=sequences, reverse=reverse)
 
-    def gradient(self, grads: list[Any], outs: list[Tensor], *inputs: Tensor, cell: Cell, reverse: bool) -> list[Any]:
-        (gates, mask, weight, _, *first), (*stacks, hidden) = inputs, outs
-        count, steps = len(first), gates.shape[0]
+    def gradient(
+        self, grads: list[Any], outs: list[Tensor], *inputs: Tensor, step: Step, sizes: tuple[int, int, int],
+        reverse: bool,
+    ) -> list[Any]:  # fmt: skip
+        count, _, products = sizes
+        first, sequences, _, weights, constants = _parts(inputs, *sizes, products)
         grads = [zeros_like(out) if grad is None else grad for grad, out in zip(grads, outs)]
-        before = [_delayed(start, stack, reverse) for start, stack in zip(first, stacks)]
+        before = [_delayed(start, stack, reverse) for start, stack in zip(first, outs)]
+        wanted = [True] * (count + products) + [not x.stop_gradient for x in (*sequences, *constants)]
+        sources: list[int | None] = []  # for each product, the state that is its operand, if one is
 
-        def body(*inputs: Tensor) -> list[Tensor]:
-            carried, arriving = inputs[:count], inputs[count : 2 * count]
-            extra, mask, *primals, weight = inputs[2 * count :]
-            shares = pullback(
-                lambda *xs: _advance(cell, mask, *xs),
-                primals,
-                [a + b for a, b in zip(carried, arriving)],
-                [True] * len(primals),
-            )
-            grad_gates, grad_hidden, grad_h, *rest = (
-                zeros_like(x) if g is None else dense(g) for g, x in zip(shares, primals)
-            )
-            grad_hidden = grad_hidden + extra
-            return [matmul(grad_hidden, swap_last(weight)) + grad_h, *rest, grad_gates, grad_hidden]
+        def recalled(*primals: Tensor) -> list[Tensor]:
+            """The next states and the operands of the products, whose values the forward pass kept."""
+            states, totals, slices, rest = _parts(primals, count, products, sizes[1])
+            _, operands, new = _stepped(step, lambda k, _: totals[k], states, slices, rest)
+            sources[:] = [next((i for i, state in enumerate(states) if state is x), None) for x in operands]
+            return [*new, *operands]
 
-        sequences = [*grads, mask, gates, hidden, *before]
-        *carried, grad_gates, grad_hidden = scan.many(
-            *map(zeros_like, first), *sequences, weight,
-            body=body, carries=count, sequences=len(sequences), reverse=not reverse,
-        )  # fmt: skip
-        rows, start = steps * gates.shape[1], steps - 1 if reverse else 0
-        flat_h = reshaped(before[0], [rows, weight.shape[0]])
-        grad_weight = matmul(
-            swap_last(flat_h), reshaped(grad_hidden, [rows, weight.shape[1]]), order=spec_of(weight).order
-        )
-        grad_first = [reshaped(take_slice(g, {0: range(start, start + 1)}), g.shape[1:]) for g in carried]
-        return [grad_gates, None, grad_weight, grad_hidden, *grad_first]
+        def body(*now: Tensor) -> list[Tensor]:
+            carried, arriving, extra, primals, matrices = _parts(now, count, count, products, len(wanted))
+            operands, seeds = recalled(*primals)[count:], [a + b for a, b in zip(carried, arriving)]
+            shares: list[Any] = pullback(recalled, primals, seeds, wanted)
+            shares = [zeros_like(x) if share is None else dense(share) for share, x in zip(shares, primals)]
+            for k in reversed(range(products)):  # An operand may depend on the products before it.
+                shares[count + k] = shares[count + k] + extra[k]
+                seed = matmul(shares[count + k], swap_last(matrices[k]))
+                more = pullback(recalled, primals, [None] * (count + k) + [seed], wanted)
+                shares = [old if new is None else dense(new) + old for new, old in zip(more, shares)]
+            kept = [x for x, source in zip(operands, sources) if source is None]
+            return [*itertools.compress(shares, wanted), *kept]
+
+        over_time = [*grads, *before, *outs[count:], *sequences]
+        found = iter(scan.many(
+            *map(zeros_like, first), *over_time, *constants, *weights,
+            body=body, carries=count, sequences=len(over_time), reverse=not reverse,
+        ))  # fmt: skip
+        shares = [next(found) if is_wanted else None for is_wanted in wanted]
+        of_states, of_totals, of_sequences, of_constants = _parts(shares, count, products, sizes[1])
+        operands = [next(found) if source is None else before[source] for source in sources]
+        of_weights = [
+            matmul(swap_last(flat(x)), flat(grad), order=spec_of(weight).order)
+            for x, grad, weight in zip(operands, of_totals, weights)
+        ]
+        return [*(at_step(grad, -reverse) for grad in of_states), *of_sequences, *of_totals, *of_weights, *of_constants]
 
 
-def _advance(cell: Cell, mask: Tensor, gates: Tensor, hidden: Tensor, *states: Tensor) -> list[Tensor]:
-    return [where(mask, new, old) for new, old in zip(cell(gates, hidden, *states), states)]
+recurrence = Recurrence("recurrence")
+
+
+def sweep(
+    step: Step, states: Tensors, sequences: Tensors, addends: Tensors, weights: Tensors, constants: Tensors = (),
+    reverse: bool = False,
+) -> list[Tensor]:  # fmt: skip
+    """Each state of a `Recurrence` over time."""
+    sizes = len(states), len(sequences), len(weights)
+    inputs = *states, *sequences, *addends, *weights, *constants
+    return recurrence.many(*inputs, step=step, sizes=sizes, reverse=bool(reverse))[: len(states)]
+
+
+def _stepped(
+    step: Step, total_of: Callable[[int, Tensor], Tensor], *arguments: Tensors
+) -> tuple[Tensors, Tensors, Tensors]:
+    """The products of one step, their operands, and the next states."""
+    totals: list[Tensor] = []
+    operands: list[Tensor] = []
+
+    def product(x: Tensor) -> Tensor:
+        operands.append(x)
+        totals.append(total_of(len(totals), x))
+        return totals[-1]
+
+    return totals, operands, step(product, *arguments)
+
+
+def _parts(items: Sequence[Any], *sizes: int) -> list[Sequence[Any]]:
+    edges = [0, *itertools.accumulate(sizes), len(items)]
+    return [items[start:end] for start, end in itertools.pairwise(edges)]
+
+
+def flat(stack: Tensor) -> Tensor:
+    return reshaped(stack, [stack.shape[0] * stack.shape[1], *stack.shape[2:]])
+
+
+def at_step(stack: Tensor, step: int) -> Tensor:
+    step %= stack.shape[0]
+    return reshaped(take_slice(stack, {0: range(step, step + 1)}), stack.shape[1:])
 
 
 def _delayed(first: Tensor, stack: Tensor, reverse: bool) -> Tensor:
@@ -147,6 +200,3 @@ def _delayed(first: Tensor, stack: Tensor, reverse: bool) -> Tensor:
     if reverse:
         return concat(take_slice(stack, {0: range(1, steps)}), first, axis=0)
     return concat(first, take_slice(stack, {0: range(steps - 1)}), axis=0)
-
-
-recurrence = Recurrence("recurrence")

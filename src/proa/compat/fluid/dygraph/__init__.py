@@ -2,7 +2,7 @@
 # ruff: noqa: F403
 
 from proa._lib import paths as _paths
-from proa.compat.fluid.dygraph import _beta, amp, base, checkpoint, jit, layers, learning_rate_scheduler, nn, parallel
+from proa.compat.fluid.dygraph import amp, base, checkpoint, jit, layers, learning_rate_scheduler, nn, parallel
 from proa.compat.fluid.dygraph.amp import *
 from proa.compat.fluid.dygraph.base import *
 from proa.compat.fluid.dygraph.checkpoint import *
@@ -31,4 +31,21 @@ _paths.provide(
         "io dygraph_to_static dygraph_to_static.program_translator": f"{__name__}.jit",
     },
 )
-_beta.install()
+
+# What the 2.0 beta had on `paddle` and `paddle.jit`.
+_paths.older_names["proa.jit"] = {
+    name: getattr(jit, name) for name in ("SaveLoadConfig", "ProgramTranslator", "TracedLayer")
+}
+_paths.older_names["proa"] = {
+    name: getattr(module, name)
+    for module, names in (
+        (base, "to_variable BackwardStrategy"),
+        (jit, "SaveLoadConfig"),
+        (parallel, "prepare_context ParallelEnv"),
+        (
+            learning_rate_scheduler,
+            "NoamDecay PiecewiseDecay NaturalExpDecay ExponentialDecay InverseTimeDecay PolynomialDecay CosineDecay",
+        ),
+    )
+    for name in names.split()
+}

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from proa import nn
+from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
 from proa.compat.fluid._training import is_dygraph_code
@@ -68,7 +69,8 @@ class LayerNorm(_Scaled):
 
     def forward(self, input: Tensor) -> Tensor:
         first = input.ndim - len(self._normalized_shape)
-        if first < 0 or any(size not in (-1, own) for size, own in zip(input.shape[first:], self._normalized_shape)):
+        shape = old_rules.run(0, lambda: input.shape)
+        if first < 0 or any(size not in (-1, own) for size, own in zip(shape[first:], self._normalized_shape)):
             raise ValueError(f"LayerNorm: the input's shape must end in {self._normalized_shape}, got {input.shape}.")
         return _layer_norm(input, self.weight, self.bias, first, self._epsilon, self._act)
 

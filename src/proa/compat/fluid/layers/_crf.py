@@ -9,7 +9,7 @@ import numpy as np
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.lookup import checked, take
 from proa._engine.core.primitives.movement import positions, reshaped, split
-from proa._engine.core.primitives.recurrent import scan
+from proa._engine.core.primitives.recurrent import Product, Tensors, scan, sweep
 from proa._engine.core.primitives.reduction import max_, min_, sum_
 from proa._engine.core.tensor import Tensor, filled, from_array, scalar
 from proa._engine.ir import dtypes
@@ -21,9 +21,9 @@ from proa._lib.programs.record import declared
 from proa._lib.programs.results import Result, rows_like
 from proa._lib.programs.sequence import rows_of, sequence_pool
 from proa.compat.fluid._parameters import parameter
+from proa.compat.fluid.layers._grid import grid_of
 from proa.compat.fluid.layers._sequence_layout import unpadded
 from proa.compat.fluid.layers._support import owner
-from proa.compat.fluid.layers._sweep import Product, Tensors, grid_of, sweep
 from proa.compat.fluid.param_attr import ParamAttr
 
 __all__ = ["linear_chain_crf", "crf_decoding"]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from proa import tensor
+from proa._engine.core import old_rules
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.lookup import checked, take
 from proa._engine.core.primitives.movement import reshaped
@@ -69,6 +70,7 @@ class Noise:
             raise ValueError(f"nce: custom_dist must have a probability for each of the {classes} classes.")
         self.ends = np.cumsum(self.table) / self.table.sum()
 
+    @old_rules.current
     def draw(self, shape: list[int]) -> Tensor:
         if self.sampler == "uniform":
             return tensor.randint(0, self.classes, shape)

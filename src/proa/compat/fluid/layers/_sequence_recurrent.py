@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from proa._engine.core.primitives.movement import concat, reshaped, split
+from proa._engine.core.primitives.recurrent import Step, Tensors, sweep
 from proa._engine.core.tensor import Tensor, filled
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Spec
@@ -14,17 +15,17 @@ from proa._lib.programs.record import declared
 from proa._lib.programs.results import rows_like
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._dense import fc
+from proa.compat.fluid.layers._grid import grid_of
 from proa.compat.fluid.layers._shapes import concat as concat_layer
 from proa.compat.fluid.layers._steps import Gru, Lstm, Restarting, named
 from proa.compat.fluid.layers._support import owner
-from proa.compat.fluid.layers._sweep import Cell, Tensors, grid_of, sweep
 from proa.nn import functional
 
 __all__ = ["dynamic_lstm", "dynamic_lstmp", "dynamic_gru", "gru_unit", "lstm_unit"]
 
 
 def _over_sequences(
-    name: str, x: Ragged, cell: Cell, first: dict[str, tuple[Any, int]], addends: Tensors, weights: Tensors,
+    name: str, x: Ragged, cell: Step, first: dict[str, tuple[Any, int]], addends: Tensors, weights: Tensors,
     constants: Tensors, reverse: bool,
 ) -> list[Ragged]:  # fmt: skip
     """Each state of `cell` at each row. `first` has each one's first value, or None, and width."""

@@ -78,7 +78,7 @@ def concat(input: Sequence[Tensor], axis: Any = 0, name: str | None = None) -> T
         return from_array(np.concatenate([part.numpy() for part in parts]))
     result = tensor.concat(parts, axis)
     if all(type(part) is Ragged for part in parts):
-        levels = zip(*(part.lod.levels for part in parts), strict=True)
+        levels = zip(*(part.lod.levels for part in parts), strict=True)  # type: ignore[attr-defined]
         return with_lod(result, LoD.of_lengths([np.concatenate([*map(np.diff, level)]).tolist() for level in levels]))
     return result
 

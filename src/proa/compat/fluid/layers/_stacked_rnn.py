@@ -8,6 +8,7 @@ from typing import Any
 
 from proa import tensor
 from proa._engine.core.primitives.movement import reshaped, split
+from proa._engine.core.primitives.recurrent import at_step, sweep
 from proa._engine.core.tensor import Tensor
 from proa._lib.ops.recurrent import check_states
 from proa._lib.programs.record import declared
@@ -20,7 +21,6 @@ from proa.compat.fluid.layers._dense import dropout
 from proa.compat.fluid.layers._shapes import concat
 from proa.compat.fluid.layers._steps import Lstm
 from proa.compat.fluid.layers._support import owner
-from proa.compat.fluid.layers._sweep import at_step, sweep
 from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit, Unit, suffixed
 from proa.nn import functional
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from proa._engine.core.primitives.elementwise import masked, maximum, minimum, relu, sigmoid, tanh, where
 from proa._engine.core.primitives.movement import split
+from proa._engine.core.primitives.recurrent import Product, Step, Tensors
 from proa._engine.core.tensor import Tensor, scalar
 from proa._lib.ops.support import check_choice
-from proa.compat.fluid.layers._sweep import Cell, Product, Tensors
 
 Activation = Callable[[Tensor], Tensor]
 _ACTIVATIONS: dict[str, Activation] = {"sigmoid": sigmoid, "tanh": tanh, "relu": relu, "identity": lambda x: x}
@@ -77,7 +77,7 @@ class Gru:
 class Restarting:
     """For a `Grid`. The slices are where sequences begin, and the first states if those are not zero."""
 
-    cell: Cell
+    cell: Step
 
     def __call__(self, product: Product, states: Tensors, slices: Tensors, constants: Tensors) -> Tensors:
         begins, *first = slices
@@ -89,7 +89,7 @@ class Restarting:
 class Holding:
     """For a padded batch. States stand still where the slice is False; one more, the last, is h before that."""
 
-    cell: Cell
+    cell: Step
 
     def __call__(self, product: Product, states: Tensors, slices: Tensors, constants: Tensors) -> Tensors:
         following = self.cell(product, states[:-1], (), constants)

@@ -8,6 +8,7 @@ from typing import Any
 
 from proa import nn, tensor
 from proa._engine.core.primitives.movement import positions, reshaped, split
+from proa._engine.core.primitives.recurrent import Step, at_step, sweep
 from proa._engine.core.tensor import Tensor, filled
 from proa._engine.ir import dtypes
 from proa._engine.ir.spec import Spec
@@ -19,7 +20,6 @@ from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.layers._shapes import concat
 from proa.compat.fluid.layers._shapes import split as split_layer
 from proa.compat.fluid.layers._steps import Gru, Holding, Lstm
-from proa.compat.fluid.layers._sweep import Cell, at_step, sweep
 from proa.nn import functional
 from proa.utils import unique_name
 
@@ -42,7 +42,7 @@ def running(x: Tensor, lengths: Tensor | None) -> Tensor:
 
 
 def _recurrent(
-    x: Tensor, lengths: Any, states: list[Tensor], pairs: list[Sequence[Tensor]], cell: Cell, reverse: bool
+    x: Tensor, lengths: Any, states: list[Tensor], pairs: list[Sequence[Tensor]], cell: Step, reverse: bool
 ) -> list[Tensor]:
     width, size = x.shape[2], pairs[0][0].shape[0] - x.shape[2]
     check_states("rnn", states, [[x.shape[1], size]] * len(states), x)
@@ -54,7 +54,7 @@ def _recurrent(
 
 
 class Unit(nn.Layer):
-    _cell: Cell
+    _cell: Step
 
     def __init__(self, name_scope: str, hidden_size: int, attrs: Any, activations: Any, dtype: Any) -> None:
         super().__init__(name_scope, dtype)

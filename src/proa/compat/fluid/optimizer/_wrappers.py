@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import static
-from proa._engine.core import views
+from proa._engine.core import old_rules, views
 from proa._engine.core.primitive import composite_many
 from proa._engine.core.primitives.elementwise import astype, masked, minimum, where
 from proa._engine.core.primitives.movement import reshaped
@@ -75,6 +75,7 @@ class ModelAverage(Averaged):
         return (current + earlier) / astype(count, current.dtype)
 
 
+@old_rules.current
 def _look_back(params: list[Tensor], slow: list[Tensor], count: Tensor, alpha: float, k: int) -> None:
     views.write(count, (count + 1)._value)
     is_due = reshaped(count % k == 0, ())

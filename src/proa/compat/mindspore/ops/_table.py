@@ -17,7 +17,7 @@ from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.views import alias
 from proa._lib.paths import View
 from proa._lib.spellings import aliases_for, respell
-from proa.compat.mindspore._tensor import Function, Tensor, inner, outer, shell
+from proa.compat.mindspore._tensor import Function, Tensor, inner, outer, shell, without_paddles_rules
 from proa.compat.mindspore._unsigned import KEEPING
 from proa.compat.mindspore.ops._primitive import Primitive
 from proa.tensor import Generator
@@ -90,6 +90,7 @@ def bound_settings(name: str, settings: inspect.Signature, args: Any, kwargs: An
     return bound.arguments
 
 
+@without_paddles_rules
 def _run(name: str, function: Function, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     cores = [*map(inner, args)]
     result = function(*cores, **kwargs)

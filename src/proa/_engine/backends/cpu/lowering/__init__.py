@@ -20,8 +20,8 @@ def lower(graph: Graph, *, whole: bool) -> tuple[list[Command], list[Storage]]:
     ]
     outputs: dict[Storage, None] = {}
     for var, view in zip(graph.outputs, lower_graph(context, graph, inputs)):
-        is_own = view.is_dense(var.spec.order) and view.is_whole and view.source.input is None
+        is_own = view.is_dense(var.spec.order) and view.is_whole and view.storage.input is None
         if not is_own or view.source in outputs:
             view = context.copied(view, var.spec.order)
-        outputs[view.source] = None
+        outputs[view.storage] = None
     return context.commands, list(outputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -60,8 +61,8 @@ class Context:
 
     def empty(self, shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> View:
         shape = tuple(shape)
-        view = View(None, dtype, shape, dense_strides(shape, range(len(shape)) if order is None else order))
-        return view._replace(source=Storage(view.size * dtype.itemsize))
+        strides = dense_strides(shape, range(len(shape)) if order is None else order)
+        return View(Storage(math.prod(shape) * dtype.itemsize), dtype, shape, strides)
 
     def result(self, spec: Spec) -> View:
         return View.dense(Storage(spec.nbytes), spec)

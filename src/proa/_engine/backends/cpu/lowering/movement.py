@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+from typing import cast
 
-from proa._engine.backends.cpu.commands import POSITIONS, View
+from proa._engine.backends.cpu.commands import POSITIONS, Entry, View
 from proa._engine.backends.cpu.lowering.context import Context, lowers
 from proa._engine.ir.graph import Op
 from proa._engine.ir.spec import reshaped_strides
@@ -40,7 +41,7 @@ def _iota(context: Context, op: Op) -> View:
 def _slice(context: Context, op: Op, x: View, *starts: View) -> View:
     for start, (axis, size, step) in zip(starts, op.attrs["window"]):
         assert not start.is_stored, "the start of a slice is a number that was checked against the bounds"
-        x = x.sliced(axis, start.source, size, step)
+        x = x.sliced(axis, cast("int | Entry", start.source), size, step)
     return x
 
 

@@ -47,7 +47,7 @@ def packed_ahead(context: Context, product: dict[str, Any]) -> dict[str, Any]:
     rows, depth, strips, dtype = product["rows"], product["depth"], product["strips"], product["c"].dtype
     blocks, lanes, line = ceil_div(depth, tiles.MAX_DEPTH_BLOCK), product["lanes"], tiles.SPACED_A_ROW
     out = context.empty([blocks, strips, STRIP * line], dtype)
-    if product["column_blocks"] < 3 or out.source.nbytes > _MAX_PACKED_AHEAD:
+    if product["column_blocks"] < 3 or out.storage.nbytes > _MAX_PACKED_AHEAD:
         return {}
     arguments = {name: product[name] for name in ("a", "a_rows", "a_depth", "pack_a", "rows", "depth", "strips")}
     arguments |= {"out": out, "strip_bytes": STRIP * line * dtype.itemsize}

@@ -30,7 +30,7 @@ def _scan(context: Context, op: Op, *inputs: View) -> list[View]:
 
     slices, constants = map(current, inputs[carries : carries + sequences]), inputs[carries + sequences :]
     body, primitive = Context(whole=True, outer=context), op.primitive
-    body.invariant = {view.source for view in constants if view.is_stored}
+    body.invariant = {view.storage for view in constants if view.is_stored}
     body.invariant -= {view.source for view in inputs[carries : carries + sequences]}
     scan: Any = primitive
     targets, before = list(map(current, outputs)), set(context.packed)

@@ -41,7 +41,7 @@ def _complex_copy(context: Context, view: View, spec: Spec) -> View:
     if spec.size and view.is_stored:
         context.copy(pairs, pairs._replace(source=view.source))
     elif spec.size:
-        context.copy(pairs.sliced(1, 0, 1), View.uniform(view.source, part, ()))
+        context.copy(pairs.sliced(1, 0, 1), View(view.source, part, (), ()))
         context.fill(pairs.sliced(1, 1, 1), 0.0)
     return result
 
@@ -120,7 +120,7 @@ class _Walk:
         if head:
             self.describe([head], *[spec.shape for spec in head.op.inputs[:2]])
             if task.shares_right_side:
-                context.shared.add(self.views[head.inputs[1]].source)
+                context.shared.add(self.views[head.inputs[1]].storage)
             context.mostly_zero = task.has_sparse_gradient
             context.sums_columns = task.group.axes is not None and not reduces_rows(
                 head.outputs[0].spec, task.group.axes

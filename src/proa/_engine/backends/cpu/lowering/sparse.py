@@ -42,7 +42,7 @@ def suits(d: View, depth_axes: int) -> bool:
     """Whether `multiply` can take `d`, and gains by it."""
     runs = tables.merged(d.shape[depth_axes:], d.strides[depth_axes:])
     has_long_runs = bool(runs) and runs[-1][1] == 1 and runs[-1][0] >= _MIN_RUN
-    return has_long_runs and d.dtype is float32 and d.is_stored and d.source.nbytes < 2**31
+    return has_long_runs and d.dtype is float32 and d.is_stored and d.storage.nbytes < 2**31
 
 
 def number_to_skip(context: Context, d: View) -> View:

@@ -14,7 +14,7 @@ from proa._engine.ir.errors import ShapeError
 from proa._lib.ops.losses import binary_cross_entropy_with_logits, multi_margin, or_one, reduced
 from proa._lib.ops.softmax import exact_log_softmax
 from proa._lib.ops.support import formula
-from proa.compat.mindspore._tensor import Tensor, as_core, inner, outer, shell
+from proa.compat.mindspore._tensor import Tensor, as_core, inner, outer, shell, without_paddles_rules
 from proa.compat.mindspore.nn._table import define_cells
 from proa.compat.mindspore.nn.layer._activation import get_activation
 from proa.compat.mindspore.nn.loss._base import L1Loss, LossBase, _distance
@@ -64,6 +64,7 @@ def _binary_logits(
     return binary_cross_entropy_with_logits(logits, labels, *factors, reduction=reduction)
 
 
+@without_paddles_rules
 def _dice(logits: Core, label: Core, *, smooth: float = 1e-5) -> Core:
     """1 - 2 * sum(x * y) / (sum(x * x) + sum(y * y) + smooth)."""
     label = _same_shape("DiceLoss", logits, label)

@@ -1,41 +1,12 @@
-"""Before Paddle 2.5 there were no 0-d tensors: what has no axes now had the shape [1].
-
-Only programs see that. proa's own code keeps its 0-d results, so no traced graph depends on the release.
-"""
+"""Arrays of one element that take the habits of every release: `loss.numpy()[0]` and `float(loss.numpy())`."""
 
 from __future__ import annotations
 
-import sys
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from proa._engine import release
-
-# These call the API on a program's behalf.
-_PROXIES = ("proa.compat.fluid", "proa.static._mode", "proa._lib.programs.probe", "proa._lib.programs.replay")
-
-
-def is_followed() -> bool:
-    return release.of("paddle") < (2, 5)
-
-
-def _is_program(frame: FrameType | None, proxies: tuple[str, ...] = _PROXIES) -> bool:
-    while frame is not None and frame.f_code.co_filename.endswith(":template"):  # static mode's stand-in for a function
-        frame = frame.f_back
-    module = "" if frame is None else frame.f_globals.get("__name__") or ""
-    return not module.startswith("proa.") or module.startswith(proxies)
-
-
-def applies() -> bool:
-    """Whether the function that asks was called by a program written for such a release."""
-    return is_followed() and _is_program(sys._getframe(1).f_back)
-
-
-def is_fluids_own_call() -> bool:
-    """Whether the function that asks was called by a program that may be for Paddle 1.x, and not on its behalf."""
-    return release.may_be_fluid() and _is_program(sys._getframe(1).f_back, ())
+from proa._engine.core import old_rules
 
 
 class _Single(np.ndarray):
@@ -82,10 +53,6 @@ def convertible(fetched: Any) -> Any:
 
 
 def indexable(array: np.ndarray) -> np.ndarray:
-    """`array` for the program that called the function that asks, which may write `loss.numpy()[0]`.
-
-    One for an old release may also write `float(loss.numpy())`.
-    """
-    if array.size != 1 or not _is_program(sys._getframe(1).f_back):
+    if array.size != 1:
         return array
-    return array.view(_Single) if not array.ndim else convertible(array) if is_followed() else array
+    return array.view(_Single) if not array.ndim else convertible(array) if old_rules.has_old_shapes() else array
