@@ -53,7 +53,7 @@ def _held(references: tuple[int, ...]) -> tuple[bool, ...]:
 class Recording:
     """Where a thread's ops go: to its `Recorder`, or to what stands in for that while a function is traced."""
 
-    armed = False  # an optimizer has stepped, so the next op begins another graph
+    armed: bool  # an optimizer has stepped, so the next op begins another graph
     site: Site | None = None  # for a trace, of the op whose gradient it is at
 
     def record(self, primitive: Primitive, attrs: Attrs, values: Sequence[Value]) -> tuple[Op, list[Value]]:

@@ -22,6 +22,7 @@ class Tracer(Recording):
     def __init__(self) -> None:
         self.variables: dict[Value, Var] = {}
         self.nodes: list[Node] = []
+        self.armed = False
 
     def value(self, var: Var) -> Value:
         value = Value(var.spec, None)

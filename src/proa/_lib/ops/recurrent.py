@@ -13,13 +13,13 @@ from proa._engine.core.primitive import composite, composite_many
 from proa._engine.core.primitives.elementwise import astype, relu, sigmoid, tanh, where, widened
 from proa._engine.core.primitives.lookup import checked
 from proa._engine.core.primitives.matmul import matmul, swap_last
-from proa._engine.core.primitives.movement import concat, positions, reshaped, split
+from proa._engine.core.primitives.movement import concat, positions, reshaped
 from proa._engine.core.primitives.recurrent import Cell, Product, Step, Tensors, at_step, sweep
 from proa._engine.core.tensor import Tensor, filled, spec_of
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Spec
-from proa._lib.ops.support import unstacked
+from proa._lib.ops.support import chunks, unstacked
 from proa._lib.trees import leaves, mapped
 
 
@@ -31,10 +31,6 @@ def _rounded_once(cell: Cell) -> Cell:
         return [astype(state, inputs[0].dtype) for state in cell(*map(widened, inputs))]
 
     return rounded
-
-
-def _chunks(x: Tensor, count: int) -> list[Tensor]:
-    return split.many(x, axis=1, sizes=(x.shape[1] // count,) * count)
 
 
 @_rounded_once
@@ -50,14 +46,14 @@ def relu_cell(gates: Tensor, hidden: Tensor, h: Tensor) -> list[Tensor]:
 @_rounded_once
 def lstm_cell(gates: Tensor, hidden: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
     # Splitting first leaves one loop over [batch, hidden size].
-    admit, forget, candidate, emit = (a + b for a, b in zip(_chunks(gates, 4), _chunks(hidden, 4)))
+    admit, forget, candidate, emit = (a + b for a, b in zip(chunks(gates, 4), chunks(hidden, 4)))
     c = sigmoid(forget) * c + sigmoid(admit) * tanh(candidate)
     return [sigmoid(emit) * tanh(c), c]
 
 
 @_rounded_once
 def gru_cell(gates: Tensor, hidden: Tensor, h: Tensor) -> list[Tensor]:
-    (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = _chunks(gates, 3), _chunks(hidden, 3)
+    (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = chunks(gates, 3), chunks(hidden, 3)
     candidate = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
     return [candidate + sigmoid(x_keep + h_keep) * (h - candidate)]
 

@@ -156,3 +156,7 @@ def channel_count(name: str, x: Tensor, data_format: str) -> int:
     if x.ndim < 2 or (size := x.shape[-1 if is_channels_last(name, data_format) else 1]) < 0:
         raise ShapeError(f"{name}: the input needs a channel axis of a fixed size, got shape {x.shape}.")
     return size
+
+
+def chunks(x: Tensor, count: int) -> list[Tensor]:
+    return split.many(x, axis=1, sizes=(x.shape[1] // count,) * count)

@@ -65,6 +65,8 @@ class _Trial(NamedTuple):
 class _SpecsOnly(Recording):
     """Stands in for the recorder, and computes nothing."""
 
+    armed = False
+
     def record(self, primitive: Any, attrs: Any, values: Sequence[Value]) -> tuple[Op, list[Value]]:
         op = primitive.specialize(attrs, tuple(value.spec for value in values))
         return op, [Value(spec, _UNKNOWN) for spec in op.outputs]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from proa._engine.core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
-from proa._engine.core.autograd.vjp import Taping
+from proa._engine.core.autograd.vjp import Taping, vjp
 from proa._engine.core.indexing import expanded
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives.elementwise import astype
@@ -63,10 +63,17 @@ def _follows_frozen(weight: Parameter) -> bool:
     return context._state.mode == context.GRAPH_MODE and weight._leaf.dtype.is_float
 
 
+def _output(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], depth: int) -> Any:
+    result = function(*args, **kwargs)
+    if type(result) is not Tensor:  # A parameter that is returned as it is must keep its place.
+        return mapped(lambda x: shell(alias(x._tensor)), result)
+    return shell(alias(result._tensor)) if result._tensor._node is None or depth else result
+
+
 class Run(Taping):
     """One call of a function, on the tape for `weights` and for the arguments at `positions`."""
 
-    __slots__ = ("output", "inputs", "weights")
+    __slots__ = ("output", "inputs", "weights", "followed")
 
     def __init__(
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], positions: Collection[int],
@@ -74,21 +81,16 @@ class Run(Taping):
     ) -> None:  # fmt: skip
         depth = local.depth
         Taping.__init__(self, depth > 0)
-        self.weights, self.inputs = weights, dict[int, Any]()
+        self.weights = weights
+        self.inputs: dict[int, Any] = {}
         if positions:
             args = list(args)
             for position in positions:
                 args[position] = self.inputs[position] = mapped(self._tracked, args[position])
-
-        def output() -> Any:
-            result = function(*args, **kwargs)
-            if type(result) is not Tensor:  # A parameter that is returned as it is must keep its place.
-                return mapped(lambda x: shell(alias(x._tensor)), result)
-            return shell(alias(result._tensor)) if result._tensor._node is None or depth else result
-
+        self.followed = [w._leaf for w in weights if w.requires_grad or _follows_frozen(w)]
         try:
             local.depth = depth + 1
-            self.output = self.call([w._leaf for w in weights if w.requires_grad or _follows_frozen(w)], output)
+            self.output = self.call(self.followed, _output, function, args, kwargs, depth)
         finally:
             local.depth = depth
 
@@ -128,8 +130,7 @@ class Run(Taping):
         self, output: Any, sens: Any, weights: Sequence[Parameter], *, retain: bool = False
     ) -> tuple[dict[int, Any], list[Core]]:
         """The gradients of `output`, from `sens` or ones, for each input by position and for `weights`."""
-        reached = self.pulled(self._seeds(output, sens), [weight._leaf for weight in self.weights], retain)
-        found = {source: grad for source, grad in reached.items() if grad is not None}
+        found = self.pulled(self._seeds(output, sens), [weight._leaf for weight in self.weights], retain)
         if local.overflow is not None and found:
             local.overflow = local.overflow | overflows(*[wrap(grad._value) for grad in found.values()])
         of_weights = [found[w._leaf] if w._leaf in found else zeros_like(w._leaf) for w in weights]
@@ -148,12 +149,14 @@ def loss_and_gradients(network: Any, inputs: Sequence[Any], weights: Sequence[Pa
     run = Run(network.construct if is_direct else network, inputs, {}, (), weights)
     output = run.output
     root = output._tensor._node if type(output) is Tensor and type(sens) is float else None
-    if root is None or run.is_nested or local.overflow is not None:
+    if root is None or run.is_nested or local.overflow is not None or len(run.followed) != len(weights):
         grads = run.gradients(output, sens, weights)[1]
         return run.value(), [grad._value for grad in grads]
-    loss, sources = output._tensor._value, [weight._leaf for weight in weights]
-    grads = run.outermost([root], [Value(loss.spec, sens)], sources, False)
-    return shell(wrap(loss)), [(zeros_like(x) if grad is None else grad)._value for x, grad in zip(sources, grads)]
+    loss = output._tensor._value
+    grads = vjp((root,), (Value(loss.spec, sens),), run.followed, False, run.start)
+    for index, grad in enumerate(grads):
+        grads[index] = (zeros_like(run.followed[index]) if grad is None else grad)._value
+    return shell(wrap(loss)), grads
 
 
 class SharedRun:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -71,6 +70,7 @@ def count() -> int:
 def _logged_errors() -> Iterator[list[BaseException]]:
     """JAX only logs what a plug-in raises, and then says that the plug-in is not installed."""
     errors: list[BaseException] = []
+    import logging  # which `import proa` would otherwise wait for
 
     def collect(record: logging.LogRecord) -> bool:
         if record.exc_info and record.exc_info[1]:

@@ -15,8 +15,16 @@ from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.core.value import Value
 
 
-def vjp(roots: Sequence[Edge], seeds: Sequence[Value], sources: Sequence[Tensor], retain: bool) -> list[Any]:
-    """The gradient of each of the leaves `sources`, or None, from the cached pass. Other leaves keep theirs."""
+def vjp(
+    roots: Sequence[Any], seeds: Sequence[Value], sources: Sequence[Tensor], retain: bool, since: int | None = None
+) -> list[Any]:
+    """The gradient of each of the leaves `sources`, from the cached pass. Other leaves keep theirs.
+
+    It is None where none arrives, and where a leaf is listed again. Steps that were made before the number `since` become constants.
+    """
+    if since is not None:
+        for node in _older(roots, since):
+            node.op, node.parents, node.saved, node.hooks = None, (None,), (), None
     try:
         if roots:
             backward(roots, seeds, retain)
@@ -24,9 +32,21 @@ def vjp(roots: Sequence[Edge], seeds: Sequence[Value], sources: Sequence[Tensor]
         found = []
         for leaf in sources:
             found.append(leaf._grad if leaf._grad_rows is None else leaves.get_grad(leaf))
-        for leaf in sources:  # One may be there twice.
             leaf._grad = leaf._grad_rows = None
     return found
+
+
+def _older(roots: Sequence[TapeNode], since: int) -> list[Any]:
+    nodes, seen, older = [*roots], {*roots}, []
+    for node in nodes:
+        if node.number < since:
+            older.append(node)
+            continue
+        for parent in node.parents:
+            if type(parent) is TapeNode and parent not in seen:
+                seen.add(parent)
+                nodes.append(parent)
+    return older
 
 
 class Taping:
@@ -52,8 +72,8 @@ class Taping:
         self.places[tracked] = place
         return tracked
 
-    def call(self, weights: Sequence[Tensor], function: Callable[[], Any]) -> Any:
-        """`function()`, with `weights` on the tape for as long as it runs."""
+    def call(self, weights: Sequence[Tensor], function: Callable[..., Any], *args: Any) -> Any:
+        """`function(*args)`, with `weights` on the tape for as long as it runs."""
         was_enabled = state.grad_enabled
         before = [(x, x._node, x.stop_gradient) for x in weights] if self.is_nested else ()
         try:
@@ -62,7 +82,7 @@ class Taping:
                 if before and x not in self.places:
                     x._node = self.places[x] = TapeNode(None, (edge(x),), ())
                 x.stop_gradient = False
-            return function()
+            return function(*args)
         finally:
             state.grad_enabled = was_enabled
             for x in weights:
@@ -71,30 +91,11 @@ class Taping:
                 x._node, x.stop_gradient = node, is_constant
 
     def pulled(self, seeds: Sequence[tuple[Any, Tensor]], weights: list[Tensor], retain: bool) -> dict[Tensor, Any]:
-        """For each tracked input and each of `weights`, which are all that `call` had, its gradient or None."""
+        """The gradients that reach the tracked inputs and `weights`, which are all that `call` had."""
         roots = [root for root, _ in seeds]
         if self.is_nested:
             targets = list(self.places.values())
-            reached = propagate(seeds, targets, retain_graph=True, blocked=self._older(roots) + targets)
+            reached = propagate(seeds, targets, retain_graph=True, blocked=_older(roots, self.start) + targets)
             return {key: dense(reached[place]) for key, place in self.places.items() if place in reached}
-        found = self.outermost(roots, [seed._value for _, seed in seeds], [*weights, *self.places.values()], retain)
-        return dict(zip([*weights, *self.places], found))
-
-    def outermost(self, roots: list[Any], seeds: Sequence[Value], sources: Sequence[Tensor], retain: bool) -> list[Any]:
-        """`vjp`, for which a tensor that was kept from before the call is a constant."""
-        for node in self._older(roots):
-            node.op, node.parents, node.saved, node.hooks = None, (None,), (), None
-        return vjp(roots, seeds, sources, retain)
-
-    def _older(self, roots: list[TapeNode]) -> list[Any]:
-        """The steps that `roots` lead to but that were made before the call."""
-        start, nodes, seen, older = self.start, roots[:], set(roots), []
-        for node in nodes:
-            if node.number < start:
-                older.append(node)
-                continue
-            for parent in node.parents:
-                if type(parent) is TapeNode and parent not in seen:
-                    seen.add(parent)
-                    nodes.append(parent)
-        return older
+        found = vjp(roots, [seed._value for _, seed in seeds], [*weights, *self.places.values()], retain, self.start)
+        return {key: grad for key, grad in zip([*weights, *self.places], found) if grad is not None}

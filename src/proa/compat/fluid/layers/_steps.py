@@ -6,10 +6,9 @@ import dataclasses
 from collections.abc import Callable
 
 from proa._engine.core.primitives.elementwise import masked, maximum, minimum, relu, sigmoid, tanh, where
-from proa._engine.core.primitives.movement import split
 from proa._engine.core.primitives.recurrent import Product, Step, Tensors
 from proa._engine.core.tensor import Tensor, scalar
-from proa._lib.ops.support import check_choice
+from proa._lib.ops.support import check_choice, chunks
 
 Activation = Callable[[Tensor], Tensor]
 _ACTIVATIONS: dict[str, Activation] = {"sigmoid": sigmoid, "tanh": tanh, "relu": relu, "identity": lambda x: x}
@@ -18,10 +17,6 @@ _ACTIVATIONS: dict[str, Activation] = {"sigmoid": sigmoid, "tanh": tanh, "relu":
 def named(layer: str, name: str) -> Activation:
     check_choice(layer, "an activation", name, tuple(_ACTIVATIONS))
     return _ACTIVATIONS[name]
-
-
-def chunks(x: Tensor, count: int) -> list[Tensor]:
-    return split.many(x, axis=1, sizes=(x.shape[1] // count,) * count)
 
 
 def _clipped(x: Tensor, bound: float | None) -> Tensor:
