@@ -57,6 +57,21 @@ def test_gradients_that_paddle_gets_wrong(build):
         support.assert_close(executor.run(feed=feed, fetch_list=[grad])[0], expected, 1e-6, param.name, floor=1)
 
 
+def test_a_recurrent_layer_has_gradients_of_gradients():
+    x = fluid.data("x", [None, 8], "float64", 1)
+    x.stop_gradient = False
+    hidden, _ = layers.dynamic_lstmp(x, 8, 3, dtype="float64")
+    (slope,) = fluid.gradients(layers.reduce_sum(layers.sin(hidden)), x)
+    penalty = layers.reduce_sum(layers.square(slope))
+    (curvature,), executor = fluid.gradients(penalty, x), started()
+
+    def at(fetch, rows):
+        return np.array(executor.run(feed={"x": sequences(rows, [3, 1])}, fetch_list=[fetch], return_numpy=False)[0])
+
+    rows = numbers(4, 8).astype("float64")
+    support.assert_close(at(curvature, rows), support.differences(functools.partial(at, penalty), rows), 1e-6)
+
+
 def test_flat_lstm_equals_the_layer():
     x, h, c = numbers(5, 2, 3), numbers(4, 2, 4, seed=1), numbers(4, 2, 4, seed=2)
     with fluid.dygraph.guard():

@@ -20,7 +20,8 @@ def vjp(
 ) -> list[Any]:
     """The gradient of each of the leaves `sources`, from the cached pass. Other leaves keep theirs.
 
-    It is None where none arrives, and where a leaf is listed again. Steps that were made before the number `since` become constants.
+    It is None where none arrives, and where a leaf is listed again.
+    Steps that were made before the number `since` become constants.
     """
     if since is not None:
         for node in _older(roots, since):
