@@ -120,6 +120,14 @@ def large_products(s):
     return _followed(s, _product(s, s.pick((), (), (2,)), m, k, n, s.pick(float32, float32, float32, float64)))
 
 
+def row_products(s):
+    """One row meets a matrix that is read in place, along either of its axes."""
+    k, n = s.pick((67, 130), (259, 17), (2107, 45), (9, 4200), (128, 64))
+    batch, dtype = s.pick((), (), (3,)), s.pick(float32, float32, float64, bfloat16)
+    order = (*range(len(batch)), *s.pick((len(batch), len(batch) + 1), (len(batch) + 1, len(batch))))
+    return _followed(s, s.apply(matmul, s.dense((*batch, 1, k), dtype), s.dense((*batch, k, n), dtype, order)))
+
+
 def wide_transposed_products(s):
     """The left operand is then packed once, ahead of all the column blocks."""
     m, k, n = s.pick((131, 300, 1100), (200, 1100, 900))
@@ -389,5 +397,5 @@ FAMILIES = {
     elementwise: 14, copies: 10, reductions: 16, large_reductions: 10, norms: 8, products: 16, large_products: 10,
     deep_columns: 2, shared_products: 4, convolutions: 12, depthwise_convolutions: 5, deep_convolutions: 8,
     three_by_three_convolutions: 4, pools: 6, lookups: 8, noise: 4, scans: 5, graphs: 12, blends: 6,
-    pooled_convolutions: 6, many_large_images: 1, wide_transposed_products: 3,
+    pooled_convolutions: 6, many_large_images: 1, wide_transposed_products: 3, row_products: 8,
 }  # fmt: skip

@@ -137,3 +137,17 @@ def test_a_shallow_product_is_repeated_only_to_spare_a_16_bit_result(dtype, conv
     results, launches = compiled(gradients)
     assert sum(launch.flops > 0 for launch in launches) == convolutions
     assert_like_plain_products(gradients, results)
+
+
+@pytest.mark.parametrize("lanes", support.WIDTHS)
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.parametrize(
+    ("depth", "columns", "dtype"), [(67, 130, "float32"), (300, 45, "float64"), (99, 70, "bfloat16")]
+)
+def test_one_row_gives_the_bits_that_it_has_among_several(depth, columns, dtype, order, lanes):
+    rows, matrix = noise((2, depth), (depth, columns), dtype=dtype)
+    with support.vector_width(lanes):
+        (alone,), launches = compiled(lambda: [support.tensor(rows[:1]) @ support.tensor(matrix, order)])
+        among = read(support.tensor(rows) @ support.tensor(matrix, order))
+    assert not any("tiles" in launch.arguments for launch in launches)
+    support.assert_same_bits(alone, among[:1])

@@ -71,7 +71,7 @@ def transposed(vectors: list[Val]) -> list[Val]:
     return vectors
 
 
-def _load(code: Builder, vector: Type, dtype: DType, address: Val, mask: Val | None = None) -> Val:
+def load_operand(code: Builder, vector: Type, dtype: DType, address: Val, mask: Val | None = None) -> Val:
     """A vector of an operand. One of 16-bit floats is widened."""
     if dtype.is_half:
         return elements.load(code, dtype, address, vector.lanes, mask)
@@ -97,7 +97,7 @@ def pack(vector: Type, dtype: DType, vectors: int, access: str) -> Builder:
             starts = [b + code.min(column + lane, columns - 1) * stride for lane in range(lanes)]
             for k, mask in code.vectors(depth, lanes):
                 offset, target = b_depth[k], place(k, column)
-                square = [_load(code, vector, dtype, start + offset, mask) for start in starts]
+                square = [load_operand(code, vector, dtype, start + offset, mask) for start in starts]
                 for row, value in enumerate(transposed(square)):
                     if mask is None:
                         code.store(target + row * vectors * width, value)
@@ -110,14 +110,14 @@ def pack(vector: Type, dtype: DType, vectors: int, access: str) -> Builder:
         start = b + b_depth[k]
         for index in code.range(whole):
             for v in range(vectors):
-                value = _load(code, vector, dtype, start + (index * vectors + v) * lanes * dtype.itemsize)
+                value = load_operand(code, vector, dtype, start + (index * vectors + v) * lanes * dtype.itemsize)
                 code.store(out + index * panel + (k * vectors + v) * width, value)
         for column in code.range(whole * lanes * vectors, columns, lanes):
             address = start + column * stride
             if access == "strided":
                 address += code.lane_numbers(vector.of("i64")) * stride
             mask = code.first_lanes(columns - column, lanes)
-            code.store(place(k, column), _load(code, vector, dtype, address, mask))
+            code.store(place(k, column), load_operand(code, vector, dtype, address, mask))
     return code
 
 
@@ -144,7 +144,7 @@ def pack_strip(vector: Type, dtype: DType) -> Builder:
         for row, mask in code.vectors(rows, vector.lanes):
             code.prefetch(ahead + a_rows[row])
             place = out + (row * SPACED_A_ROW + k * vector.lanes) * vector.itemsize
-            code.store(place, _load(code, vector, dtype, start + a_rows[row], mask))
+            code.store(place, load_operand(code, vector, dtype, start + a_rows[row], mask))
     return code
 
 
@@ -172,7 +172,7 @@ def pack_rows(vector: Type, dtype: DType) -> Builder:
         for k, mask in code.vectors(depth, vector.lanes):
             code.prefetch(ahead + a_depth[k])
             place = out + (row * SPACED_A_ROW + k) * vector.itemsize
-            code.store(place, _load(code, vector, dtype, start + a_depth[k], mask))
+            code.store(place, load_operand(code, vector, dtype, start + a_depth[k], mask))
     return code
 
 

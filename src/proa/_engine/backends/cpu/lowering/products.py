@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from proa._engine.backends.cpu import host
+from proa._engine.backends.cpu.codegen import elements
+from proa._engine.backends.cpu.codegen.values import Type
 from proa._engine.backends.cpu.commands import Launch, View
 from proa._engine.backends.cpu.kernels import tiles
+from proa._engine.backends.cpu.kernels.rows import row_product
 from proa._engine.backends.cpu.kernels.tiles import STRIP
 from proa._engine.backends.cpu.lowering import loops
 from proa._engine.backends.cpu.lowering.context import Context
@@ -21,6 +24,8 @@ from proa._engine.ir.spec import Shape
 _WORTH_SHARING = 8000  # vector multiply-adds
 # A deep product with a small result is summed in parts. These fix the order of that sum, and must never change.
 PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
+_SMALL_MATRIX = 4096  # elements, below which a launch costs more than packing
+_ROW_BLOCK = 4096  # columns, whose sums stay in the first-level cache
 _ONE_BATCH = np.zeros(3, np.int64)
 
 
@@ -59,6 +64,10 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         partials = context.empty([parts, *c.shape], dtype)
         out = partials.restrided(c.shape, partials.strides[1:])
 
+    if rows == 1 and _multiply_row(context, a, b, out, batch, part):
+        if parts > 1:
+            loops.add_up(context, partials, c)
+        return None
     tiling, threads = tiling_for(dtype, rows, columns, depth), host.thread_count()
     lanes, itemsize = tiling.vector.lanes, dtype.itemsize
     if a.dtype.is_half and not (is_consecutive(a, row_axes, lanes) or is_consecutive(a, a_depth, lanes)):
@@ -105,6 +114,40 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         return launch
     loops.add_up(context, partials, c)
     return None
+
+
+def _multiply_row(context: Context, a: View, b: View, out: View, batch: int, part: int) -> bool:
+    """`multiply` for one row, unless the tiles suit better: the product is tiny, or a loop keeps `b` packed."""
+    dtype, b_depth = out.dtype, slice(batch, -1)
+    batches, columns, depth = math.prod(out.shape[:batch]), out.shape[-1], math.prod(b.shape[b_depth])
+    if (
+        not dtype.is_float
+        or dtype.is_half
+        or columns < 16
+        or columns * depth < _SMALL_MATRIX
+        or b.source in context.invariant
+    ):
+        return False
+    lanes, is_transposed = host.target().vector_bytes // dtype.itemsize, b.strides[-1] != 1
+    if is_transposed and not is_consecutive(b, b_depth, lanes):
+        return False
+    a, parts = context.widened(a) if a.dtype.is_half else a, ceil_div(depth, part)
+    threads = host.thread_count() if batches * columns * depth >= lanes * _WORTH_SHARING else 1
+    blocks = ceil_div(max(ceil_div(columns, _ROW_BLOCK) * batches * parts, threads), batches * parts)
+    column_block = ceil_div(columns, 16 * (blocks + -blocks % threads if blocks > 1 else 1)) * 16
+    arguments = {
+        "a": a, "b": b, "c": out, "c_part": out.size * dtype.itemsize, "b_stride": b.strides[-1] * b.dtype.itemsize,
+        "a_depth": offsets(a, slice(len(out.shape) - 1, None)), "b_depth": offsets(b, b_depth),
+        "batches": batch_table(a, b, out, slice(batch)) if batches > 1 else _ONE_BATCH,
+        "columns": columns, "depth": depth, "parts": parts, "part_depth": part, "column_block": column_block,
+        "column_blocks": ceil_div(columns, column_block),
+    }  # fmt: skip
+    kernel = row_product(Type(elements.in_memory(dtype).element, lanes), b.dtype, is_transposed)
+    units = batches * parts * ceil_div(columns, column_block)
+    context.launch(
+        Launch(kernel, units, min(units, 64 * threads) if threads > 1 else 1, arguments, 2 * batches * columns * depth)
+    )
+    return True
 
 
 def offer_chain(context: Context, launch: Launch | None, batch: Shape, rows: Shape, column: int) -> None:
