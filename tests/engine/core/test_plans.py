@@ -96,6 +96,36 @@ def test_memory_is_flat_under_changing_shapes():
     assert second - first < 400  # fewer than one for each new shape
 
 
+def test_a_plan_in_use_outlives_any_number_of_others():
+    def usual():
+        assert float((proa.ones([3]).cumsum() * 2).sum()) == 12
+
+    with mock.patch.object(trie, "_MAX_CACHE_BYTES", 100_000):
+        for _ in range(3):
+            usual()
+        for size in range(4, 200):
+            assert float(proa.arange(size).sum()) == size * (size - 1) // 2
+            with plans_made() as plans:
+                usual()
+            assert not plans
+        assert trie.trie.nbytes < 200_000
+
+
+def test_a_step_that_is_larger_than_the_cache_settles():
+    def step():
+        x = proa.to_tensor(X)
+        for _ in range(100):
+            x = x.tanh()
+        x.numpy()
+
+    with mock.patch.object(trie, "_MAX_CACHE_BYTES", 10_000):
+        for _ in range(3):
+            step()
+        with plans_made() as plans:
+            step()
+    assert not plans
+
+
 def test_the_cut_before_the_update_returns_only_the_loss_and_the_gradient():
     model = Regression(1e-4)
     with plans_made() as plans:

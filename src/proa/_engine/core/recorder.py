@@ -192,6 +192,7 @@ class Recorder(Recording):
             values = list(slots)
             try:
                 if self._begun is None:
+                    step.last_run = trie.runs = trie.runs + 1
                     known, variant = step.latest
                     if references != known or variant is None:
                         variant = trie.variant(step, _held(references), at_once=self.at_once)

@@ -19,6 +19,7 @@ MAX_OPS = 20_000  # in one graph
 WEIGHING_BYTES = 16 << 20  # of new inputs, after which the recorder looks at how much only the graph keeps alive
 _LARGE_BYTES = 64 << 20  # of a value that is not worth storing only to plan sooner
 _MAX_CACHE_BYTES = 48 << 20
+_LATEST_RUNS = 4  # whose plans stay even if they are larger than that, or a long step would never settle
 _STEP_BYTES = 1500  # of a step with its op and specs, roughly
 _MAX_VARIANTS = 8
 _MAX_SHAPES = 6
@@ -42,7 +43,7 @@ class Step:
 
     __slots__ = (
         "parent", "op", "operands", "children", "slots", "depth", "input_bytes", "skeleton", "site", "variants", "held",
-        "may_end", "latest", "successor", "shortcut", "visits", "primitive", "ancestor", "recipe",
+        "may_end", "latest", "successor", "shortcut", "visits", "primitive", "ancestor", "recipe", "nbytes", "last_run",
     )  # fmt: skip
 
     def __init__(
@@ -60,7 +61,8 @@ class Step:
         self.variants: dict[tuple[bool, ...], Variant] = {}
         self.held: tuple[bool, ...] = ()
         self.latest: tuple[tuple[int, ...], Variant | None] = (), None  # with the reference counts that chose it
-        self.slots = self.depth = self.input_bytes = self.skeleton = self.visits = 0
+        self.slots = self.depth = self.input_bytes = self.skeleton = self.visits = self.nbytes = 0
+        self.last_run = 0  # when a graph last ended here, by the trie's count of runs
         if parent is not None and op is not None:
             self.slots = parent.slots + sum(type(operand) is not int for operand in operands) + len(op.outputs)
             self.depth = parent.depth + 1
@@ -72,6 +74,11 @@ class Step:
             # While a call is recorded, its caller still holds all that it is about to free.
             is_weighed = self.input_bytes // WEIGHING_BYTES > parent.input_bytes // WEIGHING_BYTES
             self.may_end = self.depth >= MAX_OPS or (op.kind != "call" and (is_weighed or op.may_raise))
+
+    def let_go(self) -> None:
+        """Cutting the cycles frees the memory now, not at some later collection. A pending graph can still go on."""
+        self.children, self.variants, self.latest, self.successor = {}, {}, ((), None), (None, None)
+        self.shortcut = self.recipe = None
 
     def operand_slots(self) -> list[int]:
         assert self.parent is not None
@@ -116,17 +123,18 @@ class Step:
 
 
 class Trie:
-    """Bounded in bytes by starting afresh: planning again is cheap, because kernels are cached apart."""
+    """Bounded in bytes by dropping the graphs that ran longest ago. Their kernels are cached apart."""
 
     def __init__(self) -> None:
         self.sightings: Counter[int] = Counter()
         self.root = Step()
         self.others: dict[DType, Step] = {}  # the roots for other default dtypes
-        self.nbytes = 0
+        self.nbytes = self.runs = 0
+        self.kept_bytes = 0  # by the last eviction
 
     def forget(self) -> Step:
         """Start afresh, and give the old root."""
-        root, self.root, self.others, self.nbytes = self.root, Step(), {}, 0
+        root, self.root, self.others, self.nbytes, self.kept_bytes = self.root, Step(), {}, 0, 0
         return root
 
     def switch(self, old: DType, new: DType) -> None:
@@ -135,18 +143,39 @@ class Trie:
         self.root = self.others.pop(new, Step())
 
     def clear(self) -> None:
-        stack = [self.forget()]
-        while stack:  # Cutting the cycles frees the memory now, not at some later collection.
-            step = stack.pop()
-            stack += step.children.values()
-            step.children, step.variants, step.latest, step.successor = {}, {}, ((), None), (None, None)
-            step.shortcut = step.recipe = None
+        for step in _all_from([self.forget()]):
+            step.let_go()
+
+    def _evict(self) -> None:
+        """Keep the latest graphs, up to half of the limit, and the steps that lead to them."""
+        steps = _all_from([self.root, *self.others.values()])
+        kept: set[Step | None] = {None, self.root, *self.others.values()}
+        nbytes = 0
+        for end in sorted((step for step in steps if step.last_run), key=lambda step: -step.last_run):
+            if nbytes > _MAX_CACHE_BYTES // 2 and self.runs - end.last_run >= _LATEST_RUNS:
+                end.variants, end.latest, end.last_run = {}, ((), None), 0
+                continue
+            nbytes += sum(variant.plan.nbytes for variant in end.variants.values())
+            step: Any = end
+            while step not in kept:
+                kept.add(step)
+                nbytes, step = nbytes + step.nbytes, step.parent
+        for step in steps:
+            if step not in kept:
+                step.let_go()
+            elif not kept.issuperset(step.children.values()):
+                step.children = {key: child for key, child in step.children.items() if child in kept}
+                step.successor, step.shortcut = (None, None), None
+                for child in step.children.values():
+                    child.visits = 0  # so that one can earn the shortcut again
+        self.nbytes = self.kept_bytes = nbytes
         if len(self.sightings) > 10_000:
             self.sightings.clear()
 
     def extend(self, parent: Step, key: tuple[object, ...], step: Step) -> None:
         parent.children[key] = step
-        self.nbytes += _STEP_BYTES + 100 * len(key) + (400 * step.op.graph.weight() if step.op and step.op.graph else 0)
+        step.nbytes = _STEP_BYTES + 100 * len(key) + (400 * step.op.graph.weight() if step.op and step.op.graph else 0)
+        self.nbytes += step.nbytes
 
     def keeps_changing_shape(self, step: Step) -> bool:
         """Whether the structure of `step`, which lacks a successor, has come in too many shapes."""
@@ -169,13 +198,19 @@ class Trie:
         spare = frozenset(var for var, slot in zip(graph.inputs, inputs) if not held[slot]) - graph.uniform
         with no_collection():
             plan = backends.make_plan(graph, spare, whole=whole)
-        if self.nbytes > _MAX_CACHE_BYTES:
-            self.clear()
+        if self.nbytes > max(_MAX_CACHE_BYTES, self.kept_bytes * 3 // 2):
+            self._evict()
         self.nbytes += plan.nbytes
         step.variants[held] = variant = Variant(plan, inputs, outputs, whole or step.depth == 1)
         if profile.active:
             profile.active.add("planning", start, time.monotonic_ns())
         return variant
+
+
+def _all_from(steps: list[Step]) -> list[Step]:
+    for step in steps:
+        steps += step.children.values()
+    return steps
 
 
 trie = Trie()

@@ -17,6 +17,7 @@ from proa._engine.core.primitive import Call
 from proa._engine.core.recorder import Recorder, state, take_back_step
 from proa._engine.core.replay import HOT
 from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.core.trie import trie
 from proa._engine.core.value import Value
 from proa._engine.ir.graph import Op
 
@@ -31,6 +32,8 @@ class _Pass:
     counts: list[int]  # of the call's results for each leaf: none, a dense gradient, or ids and rows
     is_dense: bool  # whether they are all 1
     visits: int = 0
+    last_run: int = 0
+    weight: int = 0
 
 
 _passes: dict[tuple[Any, ...], _Pass] = {}
@@ -138,7 +141,7 @@ def _walk(roots: Sequence[Edge], seeds: Sequence[Value]) -> tuple[_Pass, list[Va
         numbers = [node.number for node in nodes]
         key.append(tuple(sorted(range(len(numbers)), key=numbers.__getitem__)))
     known = _passes.get(tuple(key)) or _remember(tuple(key), _trace(roots, edges, values))
-    known.visits += 1
+    known.visits, known.last_run = known.visits + 1, trie.runs
     if known.visits % HOT == 0 and len(roots) == 1 and nodes and len(edges) <= _MAX_MATCHED:
         _usual[nodes[0].op] = matcher_of(edges, seeds[0]), known
     return known, values, nodes, found
@@ -147,10 +150,12 @@ def _walk(roots: Sequence[Edge], seeds: Sequence[Value]) -> tuple[_Pass, list[Va
 def _remember(key: tuple[Any, ...], traced: _Pass) -> _Pass:
     global _cached_nodes
     if _cached_nodes > _MAX_CACHED_NODES:
-        _cached_nodes = 0
-        _passes.clear()
         _usual.clear()
-    _cached_nodes += traced.call.graph.weight() + len(key) // 4
+        for old, known in sorted(_passes.items(), key=lambda item: item[1].last_run):
+            if _cached_nodes > _MAX_CACHED_NODES // 2 and _passes.pop(old, None):
+                _cached_nodes -= known.weight
+    traced.weight = traced.call.graph.weight() + len(key) // 4
+    _cached_nodes += traced.weight
     _passes[key] = traced
     return traced
 
