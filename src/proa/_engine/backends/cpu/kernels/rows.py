@@ -41,6 +41,8 @@ def row_product(vector: Type, dtype: DType, is_transposed: bool) -> Builder:
                 total = code.variable(0, vector)
                 for step, mask in code.vectors(end - start, lanes):
                     k = start + step
+                    for line in lines:  # The hardware does not follow this many short streams.
+                        code.prefetch(line + (b_depth[k] + lanes * stride))
                     square = [load_operand(code, vector, dtype, line + b_depth[k], mask) for line in lines]
                     for row, values in enumerate(transposed(square)):
                         with contextlib.nullcontext() if mask is None else code.when(k + row < end):
