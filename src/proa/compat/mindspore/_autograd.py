@@ -153,10 +153,10 @@ def loss_and_gradients(network: Any, inputs: Sequence[Any], weights: Sequence[Pa
         grads = run.gradients(output, sens, weights)[1]
         return run.value(), [grad._value for grad in grads]
     loss = output._tensor._value
-    grads = vjp((root,), (Value(loss.spec, sens),), run.followed, False, run.start)
-    for index, grad in enumerate(grads):
-        grads[index] = (zeros_like(run.followed[index]) if grad is None else grad)._value
-    return shell(wrap(loss)), grads
+    values = vjp((root,), (Value(loss.spec, sens),), run.followed, False, run.start)
+    for index, grad in enumerate(values):
+        values[index] = (zeros_like(run.followed[index]) if grad is None else grad)._value
+    return shell(wrap(loss)), values
 
 
 class SharedRun:

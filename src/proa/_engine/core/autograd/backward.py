@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from proa._engine.core import numerics
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd import leaves
 from proa._engine.core.autograd.engine import Edge, propagate
 from proa._engine.core.autograd.matching import Matcher, matcher_of
+from proa._engine.core.autograd.partial import dense
+from proa._engine.core.autograd.seams import seam_of
 from proa._engine.core.autograd.shared import SharedRules
 from proa._engine.core.autograd.tape import Custom, TapeNode, grad_mode
 from proa._engine.core.primitive import Call
@@ -36,6 +39,8 @@ class _Pass:
     weight: int = 0
 
 
+_Walked = tuple[_Pass, list[Value], list[Any], list[Any]]
+
 _passes: dict[tuple[Any, ...], _Pass] = {}
 _usual: dict[Any, tuple[Matcher, _Pass]] = {}  # by the op of the root
 _cached_nodes = 0
@@ -58,7 +63,7 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
         raise
 
 
-def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> bool:
+def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool, seam: int | None = None) -> bool:
     """True if the pass has an op that may raise."""
     if around_pass is not None and not state.is_in_pass:
         after = around_pass()
@@ -75,7 +80,9 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -
     usual = _usual.get(roots[0].op) if len(roots) == 1 and type(roots[0]) is TapeNode else None
     if usual is not None and (matched := usual[0](roots[0], seeds[0])) is not None:
         known, (values, nodes, found) = usual[1], matched
-    elif walked := _walk(roots, seeds):
+    elif isinstance(walked := _walk(roots, seeds, seam), int):
+        return _record_in_two(roots, seeds, retain_graph, walked)
+    elif walked:
         known, values, nodes, found = walked
     else:
         return _backward_directly(roots, seeds, retain_graph)
@@ -96,8 +103,23 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -
     return known.call.graph.may_raise
 
 
-def _walk(roots: Sequence[Edge], seeds: Sequence[Value]) -> tuple[_Pass, list[Value], list[Any], list[Any]] | None:
-    """The pass for this tape, its operands, the nodes and the leaves. None where the user's Python must run."""
+def _record_in_two(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool, seam: int) -> bool:
+    """Run the steps from the number `seam` on, so that the pass over those before it begins a graph that is known."""
+    known, values, nodes, found = cast(_Walked, _walk(roots, seeds, seam))
+    seeds = state.recorder.record(known.call, (), values)[1]
+    for node in () if retain_graph else nodes:
+        if node.saved:
+            node.saved = None
+    del values
+    state.recorder.run("a loss that changes")
+    return bool(seeds) and _record(list(itertools.compress(found, known.counts)), seeds, retain_graph, 0)
+
+
+def _walk(roots: Sequence[Edge], seeds: Sequence[Value], seam: int | None) -> _Walked | int | None:
+    """The pass for this tape, its operands, the nodes and the leaves. None where the user's Python must run.
+
+    Nodes from before the number `seam` count as leaves. If it is None, a new tape may give a number to part it at.
+    """
     places: dict[Any, int] = {None: -1}
     key: list[Any] = []
     edges: list[Any] = []
@@ -111,6 +133,10 @@ def _walk(roots: Sequence[Edge], seeds: Sequence[Value]) -> tuple[_Pass, list[Va
     values, nodes, found, last, is_in_order = [*seeds], [], [], _NEWEST, True
     for edge in edges:
         if type(edge) is TapeNode:
+            if seam and edge.number < seam:
+                key.append("seam")
+                found.append(edge)
+                continue
             op, saved = edge.op, edge.saved
             if edge.hooks or saved is None or (type(op) is not Op and isinstance(op, Custom)):
                 return None
@@ -140,9 +166,12 @@ def _walk(roots: Sequence[Edge], seeds: Sequence[Value]) -> tuple[_Pass, list[Va
     if not is_in_order:  # The order in which nodes were made is the order of the sums, so it is structure.
         numbers = [node.number for node in nodes]
         key.append(tuple(sorted(range(len(numbers)), key=numbers.__getitem__)))
-    known = _passes.get(tuple(key)) or _remember(tuple(key), _trace(roots, edges, values))
+    if (known := _passes.get(tuple(key))) is None:
+        if seam is None and type(state.recorder) is Recorder and (seam := seam_of(nodes, roots)):
+            return seam
+        known = _remember(tuple(key), _trace(roots, edges, values, seam or 0))
     known.visits, known.last_run = known.visits + 1, trie.runs
-    if known.visits % HOT == 0 and len(roots) == 1 and nodes and len(edges) <= _MAX_MATCHED:
+    if known.visits % HOT == 0 and len(roots) == 1 and nodes and len(edges) <= _MAX_MATCHED and not seam:
         _usual[nodes[0].op] = matcher_of(edges, seeds[0]), known
     return known, values, nodes, found
 
@@ -152,7 +181,7 @@ def _remember(key: tuple[Any, ...], traced: _Pass) -> _Pass:
     if _cached_nodes > _MAX_CACHED_NODES:
         _usual.clear()
         for old, known in sorted(_passes.items(), key=lambda item: item[1].last_run):
-            if _cached_nodes > _MAX_CACHED_NODES // 2 and _passes.pop(old, None):
+            if _cached_nodes > _MAX_CACHED_NODES // 2 and _passes.pop(old, None) is not None:
                 _cached_nodes -= known.weight
     traced.weight = traced.call.graph.weight() + len(key) // 4
     _cached_nodes += traced.weight
@@ -160,28 +189,33 @@ def _remember(key: tuple[Any, ...], traced: _Pass) -> _Pass:
     return traced
 
 
-def _trace(roots: Sequence[Edge], edges: list[Any], values: list[Value]) -> _Pass:
+def _trace(roots: Sequence[Edge], edges: list[Any], values: list[Value], seam: int) -> _Pass:
     counts: list[int] = []
 
     def on_a_copy_of_the_tape(*arguments: Tensor) -> list[Tensor]:
         rest = iter(arguments[len(roots) :])
         copies: dict[Any, Any] = {None: None}
-        earlier = {}
+        earlier: dict[Any, Tensor | None] = {}
         for edge in edges:
-            if type(edge) is TapeNode:
+            if type(edge) is TapeNode and edge.number < seam:
+                copies[edge] = wrap(values[0])  # a leaf that only collects the gradient
+                earlier[copies[edge]] = None
+            elif type(edge) is TapeNode:
                 copy = copies[edge] = TapeNode(edge.op, (), [next(rest)._value for _ in edge.saved or ()])
                 copy.number, copy.site = edge.number, edge.site
             else:
                 copies[edge] = edge
                 earlier[edge] = next(rest) if leaves.grad_so_far(edge) else None
         for edge in edges:
-            if type(edge) is TapeNode:
+            if type(copies[edge]) is TapeNode:
                 copies[edge].parents = [copies[parent] for parent in edge.parents]
         seeds = [(copies[root], seed) for root, seed in zip(roots, arguments)]
         grads = propagate(seeds, retain_graph=True, rule=SharedRules(edges))
         results = []
         for leaf, so_far in earlier.items():
-            parts = leaves.accumulated(leaf, so_far, grads[leaf]) if leaf in grads else []
+            parts = []
+            if leaf in grads:
+                parts = [dense(grads[leaf])] if seam else leaves.accumulated(leaf, so_far, grads[leaf])
             counts.append(len(parts))
             results += parts
         return results
