@@ -2,17 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from proa._engine.backends.rules import Rules
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
-
-RULES: dict[str, Callable[..., Any]] = {}
-
-
-def lowers(*names: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, rule))
-        return rule
-
-    return register
+RULES = Rules()
+lowers = RULES.lowers

@@ -10,7 +10,7 @@ from typing import Any, cast
 from proa._engine.core import numerics
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd import leaves
-from proa._engine.core.autograd.engine import Edge, propagate
+from proa._engine.core.autograd.engine import Edge, propagate, release
 from proa._engine.core.autograd.matching import Matcher, matcher_of
 from proa._engine.core.autograd.partial import dense
 from proa._engine.core.autograd.seams import seam_of
@@ -107,9 +107,9 @@ def _record_in_two(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: 
     """Run the steps from the number `seam` on, so that the pass over those before it begins a graph that is known."""
     known, values, nodes, found = cast(_Walked, _walk(roots, seeds, seam))
     seeds = state.recorder.record(known.call, (), values)[1]
-    for node in () if retain_graph else nodes:
-        if node.saved:
-            node.saved = None
+    if not retain_graph:
+        for node in nodes:
+            release(node)
     del values
     state.recorder.run("a loss that changes")
     return bool(seeds) and _record(list(itertools.compress(found, known.counts)), seeds, retain_graph, 0)

@@ -12,7 +12,7 @@ from proa._engine.core.autograd.tape import TapeNode
 _FEWEST = 8  # steps before a seam, below which planning them again costs less than another plan
 _MAX_FAMILIES = 256
 
-# By the first op of a tape, the ops that all such tapes have begun with, and how many tapes that were.
+# By the first few ops of a tape, the ops that all such tapes have begun with, and how many tapes that were.
 _beginnings: dict[Any, tuple[list[Any], int]] = {}
 
 

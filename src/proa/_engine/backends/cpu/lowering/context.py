@@ -4,27 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from proa._engine.backends.cpu.commands import Command, Launch, Storage, View
 from proa._engine.backends.cpu.executor import SKIP_IF_SET, SKIP_IF_ZERO
 from proa._engine.backends.cpu.lowering import loops
+from proa._engine.backends.rules import Rules
 from proa._engine.ir.dtypes import DType, float32
 from proa._engine.ir.graph import Site
 from proa._engine.ir.spec import Shape, Spec, dense_strides
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
-
 # A kernel's rule is `(context, op, *input views) -> output views`. It is never called for empty outputs.
-RULES: dict[str, Callable[..., Any]] = {}
-
-
-def lowers(*names: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, rule))
-        return rule
-
-    return register
+RULES = Rules()
+lowers = RULES.lowers
 
 
 class Context:

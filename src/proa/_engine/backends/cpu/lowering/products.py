@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from proa._engine.backends.cpu import host
 from proa._engine.backends.cpu.codegen import elements
+from proa._engine.backends.cpu.codegen.jit import Kernel
 from proa._engine.backends.cpu.codegen.values import Type
 from proa._engine.backends.cpu.commands import Launch, View
 from proa._engine.backends.cpu.kernels import tiles
@@ -19,6 +20,7 @@ from proa._engine.backends.cpu.lowering.context import Context
 from proa._engine.backends.cpu.lowering.packing import packed_ahead, packed_once, packing_of_a
 from proa._engine.backends.cpu.lowering.tables import batch_table, is_consecutive, offsets
 from proa._engine.backends.cpu.lowering.tiling import blocking_for, ceil_div, tile_table, tiling_for
+from proa._engine.ir.dtypes import DType
 from proa._engine.ir.spec import Shape
 
 _WORTH_SHARING = 8000  # vector multiply-adds
@@ -27,6 +29,16 @@ PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
 _SMALL_MATRIX = 4096  # elements, below which a launch costs more than packing
 _ROW_BLOCK = 4096  # columns, whose sums stay in the first-level cache
 _ONE_BATCH = np.zeros(3, np.int64)
+
+
+class _Sizes(NamedTuple):
+    batch: int  # how many leading axes the `batches` take
+    batches: int
+    rows: int
+    columns: int
+    depth: int
+    part: int  # the depth of each of the `parts`
+    parts: int
 
 
 def _strip(context: Context, a: View, row_axes: slice, count: int, columns: int, threads: int) -> int:
@@ -50,24 +62,50 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
     `batch` counts the leading axes, and c is consecutive along n. The result is the launch that finishes c,
     if a loop can follow it. Where c is float32, a and b may be 16-bit floats.
     """
-    a, b, dtype = context.stored(a), context.stored(b), c.dtype
-    batch_axes, row_axes = slice(batch), slice(batch, len(c.shape) - 1)
-    a_depth, b_depth = slice(len(c.shape) - 1, None), slice(batch, -1)
-    batches, rows = math.prod(c.shape[batch_axes]), math.prod(c.shape[row_axes])
-    columns, depth = c.shape[-1], math.prod(b.shape[b_depth])
+    a, b = context.stored(a), context.stored(b)
+    batches, rows = math.prod(c.shape[:batch]), math.prod(c.shape[batch:-1])
+    columns, depth = c.shape[-1], math.prod(b.shape[batch:-1])
     if not depth:
         context.fill(c, 0)
         return None
     part = part_depth(batches, rows, columns, depth)
-    parts, out = ceil_div(depth, part), c
-    if parts > 1:
-        partials = context.empty([parts, *c.shape], dtype)
+    sizes, out = _Sizes(batch, batches, rows, columns, depth, part, ceil_div(depth, part)), c
+    if sizes.parts > 1:
+        partials = context.empty([sizes.parts, *c.shape], c.dtype)
         out = partials.restrided(c.shape, partials.strides[1:])
+    launch = None
+    if _suits_row_kernel(context, b, c.dtype, sizes):
+        _multiply_row(context, a, b, out, sizes)
+    else:
+        launch = _multiply_tiles(context, a, b, out, sizes)
+    if sizes.parts == 1:
+        return launch
+    loops.add_up(context, partials, c)
+    return None
 
-    if rows == 1 and _multiply_row(context, a, b, out, batch, part):
-        if parts > 1:
-            loops.add_up(context, partials, c)
-        return None
+
+def _operands(a: View, b: View, out: View, sizes: _Sizes) -> dict[str, Any]:
+    """The arguments that both kernels take."""
+    return {
+        "a": a, "b": b, "c": out, "c_part": out.size * out.dtype.itemsize,
+        "a_depth": offsets(a, slice(len(out.shape) - 1, None)), "b_depth": offsets(b, slice(sizes.batch, -1)),
+        "b_stride": (b.strides[-1] if sizes.columns > 1 else 1) * b.dtype.itemsize,
+        "batches": batch_table(a, b, out, slice(sizes.batch)) if sizes.batches > 1 else _ONE_BATCH,
+        "columns": sizes.columns, "depth": sizes.depth, "parts": sizes.parts, "part_depth": sizes.part,
+    }  # fmt: skip
+
+
+def _launch(
+    context: Context, kernel: Kernel, blocks: int, threads: int, arguments: dict[str, Any], sizes: _Sizes
+) -> Launch:
+    """With `blocks` units for each batch entry and depth part."""
+    units, flops = sizes.batches * sizes.parts * blocks, 2 * sizes.batches * sizes.rows * sizes.columns * sizes.depth
+    return context.launch(Launch(kernel, units, min(units, 64 * threads) if threads > 1 else 1, arguments, flops))
+
+
+def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes) -> Launch:
+    (batch, batches, rows, columns, depth, part, parts), dtype = sizes, out.dtype
+    row_axes, a_depth, b_depth = slice(batch, len(out.shape) - 1), slice(len(out.shape) - 1, None), slice(batch, -1)
     tiling, threads = tiling_for(dtype, rows, columns, depth), host.thread_count()
     lanes, itemsize = tiling.vector.lanes, dtype.itemsize
     if a.dtype.is_half and not (is_consecutive(a, row_axes, lanes) or is_consecutive(a, a_depth, lanes)):
@@ -85,16 +123,13 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         else "strided"
     )
     pack_b = tiles.pack(tiling.vector, b.dtype, tiling.vectors, access).address
-    arguments: dict[str, Any] = {
-        "a": a, "b": b, "c": out, "c_part": out.size * itemsize, "pack_b": pack_b, "then": 0, "then_at": 0,
-        "a_rows": offsets(a, row_axes), "a_depth": offsets(a, a_depth), "c_rows": offsets(out, row_axes),
-        "b_depth": offsets(b, b_depth), "b_stride": (b.strides[-1] if columns > 1 else 1) * b.dtype.itemsize,
-        "batches": batch_table(a, b, out, batch_axes) if batches > 1 else _ONE_BATCH,
+    arguments = _operands(a, b, out, sizes) | {
+        "pack_b": pack_b, "then": 0, "then_at": 0, "a_rows": offsets(a, row_axes), "c_rows": offsets(out, row_axes),
         "tiles": tile_table(
             host.target(), tiling, rows % tiling.rows, columns % tiling.columns,
             (rows >= tiling.rows, columns >= tiling.columns),
         ),
-        "rows": rows, "columns": columns, "depth": depth, "parts": parts, "part_depth": part, "lanes": lanes,
+        "rows": rows, "lanes": lanes,
         "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strip": strip, "strips": ceil_div(rows, strip),
         "group_rows": group_rows, "groups": ceil_div(rows, group_rows), "depth_block": depth_block,
         "column_block": column_block, "column_blocks": ceil_div(columns, column_block),
@@ -104,50 +139,29 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         arguments |= packed_ahead(context, arguments)
     if batches == 1 and (b.source in context.shared or b.source in context.invariant):
         arguments |= {"b": packed_once(context, b, tiling, arguments), "pack_b": 0}
-
-    units = batches * parts * arguments["column_blocks"] * arguments["groups"]
-    tasks = min(units, 64 * threads) if threads > 1 else 1
-    launch = context.launch(
-        Launch(tiles.product(itemsize), units, tasks, arguments, 2 * batches * rows * columns * depth)
-    )
-    if parts == 1:
-        return launch
-    loops.add_up(context, partials, c)
-    return None
+    blocks = arguments["column_blocks"] * arguments["groups"]
+    return _launch(context, tiles.product(itemsize), blocks, threads, arguments, sizes)
 
 
-def _multiply_row(context: Context, a: View, b: View, out: View, batch: int, part: int) -> bool:
-    """`multiply` for one row, unless the tiles suit better: the product is tiny, or a loop keeps `b` packed."""
-    dtype, b_depth = out.dtype, slice(batch, -1)
-    batches, columns, depth = math.prod(out.shape[:batch]), out.shape[-1], math.prod(b.shape[b_depth])
-    if (
-        not dtype.is_float
-        or dtype.is_half
-        or columns < 16
-        or columns * depth < _SMALL_MATRIX
-        or b.source in context.invariant
-    ):
+def _suits_row_kernel(context: Context, b: View, dtype: DType, sizes: _Sizes) -> bool:
+    """For one row of floats, unless the product is tiny, a loop keeps `b` packed, or `b` is strided both ways."""
+    if sizes.rows != 1 or not dtype.is_float or dtype.is_half or b.source in context.invariant:
         return False
-    lanes, is_transposed = host.target().vector_bytes // dtype.itemsize, b.strides[-1] != 1
-    if is_transposed and not is_consecutive(b, b_depth, lanes):
+    if sizes.columns < 16 or sizes.columns * sizes.depth < _SMALL_MATRIX:
         return False
-    a, parts = context.widened(a) if a.dtype.is_half else a, ceil_div(depth, part)
-    threads = host.thread_count() if batches * columns * depth >= lanes * _WORTH_SHARING else 1
-    blocks = ceil_div(max(ceil_div(columns, _ROW_BLOCK) * batches * parts, threads), batches * parts)
-    column_block = ceil_div(columns, 16 * (blocks + -blocks % threads if blocks > 1 else 1)) * 16
-    arguments = {
-        "a": a, "b": b, "c": out, "c_part": out.size * dtype.itemsize, "b_stride": b.strides[-1] * b.dtype.itemsize,
-        "a_depth": offsets(a, slice(len(out.shape) - 1, None)), "b_depth": offsets(b, b_depth),
-        "batches": batch_table(a, b, out, slice(batch)) if batches > 1 else _ONE_BATCH,
-        "columns": columns, "depth": depth, "parts": parts, "part_depth": part, "column_block": column_block,
-        "column_blocks": ceil_div(columns, column_block),
-    }  # fmt: skip
-    kernel = row_product(Type(elements.in_memory(dtype).element, lanes), b.dtype, is_transposed)
-    units = batches * parts * ceil_div(columns, column_block)
-    context.launch(
-        Launch(kernel, units, min(units, 64 * threads) if threads > 1 else 1, arguments, 2 * batches * columns * depth)
-    )
-    return True
+    return b.strides[-1] == 1 or is_consecutive(b, slice(sizes.batch, -1), host.target().vector_bytes // dtype.itemsize)
+
+
+def _multiply_row(context: Context, a: View, b: View, out: View, sizes: _Sizes) -> None:
+    columns, count, lanes = sizes.columns, sizes.batches * sizes.parts, host.target().vector_bytes // out.dtype.itemsize
+    threads = host.thread_count() if sizes.batches * columns * sizes.depth >= lanes * _WORTH_SHARING else 1
+    wanted = max(ceil_div(columns, _ROW_BLOCK), ceil_div(threads, count))
+    column_block = ceil_div(columns, 16 * (wanted + -wanted % threads if wanted > 1 else 1)) * 16
+    blocks = ceil_div(columns, column_block)
+    arguments = _operands(context.widened(a) if a.dtype.is_half else a, b, out, sizes)
+    arguments |= {"column_block": column_block, "column_blocks": blocks}
+    kernel = row_product(Type(elements.in_memory(out.dtype).element, lanes), b.dtype, b.strides[-1] != 1)
+    _launch(context, kernel, blocks, threads, arguments, sizes)
 
 
 def offer_chain(context: Context, launch: Launch | None, batch: Shape, rows: Shape, column: int) -> None:
