@@ -262,4 +262,5 @@ def test_the_device_runs_out_of_memory():
         except RuntimeError as error:
             print("RESOURCE_EXHAUSTED" in str(error), (net.weight.numpy() == before).all(), (step(8) != before).any())
     """
-    assert support.output_of(support.start_python(code)) == "True True True\n" * 2
+    # Otherwise each thread that happens to allocate reserves 64 MB of the limited address space.
+    assert support.output_of(support.start_python(code, MALLOC_ARENA_MAX="1")) == "True True True\n" * 2

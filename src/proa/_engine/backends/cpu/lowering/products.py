@@ -123,7 +123,7 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
         else "strided"
     )
     pack_b = tiles.pack(tiling.vector, b.dtype, tiling.vectors, access).address
-    arguments = _operands(a, b, out, sizes) | {
+    arguments: dict[str, Any] = _operands(a, b, out, sizes) | {
         "pack_b": pack_b, "then": 0, "then_at": 0, "a_rows": offsets(a, row_axes), "c_rows": offsets(out, row_axes),
         "tiles": tile_table(
             host.target(), tiling, rows % tiling.rows, columns % tiling.columns,
