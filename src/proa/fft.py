@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from proa._engine.core.checks import check_axes, check_axis
+from proa._engine.core.checks import any_below, check_axes, check_axis
 from proa._engine.core.operands import floating
 from proa._engine.core.primitives.complex_numbers import conj
 from proa._engine.core.primitives.elementwise import astype, where, widened
@@ -42,7 +42,7 @@ def _transform(name: str, x: Tensor, s: Any, axes: Axes, norm: str | None) -> Te
     if sizes is None:
         *first, last = (x.shape[axis] for axis in chosen)
         sizes = (*first, 2 * (last - 1) if form == "irfftn" else last)
-    if len(sizes) != len(chosen) or min(sizes) < 1:
+    if len(sizes) != len(chosen) or any_below(sizes, 1):
         raise ShapeError(f"{name}: expected a positive length for each of the axes {list(given)}, got {list(sizes)}.")
     wanted = dict(zip(chosen, sizes)) | ({chosen[-1]: sizes[-1] // 2 + 1} if form == "irfftn" else {})
     widths = [(0, wanted.get(axis, size) - size) for axis, size in enumerate(x.shape)]

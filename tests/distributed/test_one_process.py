@@ -163,7 +163,7 @@ def test_recompute_keeps_nothing_and_is_not_merged_with_the_first_run():
     assert markers[0]() is None
     y.sum().backward()
     step = state.recorder.step
-    graph = simplify(step.graph((True,) * step.slots)[0], lambda op: False)
+    graph = simplify(step.graph(state.recorder.ops, (True,) * step.slots), lambda op: False)
     assert [node.op.name for node in graph.nodes].count("sin") == 2
 
 

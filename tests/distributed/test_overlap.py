@@ -27,7 +27,7 @@ def deep(dtype="float32"):
     return jobs.train(model, ((model(x.astype(dtype)) ** 2).mean() for x in jobs.batches(4, 4, 6)))
 
 dist.init_parallel_env()
-rank, wire, call_host = dist.get_rank(), _wire.current, plan._Segment.call_host
+rank, wire, call_host = dist.get_rank(), _wire.current, plan._OnHost.call
 """
 
 SAME_BITS = """
@@ -40,11 +40,11 @@ assert any(step.count("kb") == 4 and step.rindex("b") < step.index("e") for step
 
 def interrupted(self, *arguments):
     if self.part == "end" and rank == 1:
-        plan._Segment.call_host = call_host
+        plan._OnHost.call = call_host
         raise KeyboardInterrupt
     call_host(self, *arguments)
 
-plan._Segment.call_host, x, stops = interrupted, paddle.full([3], rank + 1.0), 0
+plan._OnHost.call, x, stops = interrupted, paddle.full([3], rank + 1.0), 0
 dist.all_reduce(x, sync_op=False)
 try:
     x.numpy()
@@ -70,7 +70,7 @@ def faulty(self, *arguments):
     call_host(self, *arguments)
 
 dist.barrier()
-os.environ["PROA_DISTRIBUTED_TIMEOUT"], plan._Segment.call_host = sys.argv[2], faulty
+os.environ["PROA_DISTRIBUTED_TIMEOUT"], plan._OnHost.call = sys.argv[2], faulty
 deep()
 """
 

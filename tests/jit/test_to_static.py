@@ -48,7 +48,6 @@ def plans(monkeypatch):
     made, make_plan = [], backends.make_plan
     recorder.synchronize()
     trie.clear()
-    trie.sightings.clear()
 
     def spy(graph, spare, *, whole):
         made.append(whole)

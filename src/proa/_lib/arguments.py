@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from proa._engine.core import old_rules, views
-from proa._engine.core.checks import check_axes
+from proa._engine.core.checks import as_index, check_axes
 from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.tensor import Tensor, from_array, wrap
 from proa._engine.ir import dtypes
@@ -164,7 +163,7 @@ def ints(name: str, values: Any) -> Shape:
     if isinstance(values, Tensor | np.ndarray):
         values = values.tolist()
     try:
-        return tuple(map(operator.index, values)) if isinstance(values, Iterable) else (operator.index(values),)
+        return tuple(map(as_index, values)) if isinstance(values, Iterable) else (as_index(values),)
     except TypeError:
         raise TypeError(f"{name}: expected integers, got {values!r:.80}.") from None
 

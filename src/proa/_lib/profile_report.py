@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections import Counter
 from typing import Any, TextIO
 
@@ -16,7 +17,7 @@ from proa._engine.ir.graph import Site
 from proa._engine.ir.profile import Profile
 
 _MAX_KERNELS = 25
-_MAX_CUTS = 10
+_MAX_REASONS = 10
 
 
 def console_on(stream: TextIO) -> Console:
@@ -30,7 +31,9 @@ def write_trace(path: str, recorded: Profile, origin: int) -> None:
 
 def show(console: Console, recorded: Profile, elapsed: int, peak: float | None) -> None:
     """Print the tables for a run of `elapsed` nanoseconds."""
-    lines = _short_names({work.site for work in recorded.calls} | {site for _, site in recorded.cuts})
+    lines = _short_names(
+        {work.site for work in recorded.calls} | {site for _, site in [*recorded.cuts, *recorded.plans]}
+    )
     kernels, planning = recorded.kernel_time.total(), recorded.phase_time["planning"]
     console.print("", _kernel_table(recorded, peak, lines) if recorded.calls else "No kernels ran in this process.", "")
 
@@ -44,21 +47,32 @@ def show(console: Console, recorded: Profile, elapsed: int, peak: float | None) 
         phases.add_row(label, calls, *_time_and_share(spent, elapsed))
     console.print(phases, "")
 
-    if recorded.cuts:
-        cuts = _table("Where graphs were cut", ["Reason", "Line"], ["Cuts"])
-        ranked = recorded.cuts.most_common()
-        for (reason, site), count in ranked[:_MAX_CUTS]:
-            cuts.add_row(reason, "" if reason == "exit" else lines[site], f"{count:,}")
-        if rest := ranked[_MAX_CUTS:]:
-            cuts.add_row(f"{len(rest)} more", "", f"{sum(count for _, count in rest):,}")
-        console.print(cuts, "")
+    for title, count_name, counts in (
+        ("Where graphs were cut", "Cuts", recorded.cuts),
+        ("Why plans were made", "Plans", recorded.plans),
+    ):
+        if counts:
+            table, ranked = _table(title, ["Reason", "Line"], [count_name]), counts.most_common()
+            for (reason, site), count in ranked[:_MAX_REASONS]:
+                table.add_row(reason, "" if reason == "exit" else lines[site], f"{count:,}")
+            if rest := ranked[_MAX_REASONS:]:
+                table.add_row(f"{len(rest)} more", "", f"{sum(count for _, count in rest):,}")
+            console.print(table, "")
+
+
+def _families(names: set[str]) -> dict[str, str]:
+    """For each name, one that has a * for the sizes that change, where that covers it."""
+    patterns = {name: re.compile(re.escape(name).replace(r"\*", r"(\d+|\*)")) for name in names if "*" in name}
+    widest = sorted(patterns, key=lambda name: -name.count("*"))
+    return {name: next((other for other in widest if patterns[other].fullmatch(name)), name) for name in names}
 
 
 def _kernel_table(recorded: Profile, peak: float | None, lines: dict[Site | None, str]) -> Table:
-    # Launches that differ only in their cost share a row.
+    # Launches that differ only in their cost, or in sizes that change, share a row.
+    families = _families({work.name for work in recorded.calls})
     totals: dict[tuple[str, Site | None], Counter[str]] = {}
     for work, calls in recorded.calls.items():
-        row = totals.setdefault((work.name, work.site), Counter())
+        row = totals.setdefault((families[work.name], work.site), Counter())
         row.update(calls=calls, time=recorded.kernel_time[work], flops=calls * work.flops, bytes=calls * work.nbytes)
     ranked = sorted(totals.items(), key=lambda item: -item[1]["time"])
     whole = recorded.kernel_time.total()

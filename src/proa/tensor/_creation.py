@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from proa._engine.core import views
+from proa._engine.core.checks import any_below
 from proa._engine.core.indexing import expanded
 from proa._engine.core.operands import complex_scalar
 from proa._engine.core.primitive import composite
@@ -156,7 +157,7 @@ def _diagonal_number(shape: list[int]) -> Tensor:
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Tensor:
     """A matrix with ones on its diagonal."""
     shape = list(ints("eye", [num_rows, num_rows if num_columns is None else num_columns]))
-    if min(shape) < 0:
+    if any_below(shape, 0):
         raise ShapeError(f"eye: sizes cannot be negative, got {shape}.")
     return astype(_diagonal_number(shape) == 0, dtype_or(dtype))
 

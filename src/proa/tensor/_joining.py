@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from proa._engine.core.checks import check_axes, check_axis
+from proa._engine.core.checks import any_below, check_axes, check_axis
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives import movement as m
 from proa._engine.core.primitives.lookup import take
-from proa._engine.core.primitives.movement import reshaped, take_slice
+from proa._engine.core.primitives.movement import Span, reshaped, take_slice
 from proa._engine.core.tensor import Tensor, from_array
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
@@ -109,7 +109,7 @@ def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
 
 def _repeated(name: str, x: Tensor, counts: Sequence[int], *, whole: bool) -> Tensor:
     """`x` with each axis repeated, as a whole or element by element."""
-    if min(counts, default=0) < 0:
+    if any_below(counts, 0):
         raise ValueError(f"{name}: counts cannot be negative, got {list(counts)}.")
     before: list[int] = []
     after: list[int] = []
@@ -141,7 +141,7 @@ def repeat_interleave(
         raise ShapeError(f"repeat_interleave: the counts add up to {total}, not to output_size={output_size}.")
     if len(counts) == 1:
         return _repeated("repeat_interleave", x, [counts[0] if a == index else 1 for a in range(x.ndim)], whole=False)
-    if len(counts) != x.shape[index] or min(counts, default=0) < 0:
+    if len(counts) != x.shape[index] or any_below(counts, 0):
         raise ShapeError(f"repeat_interleave: axis {index} of {x.shape} needs one count >= 0 each, got {counts!r:.80}.")
     return take(x, from_array(np.repeat(np.arange(len(counts), dtype=np.int64), counts)), axis=index)
 
@@ -150,7 +150,7 @@ def repeat_interleave(
 def flip(x: Tensor, axis: Ints) -> Tensor:
     """`x` with the given axes reversed."""
     axes = check_axes("flip", ints("flip", axis), x.ndim)
-    return take_slice(x, {a: range(x.shape[a] - 1, -1, -1) for a in axes}) if axes else alias(x)
+    return take_slice(x, {a: Span(x.shape[a] - 1, x.shape[a], -1) for a in axes}) if axes else alias(x)
 
 
 reverse = flip

@@ -17,7 +17,7 @@ from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives import lookup
 from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.primitives.lookup import checked, take_along
-from proa._engine.core.primitives.movement import reshaped, take_slice
+from proa._engine.core.primitives.movement import reshaped, span, take_slice
 from proa._engine.core.recorder import peek
 from proa._engine.core.tensor import Tensor, filled, from_array, scalar, wrap, zeros_like
 from proa._engine.core.views import alias
@@ -121,7 +121,7 @@ def scatter(x: Tensor, index: Any, updates: Tensor, overwrite: Any = True, *, re
 def _scatter_rows(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool) -> Tensor:
     index, _ = _entries("scatter", x, index, 0)
     if index.ndim and updates.ndim and updates.shape[0] > index.size:
-        updates = take_slice(updates, {0: range(index.size)})
+        updates = take_slice(updates, {0: span(0, index.size)})
     if not overwrite:
         x = lookup.scatter(x, index, zeros_like(updates), axis=0, add=False)
     return lookup.scatter(x, index, updates, axis=0, add=not overwrite)

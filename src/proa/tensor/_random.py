@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa._engine.core import random
-from proa._engine.core.checks import broadcast_shapes, check_float
+from proa._engine.core.checks import any_below, broadcast_shapes, check_float
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.primitives.iterative import sample
-from proa._engine.core.primitives.lookup import argsort, require
+from proa._engine.core.primitives.lookup import require
+from proa._engine.core.primitives.sorting import argsort
 from proa._engine.core.tensor import Tensor, scalar, wrap
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
@@ -56,7 +57,7 @@ def _draw(generator: Generator | None, seed: int = 0) -> random.Draw:
 
 def _shape(name: str, shape: Ints) -> Shape:
     sizes = ints(name, shape)
-    if min(sizes, default=0) < 0:
+    if any_below(sizes, 0):
         raise ShapeError(f"{name}: a shape cannot have a negative size, got {list(sizes)}.")
     return sizes
 
@@ -173,7 +174,7 @@ def randint_like(x: Tensor, low: int = 0, high: int | None = None, dtype: Any = 
 def randperm(n: int, dtype: Any = "int64", *, generator: Generator | None = None) -> Tensor:
     """0, 1, ..., n - 1 in random order."""
     noise = random.bits64(*_draw(generator), _shape("randperm", [n]))
-    return astype(argsort(noise, axis=0), dtype_or(dtype, dtypes.int64))
+    return astype(argsort(noise, axis=0, descending=False, count=None), dtype_or(dtype, dtypes.int64))
 
 
 @public

@@ -14,6 +14,7 @@ from proa._engine.core.primitives import lookup
 from proa._engine.core.primitives.elementwise import astype, masked, where
 from proa._engine.core.primitives.lookup import checked, flat_positions, require
 from proa._engine.core.primitives.movement import positions, put_slice, reshaped, take_slice
+from proa._engine.core.primitives.sorting import argsort
 from proa._engine.core.tensor import Tensor, filled, scalar, wrap, zeros_like
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
@@ -41,7 +42,7 @@ def _added(old: Tensor, places: Tensor, new: Tensor, include_self: bool) -> Tens
 
 def _folded(combine: Function, old: Tensor, places: Tensor, new: Tensor, include_self: bool) -> Tensor:
     """Sorting brings the values for one place together. A running result over each group ends in its total."""
-    order = lookup.argsort(places, axis=0)
+    order = argsort(places, axis=0, descending=False, count=None)
     places, new, size = lookup.take(places, order, axis=0), lookup.take(new, order, axis=0), new.size
     for distance in (1 << bit for bit in range(max(size - 1, 0).bit_length())):
         earlier, later = {0: range(size - distance)}, {0: range(distance, size)}

@@ -12,7 +12,7 @@ import numpy as np
 
 from proa._engine.core import views
 from proa._engine.core.autograd.tape import grad_mode
-from proa._engine.core.checks import broadcast_shapes, check_axes, check_axis
+from proa._engine.core.checks import any_below, broadcast_shapes, check_axes, check_axis
 from proa._engine.core.indexing import getitem, inverse, permuted
 from proa._engine.core.paths import Derive, PutBack, Restride
 from proa._engine.core.primitive import composite
@@ -60,7 +60,7 @@ def rank(input: Tensor) -> Tensor:
 
 @functools.lru_cache(1024)
 def _completed(old: Shape, new: Shape, size: int) -> Shape:
-    if new.count(-1) > 1 or min(new, default=0) < -1 or (size and 0 in new[len(old) :]):
+    if new.count(-1) > 1 or any_below(new, -1) or (size and 0 in new[len(old) :]):
         raise ShapeError(f"reshape: {list(new)} is not a valid shape for {list(old)}.")
     sizes = [old[axis] if n == 0 and axis < len(old) and (size or -1 in new) else n for axis, n in enumerate(new)]
     if -1 in sizes:

@@ -11,17 +11,16 @@ from proa._engine import release
 from proa._engine.core.checks import check_axis
 from proa._engine.core.operands import promoted
 from proa._engine.core.primitive import composite
-from proa._engine.core.primitives import lookup
+from proa._engine.core.primitives import sorting
 from proa._engine.core.primitives.elementwise import astype, masked, where, widened
 from proa._engine.core.primitives.lookup import take_along
-from proa._engine.core.primitives.movement import reshaped, take_slice
+from proa._engine.core.primitives.movement import reshaped, span, take_slice
 from proa._engine.core.tensor import Tensor, filled, from_array, read, scalar, wrap
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import RangeError, ShapeError
 from proa._engine.ir.spec import Spec
 from proa._lib.arguments import ints, public
-from proa.tensor._joining import flip
 from proa.tensor._reductions import index_dtype
 
 __all__ = ["argsort", "sort", "topk", "kthvalue", "median", "searchsorted", "bucketize", "unique", "unique_consecutive"]
@@ -40,10 +39,7 @@ def argsort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = 
     axis = check_axis("argsort", axis, x.ndim)
     if not x.ndim:
         return scalar(0, dtypes.int64)
-    if not descending:
-        return lookup.argsort(x, axis=axis)
-    # Reversing before and after keeps equal elements in their order, which negating would not do for every dtype.
-    return x.shape[axis] - 1 - flip(lookup.argsort(flip(x, axis), axis=axis), axis)
+    return sorting.argsort(x, axis=axis, descending=bool(descending), count=None)
 
 
 @public
@@ -60,7 +56,8 @@ def _ranks(name: str, x: Tensor, k: Any, axis: Any, *, descending: bool, only_la
         raise RangeError(f"{name}: k={k} is out of range [{int(only_last)}, {size}] for axis {axis} of {x.shape}.")
     if not x.ndim:
         return Ranked(alias(x), scalar(0, dtypes.int64)), axis
-    indices = take_slice(argsort(x, axis, descending), {axis: range(k - 1 if only_last else 0, k)})
+    indices = sorting.argsort(x, axis=axis, descending=bool(descending), count=k)
+    indices = take_slice(indices, {axis: span(k - 1, k)}) if only_last else indices
     return Ranked(take_along(x, indices, axis), indices), axis
 
 
@@ -99,7 +96,7 @@ def median(x: Tensor, axis: int | None = None, keepdim: bool = False, mode: str 
     size, order = line.shape[index], argsort(line, index)
     if not size:
         raise ShapeError(f"median: shape {x.shape} holds no elements to choose from.")
-    middle = [take_slice(order, {index: range(at, at + 1)}) for at in ((size - 1) // 2, size // 2)]
+    middle = [take_slice(order, {index: span(at, at + 1)}) for at in ((size - 1) // 2, size // 2)]
     is_nan = line != line
     first_nan = astype(is_nan, dtypes.int32).argmax(index, keepdim=True)
     places = [where(take_along(is_nan, first_nan, index), first_nan, place) for place in middle]

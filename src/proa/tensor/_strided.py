@@ -6,7 +6,7 @@ import math
 
 from proa._engine.core import views
 from proa._engine.core.autograd.tape import grad_mode
-from proa._engine.core.checks import check_axis
+from proa._engine.core.checks import any_below, check_axis
 from proa._engine.core.primitives.lookup import scatter, take
 from proa._engine.core.primitives.movement import moveaxis, pad, positions, reshaped
 from proa._engine.core.recorder import state
@@ -34,7 +34,7 @@ def as_strided(x: Tensor, shape: Ints, stride: Ints, offset: int = 0) -> Tensor:
     """A view of the storage of `x` that starts `offset` bytes in, and steps `stride` elements along each axis."""
     sizes, steps, root = ints("as_strided", shape), ints("as_strided", stride), _storage("as_strided", x)
     start, rest = divmod(offset, x.dtype.itemsize)
-    if len(sizes) != len(steps) or rest or min(sizes, default=0) < 0:
+    if len(sizes) != len(steps) or rest or any_below(sizes, 0):
         raise ShapeError(
             f"as_strided: shape {list(sizes)}, stride {list(steps)} and {offset} bytes do not fit together."
         )

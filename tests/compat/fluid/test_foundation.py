@@ -1,6 +1,7 @@
 """Programs, seeds, LoD and input of the fluid dialect."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from compat.fluid import foundation_cases
 from compat.fluid.foundation_cases import BATCHES, CASES, numbers, regression
 
 import proa
+from proa._engine.core.trie import trie
 from proa.compat import fluid
 from proa.compat.fluid import layers
 from proa.compat.fluid.op import Operator
@@ -71,18 +73,16 @@ def test_seeds():
 
 
 def test_changing_lengths_share_few_plans(monkeypatch):
-    from proa._engine.core import primitive
-
     words = fluid.data("words", [None, 1], "int64", lod_level=1)
     rows = layers.fc(layers.embedding(words, [9, 4]), 3, act="relu") + 1
     loss = layers.mean(layers.sequence_pool(rows, "max")) + layers.mean(rows)
     fluid.optimizer.SGD(0.1).minimize(loss)
-    executor, counts = started(), []
-    for rows in range(17, 32):
+    executor, planned = started(), mock.Mock(side_effect=trie.plan)
+    monkeypatch.setattr(trie, "plan", planned)
+    for rows in range(17, 60):
         feed = {"words": fluid.create_random_int_lodtensor([[rows - 16, 16]], [1], None, 0, 8)}
         executor.run(feed=feed, fetch_list=[loss])
-        counts.append(len(primitive._ops))
-    assert counts[-1] == counts[0]  # no op has been met in a new shape
+    assert 0 < planned.call_count <= 6
 
 
 @pytest.mark.parametrize("name", ["switch", "places", "static_rnn", "piecewise_decay", "max"])

@@ -1,6 +1,7 @@
 """Sequence functions, recurrent layers and decoders of the fluid dialect."""
 
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -113,17 +114,11 @@ def test_a_step_that_keeps_rows_apart_has_one_shape():
 
 
 def test_200_batches_share_few_plans(monkeypatch):
-    fetches, executor, graphs = tagger(), started(), set()
-    variant = trie.variant
-
-    def planned(step, *args, **options):
-        graphs.add(step)
-        return variant(step, *args, **options)
-
-    monkeypatch.setattr(trie, "variant", planned)
+    fetches, executor, planned = tagger(), started(), mock.Mock(side_effect=trie.plan)
+    monkeypatch.setattr(trie, "plan", planned)
     for feed in batches(200):
         executor.run(feed=feed, fetch_list=fetches)
-    assert 0 < len(graphs) <= 12
+    assert 0 < planned.call_count <= 12
 
 
 @pytest.mark.parametrize(

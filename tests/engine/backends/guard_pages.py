@@ -2,11 +2,13 @@
 
 import contextlib
 import ctypes
+import functools
 import mmap
 from unittest import mock
 
 from proa._engine.backends.cpu import memory
 from proa._engine.ir.buffer import Buffer
+from proa._engine.ir.symbols import late
 
 _PROT_NONE = 0
 
@@ -31,12 +33,16 @@ def guard_pages(side):
     def buffer(self, nbytes):
         (self.memory, self.start, self.address), self.bounds = guarded(nbytes, side), None
 
+    def block(nbytes):
+        blocks.append(guarded(nbytes, side))
+        return blocks[-1][2]
+
     def layout(self, *arguments):
         # With the arena at address 0, each block's offset is its own address.
         lay_out(self, *arguments)
         for storage in self.offsets:
-            blocks.append(guarded(storage.nbytes, side))
-            self.offsets[storage] = blocks[-1][2]
+            # Where the size varies, each binding gets a block of its own. A new function keeps it from being shared.
+            self.offsets[storage] = late(functools.partial(block), storage.nbytes)
 
     with (
         mock.patch.object(Buffer, "__init__", buffer),

@@ -8,10 +8,12 @@ from support import leaf_gradients, tensor
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives import lookup, movement, normalization, pooling, reduction
 from proa._engine.core.primitives.convolution import conv, conv_input_grad, conv_weight_grad
+from proa._engine.core.primitives.iterative import gcd
 from proa._engine.core.primitives.losses import softmax_cross_entropy
 from proa._engine.core.primitives.matmul import matmul
 from proa._engine.core.primitives.random import random_bits
 from proa._engine.core.primitives.recurrent import recurrence, scan
+from proa._engine.core.primitives.sorting import argsort
 from proa._engine.core.tensor import filled, scalar
 from proa._engine.ir import dtypes, taps
 from proa._engine.ir.dtypes import bfloat16, bool_, float16, float32, float64, int8, int32, int64
@@ -346,8 +348,9 @@ def _grow(s, pool, fresh):
         return s.apply(lookup.scatter, x, index, parts, axis=axis, add=s.chance(0.5))
 
     def ranked():
-        """It leaves the native program for NumPy, and comes back."""
-        return x + e.astype(s.apply(lookup.argsort, fresh(shape), axis=axis), x.dtype) / shape[axis]
+        """`gcd` leaves the native program for NumPy, and comes back."""
+        order = s.apply(argsort, fresh(shape), axis=axis, descending=bool(axis % 2), count=None)
+        return x + e.astype(gcd(order, order * 2), x.dtype) / shape[axis]
 
     def stretched():
         wider = tuple(s.pick(2, 17) if size == 1 and x.size < 1000 else size for size in shape)

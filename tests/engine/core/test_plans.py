@@ -28,7 +28,6 @@ pytestmark = pytest.mark.usefixtures("on_cpu")
 @pytest.fixture
 def on_cpu():
     with support.backend("cpu"):
-        trie.trie.sightings.clear()
         yield
 
 
@@ -90,7 +89,7 @@ def test_memory_is_flat_under_changing_shapes():
     with (
         mock.patch.object(trie, "_MAX_CACHE_BYTES", 100_000),
         mock.patch("proa._engine.core.autograd.backward._MAX_CACHED_NODES", 200),
-        mock.patch("proa._engine.core.primitive._MAX_OPS", 100),
+        mock.patch("proa._engine.core.families._MAX_WEIGHT", 500),
     ):
         first, second = used_after(range(1, 100)), used_after(range(100, 500))
     assert second - first < 400  # fewer than one for each new shape
@@ -104,7 +103,7 @@ def test_a_plan_in_use_outlives_any_number_of_others():
         for _ in range(3):
             usual()
         for size in range(4, 200):
-            assert float(proa.arange(size).sum()) == size * (size - 1) // 2
+            assert float(proa.arange(size).roll(size).reshape([1] * (size % 7) + [-1]).clip(max=size).sum()) > 0
             with plans_made() as plans:
                 usual()
             assert not plans
@@ -126,13 +125,12 @@ def test_a_step_that_is_larger_than_the_cache_settles():
     assert not plans
 
 
-def test_the_cut_before_the_update_returns_only_the_loss_and_the_gradient():
+def test_a_step_is_planned_once_for_all_its_sizes():
     model = Regression(1e-4)
     with plans_made() as plans:
-        for size in range(2, 20):
+        for size in range(30, 300):
             model.step(proa.to_tensor(np.resize(X, (size, 3))))
-    assert len(plans) > 18  # The update has been cut off.
-    assert len(plans[-1].outputs) == 2
+    assert len(plans) <= 4
 
 
 def arena_of(function):

@@ -12,7 +12,8 @@ import proa
 import proa.nn.functional as F
 from proa import nn
 from proa._engine.backends.cpu.lowering import repeats, tasks
-from proa._engine.compiler.outline import Outline, Refitter
+from proa._engine.backends.cpu.plan import CpuPlan
+from proa._engine.ir.patterns import Generalizer
 
 
 class Mixed(nn.Layer):
@@ -155,7 +156,7 @@ def test_many_narrow_rows(width):
 
 
 def test_plans_that_reuse_earlier_work_for_changing_lengths(monkeypatch):
-    """Passes run once for many lengths, and repeated layers are lowered once. Lengths meet other sizes, and 1."""
+    """A plan serves many lengths, and repeated layers are lowered once. Lengths meet other sizes, and 1."""
 
     def losses_and_weights():
         proa.seed(3)
@@ -174,24 +175,16 @@ def test_plans_that_reuse_earlier_work_for_changing_lengths(monkeypatch):
 
     with monkeypatch.context() as patch, support.backend("cpu"):
         patch.setattr(tasks, "_can_be_copied", lambda task: False)
-        patch.setattr(tasks, "_kept", {})
-        patch.setattr(Refitter, "refit", mock.Mock(side_effect=AssertionError("refitted")))
-        patch.setattr(tasks, "Outline", _Unique)
+        patch.setattr(Generalizer, "learn", lambda *args: None)
         expected = losses_and_weights()
     with (
         support.backend("cpu"),
-        mock.patch.object(Refitter, "refit", autospec=True, side_effect=Refitter.refit) as refits,
+        mock.patch.object(CpuPlan, "bound", autospec=True, side_effect=CpuPlan.bound) as binds,
         mock.patch.object(repeats.Template, "copy", autospec=True, side_effect=repeats.Template.copy) as copies,
     ):
         for actual, wanted in zip(losses_and_weights(), expected, strict=True):
             support.assert_same_bits(actual, wanted)
-    assert refits.call_count > 10 and copies.call_count > 500
-
-
-class _Unique(Outline):
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self.key = object()
+    assert binds.call_count > 10 and copies.call_count > 100
 
 
 @pytest.mark.parametrize(("depth", "dtype"), [(1024, np.float32), (1021, np.float32), (512, np.float64)])

@@ -56,7 +56,7 @@ def trained(loss_of, retain=False):
 @pytest.mark.parametrize(("name", "retain"), [*((name, False) for name in LOSSES), ("slices", True)])
 def test_the_network_is_not_planned_again_and_no_bit_changes(name, retain):
     parted, plans = trained(LOSSES[name], retain)
-    with mock.patch.object(backward, "seam_of", return_value=0):
+    with mock.patch.object(backward, "stretches_of", lambda nodes: ([nodes], False)):
         whole, _ = trained(LOSSES[name], retain)
     support.assert_same_bits(parted, whole)
     assert retain or plans[-3:] == [0, 0, 0]  # A second pass begins with the loss, in the first one's graph.

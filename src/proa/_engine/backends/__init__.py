@@ -19,6 +19,11 @@ def is_xla() -> bool:
     return current not in _MODULES
 
 
+def binds_sizes() -> bool:
+    """Whether `make_plan` takes a graph with symbols."""
+    return current == "cpu"
+
+
 def switch(name: str) -> None:
     """Make later plans for this back end."""
     global current

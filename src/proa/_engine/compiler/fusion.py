@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from proa._engine.ir.graph import Graph, Node, Var
 from proa._engine.ir.spec import Shape, Spec
+from proa._engine.ir.symbols import alike, all_alike, less, select
 
 CHEAP = {
     "add", "subtract", "multiply", "neg", "abs", "relu", "maximum", "minimum", "cast", "where",
@@ -30,7 +31,7 @@ def reduces_rows(spec: Spec, axes: Shape) -> bool:
 
 def is_long_row(rows: int, length: int) -> bool:
     """Whether a row is summed in chunks, so that threads can share it. It decides the order of the sum."""
-    return length > (1 << 14 if rows < 8 else 1 << 16)
+    return bool(less(select(less(rows, 8), 1 << 14, 1 << 16), length))
 
 
 @dataclass(eq=False)
@@ -70,7 +71,7 @@ def domain_of(node: Node) -> Spec:
 
 
 def _same_walk(a: Spec, b: Spec) -> bool:
-    return a.shape == b.shape and a.order == b.order
+    return a is b or (a.order == b.order and all_alike(a.shape, b.shape))
 
 
 class _Fuser:
@@ -107,7 +108,7 @@ class _Fuser:
                 return False
             if reads and not _same_walk(domain_of(user), spec):
                 return False
-        full = [var.spec for var in reads if var.spec.size == spec.size]
+        full = [var.spec for var in reads if alike(var.spec.size, spec.size)]
         if any(s.dtype.is_float == spec.dtype.is_float and s.dtype.itemsize > spec.dtype.itemsize for s in full):
             # Better to keep a 16-bit result than the float32 behind it, and a dropout mask than its random bits.
             return False
@@ -128,7 +129,7 @@ class _Fuser:
             return False
         for var in reads:
             if self.homes.get(self.bases.get(var, var)) is group:
-                is_ready = var.spec.shape == group.domain.shape or group.has_whole_rows()
+                is_ready = all_alike(var.spec.shape, group.domain.shape) or group.has_whole_rows()
                 if var in self.bases or not is_ready:
                     return False
         domain = domain_of(node)
@@ -139,7 +140,7 @@ class _Fuser:
         return (
             group.axes is not None
             and group.has_whole_rows()
-            and domain.shape == reduced_shape(group.domain, group.axes)
+            and all_alike(domain.shape, reduced_shape(group.domain, group.axes))
         )
 
     def absorb(self, target: Group, group: Group) -> bool:
@@ -170,7 +171,7 @@ class _Fuser:
         sources, domain = self.sources(reads), domain_of(node)
         candidates = sources[:1]
         if node.op.kind == "reduction":  # Sums over the same data share one pass.
-            siblings = [self.last_readers.get(var) for var in reads if var.spec.size == domain.size]
+            siblings = [self.last_readers.get(var) for var in reads if alike(var.spec.size, domain.size)]
             floor = sources[0].position if sources else 0
             candidates += [g for g in siblings if g is not None and g in self.groups and g.position > floor]
         target = next((g for g in candidates if self.accepts(g, node, reads)), None) or self.new_group(node, domain)

@@ -5,6 +5,9 @@ from __future__ import annotations
 import bisect
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
+
+from proa._engine.ir.symbols import largest, maximum, varies
 
 
 def pack(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]:
@@ -51,6 +54,36 @@ def pack_by_size(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]
         place[0] = last
         offsets.append(place[1])
     return offsets, top
+
+
+def pack_in_places(spans: Sequence[tuple[int, int, Any]], *, mixes: bool) -> tuple[list[Any], Any]:
+    """Like `pack_by_size`, for sizes that are symbols. If it `mixes`, a place grows to take blocks of several sizes."""
+    sizes: list[Any] = []
+    free: dict[str, list[int]] = {}  # places by their size, the one that was left last at the end
+    dying: defaultdict[int, list[int]] = defaultdict(list)
+    chosen, now = [], 0
+    for first, last, size in spans:
+        while now < first:
+            for place in dying.pop(now, ()):
+                free.setdefault(repr(sizes[place]), []).append(place)
+            now += 1
+        name = repr(size)
+        if name not in free and mixes:
+            misfits = {other: largest(sizes[places[0]]) / max(largest(size), 1) for other, places in free.items()}
+            near = [(ratio < 1, abs(ratio - 1), other) for other, ratio in misfits.items() if 0.25 <= ratio <= 8]
+            name = min(near)[2] if near else name
+        if name in free:
+            place = free[name].pop() if len(free[name]) > 1 else free.pop(name)[0]
+            sizes[place] = maximum(sizes[place], size)
+        else:
+            place = len(sizes)
+            sizes.append(size)
+        chosen.append(place)
+        dying[last].append(place)
+    starts, top = [0] * len(sizes), 0
+    for place in sorted(range(len(sizes)), key=lambda place: (varies(sizes[place]), repr(sizes[place]))):
+        starts[place], top = top, top + sizes[place]
+    return [starts[place] for place in chosen], top
 
 
 def _free(gaps: list[tuple[int, int]], start: int, end: int) -> None:

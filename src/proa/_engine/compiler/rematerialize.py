@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from proa._engine.compiler.fusion import CHEAP, MAX_RECOMPUTED
 from proa._engine.ir.graph import Graph, Node, Var
+from proa._engine.ir.symbols import largest
 
 _MIN_BYTES = 1 << 19
 _MIN_GAP = 64  # nodes between two uses
@@ -34,7 +35,7 @@ class _Uses:
         for position, node in enumerate(graph.nodes):
             for var in node.inputs:
                 self.positions[var].append(position)
-            if node.op.name in CHEAP and node.outputs[0].spec.nbytes >= _MIN_BYTES:
+            if node.op.name in CHEAP and largest(node.outputs[0].spec.nbytes) >= _MIN_BYTES:
                 self.cheap[node.outputs[0]] = node
 
     def idle(self) -> Iterator[tuple[Var, int]]:
@@ -47,7 +48,11 @@ class _Uses:
 
 
 def _large_inputs(node: Node, var: Var) -> list[Var]:
-    return [source for source in node.inputs if source.constant is None and 8 * source.spec.size > var.spec.size]
+    return [
+        source
+        for source in node.inputs
+        if source.constant is None and 8 * largest(source.spec.size) > largest(var.spec.size)
+    ]
 
 
 def _repeat_cheap_ops(graph: Graph) -> Graph:
@@ -73,7 +78,7 @@ def _is_shallow(node: Node) -> bool:
         return False
     x, weights = node.op.inputs
     depth = math.prod(weights.shape[1:]) if node.op.name == "conv" else x.shape[-1]
-    return depth <= _MAX_DEPTH and 2 * (x.size + weights.size) <= node.op.outputs[0].size
+    return largest(depth) <= _MAX_DEPTH and 2 * largest(x.size + weights.size) <= largest(node.op.outputs[0].size)
 
 
 def _repeat_products(graph: Graph) -> Graph:

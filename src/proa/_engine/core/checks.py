@@ -8,6 +8,7 @@ from typing import Any
 
 from proa._engine.ir.errors import AxisError, DTypeError, ShapeError
 from proa._engine.ir.spec import Shape, Spec
+from proa._engine.ir.symbols import Symbol
 
 
 def check_axis(name: str, axis: Any, ndim: int) -> int:
@@ -56,3 +57,18 @@ def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
             elif size not in (1, result[axis]):
                 raise ShapeError(f"{name}: shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast.")
     return tuple(result)
+
+
+def any_below(sizes: Iterable[int], limit: int) -> bool:
+    """`min(sizes) < limit`, without comparing the sizes with each other: among symbols that would leave guards."""
+    return any(size < limit for size in sizes)
+
+
+def as_index(item: Any) -> Any:
+    """`operator.index`, but a symbol stays one."""
+    return item if type(item) is Symbol else operator.index(item)
+
+
+def is_same(a: Shape, b: Shape) -> bool:
+    """`a == b`, but the ranks come first. Among symbols, comparing sizes that have nothing in common leaves guards."""
+    return len(a) == len(b) and a == b

@@ -51,7 +51,7 @@ def setting_up() -> Iterator[None]:
         return
     with recorder.lock:
         recorder.synchronize("setting up")
-        device, root, nbytes = backends.current, trie.root, trie.nbytes
+        device, before = backends.current, (trie.root, trie.pieces, trie.nbytes)
         try:
             trie.forget()
             backends.switch(backends.on_host)
@@ -60,7 +60,7 @@ def setting_up() -> Iterator[None]:
             finally:
                 recorder.synchronize("setting up")
         finally:
-            trie.root, trie.nbytes = root, nbytes
+            trie.root, trie.pieces, trie.nbytes = before
             backends.switch(device)
 
 

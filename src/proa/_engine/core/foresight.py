@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 
 from proa._engine.core.recorder import Recorder, computed, lock
-from proa._engine.core.trie import Step
+from proa._engine.core.steps import Step
 from proa._engine.core.value import Value
-from proa._engine.ir.graph import Op
+from proa._engine.ir.graph import EFFECTS, Graph, Op
 
 _MAX_OPS = 48
 
@@ -21,17 +21,19 @@ _side = _Side()
 
 
 def _is_cheap(op: Op) -> bool:
-    if op.primitive.is_costly or op.kind in ("call", "check", "collective"):
-        return False
-    return op.graph is None or all(_is_cheap(node.op) for node in op.graph.nodes)
+    return not op.is_costly and op.kind not in ("call", *EFFECTS) and not _has_effects((op.like or op).graph)
 
 
-def _recipe(last: Step) -> list[Step]:
+def _has_effects(graph: Graph | None) -> bool:
+    return graph is not None and not all(_is_cheap(node.op) for node in graph.nodes)
+
+
+def _recipe(last: Step, ops: list[Op]) -> list[Step]:
     """The steps that lead to the results of `last`, in order. There are none if they are not cheap."""
     found, waiting = {last}, [last]
     while waiting:
         step = waiting.pop()
-        if len(found) > _MAX_OPS or step.op is None or not _is_cheap(step.op):
+        if len(found) > _MAX_OPS or not _is_cheap(ops[step.depth - 1]):
             return []
         makers = {step.maker_of(slot) for slot in step.operand_slots()} - found
         waiting += filter(None, makers)
@@ -43,7 +45,7 @@ def _steps_to(recorder: Recorder, value: Value) -> list[Step]:
     maker = recorder.step.maker_of(recorder.slots[value])
     assert maker is not None
     if maker.recipe is None:
-        maker.recipe = _recipe(maker)
+        maker.recipe = _recipe(maker, recorder.ops)
     return maker.recipe
 
 
@@ -52,7 +54,7 @@ def source_of(value: Value) -> Value | None:
     with lock:
         if type(recorder := value.data) is not Recorder or not (steps := _steps_to(recorder, value)):
             return None
-        if {step.op and step.op.name for step in steps} <= {"reshape", "transpose", "slice"}:
+        if {step.family.primitive.name for step in steps} <= {"reshape", "transpose", "slice"}:
             return list(recorder.slots)[steps[0].operand_slots()[0]]
     return None
 
@@ -66,9 +68,8 @@ def foreseen(value: Value) -> Value | None:
             return None
         values, side = list(recorder.slots), _side.recorder
         for step in steps:
-            assert step.op is not None and step.primitive is not None
             operands = [values[slot] for slot in step.operand_slots()]
-            results = side.record(step.primitive, tuple(step.op.attrs.items()), operands)[1]
+            results = side.record(step.family.primitive, tuple(recorder.ops[step.depth - 1].attrs.items()), operands)[1]
             values[step.slots - len(results) : step.slots] = results
         twin = values[recorder.slots[value]]
         del values, operands, results  # Whatever is held would be stored.

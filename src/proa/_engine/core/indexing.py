@@ -13,13 +13,14 @@ from proa._engine.core.checks import broadcast_shapes
 from proa._engine.core.operands import as_tensor
 from proa._engine.core.primitives.elementwise import astype, where
 from proa._engine.core.primitives.lookup import checked, scatter, take
-from proa._engine.core.primitives.movement import broadcast, put_slice, reshaped, take_slice, transpose
+from proa._engine.core.primitives.movement import Span, as_span, broadcast, put_slice, reshaped, take_slice, transpose
 from proa._engine.core.recorder import peek
 from proa._engine.core.tensor import Tensor, from_array, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.errors import DTypeError, RangeError, ShapeError
 from proa._engine.ir.spec import Shape, reshaped_strides
+from proa._engine.ir.symbols import varies
 
 _MAX_RANK = 9
 
@@ -27,7 +28,7 @@ _MAX_RANK = 9
 class _Basic(NamedTuple):
     """The part of an index that is a view: a slice, and then a reshape that drops and adds axes."""
 
-    ranges: dict[int, range]
+    ranges: dict[int, Span]
     shape: Shape
 
     def derive(self, x: Tensor) -> Tensor:
@@ -36,20 +37,21 @@ class _Basic(NamedTuple):
         value = x._value
         if value.spec.size <= _MAX_RANK and value.spec.ndim == 1 and x.dtype.is_integer and type(value.data) is Buffer:
             # Entries of `shape(x)` are about to be read as sizes, which must not cut the graph.
-            return from_array(peek(value)[list(self.ranges[0])].reshape(self.shape))
+            start, size, step = self.ranges[0]
+            return from_array(peek(value)[start + step * np.arange(size)].reshape(self.shape))
         return reshaped(take_slice(x, self.ranges), self.shape)
 
     def restride(self, shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
         sizes, steps = list(shape), list(strides)
         for axis, span in self.ranges.items():
-            sizes[axis], steps[axis] = len(span), steps[axis] * span.step
+            sizes[axis], steps[axis] = span.size, steps[axis] * span.step
         return tuple(sizes), tuple(steps)
 
     def put_back(self, x: Tensor, part: Tensor) -> Tensor:
         if not self.ranges and x.stop_gradient:  # Otherwise `x` must still get its gradient of zeros.
             return reshaped(expanded(part, self.shape), x.shape)
         if part.ndim:
-            window = [len(self.ranges[axis]) if axis in self.ranges else size for axis, size in enumerate(x.shape)]
+            window = [self.ranges[axis].size if axis in self.ranges else size for axis, size in enumerate(x.shape)]
             part = reshaped(expanded(part, self.shape), window)
         return put_slice(x, self.ranges, part)
 
@@ -91,6 +93,18 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Tensor) and item.dtype is dtypes.bool_
 
 
+def _span(item: slice, size: int) -> Span:
+    if not varies(size, item.start, item.stop) or item.step not in (None, 1, -1):
+        return as_span(range(*item.indices(size)))
+    step = item.step or 1
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    first, end = (
+        default if given is None else max(given + size, low) if given < 0 else min(given, high)
+        for given, default in zip((item.start, item.stop), (low, high)[::step])
+    )
+    return Span(first, max((end - first) * step, 0), step)
+
+
 def _parse(shape: Shape, index: Any) -> tuple[_Basic, dict[int, Tensor]]:
     """The basic part of `index`, and the index tensors by the axis of that part where each starts."""
     items = [_item(item) for item in index] if isinstance(index, tuple) else [_item(index)]
@@ -111,16 +125,16 @@ def _parse(shape: Shape, index: Any) -> tuple[_Basic, dict[int, Tensor]]:
             result += shape[axis : axis + len(shape) - used]
             axis, skipped = axis + len(shape) - used, True
         elif type(item) is slice:
-            span = range(*item.indices(shape[axis]))
-            if span != range(shape[axis]):
+            span = _span(item, shape[axis])
+            if span.size != shape[axis] or (span.step < 0 and span.size > 1):
                 ranges[axis] = span
-            result.append(len(span))
+            result.append(span.size)
             axis += 1
         elif type(item) is int:
             size = shape[axis]
             if not -size <= item < size:
                 raise RangeError(f"index {item} is out of range [{-size}, {size}) on axis {axis} of {list(shape)}.")
-            ranges[axis] = range(item % size, item % size + 1)
+            ranges[axis] = Span(item % size, 1)
             axis += 1
         else:
             covered = shape[axis : axis + (item.ndim if _is_mask(item) else 1)]
@@ -220,7 +234,7 @@ def as_views(x: Tensor, parts: list[Tensor], axis: int) -> list[Tensor]:
     start = 0
     for part in parts:
         shape = part._value.spec.shape
-        basic, start = _Basic({axis: range(start, start + shape[axis])}, shape), start + shape[axis]
+        basic, start = _Basic({axis: Span(start, shape[axis])}, shape), start + shape[axis]
         views.view(x, basic.derive, basic.put_back, basic.restride, part)
     return parts
 

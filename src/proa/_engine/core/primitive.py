@@ -8,29 +8,28 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, cast
 
 from proa._engine import release
+from proa._engine.core import families
 from proa._engine.core.autograd.tape import TapeNode, port
 from proa._engine.core.recorder import Attrs, lock, state, synchronize
 from proa._engine.core.tensor import Tensor, explain_in_caller, new_object, wrap
 from proa._engine.core.tracing import trace
 from proa._engine.core.trie import trie
-from proa._engine.core.value import Value
-from proa._engine.ir.buffer import check_fits
-from proa._engine.ir.dtypes import COMPLEX, DType, default_float
+from proa._engine.ir.buffer import check_fits, memory_limit
+from proa._engine.ir.dtypes import COMPLEX
 from proa._engine.ir.graph import Graph, Op
 from proa._engine.ir.spec import Spec
+from proa._engine.ir.symbols import mode
 
 REGISTRY: dict[str, Primitive] = {}
 
 _is_constant = operator.attrgetter("stop_gradient")
-_MAX_OPS = 8192
-_ops: dict[tuple[Primitive, Attrs, tuple[Spec, ...], DType], Op] = {}
 
 
 def _forget() -> None:
     """A composite may have been traced under the rules of another release."""
     with lock:
         synchronize("another release")
-        _ops.clear()
+        families.forget()
         trie.clear()
 
 
@@ -51,7 +50,6 @@ class Primitive:
     saves_inputs = False
     saves_outputs: tuple[int, ...] = ()
     has_many_outputs = False
-    is_update = False  # whether it is a whole optimizer step
     is_costly = False  # whether it is much more than a pass over its operands
     may_raise = False  # whether it refuses some values. It then runs at the call, where the program can catch that.
     takes_complex = False  # whether it is written for complex numbers; `complex_ops` decides for the others
@@ -79,13 +77,16 @@ class Primitive:
         return None if self.expand is None else trace(functools.partial(self.expand, **op.attrs), op.inputs)
 
     def specialize(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
-        key = self, attrs, specs, default_float()
-        if (op := _ops.get(key)) is None:
-            op = _specialize(self, attrs, specs)
-            if len(_ops) >= _MAX_OPS:
-                _ops.clear()
-            _ops[key] = op
-        return op
+        return families.known_op(self, attrs, specs)
+
+    def specialized(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
+        """A new op. Use `specialize`, which remembers them."""
+        outer = mode.is_strict
+        try:
+            mode.is_strict = True
+            return _specialize(self, attrs, specs)
+        finally:
+            mode.is_strict = outer
 
     def __call__(self, *tensors: Tensor, **attrs: Any) -> Tensor:
         if state.policy is not None:
@@ -149,9 +150,12 @@ def _specialize(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> 
         assert graph is not None
         outputs = [var.spec for var in graph.outputs]
     op.outputs = (outputs,) if isinstance(outputs, Spec) else tuple(outputs)
-    if primitive.kind != "view" and primitive.name != "cast":  # A cast is seldom stored, and never much larger.
+    if (
+        primitive.kind not in ("view", "call") and primitive.name != "cast"
+    ):  # A cast is seldom stored, and never much larger.
         for spec in op.outputs:
-            check_fits(spec.nbytes, f"{primitive.name}: a result of {spec}")
+            if spec.nbytes > memory_limit():
+                check_fits(spec.nbytes, f"{primitive.name}: a result of {spec}")
     return op
 
 
@@ -180,17 +184,11 @@ def composite_many(function: Callable[..., Sequence[Tensor]]) -> Composite:
 
 
 class Call(Primitive):
-    """A traced graph that records as one op, outside autograd: a whole backward pass or optimizer step."""
+    """A pure function that records as one op, outside autograd: a backward pass or an optimizer step."""
 
     kind = "call"
+    takes_complex = True
 
-    def __init__(self, name: str, function: Callable[..., Sequence[Tensor]], values: Sequence[Value]) -> None:
+    def __init__(self, name: str, function: Callable[..., Sequence[Tensor]]) -> None:
         super().__init__(name, register=False)
-        self.graph = trace(function, [value.spec for value in values])
-        self.is_update = name != "backward" and any(node.op.name == "commit" for node in self.graph.nodes)
-
-    def specialize(self, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
-        assert specs == tuple(var.spec for var in self.graph.inputs), f"{self.name} was traced for other specs"
-        op = Op(self, {}, specs, tuple(var.spec for var in self.graph.outputs))
-        op.graph = self.graph
-        return op
+        self.expand = function

@@ -13,19 +13,23 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from proa._engine.backends.reference import uniform_array
+from proa._engine.core import pieces
+from proa._engine.core.families import Attrs, recorded_op
 from proa._engine.core.journal import Journal, Put
+from proa._engine.core.pieces import PIECE, Habit
+from proa._engine.core.plans import Plans
 from proa._engine.core.recovery import Recovery
 from proa._engine.core.replay import HOT, replay_of
-from proa._engine.core.trie import MAX_OPS, Step, trie
+from proa._engine.core.steps import BUFFER, MAX_OPS, NUMBER, Step
+from proa._engine.core.trie import trie
 from proa._engine.core.value import Value, new_value, user_site
 from proa._engine.ir import dtypes, profile, settings
 from proa._engine.ir.buffer import Buffer, memory_limit
-from proa._engine.ir.graph import Op, Run, Site
+from proa._engine.ir.graph import Op, Plan, Run, Site
 
 if TYPE_CHECKING:
     from proa._engine.core.primitive import Primitive
 
-Attrs = tuple[tuple[str, Any], ...]
 Watcher = Callable[[Op, Sequence[Value], Sequence[Value]], None]
 
 # One lock for all recorders: a plan takes every core anyway, and one lock cannot deadlock.
@@ -64,7 +68,7 @@ class Recording:
 
 
 class Recorder(Recording):
-    """One thread's pending graph: a place in the trie, and the values that fill its slots.
+    """One thread's pending graph: a place in the trie, the ops that led there, and the values that fill its slots.
 
     Ctrl-C, or a signal handler that uses tensors, may arrive between any two lines. So an op that is half
     recorded can be dropped and recorded again, and a run that has begun is finished by whoever comes next.
@@ -73,6 +77,10 @@ class Recorder(Recording):
     def __init__(self) -> None:
         self.step = trie.root
         self.slots: dict[Value, int] = {}
+        self.ops: list[Op] = []
+        self.trail: tuple[Habit, int] | None = (
+            None  # while a graph runs in pieces, its habit and a hash of those so far
+        )
         self.check_sites: dict[int, Site | None] = {}  # by depth in the trie
         self.armed = False
         self.at_once = False  # compile this graph whole, even at first sight
@@ -89,40 +97,38 @@ class Recorder(Recording):
                 self._settle()
             self._is_recording = True
             slots = self.slots
-            parent = self.step = self.step if slots else trie.root
+            parent = self.step = self.step if slots else trie.root if self.trail is None else trie.pieces
             if parent.shortcut is not None:
-                usual, usual_attrs, count, replay, step = parent.shortcut
+                usual, usual_attrs, count, replay, step, op = parent.shortcut
                 if usual is primitive and usual_attrs == attrs and count == len(values):
                     results = replay(self, slots, values)
                     if results is not None and self.slots is slots:
                         self.step, self._is_recording = step, False
-                        return step.op, results
+                        return op, results
                     parent.shortcut, step.visits = None, 0
                     del slots, results  # A hold on values would make them outputs, if the graph is cut now.
                     return self.record(primitive, attrs, values)
-            count = len(slots)
+
+            ops, count = self.ops, len(slots)
             key: list[Any] = [primitive, attrs]
             for value in values:
                 if value in slots:
                     key.append(slots[value])
-                    continue
-                kind = type(value.data)
-                key.append(value.spec if kind is Buffer else (value.spec,) if kind is float else _as_input(value))
-                slots[value] = count
-                count += 1
-            usual, step = parent.successor  # Comparing with the last key is cheaper than hashing this one.
+                else:
+                    kind = type(value.data)
+                    key.append(BUFFER if kind is Buffer else NUMBER if kind is float else _as_input(value))
+                    slots[value] = count
+                    count += 1
+                key.append(value.spec)
+            usual, step, op = parent.successor  # Comparing with the last key is cheaper than hashing this one.
             if key != usual:
-                step = parent.children.get(tuple(key))
-                if step is None:
-                    new = primitive.specialize(attrs, tuple([value.spec for value in values]))
-                    if reason := _reason_to_run_alone(parent, primitive, new):
-                        del slots  # The run replaces this dict, and its hold on every value would make each an output.
-                        self.run(reason)
-                        return self.record(primitive, attrs, values)
-                    step = Step(parent, new, tuple(key[2:]), user_site() if profile.active else None, primitive)
-                    trie.extend(parent, tuple(key), step)
-                parent.successor = key, step
-            op: Any = step.op
+                op = recorded_op(primitive, attrs, tuple(key[3::2]))
+                if reason := self._reason_to_cut_before(parent, op):
+                    del slots  # The run replaces this dict, and its hold on every value would make each an output.
+                    self.run(reason)
+                    return self.record(primitive, attrs, values)
+                step = self._step_after(parent, op, key)
+
             results = []
             for spec in op.outputs:
                 value = new_value(Value)
@@ -130,6 +136,7 @@ class Recorder(Recording):
                 slots[value] = count
                 count += 1
                 results.append(value)
+            ops.append(op)
             if op.kind == "check":
                 self.check_sites[step.depth] = user_site()
                 unchecked.add(self)
@@ -143,18 +150,43 @@ class Recorder(Recording):
                     _watcher(op, values, results)
             elif step.visits < HOT:
                 step.visits += 1
-                if step.visits == HOT and op.kind != "check":
-                    parent.shortcut = primitive, attrs, len(values), replay_of(step, values), step
+                if step.visits == HOT and op.kind != "check" and step.parent is parent:
+                    parent.shortcut = primitive, attrs, len(values), replay_of(step, op, values), step, op
             return op, results
         finally:
             _release()
+
+    def _reason_to_cut_before(self, parent: Step, op: Op) -> str | None:
+        if not parent.depth:
+            return None
+        if op.kind != "call" and op.may_raise:
+            return "an op that may raise"  # If it does, nothing else has to be computed again.
+        if parent.stops is None:
+            return None
+        if op.family not in parent.stops:
+            ops = [*self.ops[: parent.depth], op]
+            traits = [(op.is_costly, op.kind == "call" or len(op.inputs) > pieces.WIDE) for op in ops]
+            parent.stops[op.family] = parent.depth in pieces.starts([op.family for op in ops], traits)
+        return PIECE if parent.stops[op.family] else None
+
+    def _step_after(self, parent: Step, op: Op, key: list[Any]) -> Step:
+        operands = tuple(key[2::2])
+        step = trie.child(parent, op, operands)
+        if parent is trie.root and step.habit.is_restless:
+            self.trail, parent = (step.habit, 0), trie.pieces
+            step = trie.child(parent, op, operands)
+        if step is parent.successor[1]:  # Its sizes change, so a shortcut would soon lead nowhere.
+            step.visits = 0
+        step.weigh(op)
+        parent.successor = key, step, op
+        return step
 
     def _reason_to_end(self, step: Step) -> str | None:
         if immediate:
             return "immediate mode"
         if step.depth >= MAX_OPS:
             return "size limit"
-        if step.op is not None and step.op.may_raise:
+        if self.ops and self.ops[-1].may_raise:
             return "an op that may raise"
         references = tuple(map(getrefcount, self.slots))
         unheld = (value for value, count in zip(list(self.slots), references) if count <= _UNHELD)
@@ -173,7 +205,8 @@ class Recorder(Recording):
             self._drop_half_recorded()
 
     def _drop_half_recorded(self) -> None:
-        self.slots = dict(itertools.islice(self.slots.items(), self.step.slots)) if self.slots else {}
+        step = self.step if self.slots else trie.root
+        self.slots, self.ops = dict(itertools.islice(self.slots.items(), step.slots)), self.ops[: step.depth]
         self._is_recording = False
 
     def run(self, reason: str) -> None:
@@ -182,7 +215,7 @@ class Recorder(Recording):
             _acquire()
             if self._is_recording:
                 self._drop_half_recorded()
-            slots, step = self.slots, self.step
+            slots, step, ops = self.slots, self.step, self.ops
             if not slots:
                 return self._report()
             self.armed = True
@@ -193,24 +226,25 @@ class Recorder(Recording):
             try:
                 if self._begun is None:
                     step.last_run = trie.runs = trie.runs + 1
-                    known, variant = step.latest
-                    if references != known or variant is None:
-                        variant = trie.variant(step, _held(references), at_once=self.at_once)
-                        step.latest = references, variant if variant.is_final else None
+                    known, plans, usual, plan = step.latest
+                    if references != known or ops != usual:
+                        plans, plan = self._plan(step, ops, references)
+                    if self.trail is not None:
+                        self._follow(step, reason)
                     inputs = []
-                    for slot in variant.inputs:
+                    for slot in plans.inputs:
                         inputs.append(values[slot].data)
-                    run = variant.plan.prepare(inputs)
+                    run = plan.prepare(inputs)
                     if self.slots is not slots:
                         return
-                    self._begun = run, variant.outputs, references
+                    self._begun = run, plans.outputs, references
                 run, outputs, _ = self._begun
                 run.run()
             except Exception as error:
                 if self.slots is not slots or (self._begun is not None and self._begun[0].is_done):
                     raise  # It is a signal handler's, and whoever comes next finishes.
                 self._begun = None
-                recovery = Recovery(step, _held(references), values, self.check_sites, self.journal, error)
+                recovery = Recovery(step, ops, _held(references), values, self.check_sites, self.journal, error)
             else:
                 if self.slots is slots:
                     for slot, result in zip(outputs, run.outputs):
@@ -226,6 +260,31 @@ class Recorder(Recording):
         finally:
             _release()
 
+    def _plan(self, step: Step, ops: list[Op], references: tuple[int, ...]) -> tuple[Plans, Plan]:
+        known, plans, _, _ = step.latest
+        if references != known:
+            plans = trie.plans_of(step, _held(references))
+        plan, is_final = plans.find(ops)
+        if plan is None:
+            plan, is_final = trie.plan(plans, ops, at_once=self.at_once)
+        step.latest = (references, plans, ops, plan) if is_final else (references, plans, None, None)
+        return plans, plan
+
+    def _follow(self, step: Step, reason: str) -> None:
+        """Note a piece, which is the last of its graph unless it was cut only to be one."""
+        if (trail := self.trail) is not None:
+            habit, so_far = trail[0], hash((trail[1], step.skeleton))
+            self.trail = (habit, so_far) if reason is PIECE else None
+            if reason is not PIECE:
+                habit.see_pieces(so_far)
+
+    def end_piece(self, *, is_restless: bool) -> None:
+        """Run what is pending, as more of the same step follows. It `is_restless` if its structure keeps changing."""
+        if is_restless and self.slots and self.step.stops is None and self.step.depth >= pieces.LONG:
+            trie.unsettle(self.step.habit)
+        self.at_once = self.at_once or is_restless
+        self.run(PIECE)
+
     def start_afresh(self) -> None:
         """Drop the pending graph."""
         journal = self.journal
@@ -234,7 +293,7 @@ class Recorder(Recording):
         if self.check_sites:
             self.check_sites = {}
             unchecked.discard(self)
-        self.slots, self._begun, journal.closed = {}, None, None
+        self.slots, self.ops, self._begun, journal.closed = {}, [], None, None
         self.armed = self.at_once = False
 
     def _fail(self, recovery: Recovery, values: list[Value]) -> None:
@@ -271,16 +330,8 @@ def wholly(action: Callable[..., None], *arguments: Any) -> None:
         raise
 
 
-def _reason_to_run_alone(parent: Step, primitive: Primitive, op: Op) -> str | None:
-    if primitive.is_update and trie.keeps_changing_shape(parent):
-        return "changing shapes"  # The update is the same for every shape, so on its own it needs no new plan.
-    if parent.depth and op.kind != "call" and op.may_raise:
-        return "an op that may raise"  # If it does, nothing else has to be computed again.
-    return None
-
-
-def _as_input(value: Value) -> object:
-    return value.spec if isinstance(computed(value), Buffer) else (value.spec,)
+def _as_input(value: Value) -> int:
+    return BUFFER if isinstance(computed(value), Buffer) else NUMBER
 
 
 def computed(value: Value) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 from proa._engine import backends
 from proa._engine.compiler.simplify import inline_calls
 from proa._engine.core.journal import Journal, Put
-from proa._engine.core.trie import Step
+from proa._engine.core.steps import Step
 from proa._engine.core.value import Value
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.graph import CheckFailed, Graph, Node, Op, Site, Var, prune
@@ -43,10 +43,11 @@ class Recovery:
     """`results` has a buffer, a number or an exception for slots of the graph, and `cause` is the error to raise."""
 
     def __init__(
-        self, step: Step, held: Sequence[bool], values: list[Value], sites: dict[int, Site | None], journal: Journal,
-        error: Exception,
+        self, step: Step, ops: Sequence[Op], held: Sequence[bool], values: list[Value], sites: dict[int, Site | None],
+        journal: Journal, error: Exception,
     ) -> None:  # fmt: skip
-        graph, inputs, outputs = step.graph((True,) * step.slots)
+        everything = (True,) * step.slots
+        graph, (inputs, outputs) = step.graph(ops, everything), step.ends(everything)
         self._nodes, self._uniform, self._sites, self._values = graph.nodes, graph.uniform, sites, values
         self._slots = dict(zip(graph.inputs + graph.outputs, inputs + outputs))
         self._variables = {slot: var for var, slot in self._slots.items()}

@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from proa._engine.core.trie import Step, trie
+from proa._engine.core.steps import Step
+from proa._engine.core.trie import trie
 from proa._engine.core.value import Value, new_value
+from proa._engine.ir.graph import Op
 
 HOT = 1000  # visits, by when the op has cost more than compiling its function does
 
@@ -17,24 +19,25 @@ HOT = 1000  # visits, by when the op has cost more than compiling its function d
 Replay = Callable[[Any, dict[Value, int], Sequence[Value]], list[Value] | None]
 
 
-def replay_of(step: Step, values: Sequence[Value]) -> Replay:
-    """The function that extends the graph of `step.parent` to `step`, given operands like `values`."""
-    assert step.op is not None and step.parent is not None
+def replay_of(step: Step, op: Op, values: Sequence[Value]) -> Replay:
+    """The function that extends the graph of `step.parent` to `step` by `op`, given operands like `values`."""
+    assert step.parent is not None
     slot, lines = step.parent.slots, [f"[{', '.join(f'x{index}' for index in range(len(values)))}] = values"]
-    names: dict[str, Any] = {"new": new_value, "Value": Value}
+    names: dict[str, Any] = {"new": new_value, "Value": Value, "op": op}
     for index, (operand, value) in enumerate(zip(step.operands, values)):
         x = f"x{index}"
-        if isinstance(operand, int):
-            lines.append(f"if slots.get({x}) != {operand}: return")
-            continue
         names[f"{x}_spec"], names[f"{x}_kind"] = value.spec, type(value.data)  # a kind of buffer or of number
+        if operand >= 0:
+            lines.append(f"if slots.get({x}) != {operand} or {x}.spec is not {x}_spec: return")
+            continue
         differs = f"{x}.spec is not {x}_spec or type({x}.data) is not {x}_kind or {x} in slots"
         lines += f"if {differs}: return", f"slots[{x}] = {slot}"
         slot += 1
-    for index, spec in enumerate(step.op.outputs):
+    for index, spec in enumerate(op.outputs):
         y, names[f"y{index}_spec"] = f"y{index}", spec
         lines.append(f"{y} = new(Value); {y}.spec = {y}_spec; {y}.data = recorder; slots[{y}] = {slot + index}")
-    lines.append(f"return [{', '.join(f'y{index}' for index in range(len(step.op.outputs)))}]")
+    lines.append("if recorder.slots is slots: recorder.ops.append(op)")
+    lines.append(f"return [{', '.join(f'y{index}' for index in range(len(op.outputs)))}]")
     trie.nbytes += 1000 + 100 * len(lines)
     replay: Replay = defined("recorder, slots, values", lines, names)
     return replay

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from proa._engine.core.checks import any_below
 from proa._engine.core.recorder import computed, peek
 from proa._engine.core.single import indexable
 from proa._engine.core.sizes import Size, count_of
@@ -16,6 +17,7 @@ from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._engine.ir.graph import Number
 from proa._engine.ir.spec import Shape, Spec
+from proa._engine.ir.symbols import Late, Symbol
 
 if TYPE_CHECKING:
     from proa._engine.core.autograd.tape import TapeNode
@@ -56,7 +58,8 @@ class Tensor(Members):
     @property
     def size(self) -> int:
         """The number of elements. A program may also call it: `x.size()` is the shape, and `x.size(0)` one size."""
-        return count_of(self._value.spec.shape)
+        spec = self._value.spec
+        return count_of(spec.shape) if spec.scope is None else spec.size
 
     def numpy(self) -> np.ndarray:
         """A copy of the elements. As in Paddle, bfloat16 comes back as its bits in uint16."""
@@ -118,14 +121,16 @@ def from_array(array: np.ndarray, order: Shape | None = None) -> Tensor:
 def filled(spec: Spec, number: Number) -> Tensor:
     """A tensor with `number` in every element. It takes no memory, and is an input of plans, not structure."""
     dtype = spec.dtype
-    if dtype.is_float:
-        number = float(number)
+    if type(number) is Symbol and dtype.is_integer:
+        pass
+    elif dtype.is_float:
+        number = Late(float, number) if type(number) is Symbol or type(number) is Late else float(number)
     elif dtype is dtypes.bool_:
         number = int(bool(number))
     elif not -(2**63) <= (number := int(number)) < 2**63:
         raise OverflowError(f"{number} does not fit in {dtype.name}.")
     if spec.ndim:
-        if min(spec.shape) < 0:
+        if any_below(spec.shape, 0):
             raise ShapeError(f"A shape cannot have a negative size, got {list(spec.shape)}.")
         check_fits(spec.nbytes, spec)
     return wrap(Value(spec, number))

@@ -11,6 +11,7 @@ from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.core.value import Value, no_collection
 from proa._engine.ir.graph import Graph, Node, Op, Var, prune
 from proa._engine.ir.spec import Spec
+from proa._engine.ir.symbols import mode
 
 if TYPE_CHECKING:
     from proa._engine.core.primitive import Primitive
@@ -49,12 +50,12 @@ class Tracer(Recording):
 def trace(function: Callable[..., Tensor | Sequence[Tensor]], specs: Sequence[Spec]) -> Graph:
     """The graph of `function` on tensors of these specs. It must depend on nothing else that can change."""
     tracer, inputs = Tracer(), [Var(spec) for spec in specs]
-    outer = state.recorder, state.grad_enabled, state.policy
+    outer = state.recorder, state.grad_enabled, state.policy, mode.is_strict
     try:
-        state.recorder, state.grad_enabled, state.policy = tracer, False, None
+        state.recorder, state.grad_enabled, state.policy, mode.is_strict = tracer, False, None, True
         with no_collection():
             results = function(*[wrap(tracer.value(var)) for var in inputs])
     finally:
-        state.recorder, state.grad_enabled, state.policy = outer
+        state.recorder, state.grad_enabled, state.policy, mode.is_strict = outer
     outputs = [tracer.variable(result._value) for result in ([results] if isinstance(results, Tensor) else results)]
     return Graph(inputs, prune(tracer.nodes, outputs), outputs)

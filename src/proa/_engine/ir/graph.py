@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.spec import Spec
+from proa._engine.ir.symbols import Scope
 
 Number = int | float
 
@@ -43,7 +44,20 @@ class Definition(Protocol):
 class Op:
     """A primitive with its attributes, applied to inputs of known specs."""
 
-    __slots__ = ("primitive", "name", "kind", "attrs", "key", "inputs", "outputs", "graph", "default")
+    __slots__ = (
+        "primitive",
+        "name",
+        "kind",
+        "attrs",
+        "key",
+        "inputs",
+        "outputs",
+        "graph",
+        "default",
+        "like",
+        "family",
+        "sizes",
+    )
 
     def __init__(
         self, primitive: Definition, attrs: dict[str, Any], inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]
@@ -53,10 +67,19 @@ class Op:
         self.default = dtypes.default_float()  # which its expansion and its gradient may ask for
         self.key = (primitive, self.default, *attrs.items())
         self.graph: Graph | None = None
+        self.like: Op | None = None  # one with other sizes, if this one's results were found without tracing it
+        self.family: Any = None  # of an op that was recorded, see `core/families.py`
+        self.sizes: tuple[int, ...] = ()
 
     @property
     def may_raise(self) -> bool:
-        return self.primitive.may_raise or (self.graph is not None and self.graph.may_raise)
+        graph = (self.like or self).graph
+        return self.primitive.may_raise or (graph is not None and graph.may_raise)
+
+    @property
+    def is_costly(self) -> bool:
+        graph = (self.like or self).graph
+        return self.primitive.is_costly or (graph is not None and graph.is_costly)
 
     def expansion(self) -> Graph | None:
         """The same computation in simpler primitives, if it has such a form."""
@@ -99,11 +122,15 @@ class Graph:
     nodes: list[Node]
     outputs: list[Var]
     uniform: frozenset[Var] = frozenset()
-    has_many_shapes: bool = False  # its structure keeps coming with other sizes
+    scope: Scope | None = None  # of the symbols among its sizes
 
     @functools.cached_property
     def may_raise(self) -> bool:
         return any(node.op.may_raise for node in self.nodes)
+
+    @functools.cached_property
+    def is_costly(self) -> bool:
+        return any(node.op.is_costly for node in self.nodes)
 
     def weight(self) -> int:
         """The nodes that it keeps in memory: its own, and those of the graphs that it calls."""
@@ -142,7 +169,7 @@ class Run(Protocol):
 
 
 class Plan(Protocol):
-    """A graph made ready to run."""
+    """A graph made ready to run. One with symbols has instead `bound(values)`: a plan, or None if a guard fails."""
 
     nbytes: int
 

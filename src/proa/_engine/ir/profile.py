@@ -29,6 +29,7 @@ class Profile:
     phase_calls: Counter[str] = field(default_factory=Counter)
     phase_time: Counter[str] = field(default_factory=Counter)
     cuts: Counter[tuple[str, Site | None]] = field(default_factory=Counter)
+    plans: Counter[tuple[str, Site | None]] = field(default_factory=Counter)  # by why each was made
     events: list[tuple[Work | str, int, int]] = field(default_factory=list)
 
     def add(self, what: Work | str, start: int, end: int) -> None:

@@ -2,14 +2,35 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from proa._engine.ir.dtypes import DType
+from proa._engine.ir.symbols import NeedsValue, Scope, Symbol, extent, scope_of
 
 Shape = tuple[int, ...]
+
+
+class Kind:
+    """What is structure in a spec: its dtype, its layout, and which sizes are 0 or 1."""
+
+    __slots__ = ("dtype", "order")
+
+    def __init__(self, dtype: DType, order: Shape) -> None:
+        self.dtype, self.order = dtype, order
+
+    def spec(self, sizes: Iterator[int]) -> Spec:
+        """The spec of this kind with the next of these sizes."""
+        return Spec(itertools.islice(sizes, len(self.order)), self.dtype, self.order)
+
+
+@functools.cache
+def _kind_of(dtype: DType, order: Shape, extents: Shape) -> Kind:
+    return Kind(dtype, order)
 
 
 class Spec:
@@ -19,7 +40,19 @@ class Spec:
     lets a sum walk memory in order and still give the same bits in every mode.
     """
 
-    __slots__ = ("shape", "dtype", "order", "ndim", "size", "nbytes", "strides", "is_row_major", "__weakref__")
+    __slots__ = (
+        "shape",
+        "dtype",
+        "order",
+        "ndim",
+        "size",
+        "nbytes",
+        "strides",
+        "is_row_major",
+        "kind",
+        "scope",
+        "__weakref__",
+    )
 
     shape: Shape
     dtype: DType
@@ -29,23 +62,33 @@ class Spec:
     nbytes: int
     strides: Shape
     is_row_major: bool
+    kind: Kind
+    scope: Scope | None  # of the symbols among its sizes
 
     def __new__(cls, shape: Iterable[int], dtype: DType, order: Sequence[int] | None = None) -> Spec:
         shape = tuple(shape)
         natural = tuple(range(len(shape)))
         order = natural if order is None or 0 in shape else _canonical(shape, order)
         key = (shape, dtype, order)
-        if (self := _interned.get(key)) is not None:
-            return self
-        self, shape = object.__new__(cls), tuple(map(int, shape))  # A subclass of int would reach every equal spec.
-        key = (shape, dtype, order)
-        self.shape, self.dtype, self.order = key
+        try:
+            if (self := _interned.get(key)) is not None:
+                return self
+        except NeedsValue:
+            pass
+        shape = tuple(map(extent, shape))  # A subclass of int would reach every equal spec.
+        scope = scope_of(shape)
+        self = object.__new__(cls)
+        self.shape, self.dtype, self.order, self.scope = shape, dtype, order, scope
         self.ndim, self.size = len(shape), math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
         self.strides = dense_strides(shape, order)
         self.is_row_major = order == natural
+        self.kind = _kind_of(dtype, order, tuple([2 if type(size) is Symbol or size > 2 else size for size in shape]))
+        if scope is not None:
+            known: Spec = scope.made.setdefault((repr(shape), dtype, order), self)
+            return known
         with _interning:
-            return _interned.setdefault(key, self)
+            return _interned.setdefault((shape, dtype, order), self)
 
     def with_dtype(self, dtype: DType) -> Spec:
         return self if dtype is self.dtype else Spec(self.shape, dtype, self.order)

@@ -230,7 +230,8 @@ def _take(low: Lowering, nodes: Nodes, x: str, index: str) -> str:
 
 def _argsort(low: Lowering, nodes: Nodes, x: str) -> str:
     b, axis = low.b, _attribute(nodes, "axis")
-    return b.many("TopK", 2, x, b.ints([b.size(x, axis)]), axis=axis, largest=0)[1]
+    count = b.size(x, axis) if nodes[0].op.attrs["count"] is None else _attribute(nodes, "count")
+    return b.many("TopK", 2, x, b.ints([count]), axis=axis, largest=int(_attribute(nodes, "descending")))[1]
 
 
 def _conv(low: Lowering, nodes: Nodes, x: str, weight: str) -> str:

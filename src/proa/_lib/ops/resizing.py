@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from proa._engine.ir import taps
-from proa._engine.ir.taps import Taps
+from proa._engine.ir.taps import Taps, maker
 
 
 def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
@@ -52,7 +52,7 @@ def taps_at(size: int, source: np.ndarray, mode: str, *, inside_only: bool = Fal
     return Taps(size, np.where(weight == 0, -1, index.clip(0, size - 1)).T.astype(int, "C"), weight.T.copy())
 
 
-@functools.lru_cache(512)
+@maker
 def resizing(size: int, outputs: int, scale: float | None, mode: str, align_corners: bool, align_mode: int) -> Taps:
     """As Paddle's `interpolate` reads."""
     if mode == "area":
@@ -67,7 +67,7 @@ def resizing(size: int, outputs: int, scale: float | None, mode: str, align_corn
     return taps_at(size, source, mode if mode == "bicubic" else "bilinear")
 
 
-@functools.lru_cache(512)
+@maker
 def smoothing(size: int, outputs: int, scale: float | None, mode: str, align_corners: bool, align_mode: int) -> Taps:
     """With antialiasing: the kernel is widened when it shrinks, and renormalised where it meets an edge."""
     step = step_of(size, outputs, scale, align_corners)

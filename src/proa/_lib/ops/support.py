@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
-from proa._engine.core.checks import check_float
+from proa._engine.core.checks import any_below, as_index, check_float
 from proa._engine.core.primitive import Composite
 from proa._engine.core.primitives import factorizations
 from proa._engine.core.primitives.elementwise import astype, where
@@ -66,10 +65,10 @@ def per_axis(name: str, what: str, value: Any, rank: int, least: int = 1) -> Sha
     items = frozen(value)
     items = items if isinstance(items, tuple) else (items,)
     try:
-        result = tuple(map(operator.index, items * rank if len(items) == 1 else items))
+        result = tuple(map(as_index, items * rank if len(items) == 1 else items))
     except TypeError:
         result = ()
-    if len(result) != rank or min(result) < least:
+    if len(result) != rank or any_below(result, least):
         raise ShapeError(f"{name}: {what} must be one integer or {rank}, each at least {least}; got {value!r}.")
     return result
 

@@ -7,19 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from proa._engine.core.tensor import Tensor, from_array, read
+from proa._engine.core.autocast import casting
+from proa._engine.core.primitives import sorting
+from proa._engine.core.tensor import Tensor, from_array, read, scalar
+from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._lib.ops.boxes import areas, check_shape, floats_of
 
 _MOST_GROWTH = math.log(1000 / 16)
-
-
-def overlaps(a: np.ndarray, b: np.ndarray, margin: int, summed_areas: np.ndarray) -> np.ndarray:
-    """The intersection over the union of boxes that broadcast against each other."""
-    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
-    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
-    shared = np.where((width < 0) | (height < 0), 0, (width + margin) * (height + margin))
-    return np.divide(shared, summed_areas - shared, out=np.zeros_like(shared), where=shared > 0)
 
 
 def best_first(scores: np.ndarray, most: int = -1) -> np.ndarray:
@@ -28,17 +23,14 @@ def best_first(scores: np.ndarray, most: int = -1) -> np.ndarray:
 
 def survivors(boxes: np.ndarray, threshold: float, margin: int = 0, eta: float = 1, most: int = -1) -> np.ndarray:
     """The boxes that overlap no earlier survivor by more than `threshold`, which `eta` lowers until it passes 0.5."""
-    boxes, area = np.asfortranarray(boxes), areas(boxes, margin)
-    worst, kept = np.zeros(len(boxes), boxes.dtype), list[int]()
-    for index, box in enumerate(boxes):
-        if len(kept) == most:
-            break
-        if not kept or worst[index] <= threshold:
-            kept.append(index)
-            later = slice(index + 1, None)
-            np.maximum(worst[later], overlaps(box, boxes[later], margin, area[index] + area[later]), out=worst[later])
-            threshold *= eta if eta < 1 and threshold > 0.5 else 1
-    return np.array(kept, np.int64)
+    if len(boxes) < 2:
+        return np.arange(len(boxes) if most else 0)
+    settings = scalar(threshold, dtypes.float64), scalar(eta, dtypes.float64), scalar(most, dtypes.int64)
+    with casting(None):
+        is_kept = sorting.survivors(
+            from_array(np.column_stack([boxes, areas(boxes, margin)])), *settings, margin=int(margin)
+        )
+    return np.flatnonzero(read(is_kept))
 
 
 def proposed(anchors: np.ndarray, deltas: np.ndarray, image: np.ndarray, margin: int) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -19,11 +18,9 @@ from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import NonFiniteError, ShapeError
 from proa._engine.ir.spec import Shape, Spec
 from proa._lib.optimization.clipping import ClipGradBase
-from proa._lib.optimization.step import Clipping, Formula, Recipe, Tally, traced_step
+from proa._lib.optimization.step import Clipping, Formula, Misfit, Recipe, Tally, traced_step
 
 MASTER = "fp32_master"
-
-_spec_of = operator.attrgetter("spec")
 
 
 class Penalty(Protocol):
@@ -85,8 +82,7 @@ class Prepared:
         self.numbers: list[Value] = []  # which follow the given ones
         self.rates: list[tuple[int, float]] = []
         self.rate: float | None = None
-        self.specs_vary = given > 0  # as do those of sparse gradients
-        self.calls: dict[Any, Call] = {}
+        self.call: Call | None = None
         self.reads_tensors = False
 
     def _place(self, name: str, number: Any, dtype: DType) -> int:
@@ -113,7 +109,6 @@ class Prepared:
         dtype = dtypes.accumulator(param.dtype)
         places = tuple(self._place(name, number, dtype) for name, number in numbers.items())
         skips_rows = method.is_lazy or (is_sparse and method.rests_at_zero and slope is None)
-        self.specs_vary |= is_sparse
         self.recipes.append(Recipe(formula, places, is_sparse, skips_rows))
         self.params.append(param)
         self.state += param, *slots
@@ -149,11 +144,13 @@ class Prepared:
         values += self.numbers
         if skip is not None:
             values.append(skip._value)
-        key = tuple(map(_spec_of, values)) if self.specs_vary else skip is None
-        if (call := self.calls.get(key)) is None:
-            call = self.calls[key] = self._traced(tuple(map(_spec_of, values)))
+        self.call = self.call or traced_step(tuple(self.recipes), tuple(self.clippings), tuple(self.tallies))
         try:
-            results = state.recorder.record(call, (), values)[1]
+            results = state.recorder.record(self.call, (), values)[1]
+        except Misfit as error:
+            index, own, grad = error.args
+            rule = f"it must be floating-point and fit its gradient, which is {grad}"
+            raise ShapeError(f"{self._name(index)} is {own}; {rule}.") from None
         except NonFiniteError as error:
             raise NonFiniteError(f"{error}\n  for {self._describe(error.index)}") from None
         views.end_step(self.written, results)
@@ -165,16 +162,6 @@ class Prepared:
                 else:
                     leaves.set_grad(param, next(rest))
         values.clear()
-
-    def _traced(self, specs: tuple[Spec, ...]) -> Call:
-        grads = iter(specs)
-        for index, (recipe, param, grad) in enumerate(zip(self.recipes, self.params, grads)):
-            if recipe.is_sparse:
-                next(grads)
-            elif grad.shape != (own := param._value.spec).shape or not own.dtype.is_float:
-                name = self._name(index)
-                raise ShapeError(f"{name} is {own}; it must be floating-point and fit its gradient, which is {grad}.")
-        return traced_step(tuple(self.recipes), tuple(self.clippings), tuple(self.tallies), specs)
 
     def _name(self, index: int) -> str:
         return self.names[index] if self.names else self.params[index].name

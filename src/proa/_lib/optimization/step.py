@@ -13,9 +13,7 @@ from proa._engine.core.primitives.lookup import Rows, merge_rows, scatter, take
 from proa._engine.core.primitives.movement import reshaped
 from proa._engine.core.primitives.reduction import sum_
 from proa._engine.core.tensor import Tensor, spec_of
-from proa._engine.core.value import Value
 from proa._engine.ir import dtypes
-from proa._engine.ir.spec import Spec
 
 
 class Formula(NamedTuple):
@@ -44,6 +42,10 @@ class Clipping(NamedTuple):
     members: tuple[int, ...]  # places among the recipes
     keeps_zeros: bool
     rewrites_grad: bool
+
+
+class Misfit(Exception):
+    """The place of a parameter that cannot take its gradient, and the specs of both."""
 
 
 class Tally(NamedTuple):
@@ -109,9 +111,7 @@ def _dense(param: Tensor, grad: list[Tensor]) -> Tensor:
 
 
 @functools.lru_cache(64)
-def traced_step(
-    recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], tallies: tuple[Tally, ...], specs: tuple[Spec, ...]
-) -> Call:
+def traced_step(recipes: tuple[Recipe, ...], clippings: tuple[Clipping, ...], tallies: tuple[Tally, ...]) -> Call:
     """The call from (each gradient, each parameter followed by its slots, the numbers) to the new state.
 
     A bool after the numbers says to skip the step, leaving all state as it is. Among the results, the state is
@@ -122,6 +122,9 @@ def traced_step(
         rest = iter(inputs)
         grads = [[next(rest) for _ in range(1 + recipe.is_sparse)] for recipe in recipes]
         states = [[next(rest) for _ in range(1 + len(recipe.formula.is_elementwise))] for recipe in recipes]
+        for index, (grad, (param, *_)) in enumerate(zip(grads, states)):
+            if len(grad) == 1 and (grad[0].shape != param.shape or not param.dtype.is_float):
+                raise Misfit(index, spec_of(param), spec_of(grad[0]))
         numbers = list(rest)
         skip = numbers.pop() if numbers[-1].dtype is dtypes.bool_ else None
         tallied = []
@@ -147,7 +150,7 @@ def traced_step(
             results += map(commit, state, _advanced(recipe, state, grad, [numbers[n] for n in recipe.numbers], skip))
         return results + tallied + rewritten
 
-    return Call("optimizer step", step, [Value(spec, None) for spec in specs])
+    return Call("optimizer step", step)
 
 
 @composite

@@ -8,7 +8,7 @@ from proa._engine.core.checks import check_float
 from proa._engine.core.primitive import Composite, composite
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.lookup import checked, take, take_along
-from proa._engine.core.primitives.movement import broadcast, concat, pad, positions, reshaped, take_slice
+from proa._engine.core.primitives.movement import broadcast, concat, pad, positions, reshaped, span, take_slice
 from proa._engine.core.primitives.normalization import log_softmax, logsumexp
 from proa._engine.core.primitives.recurrent import scan
 from proa._engine.core.tensor import Tensor, filled, scalar, spec_of
@@ -51,9 +51,9 @@ def _walk(end: Tensor, edges: Sequence[Tensor], *, reverse: bool) -> tuple[Tenso
     (stack,) = scan.many(first, *edges, body=body, carries=1, sequences=len(edges), reverse=reverse)
     first = reshaped(first, [1, *first.shape])
     if reverse:
-        return concat(take_slice(stack, {0: range(1, steps)}), first, axis=0), take_slice(stack, {0: range(1)})
-    return concat(first, take_slice(stack, {0: range(steps - 1)}), axis=0), take_slice(
-        stack, {0: range(steps - 1, steps)}
+        return concat(take_slice(stack, {0: span(1, steps)}), first, axis=0), take_slice(stack, {0: span(0, 1)})
+    return concat(first, take_slice(stack, {0: span(0, steps - 1)}), axis=0), take_slice(
+        stack, {0: span(steps - 1, steps)}
     )
 
 
@@ -76,7 +76,7 @@ class _ForwardBackward(Composite):
             e.masked(total > _NEVER / 2, e.exp(_shifted(before, by) + edge + after - total))
             for by, edge in enumerate(edges)
         ]
-        return [None, None, *(part * take_slice(factors, {1: range(by, by + 1)}) for by, part in enumerate(taken))]
+        return [None, None, *(part * take_slice(factors, {1: span(by, by + 1)}) for by, part in enumerate(taken))]
 
 
 _lattice = _ForwardBackward(_all_paths)

@@ -11,7 +11,7 @@ from proa._engine.core.checks import check_float
 from proa._engine.core.primitive import composite, composite_many
 from proa._engine.core.primitives.elementwise import astype, commit, sqrt, widened
 from proa._engine.core.primitives.grouped import normalized_by_channel
-from proa._engine.core.primitives.movement import pad, reshaped, take_slice
+from proa._engine.core.primitives.movement import pad, reshaped, span, take_slice
 from proa._engine.core.primitives.normalization import normalize
 from proa._engine.core.primitives.reduction import count, mean
 from proa._engine.core.tensor import Tensor, spec_of, wrap
@@ -181,7 +181,7 @@ def _local_response_norm(x: Tensor, alpha: Tensor, k: Tensor, *, size: int, beta
         raise ValueError(f"local_response_norm: size must be positive, got {size}.")
     x = channels_first("local_response_norm", x, data_format)
     squares = pad(x * x, [(size // 2, (size - 1) // 2) if axis == 1 else (0, 0) for axis in range(x.ndim)])
-    first, *rest = [take_slice(squares, {1: range(start, start + x.shape[1])}) for start in range(size)]
+    first, *rest = [take_slice(squares, {1: span(start, start + x.shape[1])}) for start in range(size)]
     return in_format(x / (sum(rest, first) * (alpha / size) + k) ** beta, data_format)
 
 

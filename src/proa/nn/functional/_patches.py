@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._engine.core.checks import any_below
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives.lookup import checked, scatter
 from proa._engine.core.primitives.movement import concat, iota, pad, reshaped, split, transpose
@@ -35,7 +36,7 @@ def _patches(name: str, size: Shape, window: tuple[Any, ...]) -> tuple[Shape, Sh
     top, left, bottom, right = (per_axis(name, "paddings", window[3], count, least=0) * 2)[:4]
     geometry = Geometry(stride, ((top, bottom), (left, right)), dilation)
     grid = geometry.outputs(size, kernel)
-    if min(grid) < 1:
+    if any_below(grid, 1):
         raise ShapeError(f"{name}: no patch of {list(kernel)} fits in the size {list(size)} with {geometry}.")
     axes = zip(size, grid, kernel, stride, geometry.padding, dilation)
     return kernel, grid, tuple(_one_tap_each(taps.sliding(*axis)) for axis in axes)

@@ -19,9 +19,17 @@ from proa._lib.spellings import also
 _RANKS = {"nearest": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
 
 
+def _scaled(size: int, scale: float) -> int:
+    """Their product in float32, as in Paddle. Where that is exact, it holds for a size that changes."""
+    numerator, denominator = float(np.float32(scale)).as_integer_ratio()
+    if 0 <= size * numerator < 1 << 24:
+        return size * numerator // denominator
+    return int(np.float32(int(size)) * np.float32(scale))
+
+
 @composite
-def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
-    size, factor, mode, align_corners, align_mode, data_format, recompute, antialias, centres_lone = options
+def _interpolate(x: Tensor, *, size: Any, options: tuple[Any, ...]) -> Tensor:
+    factor, mode, align_corners, align_mode, data_format, recompute, antialias, centres_lone = options
     check_choice("interpolate", "mode", mode, _RANKS)
     check_choice("interpolate", "align_mode", align_mode, (0, 1))
     check_rank(f"interpolate in {mode} mode", x, *_RANKS[mode])
@@ -36,7 +44,7 @@ def _interpolate(x: Tensor, *, options: tuple[Any, ...]) -> Tensor:
         factors = factor if isinstance(factor, tuple) else (factor,) * len(old)
         if factor is None or len(factors) != len(old):
             raise ShapeError(f"interpolate: give size, or a scale_factor for {len(old)} axes; got {factor!r}.")
-        size = [int(np.float32(n) * np.float32(scale)) for n, scale in zip(old, factors)]
+        size = list(map(_scaled, old, factors))
         scales = scales if recompute else factors
     elif factor is not None:
         raise ValueError(f"interpolate: give size or scale_factor, not both; got {size} and {factor}.")
@@ -68,7 +76,7 @@ def interpolate(
     """
     method = mode.lower(), align_corners, align_mode, (data_format or "NCHW").upper(), recompute_scale_factor
     centres_lone = release.of("paddle") >= (3, 3)
-    return _interpolate(x, options=(frozen(size), frozen(scale_factor), *method, antialias, centres_lone))
+    return _interpolate(x, size=frozen(size), options=(frozen(scale_factor), *method, antialias, centres_lone))
 
 
 def upsample(

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from proa._engine.core.primitives import sorting
 from proa._engine.core.tensor import Tensor, from_array, read
 from proa._engine.ir.errors import ShapeError
-from proa._lib.ops import suppression
 from proa._lib.ops.boxes import areas, check_shape, floats_of
 from proa._lib.ops.suppression import as_counts, best_first, proposed, survivors
 
@@ -43,7 +43,7 @@ def nms(
 
 def _decays(boxes: np.ndarray, margin: int, sigma: float | None) -> np.ndarray:
     area = areas(boxes, margin)
-    overlaps = np.tril(suppression.overlaps(boxes[:, None], boxes, margin, area[:, None] + area), -1)
+    overlaps = np.tril(sorting.overlaps(boxes[:, None], boxes, margin, area[:, None] + area), -1)
     worst = overlaps.max(1, initial=0)
     with np.errstate(all="ignore"):
         factors = (1 - overlaps) / (1 - worst) if sigma is None else np.exp((worst**2 - overlaps**2) * sigma)

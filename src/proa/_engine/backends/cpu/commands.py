@@ -12,6 +12,7 @@ from proa._engine.backends.cpu.codegen.jit import Kernel
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.graph import Number, Op, Site
 from proa._engine.ir.spec import Shape, Spec
+from proa._engine.ir.symbols import alike, is_none, is_several, largest
 
 
 class Storage:
@@ -76,19 +77,19 @@ class View(NamedTuple):
     @property
     def is_whole(self) -> bool:
         """Whether it covers its storage exactly once."""
-        if not self.is_stored or self.offset or self.shifts or self.size * self.dtype.itemsize != self.storage.nbytes:
+        if not self.is_stored or not is_none(self.offset) or self.shifts:
             return False
-        return self.is_dense(self.order)
+        return alike(self.size * self.dtype.itemsize, self.storage.nbytes) and self.is_dense(self.order)
 
     @property
     def order(self) -> Shape:
         """The axes as they lie in memory, outermost first."""
-        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(largest(self.strides[axis]))))
 
     def is_dense(self, order: Sequence[int]) -> bool:
         step = 1
         for axis in reversed(order):
-            if self.shape[axis] > 1 and self.strides[axis] != step:
+            if is_several(self.shape[axis]) and not alike(self.strides[axis], step):
                 return False
             step *= self.shape[axis]
         return self.is_stored
@@ -100,9 +101,7 @@ class View(NamedTuple):
         return self.restrided([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
     def broadcast(self, shape: Shape) -> View:
-        if shape == self.shape and 1 not in shape:
-            return self
-        strides = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides)]
+        strides = [stride if is_several(size) else 0 for size, stride in zip(self.shape, self.strides)]
         return self.restrided(shape, [0] * (len(shape) - len(strides)) + strides)
 
     def sliced(self, axis: int, start: int | Entry, size: int, step: int = 1) -> View:
@@ -129,6 +128,7 @@ class Launch:
     tasks: int
     arguments: dict[str, Any]
     flops: int = 0
+    rest: Sequence[Any] = ()  # more arguments, for a kernel that takes any number
     in_place: list[tuple[View, View]] = field(default_factory=list)  # (written, read) pairs that may share memory
     is_copy: bool = False  # so that sharing memory leaves nothing to do
     can_fail: bool = False
@@ -146,7 +146,8 @@ class Launch:
         return [view for name in self.view_names if type((view := self.arguments[name])[0]) is Storage]
 
     def views(self) -> list[View]:
-        return self.own_views() + (self.chained.own_views() if self.chained else [])
+        views = self.own_views() + (self.chained.own_views() if self.chained else [])
+        return views + [view for view in self.rest if type(view) is View] if self.rest else views
 
 
 @dataclass(eq=False)

@@ -6,8 +6,9 @@ import mmap
 from collections.abc import Collection, Sequence
 
 from proa._engine.backends.cpu.commands import Command, Launch, Storage, View, flattened
-from proa._engine.compiler.intervals import pack, pack_by_size
+from proa._engine.compiler.intervals import pack, pack_by_size, pack_in_places
 from proa._engine.ir.buffer import ALIGNMENT, HUGE_PAGE, check_fits, map_pages
+from proa._engine.ir.symbols import alike, all_alike, ceil_div, is_several, largest, varies
 
 _IDLE_RUNS = 1000
 _CACHED_BYTES = 32 << 20  # An arena this small stays in the caches, where sharing lines costs more than room does.
@@ -36,9 +37,7 @@ class Layout:
         external = {self.home(storage) for storage in outputs}
         blocks = [s for s in self._first if s not in self.homes and s.input is None and s not in external]
         spans = [(self._first[s], self._last[s], _padded(s.nbytes)) for s in blocks]
-        offsets, self.arena_bytes = pack(spans)
-        if self.arena_bytes < _CACHED_BYTES and len(spans) < 2000 and (roomy := pack_by_size(spans))[1] < _CACHED_BYTES:
-            offsets, self.arena_bytes = roomy
+        offsets, self.arena_bytes = _packed(spans)
         self.offsets = dict(zip(blocks, offsets))
 
     def home(self, storage: Storage) -> Storage:
@@ -70,13 +69,24 @@ class Layout:
                     self.needless.add(launch)
 
 
+def _packed(spans: list[tuple[int, int, int]]) -> tuple[list[int], int]:
+    if varies(*[size for _, _, size in spans]):
+        roomy = pack_in_places(spans, mixes=False)
+        return roomy if largest(roomy[1]) < _CACHED_BYTES else pack_in_places(spans, mixes=True)
+    tight = pack(spans)
+    is_small = tight[1] < _CACHED_BYTES and len(spans) < 2000
+    return roomy if is_small and (roomy := pack_by_size(spans))[1] < _CACHED_BYTES else tight
+
+
 def _coincide(a: View, b: View) -> bool:
-    same_steps = all(size == 1 or s == t for size, s, t in zip(a.shape, a.strides, b.strides))
-    return a.storage.nbytes == b.storage.nbytes and a.shape == b.shape and same_steps and a.is_whole and b.is_whole
+    if not (alike(a.storage.nbytes, b.storage.nbytes) and all_alike(a.shape, b.shape)):
+        return False
+    same_steps = all(not is_several(size) or alike(s, t) for size, s, t in zip(a.shape, a.strides, b.strides))
+    return same_steps and a.is_whole and b.is_whole
 
 
 def _padded(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+    return ceil_div(nbytes, ALIGNMENT) * ALIGNMENT
 
 
 class Arena:

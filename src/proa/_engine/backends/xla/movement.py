@@ -111,5 +111,5 @@ def _first_occurrence(ids: Array, *, size: int) -> Array:
 
 
 @lowers("argsort")
-def _argsort(x: Array, *, axis: int) -> Array:
-    return jnp.argsort(x, axis, stable=True)
+def _argsort(x: Array, *, axis: int, descending: bool, count: int | None) -> Array:
+    return jnp.argsort(x, axis, stable=True, descending=descending)[(slice(None),) * axis + (slice(count),)]

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from proa._engine.core import numerics
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd import leaves
 from proa._engine.core.autograd.engine import Edge, propagate, release
 from proa._engine.core.autograd.matching import Matcher, matcher_of
-from proa._engine.core.autograd.partial import dense
-from proa._engine.core.autograd.seams import seam_of
-from proa._engine.core.autograd.shared import SharedRules
+from proa._engine.core.autograd.partial import combine
+from proa._engine.core.autograd.passes import Leaf, Pass, is_in_rows, put_together, taken_apart
+from proa._engine.core.autograd.stretches import stretches_of
 from proa._engine.core.autograd.tape import Custom, TapeNode, grad_mode
-from proa._engine.core.primitive import Call
+from proa._engine.core.families import AllSizes, Attrs, recorded_op
+from proa._engine.core.primitives.lookup import Rows
 from proa._engine.core.recorder import Recorder, state, take_back_step
 from proa._engine.core.replay import HOT
 from proa._engine.core.tensor import Tensor, wrap
@@ -24,26 +26,16 @@ from proa._engine.core.trie import trie
 from proa._engine.core.value import Value
 from proa._engine.ir.graph import Op
 
-_MAX_CACHED_NODES = 50_000
-_NEWEST = 1 << 62
+_MAX_CACHED_NODES = 20_000
 _MAX_MATCHED = 200  # edges: beyond them, walking the tape is a small part of a step
 
 
-@dataclass(slots=True)
-class _Pass:
-    call: Call
-    counts: list[int]  # of the call's results for each leaf: none, a dense gradient, or ids and rows
-    is_dense: bool  # whether they are all 1
-    visits: int = 0
-    last_run: int = 0
-    weight: int = 0
-
-
-_Walked = tuple[_Pass, list[Value], list[Any], list[Any]]
-
-_passes: dict[tuple[Any, ...], _Pass] = {}
-_usual: dict[Any, tuple[Matcher, _Pass]] = {}  # by the op of the root
+_passes: dict[tuple[Any, ...], Pass] = {}
+_usual: dict[Any, tuple[Matcher, Pass, Attrs]] = {}  # by the op of the root
 _cached_nodes = 0
+_AS_IT_IS = contextlib.nullcontext()
+_number_of = operator.attrgetter("number")
+
 # Called before each outermost pass, and what it returns afterwards. Hooks on parameters would defeat the cache.
 around_pass: Callable[[], Callable[[], None]] | None = None
 
@@ -63,7 +55,7 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
         raise
 
 
-def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool, seam: int | None = None) -> bool:
+def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> bool:
     """True if the pass has an op that may raise."""
     if around_pass is not None and not state.is_in_pass:
         after = around_pass()
@@ -77,16 +69,127 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool, s
     if numerics.active:
         with numerics.marked("in_backward"):
             return _backward_directly(roots, seeds, retain_graph)
+    recorder = state.recorder
     usual = _usual.get(roots[0].op) if len(roots) == 1 and type(roots[0]) is TapeNode else None
     if usual is not None and (matched := usual[0](roots[0], seeds[0])) is not None:
-        known, (values, nodes, found) = usual[1], matched
-    elif isinstance(walked := _walk(roots, seeds, seam), int):
-        return _record_in_two(roots, seeds, retain_graph, walked)
-    elif walked:
-        known, values, nodes, found = walked
-    else:
+        return _finish(usual[1], usual[2], *matched, retain_graph)
+    if type(recorder) is not Recorder or (nodes := _steps_from(roots)) is None:
         return _backward_directly(roots, seeds, retain_graph)
-    results = state.recorder.record(known.call, (), values)[1]
+
+    (*newer, oldest), is_restless = stretches_of(nodes)
+    pending: dict[Any, Any] = {}
+    with casting(None) if state.policy is not None else _AS_IT_IS:
+        for root, seed in zip(roots, seeds):
+            pending[root] = combine(pending.get(root), wrap(seed))
+        for stretch in newer:
+            if is_restless:
+                recorder.end_piece(is_restless=True)
+            _record_stretch(stretch, pending, retain_graph)
+        if newer:  # What remains then begins a graph that is known.
+            recorder.end_piece(is_restless=is_restless)
+        known, attrs, values, edges = _walk(oldest, pending, is_last=True)
+    known.visits += 1
+    if known.visits % HOT == 0 and len(roots) == 1 and nodes and len(edges) <= _MAX_MATCHED and not newer:
+        _usual[nodes[0].op] = matcher_of(edges, seeds[0]), known, attrs
+    return _finish(known, attrs, values, oldest, edges[len(oldest) :], retain_graph)
+
+
+def _steps_from(roots: Sequence[Edge]) -> list[TapeNode] | None:
+    """Those that `roots` depend on, newest first. None where the user's Python must run, or an error is due."""
+    edges: list[Any] = list(dict.fromkeys(roots))
+    seen, nodes = {None, *edges}, []
+    for edge in edges:
+        if type(edge) is not TapeNode:
+            if edge._hooks:
+                return None
+            continue
+        op = edge.op
+        if edge.hooks or edge.saved is None or (op.family is None if type(op) is Op else isinstance(op, Custom)):
+            return None
+        nodes.append(edge)
+        for parent in edge.parents:
+            if parent not in seen:
+                seen.add(parent)
+                edges.append(parent)
+    nodes.sort(key=_number_of, reverse=True)
+    return nodes
+
+
+def _walk(
+    nodes: list[TapeNode], pending: dict[Any, Any], *, is_last: bool, feeds_rows: bool = True
+) -> tuple[Pass, Attrs, list[Value], list[Any]]:
+    """The pass over a stretch, its attributes, its operands and its edges. What it is fed leaves `pending`."""
+    places: dict[Any, int] = dict(zip(nodes, itertools.count()))
+    places[None] = -1
+    edges: list[Any] = [*nodes]
+    key: list[Any] = [is_last, len(nodes)]
+    sizes: list[int] = []
+    saved: list[Value] = []
+    for node in nodes:
+        op = node.op
+        if type(op) is Op:
+            key.append(op.family)
+            sizes += op.sizes
+            saved += node.saved or ()
+        else:
+            key.append(op)
+        for parent in node.parents:
+            if parent not in places:
+                places[parent] = len(edges)
+                edges.append(parent)
+            key.append(places[parent])
+    if is_last:
+        for edge in pending:
+            if edge not in places:
+                places[edge] = len(edges)
+                edges.append(edge)
+
+    fed, values = [], []
+    for place in sorted(map(places.__getitem__, pending.keys() & places.keys())):
+        if feeds_rows or place < len(nodes) or type(pending[edges[place]]) is not Rows:
+            form, tensors = taken_apart(pending.pop(edges[place]))
+            fed.append((place, form))
+            values += [tensor._value for tensor in tensors]
+    key += fed
+    ends = []
+    for leaf in edges[len(nodes) :] if is_last else ():
+        spec, earlier = leaf._value.spec, leaves.grad_so_far(leaf)
+        ends.append((spec.kind, leaf._has_wide_grad, earlier is not None))
+        sizes += spec.shape
+        if earlier is not None:
+            saved.append(earlier)
+    key += ends
+
+    if (known := _passes.get(tuple(key))) is None:
+        known = Pass(nodes, places, fed, len(edges) - len(nodes), list(map(Leaf._make, ends)) if is_last else None)
+        _remember(tuple(key), known)
+    known.last_run = trie.runs
+    return known, (("sizes", AllSizes(sizes)),), values + saved, edges
+
+
+def _record_stretch(nodes: list[TapeNode], pending: dict[Any, Any], retain_graph: bool) -> None:
+    """Record the pass over some newer steps, and note in `pending` what it gives to other edges."""
+    # Rows are only gathered, or each turn of a loop would copy all earlier ones. A dense share must be added to them.
+    before = {parent: pending[parent] for node in nodes for parent in (node, *node.parents) if parent in pending}
+    known, attrs, values, edges = _walk(nodes, pending, is_last=False, feeds_rows=False)
+    if not known.is_traced:
+        recorded_op(known, attrs, tuple([value.spec for value in values]))
+    if any(edges[len(nodes) + index] in pending and not is_in_rows(form) for index, form in known.given):
+        pending |= before
+        known, attrs, values, edges = _walk(nodes, pending, is_last=False)
+    results = map(wrap, state.recorder.record(known, attrs, values)[1])
+    for index, form in known.given:
+        edge = edges[len(nodes) + index]
+        pending[edge] = combine(pending.get(edge), put_together(form, results))
+    if not retain_graph:
+        for node in nodes:
+            release(node)
+
+
+def _finish(
+    known: Pass, attrs: Attrs, values: list[Value], nodes: Sequence[TapeNode], found: Sequence[Tensor], retain: bool
+) -> bool:
+    op, results = state.recorder.record(known, attrs, values)
     if known.is_dense:
         leaves.set_grads(found, results)
     else:
@@ -96,132 +199,22 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool, s
                 leaves.set_grad(leaf, next(rest))
             elif count == 2:
                 leaves.set_sparse_grad(leaf, next(rest), next(rest))
-    if not retain_graph:
+    if not retain:
         for node in nodes:
             if node.saved:
                 node.saved = None
-    return known.call.graph.may_raise
+    return op.may_raise
 
 
-def _record_in_two(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool, seam: int) -> bool:
-    """Run the steps from the number `seam` on, so that the pass over those before it begins a graph that is known."""
-    known, values, nodes, found = cast(_Walked, _walk(roots, seeds, seam))
-    seeds = state.recorder.record(known.call, (), values)[1]
-    if not retain_graph:
-        for node in nodes:
-            release(node)
-    del values
-    state.recorder.run("a loss that changes")
-    return bool(seeds) and _record(list(itertools.compress(found, known.counts)), seeds, retain_graph, 0)
-
-
-def _walk(roots: Sequence[Edge], seeds: Sequence[Value], seam: int | None) -> _Walked | int | None:
-    """The pass for this tape, its operands, the nodes and the leaves. None where the user's Python must run.
-
-    Nodes from before the number `seam` count as leaves. If it is None, a new tape may give a number to part it at.
-    """
-    places: dict[Any, int] = {None: -1}
-    key: list[Any] = []
-    edges: list[Any] = []
-    for root in roots:
-        if root not in places:
-            places[root] = len(edges)
-            edges.append(root)
-        key.append(places[root])
-    for seed in seeds:
-        key.append(seed.spec)
-    values, nodes, found, last, is_in_order = [*seeds], [], [], _NEWEST, True
-    for edge in edges:
-        if type(edge) is TapeNode:
-            if seam and edge.number < seam:
-                key.append("seam")
-                found.append(edge)
-                continue
-            op, saved = edge.op, edge.saved
-            if edge.hooks or saved is None or (type(op) is not Op and isinstance(op, Custom)):
-                return None
-            key.append(op)
-            for parent in edge.parents:
-                if parent in places:
-                    key.append(places[parent])
-                else:
-                    places[parent] = len(edges)
-                    edges.append(parent)
-                    key.append(None)
-            values += saved
-            nodes.append(edge)
-            if edge.number > last:
-                is_in_order = False
-            last = edge.number
-        elif edge._hooks:
-            return None
-        else:
-            key.append(edge._value.spec)
-            found.append(edge)
-            if earlier := leaves.grad_so_far(edge):
-                key.append((edge._has_wide_grad, earlier.spec))
-                values.append(earlier)
-            else:
-                key.append(edge._has_wide_grad)
-    if not is_in_order:  # The order in which nodes were made is the order of the sums, so it is structure.
-        numbers = [node.number for node in nodes]
-        key.append(tuple(sorted(range(len(numbers)), key=numbers.__getitem__)))
-    if (known := _passes.get(tuple(key))) is None:
-        if seam is None and type(state.recorder) is Recorder and (seam := seam_of(nodes, roots)):
-            return seam
-        known = _remember(tuple(key), _trace(roots, edges, values, seam or 0))
-    known.visits, known.last_run = known.visits + 1, trie.runs
-    if known.visits % HOT == 0 and len(roots) == 1 and nodes and len(edges) <= _MAX_MATCHED and not seam:
-        _usual[nodes[0].op] = matcher_of(edges, seeds[0]), known
-    return known, values, nodes, found
-
-
-def _remember(key: tuple[Any, ...], traced: _Pass) -> _Pass:
+def _remember(key: tuple[Any, ...], new: Pass) -> None:
     global _cached_nodes
     if _cached_nodes > _MAX_CACHED_NODES:
         _usual.clear()
         for old, known in sorted(_passes.items(), key=lambda item: item[1].last_run):
             if _cached_nodes > _MAX_CACHED_NODES // 2 and _passes.pop(old, None) is not None:
-                _cached_nodes -= known.weight
-    traced.weight = traced.call.graph.weight() + len(key) // 4
-    _cached_nodes += traced.weight
-    _passes[key] = traced
-    return traced
-
-
-def _trace(roots: Sequence[Edge], edges: list[Any], values: list[Value], seam: int) -> _Pass:
-    counts: list[int] = []
-
-    def on_a_copy_of_the_tape(*arguments: Tensor) -> list[Tensor]:
-        rest = iter(arguments[len(roots) :])
-        copies: dict[Any, Any] = {None: None}
-        earlier: dict[Any, Tensor | None] = {}
-        for edge in edges:
-            if type(edge) is TapeNode and edge.number < seam:
-                copies[edge] = wrap(values[0])  # a leaf that only collects the gradient
-                earlier[copies[edge]] = None
-            elif type(edge) is TapeNode:
-                copy = copies[edge] = TapeNode(edge.op, (), [next(rest)._value for _ in edge.saved or ()])
-                copy.number, copy.site = edge.number, edge.site
-            else:
-                copies[edge] = edge
-                earlier[edge] = next(rest) if leaves.grad_so_far(edge) else None
-        for edge in edges:
-            if type(copies[edge]) is TapeNode:
-                copies[edge].parents = [copies[parent] for parent in edge.parents]
-        seeds = [(copies[root], seed) for root, seed in zip(roots, arguments)]
-        grads = propagate(seeds, retain_graph=True, rule=SharedRules(edges))
-        results = []
-        for leaf, so_far in earlier.items():
-            parts = []
-            if leaf in grads:
-                parts = [dense(grads[leaf])] if seam else leaves.accumulated(leaf, so_far, grads[leaf])
-            counts.append(len(parts))
-            results += parts
-        return results
-
-    call = Call("backward", on_a_copy_of_the_tape, values)
-    return _Pass(call, counts, set(counts) == {1})
+                _cached_nodes -= len(known.steps)
+    _cached_nodes += len(new.steps)
+    _passes[key] = new
 
 
 def _backward_directly(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> bool:

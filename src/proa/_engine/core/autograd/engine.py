@@ -13,6 +13,7 @@ from proa._engine.core.autograd.partial import Gradient, combine, dense
 from proa._engine.core.autograd.tape import Custom, TapeNode, edge, grad_mode, port
 from proa._engine.core.primitive import Primitive
 from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.movement import Patch
 from proa._engine.core.primitives.reduction import sum_to
 from proa._engine.core.recorder import state
 from proa._engine.core.tensor import Tensor, wrap
@@ -112,7 +113,8 @@ def _run_hooks(hooks: dict[Any, Callable[[Tensor], Tensor | None]] | None, grad:
 def gradients_of(node: TapeNode, grad: Any) -> Sequence[Gradient | None]:
     op = node.op
     if op is None or isinstance(op, int):
-        return [grad]
+        # A patch is added in place, so its sum would depend on whether the tape is cut here.
+        return [dense(grad) if type(grad) is Patch else grad]
     if node.saved is None:
         raise RuntimeError(FREED)
     if isinstance(op, Custom):

@@ -11,7 +11,6 @@ from proa._engine.core.autograd.partial import Gradient, dense
 from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.primitives.elementwise import commit, conform, widened
 from proa._engine.core.primitives.lookup import Rows
-from proa._engine.core.primitives.movement import pad
 from proa._engine.core.tensor import Tensor, filled, spec_of, wrap, zeros_like
 from proa._engine.core.value import Value, new_value
 from proa._engine.core.views import write
@@ -94,10 +93,6 @@ def accumulated(leaf: Tensor, earlier: Tensor | None, grad: Gradient) -> list[Te
     spec = _grad_spec(leaf)
     if earlier is None and isinstance(grad, Rows) and grad.spec is spec and spec.is_row_major:
         ids, rows = grad.joined()
-        # Rounding the count up, with an id that is dropped, spares the optimizer a new plan for every count.
-        extra = -ids.size % (1 << max(ids.size.bit_length() - 2, 0))
-        if extra:
-            ids, rows = pad(ids, [(0, extra)], -1), pad(rows, [(0, extra)] + [(0, 0)] * (rows.ndim - 1))
         return [commit(filled(spec_of(ids), -1), ids), _succeeding(zeros_like(rows), rows)]
     total = conform(dense(grad) if earlier is None else earlier + dense(grad), spec)
     return [_succeeding(filled(spec, 0) if earlier is None else earlier, total)]

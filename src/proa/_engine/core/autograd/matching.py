@@ -19,7 +19,7 @@ Matcher = Callable[[Any, Value], tuple[list[Value], Sequence[TapeNode], Sequence
 
 
 def matcher_of(edges: Sequence[Any], seed: Value) -> Matcher:
-    """The function that recognises tapes like `edges`, which are listed breadth first from the root."""
+    """The function that recognises tapes like `edges`, which are its steps from the newest on, and then its leaves."""
     names: dict[str, Any] = {"TapeNode": TapeNode, "grad_so_far": grad_so_far, "seed_spec": seed.spec}
     labels = {edge: f"e{index}" for index, edge in enumerate(edges)}
     lines, values, reached = ["if seed.spec is not seed_spec: return"], ["seed"], {edges[0]}

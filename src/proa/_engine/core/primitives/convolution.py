@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from proa._engine.core.checks import check_float, check_same_dtype
+from proa._engine.core.checks import any_below, check_float, check_same_dtype
 from proa._engine.core.primitives.matmul import Contraction
 from proa._engine.core.tensor import Tensor, spec_of
 from proa._engine.ir.errors import ShapeError
@@ -46,7 +46,7 @@ class Conv(Contraction):
                 f"in {groups} group(s) takes {w.shape[1] * groups} and its filters must divide among the groups."
             )
         outputs = geometry.outputs(x.shape[2:], w.shape[2:])
-        if min(outputs + w.shape[2:]) < 1:
+        if any_below(outputs + w.shape[2:], 1):
             raise ShapeError(f"{name}: the kernel {list(w.shape[2:])} does not fit x {list(x.shape)} with {geometry}.")
         return Spec((x.shape[0], w.shape[0], *outputs), x.dtype, channels_last(x.ndim))
 
@@ -73,7 +73,11 @@ class ConvInputGrad(Contraction):
         check_same_dtype(name, y, w)
         if not y.ndim == w.ndim == len(size) + 2 or y.shape[1] != w.shape[0] or w.shape[0] % geometry.groups:
             raise ShapeError(f"{name}: x {y} does not fit weight {w} in {geometry.groups} group(s).")
-        if min(size) < 0 or min(y.shape[2:] + w.shape[2:]) < 1 or geometry.outputs(size, w.shape[2:]) != y.shape[2:]:
+        if (
+            any_below(size, 0)
+            or any_below(y.shape[2:] + w.shape[2:], 1)
+            or geometry.outputs(size, w.shape[2:]) != y.shape[2:]
+        ):
             raise ShapeError(f"{name}: x {y} and weight {w} cannot give the size {list(size)} with {geometry}.")
         return Spec((y.shape[0], w.shape[1] * geometry.groups, *size), y.dtype, channels_last(y.ndim))
 

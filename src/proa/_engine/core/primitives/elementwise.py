@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from proa._engine.core.checks import broadcast_shapes, check_same_dtype
+from proa._engine.core.checks import broadcast_shapes, check_same_dtype, is_same
 from proa._engine.core.primitive import Primitive
 from proa._engine.core.tensor import Tensor, scalar
 from proa._engine.ir import dtypes
@@ -28,7 +28,7 @@ _KINDS: dict[str, Callable[[DType], bool]] = {
 def broadcast_spec(name: str, specs: Sequence[Spec], dtype: DType) -> Spec:
     """The result of an elementwise op. A special layout, such as channels-last, is kept."""
     shape = broadcast_shapes(name, *(spec.shape for spec in specs))
-    return Spec(shape, dtype, next((s.order for s in specs if s.shape == shape and not s.is_row_major), None))
+    return Spec(shape, dtype, next((s.order for s in specs if not s.is_row_major and is_same(s.shape, shape)), None))
 
 
 class Elementwise(Primitive):

@@ -123,22 +123,11 @@ class CheckDivisor(CheckRange):
         return DivisionError(f"{what}: integer division by zero." + (f" The op was called at {site}." if site else ""))
 
 
-class Argsort(Primitive):
-    """The stable ascending order along `axis`, with NaN last. It runs in NumPy."""
-
-    def infer(self, x: Spec, *, axis: int) -> Spec:
-        return Spec(x.shape, dtypes.int64)
-
-    def reference(self, x: np.ndarray, *, axis: int) -> np.ndarray:
-        return np.argsort(x, axis, kind="stable")
-
-
 take = Take("take")
 scatter = Scatter("scatter")
 first_occurrence = FirstOccurrence("first_occurrence")
 check_range = CheckRange("check_range")
 _check_divisor = CheckDivisor("check_range", register=False)
-argsort = Argsort("argsort")
 
 
 def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, ignore: int | None = None) -> Tensor:

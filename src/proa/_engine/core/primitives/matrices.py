@@ -12,7 +12,7 @@ from proa._engine.core.primitive import Primitive
 from proa._engine.core.primitives.complex_numbers import conj, real
 from proa._engine.core.primitives.elementwise import astype, masked
 from proa._engine.core.primitives.matmul import swap_last
-from proa._engine.core.primitives.movement import concat, positions, reshaped, take_slice
+from proa._engine.core.primitives.movement import concat, positions, reshaped, span, take_slice
 from proa._engine.core.tensor import Tensor, zeros_like
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import DTypeError, ShapeError
@@ -42,11 +42,11 @@ def identity_like(x: Tensor) -> Tensor:
 
 
 def rows(x: Tensor, start: int, stop: int) -> Tensor:
-    return take_slice(x, {x.ndim - 2: range(start, stop)})
+    return take_slice(x, {x.ndim - 2: span(start, stop)})
 
 
 def columns(x: Tensor, start: int, stop: int) -> Tensor:
-    return take_slice(x, {x.ndim - 1: range(start, stop)})
+    return take_slice(x, {x.ndim - 1: span(start, stop)})
 
 
 def as_row(x: Tensor) -> Tensor:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from proa._engine.core.checks import broadcast_shapes, check_same_dtype
+from proa._engine.core.checks import any_below, broadcast_shapes, check_same_dtype
 from proa._engine.core.primitive import Primitive
 from proa._engine.core.tensor import Tensor, filled, scalar, spec_of, zeros_like
 from proa._engine.ir import dtypes
@@ -17,15 +17,40 @@ from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Shape, Spec, reshaped_strides
 
-# For each sliced axis: the axis, how many elements, and the step. Starts are inputs, not structure.
-Window = tuple[tuple[int, int, int], ...]
+
+class Cut(NamedTuple):
+    """What a slice takes of one axis. Its start is an input, not structure."""
+
+    axis: int
+    size: int
+    step: int
+
+
+class Span(NamedTuple):
+    """Like a `range`, but its start and its size may be symbols."""
+
+    start: int
+    size: int
+    step: int = 1
+
+
+Window = tuple[Cut, ...]
+Ranges = Mapping[int, range | Span]
+
+
+def span(start: int, stop: int) -> Span:
+    return Span(start, max(stop - start, 0))
+
+
+def as_span(positions: range | Span) -> Span:
+    return Span(positions.start, len(positions), positions.step) if isinstance(positions, range) else positions
 
 
 class Reshape(Primitive):
     kind = "view"
 
     def infer(self, x: Spec, *, shape: Shape) -> Spec:
-        if math.prod(shape) != x.size or min(shape, default=0) < 0:
+        if math.prod(shape) != x.size or any_below(shape, 0):
             raise ShapeError(f"reshape: {list(x.shape)} has {x.size} elements, which do not fill {list(shape)}.")
         strides = None if x.is_row_major else reshaped_strides(x.shape, x.strides, shape)
         return Spec(shape, x.dtype, strides and sorted(range(len(shape)), key=lambda axis: -strides[axis]))
@@ -56,7 +81,7 @@ class Broadcast(Primitive):
     kind = "view"
 
     def infer(self, x: Spec, *, shape: Shape, order: Shape | None = None) -> Spec:
-        if min(shape, default=0) < 0 or broadcast_shapes("expand", x.shape, shape) != shape:
+        if any_below(shape, 0) or broadcast_shapes("expand", x.shape, shape) != shape:
             raise ShapeError(f"expand: {list(x.shape)} does not broadcast to {list(shape)}.")
         if math.prod(shape) >= 1 << 59:
             raise MemoryError(f"expand: {list(shape)} has more elements than can be addressed.")
@@ -138,7 +163,8 @@ class UpdateSlice(Primitive):
 class Concat(Primitive):
     def infer(self, *parts: Spec, axis: int) -> Spec:
         check_same_dtype("concat", *parts)
-        if len({(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1 or not parts[0].ndim:
+        first, *others = [(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts]
+        if any(other != first for other in others) or not parts[0].ndim:
             shapes = ", ".join(str(list(part.shape)) for part in parts)
             raise ShapeError(f"concat: shapes must agree on every axis but {axis}, got {shapes}.")
         shape = list(parts[0].shape)
@@ -157,9 +183,9 @@ class Split(Primitive):
     has_many_outputs = True
 
     def infer(self, x: Spec, *, axis: int, sizes: Shape) -> list[Spec]:
-        if sum(sizes) != x.shape[axis] or min(sizes) < 0:
+        if sum(sizes) != x.shape[axis] or any_below(sizes, 0):
             raise ShapeError(f"split: sizes {list(sizes)} do not add up to axis {axis} of {list(x.shape)}.")
-        return [_windowed(x, ((axis, size, 1),)) for size in sizes]
+        return [_windowed(x, (Cut(axis, size, 1),)) for size in sizes]
 
     def reference(self, x: np.ndarray, *, axis: int, sizes: Shape) -> tuple[np.ndarray, ...]:
         return tuple(np.split(x, list(itertools.accumulate(sizes[:-1])), axis))
@@ -178,22 +204,24 @@ concat = Concat("concat")
 split = Split("split")
 
 
-def _starts_and_window(x: Tensor, ranges: dict[int, range]) -> tuple[list[Tensor], Window]:
-    shape = spec_of(x).shape
-    for axis, span in ranges.items():
-        if span and not (0 <= span[0] < shape[axis] and 0 <= span[-1] < shape[axis]):
-            raise IndexError(f"slice: {span} is outside axis {axis} of {list(shape)}.")
-    starts = [scalar(span.start if span else 0, dtypes.int64) for span in ranges.values()]
-    return starts, tuple([(axis, len(span), span.step if len(span) > 1 else 1) for axis, span in ranges.items()])
+def _starts_and_window(x: Tensor, ranges: Ranges) -> tuple[list[Tensor], Window]:
+    shape, starts, window = spec_of(x).shape, [], []
+    for axis, positions in ranges.items():
+        start, size, step = as_span(positions)
+        if size and not (0 <= start < shape[axis] and 0 <= start + (size - 1) * step < shape[axis]):
+            raise IndexError(f"slice: {positions} is outside axis {axis} of {list(shape)}.")
+        starts.append(scalar(start if size else 0, dtypes.int64))
+        window.append(Cut(axis, size, step if size > 1 else 1))
+    return starts, tuple(window)
 
 
-def take_slice(x: Tensor, ranges: dict[int, range]) -> Tensor:
+def take_slice(x: Tensor, ranges: Ranges) -> Tensor:
     """The elements of `x` at the positions that `ranges` gives for some of its axes."""
     starts, window = _starts_and_window(x, ranges)
     return slice_(x, *starts, window=window)
 
 
-def put_slice(x: Tensor, ranges: dict[int, range], part: Tensor) -> Tensor:
+def put_slice(x: Tensor, ranges: Ranges, part: Tensor) -> Tensor:
     """`x` with `part` broadcast into the slice that `take_slice` would give."""
     starts, window = _starts_and_window(x, ranges)
     return update_slice(x, part, *starts, window=window, add=False)
@@ -203,19 +231,20 @@ def pad(x: Tensor, widths: Sequence[tuple[int, int]], fill: float = 0) -> Tensor
     """`x` with `fill` before and after it on each axis. A negative width crops."""
     spec = spec_of(x)
     shape = [size + low + high for size, (low, high) in zip(spec.shape, widths)]
-    crops = {a: range(max(-low, 0), spec.shape[a] + min(high, 0)) for a, (low, high) in enumerate(widths)}
-    if min(shape, default=0) < 0:
+    crops = {a: span(max(-low, 0), spec.shape[a] + min(high, 0)) for a, (low, high) in enumerate(widths)}
+    if any_below(shape, 0):
         raise ShapeError(f"pad: widths {list(widths)} crop more than all of {list(spec.shape)}.")
     if any(min(pair) < 0 for pair in widths):
         x = take_slice(x, crops)
-    inside = {a: range(max(low, 0), max(low, 0) + len(crops[a])) for a, (low, _) in enumerate(widths)}
+    inside = {a: Span(max(low, 0), crops[a].size) for a, (low, _) in enumerate(widths)}
     return put_slice(filled(spec.with_shape(shape), fill), inside, x)
 
 
 def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
     """`x` in `shape`; `x` itself if it has that shape."""
     shape = tuple(shape)
-    return x if x._value.spec.shape == shape else reshape(x, shape=shape)
+    own = x._value.spec.shape
+    return x if len(own) == len(shape) and own == shape else reshape(x, shape=shape)
 
 
 def moveaxis(x: Tensor, source: int, destination: int) -> Tensor:

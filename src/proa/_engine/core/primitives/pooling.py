@@ -50,7 +50,7 @@ class MaxPool(Primitive):
     saves_outputs = (1,)
 
     def infer(self, x: Spec, *, windows: Windows) -> list[Spec]:
-        if any((taps.index.max(1) < 0).any() for taps in windows):
+        if any(taps.has_empty_windows() for taps in windows):
             raise ShapeError(f"max_pool: a window lies wholly in the padding of {list(x.shape)}.")
         if math.prod(x.shape[2:]) >= 2**31:
             raise ShapeError(f"max_pool: one image of {list(x.shape)} has more positions than int32 can number.")

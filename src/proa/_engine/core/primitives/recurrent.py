@@ -11,7 +11,7 @@ from proa._engine.core.autograd.partial import dense
 from proa._engine.core.primitive import Primitive
 from proa._engine.core.primitives.elementwise import conform
 from proa._engine.core.primitives.matmul import matmul, swap_last
-from proa._engine.core.primitives.movement import concat, reshaped, split, take_slice
+from proa._engine.core.primitives.movement import Span, concat, reshaped, span, split, take_slice
 from proa._engine.core.tensor import Tensor, spec_of, zeros_like
 from proa._engine.core.tracing import trace
 from proa._engine.ir.graph import Graph, Op
@@ -191,12 +191,12 @@ def flat(stack: Tensor) -> Tensor:
 
 def at_step(stack: Tensor, step: int) -> Tensor:
     step %= stack.shape[0]
-    return reshaped(take_slice(stack, {0: range(step, step + 1)}), stack.shape[1:])
+    return reshaped(take_slice(stack, {0: Span(step, 1)}), stack.shape[1:])
 
 
 def _delayed(first: Tensor, stack: Tensor, reverse: bool) -> Tensor:
     """The state that each step began with."""
     first, steps = reshaped(first, [1, *first.shape]), stack.shape[0]
     if reverse:
-        return concat(take_slice(stack, {0: range(1, steps)}), first, axis=0)
-    return concat(first, take_slice(stack, {0: range(steps - 1)}), axis=0)
+        return concat(take_slice(stack, {0: span(1, steps)}), first, axis=0)
+    return concat(first, take_slice(stack, {0: span(0, steps - 1)}), axis=0)

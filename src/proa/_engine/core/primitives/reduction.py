@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._engine.core.checks import is_same
 from proa._engine.core.primitive import Primitive
 from proa._engine.core.primitives.elementwise import astype, masked, where, widened
 from proa._engine.core.primitives.movement import broadcast, reshaped
@@ -115,7 +116,7 @@ def mean(x: Tensor, axes: Shape) -> Tensor:
 def sum_to(x: Tensor, shape: Shape) -> Tensor:
     """Undo a broadcast from `shape` by summing."""
     full = spec_of(x).shape
-    if full == shape:
+    if is_same(full, shape):
         return x
     padded = (1,) * (len(full) - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(full) if size != padded[axis])

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
+from proa._engine.core.checks import any_below
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives.pooling import resample
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.errors import ShapeError
-from proa._engine.ir.taps import Taps
+from proa._engine.ir.taps import Taps, maker
 from proa._lib.ops.resizing import resizing, step_of, taps_at
 from proa._lib.ops.support import channels_first, check_choice, check_rank, in_format, is_channels_last
 from proa._lib.programs.op import op
@@ -22,7 +22,7 @@ __all__ = ["image_resize", "interpolate", "resize_bilinear", "resize_trilinear",
 _RANKS = {"BILINEAR": 4, "NEAREST": 4, "BICUBIC": 4, "TRILINEAR": 5}
 
 
-@functools.lru_cache(512)
+@maker
 def _taps(size: int, outputs: int, method: str, align_corners: bool, align_mode: int) -> Taps:
     if method == "NEAREST" and align_corners:
         # In float32 as in Paddle, since rounding decides which pixel is read.
@@ -34,7 +34,7 @@ def _taps(size: int, outputs: int, method: str, align_corners: bool, align_mode:
 @composite
 def _resized(x: Tensor, *, sizes: tuple[int, ...], how: tuple[Any, ...], data_format: str) -> Tensor:
     x = channels_first("image_resize", x, data_format)
-    if len(sizes) != x.ndim - 2 or min(*sizes, *x.shape[2:]) < 1:
+    if len(sizes) != x.ndim - 2 or any_below([*sizes, *x.shape[2:]], 1):
         raise ShapeError(f"image_resize: cannot resize images of {x.shape[2:]} to {list(sizes)}.")
     return in_format(resample(x, windows=tuple(_taps(*axis, *how) for axis in zip(x.shape[2:], sizes))), data_format)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from proa import tensor as paddle
-from proa._engine.core.checks import check_axis
+from proa._engine.core.checks import any_below, check_axis
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.movement import positions, reshaped
 from proa._engine.core.tensor import Tensor as Core
@@ -22,7 +22,7 @@ from proa.compat.mindspore.ops._table import before, define
 def fill(type: Any, shape: Any, value: Any) -> Core:
     """A tensor of `shape` with `value` everywhere."""
     dtype, sizes = core_dtype(type or dtypes.float32), ints("fill", shape)
-    if min(sizes, default=0) < 0:
+    if any_below(sizes, 0):
         raise ValueError(f"fill: a shape cannot have a negative size, got {sizes}.")
     if isinstance(value, Core | complex):
         return alias(paddle.broadcast_to(reshaped(as_core(value, dtype), ()), sizes))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from proa._engine.core.primitive import composite
 from proa._engine.core.primitives.pooling import resample
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.ir import dtypes
-from proa._engine.ir.taps import Taps
+from proa._engine.ir.taps import Taps, maker
 from proa._lib.arguments import ints
 from proa._lib.ops.resizing import step_of, taps_at
 from proa._lib.ops.support import check_choice, per_axis
@@ -23,7 +22,7 @@ from proa.nn import functional
 _RANKS = {"nearest": 0, "nearest-exact": 0, "area": 0, "linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
 
-@functools.lru_cache(512)
+@maker
 def _taps(size: int, outputs: int, scale: float | None, mode: str, align: str) -> Taps:
     """What each output reads. `align` matches the "corners", the pixels' "centres", or just the "origin"."""
     output = np.arange(outputs, dtype=np.float32)  # In float32, since rounding decides which pixel is read.

@@ -102,8 +102,6 @@ CASES = [
     _moved(lookup.scatter, "add-last-axis", [normal(5, 4), _IDS, normal(5, 2, 3)], axis=1, add=True),
     Case(lookup.first_occurrence, "repeats", [indices([3, 1, 3, 5, 0, 1, -1])], dtypes=_INT64, size=5, expect=_firsts),
     Case(lookup.check_range, "passes", [indices([-2, 4, -100])], dtypes=_INT64, expect=lambda ids: ids, **_CHECK),
-    _moved(lookup.argsort, "columns", [_BOX], axis=1, derivatives=0),
-    _moved(lookup.argsort, "special", [special], axis=0, derivatives=0),
     _stream(0, 0, 3),
     _stream(-0x0123456789ABCDEF, 0x7EDCBA9876543210, 4099),
 ]  # fmt: skip

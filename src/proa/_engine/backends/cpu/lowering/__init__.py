@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from proa._engine.backends.cpu.commands import Command, Entry, Storage, View
-from proa._engine.backends.cpu.lowering import blending, convolution, lookup, matmul, movement, scan, windows  # noqa: F401
+from proa._engine.backends.cpu.lowering import blending, convolution, lookup, matmul, movement, scan, sorting, windows  # noqa: F401
 from proa._engine.backends.cpu.lowering.context import Context
 from proa._engine.backends.cpu.lowering.schedule import lower_graph
 from proa._engine.ir.graph import Graph
@@ -24,4 +24,4 @@ def lower(graph: Graph, *, whole: bool) -> tuple[list[Command], list[Storage]]:
         if not is_own or view.source in outputs:
             view = context.copied(view, var.spec.order)
         outputs[view.storage] = None
-    return context.commands, list(outputs)
+    return context.tables.around(context.commands), list(outputs)

@@ -10,6 +10,7 @@ from proa._engine.backends.cpu.kernels import blending
 from proa._engine.backends.cpu.lowering.context import Context, lowers
 from proa._engine.backends.cpu.lowering.loops import tasks_for
 from proa._engine.ir.graph import Op
+from proa._engine.ir.symbols import maximum
 
 _NARROW = 4  # channels. It decides the order of a sum, so it must never change.
 _BLOCK = 64  # outputs
@@ -21,8 +22,8 @@ def _launch(context: Context, kernel: Any, x: View, tables: dict[str, View], uni
     for name, table in tables.items():
         arguments[name] = table = context.stored(table)
         arguments[f"{name}_by_output"], arguments[f"{name}_by_tap"] = (s * table.dtype.itemsize for s in table.strides)
-    tasks = tasks_for(units, count * taps * max(width, 16) * 4)
-    context.launch(Launch(kernel(x.dtype, width if width <= _NARROW else 0), units, tasks, arguments))
+    tasks = tasks_for(units, count * taps * maximum(width, 16) * 4)
+    context.launch(Launch(kernel(x.dtype, int(width) if width <= _NARROW else 0), units, tasks, arguments))
 
 
 @lowers("blend")

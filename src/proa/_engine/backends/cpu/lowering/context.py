@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from proa._engine.backends.cpu.commands import Command, Launch, Storage, View
 from proa._engine.backends.cpu.executor import SKIP_IF_SET, SKIP_IF_ZERO
 from proa._engine.backends.cpu.lowering import loops
+from proa._engine.backends.cpu.lowering.tables import Tables
 from proa._engine.backends.rules import Rules
 from proa._engine.ir.dtypes import DType, float32
 from proa._engine.ir.graph import Site
 from proa._engine.ir.spec import Shape, Spec, dense_strides
+from proa._engine.ir.symbols import assume, is_none, largest, less, maximum, minimum, varies
 
 # A kernel's rule is `(context, op, *input views) -> output views`. It is never called for empty outputs.
 RULES = Rules()
@@ -25,6 +27,7 @@ class Context:
     def __init__(self, *, whole: bool, outer: Context | None = None) -> None:
         self.whole, self.outer = whole, outer
         self.commands: list[Command] = []
+        self.tables: Tables = Tables() if outer is None else outer.tables
         self.name = ""
         self.site: Site | None = None
         self.checks = 0
@@ -50,6 +53,20 @@ class Context:
                 assert isinstance(launch, Launch) and not launch.guard
                 launch.guard, launch.arguments = guard, launch.arguments | {"flag": flag}
         self.packed, self.chain = packed, None
+
+    def parts(self, total: int, count: int) -> Iterator[tuple[int, int]]:
+        """The start and size of `count` even parts. If that varies, a run skips what is emitted for a part too many."""
+        capacity = 2 * largest(count) if varies(count) else count
+        capacity = capacity if varies(total) else min(capacity, total)
+        assume(less(count, capacity + 1))
+        for index in range(capacity):
+            first, start = total * index // count, len(self.commands)
+            size = total * (index + 1) // count - first
+            yield first, maximum(size, 1)
+            is_due = less(index, count) * less(0, size)
+            for launch in self.commands[start:] if varies(is_due) or not is_due else ():
+                assert isinstance(launch, Launch)
+                launch.units, launch.tasks = launch.units * is_due, launch.tasks * is_due
 
     def empty(self, shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> View:
         shape = tuple(shape)
@@ -95,5 +112,5 @@ class Context:
 
 def _distinct(view: View) -> View:
     """`view` without the repeats of its broadcast axes."""
-    sizes = [size if stride else min(size, 1) for size, stride in zip(view.shape, view.strides)]
+    sizes = [minimum(size, 1) if is_none(stride) else size for size, stride in zip(view.shape, view.strides)]
     return view.restrided(sizes, view.strides)

@@ -18,6 +18,7 @@ from proa._engine.ir.dtypes import accumulator
 from proa._engine.ir.geometry import Geometry
 from proa._engine.ir.graph import Op
 from proa._engine.ir.spec import Shape, channels_last, filter_order
+from proa._engine.ir.symbols import ceil_div, is_none, largest
 from proa._engine.ir.taps import Taps, sliding
 
 _FEW_CHANNELS = 8  # Below this, reordering an image costs more than reading it as it is.
@@ -95,8 +96,8 @@ def _conv(context: Context, op: Op, x: View, w: View) -> View:
     def direct() -> None:
         _correlate(context, _padded(context, x, geometry.padding), _filters(w, geometry.groups), out, geometry)
 
-    if winograd.applies(op, out.shape, w.shape):
-        winograd.convolve(context, x, w, out, [low for low, _ in geometry.padding], direct, backward=False)
+    if not is_none(is_faster := winograd.applies(op, out.shape, w.shape)):
+        winograd.convolve(context, x, w, out, [low for low, _ in geometry.padding], direct, is_faster, backward=False)
     else:
         direct()
     return out
@@ -114,8 +115,8 @@ def _conv_weight_grad(context: Context, op: Op, x: View, y: View) -> View:
         context.fill(out, 0)
     elif _is_depthwise(geometry, out.shape):
         windows.filter_grad(context, x, y, out, _windows(geometry, x.shape[2:], taps))
-    elif winograd.applies(op, y.shape, out.shape):
-        winograd.weight_grad(context, x, y, out, [low for low, _ in geometry.padding], direct)
+    elif not is_none(is_faster := winograd.applies(op, y.shape, out.shape)):
+        winograd.weight_grad(context, x, y, out, [low for low, _ in geometry.padding], direct, is_faster)
     else:
         direct()
     return out
@@ -153,8 +154,10 @@ def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
         return out
     w = context.dense(w, filter_order(len(w.shape)))
     direct = functools.partial(_direct_input_grad, context, y, w, out, geometry)
-    if winograd.applies(op, y.shape, w.shape):
-        winograd.convolve(context, y, w, out, [2 - low for low, _ in geometry.padding], direct, backward=True)
+    if not is_none(is_faster := winograd.applies(op, y.shape, w.shape)):
+        winograd.convolve(
+            context, y, w, out, [2 - low for low, _ in geometry.padding], direct, is_faster, backward=True
+        )
     else:
         direct()
     return out
@@ -172,22 +175,22 @@ def _direct_input_grad(context: Context, y: View, w: View, out: View, geometry: 
     _correlate(context, padded, _swap_last(_filters(w, groups)), out, geometry)
 
 
-def _images_at_once(y: Shape, w: Shape, groups: int) -> int:
-    """So few that their patches are added while still in the cache, where that cannot change the order of a sum."""
-    pixels = math.prod(y[2:])
+def _batch_parts(y: Shape, w: Shape, groups: int) -> int:
+    """So many that their patches are added while still in the cache, where that cannot change the order of a sum."""
     if w[0] // groups >= 2 * products.PART_DEPTH:
-        return y[0]
-    fitting = host.thread_count() * host.l2_bytes() // 2 // (4 * pixels * groups * math.prod(w[1:]))
-    return max(fitting, -(-4 * STRIP // pixels), -(-y[0] // 16))
+        return 1
+    images, pixels, patch = largest(y[0]), largest(math.prod(y[2:])), largest(groups * math.prod(w[1:]))
+    fitting = host.thread_count() * host.l2_bytes() // 2 // (4 * pixels * patch)
+    return ceil_div(images, max(fitting, ceil_div(4 * STRIP, pixels), ceil_div(images, 16)))
 
 
 def _spread(context: Context, y: View, w: View, out: View, geometry: Geometry) -> None:
     """Each output pixel gives a patch [*taps, channels] by one product, and overlapping patches are added."""
-    taps, rank, count = w.shape[2:], len(w.shape) - 2, _images_at_once(y.shape, w.shape, geometry.groups)
+    taps, rank, count = w.shape[2:], len(w.shape) - 2, _batch_parts(y.shape, w.shape, geometry.groups)
     axes = [axis.transposed for axis in _windows(geometry, out.shape[2:], taps)]
     multiply = _spreader(context, w, geometry.groups)
-    for first in range(0, y.shape[0], count):
-        grads, images = (view.sliced(0, first, min(count, y.shape[0] - first)) for view in (y, out))
+    for part in context.parts(y.shape[0], count):
+        grads, images = y.sliced(0, *part), out.sliced(0, *part)
         spread = context.empty([grads.shape[0], *y.shape[2:], *taps, out.shape[1]], out.dtype)
         rows, row = grads.size // y.shape[1], math.prod(spread.shape[rank + 1 :])
         multiply(grads.restrided([rows, y.shape[1]], [y.shape[1], 1]), spread.restrided([rows, row], [row, 1]))

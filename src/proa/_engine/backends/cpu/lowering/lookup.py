@@ -11,6 +11,7 @@ from proa._engine.backends.cpu.lowering.context import Context, lowers
 from proa._engine.backends.cpu.lowering.loops import tasks_for
 from proa._engine.ir import dtypes
 from proa._engine.ir.graph import Op
+from proa._engine.ir.symbols import largest, maximum, present
 
 
 def _sizes(x: View, axis: int) -> tuple[int, int, int]:
@@ -20,11 +21,11 @@ def _sizes(x: View, axis: int) -> tuple[int, int, int]:
 @lowers("take")
 def _take(context: Context, op: Op, x: View, index: View) -> View:
     out, (outer, size, width) = context.result(op.outputs[0]), _sizes(x, op.attrs["axis"])
-    block = max(1, 8192 // width)
+    block = maximum(1, 8192 // width)
     blocks = -(-index.size // block)
     arguments = {"x": context.dense(x), "index": context.dense(index), "out": out}
     sizes = {"size": size, "width": width, "count": index.size, "block": block, "blocks": blocks}
-    tasks = tasks_for(outer * blocks, outer * index.size * max(width, 16) * 4)
+    tasks = tasks_for(outer * blocks, outer * index.size * maximum(width, 16) * 4)
     context.launch(Launch(lookup.take(x.dtype, width == 1), outer * blocks, tasks, arguments | sizes))
     return out
 
@@ -33,7 +34,11 @@ def _take(context: Context, op: Op, x: View, index: View) -> View:
 def _scatter(context: Context, op: Op, x: View, index: View, parts: View) -> View:
     arguments = {"index": context.dense(index), "parts": context.dense(parts), "out": context.copied(x)}
     outer, size, width = _sizes(x, op.attrs["axis"])
-    owners = 1 << (host.thread_count() - 1).bit_length() if width >= 16 and outer < host.thread_count() else 1
+    owners = (
+        1 << (host.thread_count() - 1).bit_length()
+        if largest(width) >= 16 and present(outer) < host.thread_count()
+        else 1
+    )
     sizes = {"size": size, "width": width, "count": index.size, "owners": owners}
     kernel, tasks = lookup.scatter(x.dtype, width == 1, op.attrs["add"]), tasks_for(outer * owners, parts.size * 4)
     context.launch(Launch(kernel, outer * owners, tasks, arguments | sizes))

@@ -8,16 +8,29 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from proa._engine.backends.cpu import host
 from proa._engine.backends.cpu.codegen.jit import Kernel
 from proa._engine.backends.cpu.commands import POSITIONS, Launch, View
 from proa._engine.backends.cpu.kernels import loops
 from proa._engine.backends.cpu.kernels.loops import Program, Step
-from proa._engine.backends.cpu.kernels.tiles import STRIP
+from proa._engine.backends.cpu.kernels.tiles import MAX_DEPTH_BLOCK, STRIP
 from proa._engine.compiler.fusion import is_long_row
 from proa._engine.ir.spec import Shape
+from proa._engine.ir.symbols import (
+    alike,
+    all_alike,
+    assume,
+    ceil_div,
+    equal,
+    is_none,
+    is_several,
+    largest,
+    less,
+    maximum,
+    minimum,
+    select,
+    varies,
+)
 
 if TYPE_CHECKING:
     from proa._engine.backends.cpu.lowering.context import Context
@@ -53,11 +66,11 @@ class Nest(NamedTuple):
 
 
 def tasks_for(units: int, work: int) -> int:
-    return min(units, 8 * host.thread_count()) if work >= _WORTH_SHARING else 1
+    return select(less(work, _WORTH_SHARING), 1, minimum(units, 8 * host.thread_count()))
 
 
 def copy(context: Context, target: View, source: View, *, add: bool) -> None:
-    if not target.size:
+    if is_none(target.size):
         return
     steps, inputs = [Step("load", source.dtype)], {0: source}
     if add:
@@ -71,7 +84,7 @@ def copy(context: Context, target: View, source: View, *, add: bool) -> None:
 def reduce(context: Context, axis: int, *reductions: tuple[str, View, View]) -> None:
     """For each (reduction, source, target), reduce the dense, row-major source along `axis`. Sources share a shape."""
     shape = reductions[0][1].shape
-    assert shape[axis] > 1, "a loop tells what it reduces from the sizes of the axes"
+    assert is_several(shape[axis]), "a loop tells what it reduces from the sizes of the axes"
     nest = Nest(shape, range(len(shape)), [], {}, [], (axis,))
     for name, source, target in reductions:
         load = len(nest.steps)
@@ -89,7 +102,7 @@ def add_up(context: Context, partials: View, target: View) -> None:
 def _runs(axes: Sequence[int], shape: Shape, views: Sequence[View]) -> list[Run]:
     runs: list[Run] = []
     for axis in axes:
-        if runs and all(view.strides[runs[-1][-1]] == view.strides[axis] * shape[axis] for view in views):
+        if runs and all(alike(view.strides[runs[-1][-1]], view.strides[axis] * shape[axis]) for view in views):
             runs[-1].append(axis)
         else:
             runs.append([axis])
@@ -98,7 +111,7 @@ def _runs(axes: Sequence[int], shape: Shape, views: Sequence[View]) -> list[Run]
 
 def _arrange(nest: Nest, views: list[View]) -> tuple[str, list[Run], Run, Run]:
     """The kind of reduction, the outer runs, the rows and the columns."""
-    axes = [axis for axis in nest.order if nest.shape[axis] > 1]
+    axes = [axis for axis in nest.order if is_several(nest.shape[axis])]
     reduced = [axis for axis in axes if axis in nest.axes]
     if not reduced:
         runs: list[Run] = [[], [], *_runs(axes, nest.shape, views)]
@@ -112,35 +125,50 @@ def _arrange(nest: Nest, views: list[View]) -> tuple[str, list[Run], Run, Run]:
 
 def _follows(chain: Chain, nest: Nest, views: list[View]) -> tuple[str, list[Run], Run, Run] | None:
     """The arrangement in which the loop's blocks are the product's strips, if the sums keep their order."""
-    rows = [axis for axis in chain.rows if nest.shape[axis] > 1]
+    rows = [axis for axis in chain.rows if is_several(nest.shape[axis])]
     reduced, columns = (
-        [axis for axis in nest.order if axis in nest.axes and nest.shape[axis] > 1],
+        [axis for axis in nest.order if axis in nest.axes and is_several(nest.shape[axis])],
         nest.shape[chain.column],
     )
-    if len(_runs(rows, nest.shape, views)) > 1 or columns == 1:
+    if len(_runs(rows, nest.shape, views)) > 1 or not is_several(columns):
         return None
     if not reduced and len(nest.stores) > 2:  # An optimizer's state stays with one core only in a loop of its own.
         return None
     outer = [[axis] for axis in chain.batch]
     if not reduced:
         return "", outer, rows, [chain.column]
-    if reduced == rows and chain.column_block <= loops.MAX_COLUMN_BLOCK:
+    if reduced == rows and assume(less(chain.column_block, loops.MAX_COLUMN_BLOCK + 1)):
         return "columns", outer, rows, [chain.column]
-    if reduced == [chain.column] and columns <= chain.column_block:
+    if reduced == [chain.column] and assume(less(columns, chain.column_block + 1)):
         return "rows", outer, rows, reduced
     return None
 
 
 def _blocks(reduces: str, outer: int, rows: int, columns: int) -> tuple[int, int]:
     total = outer * rows * columns
-    size = min(_BLOCK, max(1024, total // (2 * host.thread_count()) // 64 * 64))
+    size = minimum(_BLOCK, maximum(1024, total // (2 * host.thread_count()) // 64 * 64))
     if reduces == "columns":
-        return STRIP, min(loops.MAX_COLUMN_BLOCK, columns if rows > 8 * STRIP else max(256, size // STRIP // 64 * 64))
+        few = maximum(256, size // STRIP // 64 * 64)
+        return STRIP, minimum(loops.MAX_COLUMN_BLOCK, select(less(8 * STRIP, rows), columns, few))
     if reduces == "rows":
         column_block = ROW_CHUNK if is_long_row(outer * rows, columns) else columns
     else:
-        column_block = min(columns, size)
-    return max(1, size // column_block), column_block
+        column_block = minimum(columns, size)
+    return maximum(1, size // column_block), column_block
+
+
+def _is_reduced(view: View, shape: Shape) -> bool:
+    return any(is_several(size) and not is_several(own) for size, own in zip(shape, view.shape))
+
+
+def _folds(width: int, rows: int, *, is_summed: bool) -> bool:
+    """For a sum, each answer is guarded. Otherwise it goes by the sizes so far."""
+    if (width > NARROW if is_summed else varies(width) or width > NARROW) or not width % 16:
+        return False
+    rest = rows % (16 // math.gcd(width, 16))
+    if is_summed:
+        return bool(less(_MANY_ROWS - 1, rows) * equal(rest, 0))
+    return largest(rows) >= _MANY_ROWS and alike(rest, 0)
 
 
 def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
@@ -148,28 +176,27 @@ def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
 
     That changes the order of a sum down the columns, so for those nothing but the shape may decide.
     """
-    if not nest.shape or nest.shape[nest.order[-1]] > NARROW:
+    *axes, column = [axis for axis in nest.order if is_several(nest.shape[axis])] or [0]
+    is_summed = [axis for axis in nest.order if axis in nest.axes and is_several(nest.shape[axis])]
+    rows = math.prod([nest.shape[axis] for axis in axes])
+    if not axes or is_summed not in ([], axes) or not _folds(nest.shape[column], rows, is_summed=bool(is_summed)):
         return None
-    *axes, column = [axis for axis in nest.order if nest.shape[axis] > 1] or [0]
-    width, rows = nest.shape[column] if axes else 0, math.prod([nest.shape[axis] for axis in axes])
+    width = int(nest.shape[column])
     fold = 16 // math.gcd(width, 16)
-    is_summed = [axis for axis in nest.order if axis in nest.axes and nest.shape[axis] > 1]
-    if fold == 1 or width > NARROW or rows < _MANY_ROWS or rows % fold or is_summed not in ([], axes):
-        return None
 
     def is_dense(view: View) -> bool:
         return view.is_dense([*axes, column])
 
     def is_one_row(view: View) -> bool:
-        return not any(view.strides[axis] for axis in axes)
+        return all(is_none(view.strides[axis]) for axis in axes)
 
-    results = [view for _, view in nest.stores if view.shape == nest.shape]
+    results = [view for _, view in nest.stores if not _is_reduced(view, nest.shape)]
     views = [*nest.inputs.values(), *results]
     if not all(map(is_dense, results)) or not (is_summed or all(is_dense(view) or is_one_row(view) for view in views)):
         assert not is_summed, "a fused result is dense"
         return None
     shape, start = (rows // fold, fold * width), len(context.commands)
-    if chain and (chain.column_block < width or [axis for axis in chain.rows if nest.shape[axis] > 1] != axes):
+    if chain and (chain.column_block < width or [axis for axis in chain.rows if is_several(nest.shape[axis])] != axes):
         chain = None
     wide = Nest(shape, (0, 1), nest.steps, {}, [], (0,) if is_summed else ())
     for index, view in nest.inputs.items():
@@ -186,7 +213,7 @@ def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
             )
     sums = []
     for index, view in nest.stores:
-        if view.shape == nest.shape:
+        if not _is_reduced(view, nest.shape):
             wide.stores.append((index, view.restrided(shape, [shape[1], 1])))
         else:
             partial = context.empty([fold, width], view.dtype)
@@ -208,11 +235,11 @@ def emit(context: Context, nest: Nest, chain: Chain | None = None, part: str = "
 
 def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: int) -> Launch:
     shape, inputs = nest.shape, dict(nest.inputs)
-    reduced_run = [axis for axis in nest.order if axis in nest.axes and shape[axis] > 1]
+    reduced_run = [axis for axis in nest.order if axis in nest.axes and is_several(shape[axis])]
     for index, view in inputs.items() if len(reduced_run) > 1 else ():
         if len(_runs(reduced_run, shape, [view])) > 1:  # A sum runs over one evenly spaced stretch.
             inputs[index], chain = context.copied(view, nest.order), None
-    stores = [(index, view.broadcast(shape), view.shape != shape) for index, view in nest.stores]
+    stores = [(index, view.broadcast(shape), _is_reduced(view, shape)) for index, view in nest.stores]
     views = [*inputs.values(), *(view for _, view, _ in stores)]
     followed = _follows(chain, nest, views) if chain else None
     reduces, outer, row_run, column_run = followed or _arrange(nest, views)
@@ -227,11 +254,13 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
     else:
         row_block, column_block = _blocks(reduces, math.prod(sizes), rows, columns)
         row_block = strip if reduces == "columns" else row_block
-    row_blocks, column_blocks = -(-rows // row_block), -(-columns // column_block)
+    row_blocks, column_blocks = ceil_div(rows, row_block), ceil_div(columns, column_block)
     arguments: dict[str, Any] = {f"outer{axis}": size for axis, size in enumerate(sizes)}
     arguments |= {"rows": rows, "row_block": row_block, "row_blocks": row_blocks}
     arguments |= {"columns": columns, "column_block": column_block, "column_blocks": column_blocks}
-    arguments["rows_ahead"] = -(-loops.AHEAD // (4 * column_block)) if column_block < columns and row_block > 1 else 0
+    arguments["rows_ahead"] = (
+        less(column_block, columns) * less(1, row_block) * ceil_div(loops.AHEAD // 4, column_block)
+    )
 
     stepping = operator.itemgetter(*[run[-1] if run else -1 for run in [*outer, row_run, column_run]])
 
@@ -241,11 +270,13 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
         arguments[name] = view
         for word, stride in zip(_stride_names(name, len(outer)), strides):
             arguments[word] = stride * scale
-        return "unit" if strides[-1] == 1 or columns == 1 else "strided" if strides[-1] else "fixed"
+        if not is_several(columns) or alike(strides[-1], 1):
+            return "unit"
+        return "fixed" if is_none(strides[-1]) else "strided"
 
     steps = list(nest.steps)
     if followed and chain and chain.is_private:
-        for index, pitch in _keep_in_scratch(chain, inputs).items():
+        for index, pitch in _keep_in_scratch(context, chain, inputs).items():
             arguments[f"x{index}.row"] = pitch
             steps[index] = Step("strip", inputs.pop(index).dtype, (), "unit")
     for index, view in inputs.items():
@@ -254,10 +285,15 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
         else:
             steps[index], arguments[f"x{index}"] = Step("number", view.dtype), view
 
-    chunks = {"": 1, "rows": column_blocks, "columns": row_blocks}[reduces]
+    chunks = {"": 1, "rows": 1 if followed or column_block is columns else column_blocks, "columns": row_blocks}[
+        reduces
+    ]
+    # One partial result is added up to the same bits, so only rows that are far from needing more are guarded.
+    if reduces == "columns" and 4 * largest(rows) <= row_block and assume(less(rows, row_block + 1)):
+        chunks = 1
     accesses, partials, totals_access = [], [], "unit"
     for j, (index, view, is_reduced) in enumerate(stores):
-        if is_reduced and chunks > 1:
+        if is_reduced and is_several(chunks):
             last = [chunks, columns] if reduces == "columns" else [rows, chunks]
             partial = context.empty([*sizes, *last], view.dtype)
             bind(f"y{j}", partial, partial.strides)
@@ -276,17 +312,19 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
         tuple(accesses),
         reduces,
         len(outer),
-        reduces == "rows" and columns <= loops.MAX_KEPT_ROW,
+        reduces == "rows" and assume(less(columns, loops.MAX_KEPT_ROW + 1)),
         totals_access,
         followed is not None,
     )
     units = math.prod(sizes) * row_blocks * column_blocks
     kernel, cost, replacing = _facts(program, host.target())
-    launch = Launch(kernel, units, tasks_for(units, math.prod(sizes) * rows * max(columns, 16) * cost), arguments)
+    launch = Launch(kernel, units, tasks_for(units, math.prod(sizes) * rows * maximum(columns, 16) * cost), arguments)
     written = [stores[j][1] for j in replacing]
-    if rows > 64 and columns < 16 and len(steps) > 1:
+    if largest(rows) > 64 and largest(columns) < 16 and len(steps) > 1:
         written = []  # A row's masked store would stall the next row's load, which lies under the same vector.
-    launch.in_place = [(w, r) for w in written for r in inputs.values() if r.is_stored and r.strides == w.strides]
+    launch.in_place = [
+        (w, r) for w in written for r in inputs.values() if r.is_stored and all_alike(r.strides, w.strides)
+    ]
     if followed and chain:
         chain.launch.chained = launch
         chain.launch.name += " + " + context.name
@@ -303,15 +341,16 @@ def _stride_names(name: str, outer: int) -> list[str]:
     return [*(f"{name}.outer{axis}" for axis in range(outer)), f"{name}.row", f"{name}.column"]
 
 
-def _keep_in_scratch(chain: Chain, inputs: dict[int, View]) -> dict[int, int]:
+def _keep_in_scratch(context: Context, chain: Chain, inputs: dict[int, View]) -> dict[int, int]:
     """Have the product write each strip to its thread's scratch. Gives a row's bytes for each step that reads it."""
     product = chain.launch.arguments
-    if product["depth"] > product["depth_block"]:
+    depth, block = product["depth"], product["depth_block"]
+    if (varies(depth) and 4 * largest(depth) > MAX_DEPTH_BLOCK) or not assume(less(depth, block + 1)):
         return {}
     result = product["c"]
     # An odd count of cache lines puts successive rows in different sets.
-    pitch = (-(-chain.column_block * result.dtype.itemsize // 64) | 1) * 64
-    product |= {"private": 1, "c": 0, "c_rows": np.arange(STRIP) * pitch}
+    pitch = ceil_div(chain.column_block * result.dtype.itemsize, 64) // 2 * 128 + 64
+    product |= {"private": 1, "c": 0, "c_rows": context.tables.of_runs((((STRIP, pitch),), 1))}
     return {index: pitch for index, view in inputs.items() if view.source is result.source}
 
 

@@ -18,10 +18,24 @@ from proa._engine.backends.cpu.kernels.tiles import STRIP
 from proa._engine.backends.cpu.lowering import loops
 from proa._engine.backends.cpu.lowering.context import Context
 from proa._engine.backends.cpu.lowering.packing import packed_ahead, packed_once, packing_of_a
-from proa._engine.backends.cpu.lowering.tables import batch_table, is_consecutive, offsets
-from proa._engine.backends.cpu.lowering.tiling import blocking_for, ceil_div, tile_table, tiling_for
+from proa._engine.backends.cpu.lowering.tables import is_consecutive
+from proa._engine.backends.cpu.lowering.tiling import blocking_for, tile_table, tiling_for
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.spec import Shape
+from proa._engine.ir.symbols import (
+    alike,
+    assume,
+    ceil_div,
+    is_none,
+    is_several,
+    largest,
+    late,
+    less,
+    maximum,
+    minimum,
+    select,
+    varies,
+)
 
 _WORTH_SHARING = 8000  # vector multiply-adds
 # A deep product with a small result is summed in parts. These fix the order of that sum, and must never change.
@@ -43,17 +57,22 @@ class _Sizes(NamedTuple):
 
 def _strip(context: Context, a: View, row_axes: slice, count: int, columns: int, threads: int) -> int:
     """The rows that are finished together. Fewer of them let few strips divide more evenly among the threads."""
-    rows = math.prod(a.shape[row_axes])
-    is_few = threads > 1 and rows > STRIP and count * rows < 32 * STRIP * threads
+    rows, columns = largest(math.prod(a.shape[row_axes])), largest(columns)
+    is_few = threads > 1 and rows > STRIP and largest(count) * rows < 32 * STRIP * threads
     # Sums down the columns and folded rows go by whole strips, and a transposed A is copied best in them.
     is_free = not context.sums_columns and columns > loops.NARROW and not is_consecutive(a, row_axes, 1)
     return STRIP // 4 if is_few and is_free else STRIP
 
 
-def part_depth(batches: int, rows: int, columns: int, depth: int) -> int:
-    """How many terms each partial sum of a product takes."""
-    parts = max(1, min(depth // PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS // (batches * rows * columns)))
-    return ceil_div(ceil_div(depth, parts), 16) * 16
+def depth_parts(batches: int, rows: int, columns: int, depth: int) -> tuple[int, int]:
+    """How many terms each partial sum of a product takes, and how many such sums there are."""
+    parts = minimum(minimum(depth // PART_DEPTH, _MAX_PARTS), _MAX_PARTIALS // (batches * rows * columns))
+    # One part is added up to the same bits, so only a product that is far from needing more is guarded.
+    is_far = 3 * largest(depth) < 4 * PART_DEPTH or largest(_MAX_PARTIALS // (batches * rows * columns)) < 2
+    if is_far and assume(less(parts, 2)):
+        return ceil_div(depth, 16) * 16, 1
+    part = ceil_div(ceil_div(depth, maximum(parts, 1)), 16) * 16
+    return part, 1 if not varies(depth) and depth < 2 * PART_DEPTH else ceil_div(depth, part)
 
 
 def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch | None:
@@ -65,12 +84,11 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
     a, b = context.stored(a), context.stored(b)
     batches, rows = math.prod(c.shape[:batch]), math.prod(c.shape[batch:-1])
     columns, depth = c.shape[-1], math.prod(b.shape[batch:-1])
-    if not depth:
+    if is_none(depth):
         context.fill(c, 0)
         return None
-    part = part_depth(batches, rows, columns, depth)
-    sizes, out = _Sizes(batch, batches, rows, columns, depth, part, ceil_div(depth, part)), c
-    if sizes.parts > 1:
+    sizes, out = _Sizes(batch, batches, rows, columns, depth, *depth_parts(batches, rows, columns, depth)), c
+    if is_several(sizes.parts):
         partials = context.empty([sizes.parts, *c.shape], c.dtype)
         out = partials.restrided(c.shape, partials.strides[1:])
     launch = None
@@ -78,29 +96,31 @@ def multiply(context: Context, a: View, b: View, c: View, batch: int) -> Launch 
         _multiply_row(context, a, b, out, sizes)
     else:
         launch = _multiply_tiles(context, a, b, out, sizes)
-    if sizes.parts == 1:
+    if not is_several(sizes.parts):
         return launch
     loops.add_up(context, partials, c)
     return None
 
 
-def _operands(a: View, b: View, out: View, sizes: _Sizes) -> dict[str, Any]:
+def _operands(context: Context, a: View, b: View, out: View, sizes: _Sizes) -> dict[str, Any]:
     """The arguments that both kernels take."""
     return {
         "a": a, "b": b, "c": out, "c_part": out.size * out.dtype.itemsize,
-        "a_depth": offsets(a, slice(len(out.shape) - 1, None)), "b_depth": offsets(b, slice(sizes.batch, -1)),
-        "b_stride": (b.strides[-1] if sizes.columns > 1 else 1) * b.dtype.itemsize,
-        "batches": batch_table(a, b, out, slice(sizes.batch)) if sizes.batches > 1 else _ONE_BATCH,
+        "a_depth": context.tables.of(slice(len(out.shape) - 1, None), a),
+        "b_depth": context.tables.of(slice(sizes.batch, -1), b),
+        "b_stride": (b.strides[-1] if is_several(sizes.columns) else 1) * b.dtype.itemsize,
+        "batches": context.tables.of(slice(sizes.batch), a, b, out) if is_several(sizes.batches) else _ONE_BATCH,
         "columns": sizes.columns, "depth": sizes.depth, "parts": sizes.parts, "part_depth": sizes.part,
     }  # fmt: skip
 
 
 def _launch(
-    context: Context, kernel: Kernel, blocks: int, threads: int, arguments: dict[str, Any], sizes: _Sizes
+    context: Context, kernel: Kernel, blocks: int, work: int, arguments: dict[str, Any], sizes: _Sizes
 ) -> Launch:
     """With `blocks` units for each batch entry and depth part."""
     units, flops = sizes.batches * sizes.parts * blocks, 2 * sizes.batches * sizes.rows * sizes.columns * sizes.depth
-    return context.launch(Launch(kernel, units, min(units, 64 * threads) if threads > 1 else 1, arguments, flops))
+    tasks = select(less(work, _WORTH_SHARING), 1, minimum(units, 64 * host.thread_count()))
+    return context.launch(Launch(kernel, units, tasks, arguments, flops))
 
 
 def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes) -> Launch:
@@ -110,24 +130,26 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
     lanes, itemsize = tiling.vector.lanes, dtype.itemsize
     if a.dtype.is_half and not (is_consecutive(a, row_axes, lanes) or is_consecutive(a, a_depth, lanes)):
         a = context.widened(a)
-    if batches * rows * ceil_div(columns, lanes) * depth < _WORTH_SHARING:
+    work = batches * rows * ceil_div(columns, lanes) * depth
+    if not varies(work) and work < _WORTH_SHARING:
         threads = 1
     strip = _strip(context, a, row_axes, batches * parts, columns, threads)
-    blocking = blocking_for(batches * parts, rows, columns, min(depth, part), tiling, strip, threads, host.l2_bytes())
+    blocking = blocking_for(batches * parts, rows, columns, minimum(depth, part), tiling, strip, threads)
     group_rows, column_block, depth_block = blocking
     access = (
         "unit"
-        if b.strides[-1] == 1 or columns == 1
+        if not is_several(columns) or alike(b.strides[-1], 1)
         else "transposed"
         if is_consecutive(b, b_depth, lanes)
         else "strided"
     )
     pack_b = tiles.pack(tiling.vector, b.dtype, tiling.vectors, access).address
-    arguments: dict[str, Any] = _operands(a, b, out, sizes) | {
-        "pack_b": pack_b, "then": 0, "then_at": 0, "a_rows": offsets(a, row_axes), "c_rows": offsets(out, row_axes),
-        "tiles": tile_table(
-            host.target(), tiling, rows % tiling.rows, columns % tiling.columns,
-            (rows >= tiling.rows, columns >= tiling.columns),
+    arguments: dict[str, Any] = _operands(context, a, b, out, sizes) | {
+        "pack_b": pack_b, "then": 0, "then_at": 0,
+        "a_rows": context.tables.of(row_axes, a), "c_rows": context.tables.of(row_axes, out),
+        "tiles": late(
+            tile_table, host.target(), tiling, rows % tiling.rows, columns % tiling.columns,
+            less(tiling.rows - 1, rows), less(tiling.columns - 1, columns),
         ),
         "rows": rows, "lanes": lanes,
         "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strip": strip, "strips": ceil_div(rows, strip),
@@ -135,33 +157,35 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
         "column_block": column_block, "column_blocks": ceil_div(columns, column_block),
         "private": 0, **packing_of_a(a, row_axes, tiling, column_block),
     }  # fmt: skip
-    if batches == 1 and arguments["pack_a"] and is_consecutive(a, row_axes, lanes):
+    if not is_several(batches) and arguments["pack_a"] and is_consecutive(a, row_axes, lanes):
         arguments |= packed_ahead(context, arguments)
-    if batches == 1 and (b.source in context.shared or b.source in context.invariant):
+    if not is_several(batches) and (b.source in context.shared or b.source in context.invariant):
         arguments |= {"b": packed_once(context, b, tiling, arguments), "pack_b": 0}
     blocks = arguments["column_blocks"] * arguments["groups"]
-    return _launch(context, tiles.product(itemsize), blocks, threads, arguments, sizes)
+    return _launch(context, tiles.product(itemsize), blocks, work, arguments, sizes)
 
 
 def _suits_row_kernel(context: Context, b: View, dtype: DType, sizes: _Sizes) -> bool:
     """For one row of floats, unless the product is tiny, a loop keeps `b` packed, or `b` is strided both ways."""
-    if sizes.rows != 1 or not dtype.is_float or dtype.is_half or b.source in context.invariant:
+    if is_several(sizes.rows) or not dtype.is_float or dtype.is_half or b.source in context.invariant:
         return False
-    if sizes.columns < 16 or sizes.columns * sizes.depth < _SMALL_MATRIX:
+    size = sizes.columns * sizes.depth
+    if (not varies(sizes.columns) and sizes.columns < 16) or (not varies(size) and size < _SMALL_MATRIX):
         return False
     return b.strides[-1] == 1 or is_consecutive(b, slice(sizes.batch, -1), host.target().vector_bytes // dtype.itemsize)
 
 
 def _multiply_row(context: Context, a: View, b: View, out: View, sizes: _Sizes) -> None:
     columns, count, lanes = sizes.columns, sizes.batches * sizes.parts, host.target().vector_bytes // out.dtype.itemsize
-    threads = host.thread_count() if sizes.batches * columns * sizes.depth >= lanes * _WORTH_SHARING else 1
-    wanted = max(ceil_div(columns, _ROW_BLOCK), ceil_div(threads, count))
-    column_block = ceil_div(columns, 16 * (wanted + -wanted % threads if wanted > 1 else 1)) * 16
+    work = sizes.batches * columns * sizes.depth // lanes
+    threads = select(less(work, _WORTH_SHARING), 1, host.thread_count())
+    wanted = maximum(ceil_div(columns, _ROW_BLOCK), ceil_div(threads, count))
+    column_block = ceil_div(columns, 16 * select(less(1, wanted), wanted + -wanted % threads, 1)) * 16
     blocks = ceil_div(columns, column_block)
-    arguments = _operands(context.widened(a) if a.dtype.is_half else a, b, out, sizes)
+    arguments = _operands(context, context.widened(a) if a.dtype.is_half else a, b, out, sizes)
     arguments |= {"column_block": column_block, "column_blocks": blocks}
     kernel = row_product(Type(elements.in_memory(out.dtype).element, lanes), b.dtype, b.strides[-1] != 1)
-    _launch(context, kernel, blocks, threads, arguments, sizes)
+    _launch(context, kernel, blocks, work, arguments, sizes)
 
 
 def offer_chain(context: Context, launch: Launch | None, batch: Shape, rows: Shape, column: int) -> None:

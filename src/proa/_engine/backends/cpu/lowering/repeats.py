@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from proa._engine.backends.cpu.commands import Entry, Launch, Storage, View, new_view
@@ -53,6 +53,7 @@ class Template:
     def __init__(self, names: list[Any], launches: Sequence[Any], outputs: Sequence[View]) -> None:
         self.names, self.launches, self.outputs = names, launches, outputs
 
-    def copy(self, names: list[Any]) -> tuple[list[Launch], list[View]]:
-        renaming = _Renaming(zip(self.names, names))
+    def copy(self, names: list[Any], tables: Mapping[Storage, Storage]) -> tuple[list[Launch], list[View]]:
+        renaming = _Renaming(tables)
+        renaming.update(zip(self.names, names))
         return list(map(renaming.launch, self.launches)), list(map(renaming.view, self.outputs))

@@ -12,26 +12,25 @@ from proa._engine.compiler.fusion import domain_of, reduces_rows
 from proa._engine.ir import dtypes, profile
 from proa._engine.ir.graph import Graph, Node, Var
 from proa._engine.ir.spec import Spec
+from proa._engine.ir.symbols import varies
 
 
 def lower_graph(
     context: Context, graph: Graph, inputs: Sequence[View], targets: Sequence[View | None] = ()
 ) -> list[View]:
     """Emit `graph` and give its outputs. Where it is free, an output is computed straight into its target."""
-    with agenda_of(graph, whole=context.whole) as agenda:
-        graph = agenda.graph
-        wanted = {var: view for var, view in zip(graph.outputs, targets) if view and view.is_dense(var.spec.order)}
-        walk = _Walk(context, agenda, dict(zip(graph.inputs, inputs)), wanted)
-        for task in agenda.tasks:
-            walk.emit(task)
-        context.name, context.site = "result", None
-        views = [walk.view(var) for var in graph.outputs]
-        for index, (var, view) in enumerate(zip(graph.outputs, views)):
-            if view.dtype.is_complex and (
-                var.constant is not None or var in graph.inputs or var in graph.outputs[:index]
-            ):
-                views[index] = _complex_copy(context, view, var.spec)
-        return views
+    agenda = agenda_of(graph, whole=context.whole)
+    graph = agenda.graph
+    wanted = {var: view for var, view in zip(graph.outputs, targets) if view and view.is_dense(var.spec.order)}
+    walk = _Walk(context, agenda, dict(zip(graph.inputs, inputs)), wanted)
+    for task in agenda.tasks:
+        walk.emit(task)
+    context.name, context.site = "result", None
+    views = [walk.view(var) for var in graph.outputs]
+    for index, (var, view) in enumerate(zip(graph.outputs, views)):
+        if view.dtype.is_complex and (var.constant is not None or var in graph.inputs or var in graph.outputs[:index]):
+            views[index] = _complex_copy(context, view, var.spec)
+    return views
 
 
 def _complex_copy(context: Context, view: View, spec: Spec) -> View:
@@ -90,7 +89,7 @@ class _Walk:
     def describe(self, nodes: Sequence[Node], *shapes: Sequence[int]) -> None:
         if profile.active:
             names = list(dict.fromkeys(node.op.name for node in nodes))
-            sizes = " ".join(str(list(shape)) for shape in shapes)
+            sizes = " ".join(f"[{', '.join('*' if varies(n) else str(n) for n in shape)}]" for shape in shapes)
             self.context.name = f"{', '.join(names[:4])}{', ...' * (len(names) > 4)} {sizes}"
             self.context.site = next((node.site for node in reversed(nodes) if node.site), None)
 
@@ -105,7 +104,7 @@ class _Walk:
         if not context.shared.isdisjoint(names):  # It may read weights that an earlier task packed.
             return self.lower(task)
         if template := self.templates.get((task.kind, pattern)):
-            launches, outputs = template.copy(names)
+            launches, outputs = template.copy(names, context.tables.storages)
             context.commands += launches
             views.update(zip(task.gives, outputs))
         else:

@@ -1,20 +1,15 @@
-"""Runs the passes on a graph, and describes each fused group without its sizes.
-
-When shapes keep changing, that work is done once for all graphs with the same outline.
-"""
+"""Runs the passes on a graph, and describes each fused group without its views."""
 
 from __future__ import annotations
 
-import contextlib
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from proa._engine.backends.cpu.kernels.loops import Step
 from proa._engine.backends.cpu.lowering import sparse
 from proa._engine.compiler.fusion import Group, Schedule, fuse
-from proa._engine.compiler.outline import Outline, Refitter
 from proa._engine.compiler.rematerialize import rematerialize
 from proa._engine.compiler.simplify import simplify
 from proa._engine.compiler.widening import drop_widening
@@ -23,7 +18,6 @@ from proa._engine.ir.graph import Graph, Node, Op, Var
 _PRODUCTS = ("matmul", "conv", "conv_input_grad")
 _GRADIENT_AT = {"conv_input_grad": 0, "conv_weight_grad": 1}  # which input is the output's gradient
 _SHARED_FROM = 3  # products with one right-hand side, from which packing it once pays
-_MAX_KEPT_NODES = 50_000
 
 
 @dataclass(eq=False)
@@ -47,33 +41,11 @@ class Agenda(NamedTuple):
     tasks: list[Task]
 
 
-_kept: dict[Hashable, tuple[Agenda, Refitter]] = {}
-
-
 def _is_kept_whole(op: Op) -> bool:
     return op.name == "scan"
 
 
-@contextlib.contextmanager
-def agenda_of(graph: Graph, *, whole: bool) -> Iterator[Agenda]:
-    """The tasks of `graph`. They hold only inside the block, as a later graph may refit them."""
-    if not graph.has_many_shapes:
-        yield _agenda(graph, whole)
-        return
-    outline = Outline(graph, _is_kept_whole)
-    # Taken out while in use, since a signal handler may plan too.
-    if known := _kept.pop((whole, outline.key), None):
-        known[1].refit(outline)
-    else:
-        agenda = _agenda(graph, whole)
-        known = agenda, Refitter(agenda.graph, outline)
-        if sum(len(other.graph.nodes) for other, _ in _kept.values()) > _MAX_KEPT_NODES:
-            _kept.clear()
-    yield known[0]
-    _kept[whole, outline.key] = known
-
-
-def _agenda(graph: Graph, whole: bool) -> Agenda:
+def agenda_of(graph: Graph, *, whole: bool) -> Agenda:
     graph = rematerialize(drop_widening(simplify(graph, _is_kept_whole), (*_PRODUCTS, "conv_weight_grad")))
     schedule = fuse(graph, _PRODUCTS, whole=whole)
     right_sides = Counter(node.inputs[1] for node in graph.nodes if node.op.name == "matmul")

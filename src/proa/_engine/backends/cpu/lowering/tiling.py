@@ -14,6 +14,7 @@ from proa._engine.backends.cpu.codegen.values import Type
 from proa._engine.backends.cpu.kernels import tiles
 from proa._engine.backends.cpu.kernels.tiles import STRIP
 from proa._engine.ir.dtypes import DType
+from proa._engine.ir.symbols import ceil_div, largest, minimum, varies
 
 
 class Tiling(NamedTuple):
@@ -27,12 +28,10 @@ class Tiling(NamedTuple):
         return self.vectors * self.vector.lanes
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def tiling_for(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
     target, element = host.target(), elements.in_memory(dtype)
+    # Sizes that vary get the tiles of large ones, whose edges serve the small.
+    rows, columns, depth = (max(largest(size), 256) if varies(size) else size for size in (rows, columns, depth))
     lanes = target.vector_bytes // max(dtype.itemsize, 4)
     if 2 * columns <= lanes and target.vector_bytes > 16:
         lanes //= 2
@@ -46,9 +45,7 @@ def tiling_for(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
 
 
 @functools.lru_cache(1024)
-def tile_table(
-    target: host.Target, tiling: Tiling, last_rows: int, last_columns: int, used: tuple[bool, bool]
-) -> np.ndarray:
+def tile_table(target: host.Target, tiling: Tiling, last_rows: int, last_columns: int, *used: int) -> np.ndarray:
     """The kernels for whole tiles and for those at the right edge, the bottom edge and the corner."""
     heights = [tiling.rows * used[0], last_rows]
     widths = [tiling.columns * used[1], last_columns]
@@ -70,14 +67,39 @@ def tile_table(
     )
 
 
-@functools.lru_cache(1024)
 def blocking_for(
-    count: int, rows: int, columns: int, depth: int, tiling: Tiling, strip: int, threads: int, l2: int
+    count: int, rows: int, columns: int, depth: int, tiling: Tiling, strip: int, threads: int
 ) -> tuple[int, ...]:
-    """The rows of a group, the columns of a block and its depth, for `count` products. They affect only speed."""
-    budget = min(l2 // 2, 768 << 10) // tiling.vector.itemsize  # elements of packed B
+    """The rows of a group, the columns of a block and its depth, for `count` products. They affect only speed.
+
+    Sizes that vary are cut into as many blocks as their largest so far, and into more where those would not fit.
+    """
+    budget = min(host.l2_bytes() // 2, 768 << 10) // tiling.vector.itemsize  # elements of packed B
+    usual = [largest(size) for size in (count, rows, columns, depth)]
+    group_rows, column_block, depth_block = _best_blocking(*usual, tiling, strip, threads, budget)
+    if varies(rows) and usual[3] > depth_block:
+        group_rows = ceil_div(ceil_div(rows, strip), ceil_div(usual[1], group_rows)) * strip
+    deepest = depth_block
+    if varies(depth):
+        fitting = budget // max(column_block, 256 if varies(columns) else 0) // 16 * 16
+        deepest = max(min(fitting, _deepest(tiling)), depth_block)
+        depth_block = ceil_div(ceil_div(depth, ceil_div(depth, deepest)), 16) * 16
+    if varies(columns):
+        panels = ceil_div(ceil_div(columns, tiling.columns), ceil_div(usual[2], column_block))
+        column_block = minimum(panels, max(1, min(budget // deepest, 1024) // tiling.columns)) * tiling.columns
+    return group_rows, column_block, depth_block
+
+
+def _deepest(tiling: Tiling) -> int:
+    return tiles.MAX_DEPTH_BLOCK * 4 // max(tiling.vector.itemsize, 4)
+
+
+@functools.lru_cache(1024)
+def _best_blocking(
+    count: int, rows: int, columns: int, depth: int, tiling: Tiling, strip: int, threads: int, budget: int
+) -> tuple[int, ...]:
     panels, strips = ceil_div(columns, tiling.columns), ceil_div(rows, strip)
-    deepest = tiles.MAX_DEPTH_BLOCK * 4 // max(tiling.vector.itemsize, 4)
+    deepest = _deepest(tiling)
     depth_block = (
         depth if depth <= deepest and depth * min(columns, 128) <= budget else min(max(budget // 256, 128), deepest)
     )

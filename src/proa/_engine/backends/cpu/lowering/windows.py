@@ -16,6 +16,7 @@ from proa._engine.backends.cpu.lowering import loops
 from proa._engine.backends.cpu.lowering.context import Context, lowers
 from proa._engine.ir.graph import Op
 from proa._engine.ir.spec import Shape, channels_last, dense_strides, filter_order
+from proa._engine.ir.symbols import ceil_div, is_several, late, maximum, minimum
 from proa._engine.ir.taps import Taps
 
 _CHUNK_PIXELS = 1024  # that one partial gradient of depthwise weights sums. It must never change.
@@ -51,12 +52,22 @@ def _table(axes: tuple[Taps, ...], offset: _Word, extra: _Word | None) -> np.nda
     return _lists(joined([t.index >= 0 for t in axes], True, np.logical_and), words(offset), second)
 
 
-def _tables(axes: Sequence[Taps], offset: _Word, extra: _Word | None) -> dict[str, np.ndarray]:
-    def part(word: _Word, which: slice) -> _Word:
-        return _Word(word.by_index[which], word.by_tap[which])
+def _table_of(rank: int, *items: Any) -> np.ndarray:
+    """`_table` of flat arguments: the axes, and then the fields of each word."""
+    axes, *fields = (items[start : start + rank] for start in range(0, len(items), rank))
+    return _table(axes, _Word(*fields[:2]), _Word(*fields[2:]) if fields[2:] else None)
 
-    parts = {"lines": slice(-1), "columns": slice(-1, None)}
-    return {name: _table(tuple(axes[s]), part(offset, s), extra and part(extra, s)) for name, s in parts.items()}
+
+def _tables(axes: Sequence[Taps], offset: _Word, extra: _Word | None) -> dict[str, Any]:
+    def table(which: slice) -> Any:
+        recipes = [axis.recipe for axis in axes[which]]
+        if not recipes:
+            return _table((), _Word((), ()), extra and _Word((), ()))
+        return late(
+            _table_of, len(recipes), *recipes, *(n for field in (*offset, *(extra or ())) for n in field[which])
+        )
+
+    return {"lines": table(slice(-1)), "columns": table(slice(-1, None))}
 
 
 def _in_bytes(strides: Sequence[int], view: View) -> Shape:
@@ -79,7 +90,7 @@ def _by_tap(weights: View) -> _Word:
 def _channel_blocks(view: View) -> tuple[int, bool]:
     """How many vectors of channels to carry at once, and whether the last is partial."""
     lanes = host.target().vector_bytes // max(view.dtype.itemsize, 4)
-    needed = -(-view.shape[1] // lanes)
+    needed = ceil_div(view.shape[1], lanes)
     return next(count for count in (4, 3, 2, 1) if needed % count == 0), view.shape[1] % lanes != 0
 
 
@@ -92,8 +103,8 @@ def _launch(context: Context, mode: str, x: View, out: View, axes: Sequence[Taps
     lines = math.prod(out.shape[2:-1])
     arguments |= {"x": x, "x_image": x.strides[0] * x.dtype.itemsize, "out": out}
     arguments |= {"line_count": lines, "width": out.shape[-1], "channels": out.shape[1]}
-    units, taps = out.shape[0] * lines, math.prod(axis.width for axis in axes)
-    tasks = loops.tasks_for(units, units * out.shape[-1] * max(out.shape[1], 16) * (4 + 4 * taps))
+    units, taps = out.shape[0] * lines, math.prod(axis.example.width for axis in axes)
+    tasks = loops.tasks_for(units, units * out.shape[-1] * maximum(out.shape[1], 16) * (4 + 4 * taps))
     launch = Launch(windows.window(mode, out.dtype, *_channel_blocks(out)), units, tasks, arguments)
     context.launch(launch, "overlap-add" if mode == "sum" else "")
 
@@ -115,7 +126,10 @@ def _max_pool(context: Context, op: Op, x: View) -> list[View]:
 @lowers("max_pool_grad")
 def _max_pool_grad(context: Context, op: Op, y: View, where: View) -> View:
     out, axes = context.result(op.outputs[0]), op.attrs["windows"]
-    if all(axis.width == 1 and axis.index.min() >= 0 for axis in axes):
+    if all(axis.transposed.pitch for axis in axes):
+        for index, axis in enumerate(axes, 2):  # what no window reaches
+            covered = minimum(axis.size * axis.transposed.pitch, axis.outputs)
+            context.fill(out.sliced(index, covered, axis.outputs - covered), 0)
         _unpool(context, y, where, out, [axis.transposed for axis in axes])
         return out
     y, where = _images(context, y), _images(context, where)
@@ -130,7 +144,7 @@ def _unpool(context: Context, y: View, where: View, out: View, axes: Sequence[Ta
     arguments: dict[str, Any] = {"y": y, "where": where, "out": out, "out_image": out.strides[0] * out.dtype.itemsize}
     arguments |= {"line_count": lines, "width": y.shape[-1], "channels": y.shape[1]}
     arguments |= _tables(axes, _by_pixel(out), _by_position(out))
-    units, work = y.shape[0] * lines, out.size // out.shape[1] * max(out.shape[1], 16) * 6
+    units, work = y.shape[0] * lines, out.size // out.shape[1] * maximum(out.shape[1], 16) * 6
     kernel = windows.unpool(out.dtype, *_channel_blocks(out))
     context.launch(Launch(kernel, units, loops.tasks_for(units, work), arguments))
 
@@ -147,26 +161,31 @@ def overlap_add(context: Context, patches: View, out: View, axes: Sequence[Taps]
     _launch(context, "sum", patches, out, axes, **_tables(axes, offset, offset))
 
 
+@functools.lru_cache(256)
+def _lists_by_tap(axis: Taps, x_step: int, y_step: int) -> np.ndarray:
+    index = axis.index.T
+    return _lists(index >= 0, index * x_step, np.broadcast_to(np.arange(axis.outputs), index.shape) * y_step)
+
+
 def filter_grad(context: Context, x: View, y: View, out: View, axes: Sequence[Taps]) -> None:
     """The gradient of depthwise weights. `y` is dense."""
     x, y = _images(context, context.widened(x)), context.widened(y)
     last, itemsize = axes[-1], x.dtype.itemsize
     channels, taps, lines = y.shape[1], math.prod(out.shape[2:]), math.prod(y.shape[2:-1])
-    rows, chunk = y.shape[0] * lines, -(-_CHUNK_PIXELS // y.shape[-1])
-    chunk = min(chunk, -(-rows // 4))
+    rows, chunk = y.shape[0] * lines, ceil_div(_CHUNK_PIXELS, y.shape[-1])
+    chunk = minimum(chunk, ceil_div(rows, 4))
     partials = context.empty([-(-rows // chunk), taps * channels], x.dtype)
-    outputs = np.broadcast_to(np.arange(last.outputs), last.index.T.shape)
     arguments = {
         "x": x, "x_image": x.strides[0] * itemsize, "y": y, "y_line": y.shape[-1] * channels * itemsize,
         "lines": _tables(axes, _by_pixel(x), _by_tap(out))["lines"],
-        "columns": _lists(last.index.T >= 0, last.index.T * x.strides[-1] * itemsize, outputs * channels * itemsize),
+        "columns": late(_lists_by_tap, last.recipe, x.strides[-1] * itemsize, channels * itemsize),
         "line_count": lines, "channels": channels, "chunk": chunk, "rows": rows,
-        "taps": taps, "line_taps": last.width,
+        "taps": taps, "line_taps": out.shape[-1],
     }  # fmt: skip
     units = partials.shape[0]
     target = out.restrided([1, taps * channels], [0, 1])
-    arguments["out"] = partials if units > 1 else target
+    arguments["out"] = partials if is_several(units) else target
     kernel = windows.filter_grad(x.dtype, *_channel_blocks(y))
     context.launch(Launch(kernel, units, loops.tasks_for(units, 3 * y.size * taps), arguments, 2 * y.size * taps))
-    if units > 1:
+    if is_several(units):
         loops.reduce(context, 0, ("sum", partials, target))

@@ -5,7 +5,6 @@ Each direction screens its operands as it runs, and leaves those that fail to th
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from proa._engine.ir import dtypes
 from proa._engine.ir.geometry import Geometry
 from proa._engine.ir.graph import Op
 from proa._engine.ir.spec import Shape, channels_last
+from proa._engine.ir.symbols import ceil_div, is_several, less, maximum, present
 
 _PLANES = len(INPUT) ** 2
 # Transforming and moving one element of a plane costs about this many multiply-adds. It must never change.
@@ -26,24 +26,26 @@ _COST_OF_MOVING = 16
 _CHUNK_BYTES, _CHUNK_TILES, _MAX_CHUNKS = 4 << 20, 256, 32  # These fix the order of a sum, and must never change.
 
 
-def applies(op: Op, y: Shape, w: Shape) -> bool:
-    """Whether it is faster, for a convolution with output `y` and weights `w`. Only shapes decide."""
+def applies(op: Op, y: Shape, w: Shape) -> int:
+    """Whether it is faster, for the output `y` and the weights `w`. Only shapes decide, perhaps in each run."""
     geometry: Geometry = op.attrs["geometry"]
     is_plain = geometry.stride == geometry.dilation == (1, 1) and geometry.groups == 1 and w[2:] == (3, 3)
     if not is_plain or op.outputs[0].dtype is not dtypes.float32 or min(w[:2]) < 16:
-        return False
+        return 0
     tiles, pairs = y[0] * _tiles(y[2]) * _tiles(y[3]), w[0] * w[1]
     cost = _PLANES * (tiles * pairs + _COST_OF_MOVING * (tiles * (w[0] + w[1]) + 4 * pairs))
-    return cost < 0.85 * y[0] * y[2] * y[3] * 9 * pairs
+    direct = y[0] * y[2] * y[3] * 9 * pairs
+    is_faster: int = less(20 * cost, 17 * direct)
+    return is_faster if present(cost) < present(direct) else int(is_faster)
 
 
 def _tiles(size: int) -> int:
-    return -(-size // BLOCK)
+    return ceil_div(size, BLOCK)
 
 
 def _planes(rows: int, columns: int) -> View:
     # An odd number of cache lines between planes keeps a tile's 36 places out of each other's cache sets.
-    stride = (-(-rows * columns // 16) | 1) * 16
+    stride = ceil_div(rows * columns, 16) // 2 * 32 + 16
     return View(Storage(_PLANES * stride * 4), dtypes.float32, (_PLANES, rows, columns), (stride, columns, 1))
 
 
@@ -82,9 +84,9 @@ def _taps(w: View) -> View:
     return w.restrided([9, channels, filters], [channels * filters, filters, 1])
 
 
-def _new_verdict(context: Context) -> View:
+def _new_verdict(context: Context, is_faster: int) -> View:
     verdict = context.empty([1], dtypes.int64)
-    context.fill(verdict, 0)
+    context.fill(verdict, 1 - is_faster)
     return verdict
 
 
@@ -96,10 +98,18 @@ def _screen_filters(context: Context, verdict: View, w: View) -> None:
 
 
 def convolve(
-    context: Context, x: View, w: View, out: View, corner: Sequence[int], direct: Callable[[], None], *, backward: bool
+    context: Context,
+    x: View,
+    w: View,
+    out: View,
+    corner: Sequence[int],
+    direct: Callable[[], None],
+    is_faster: int,
+    *,
+    backward: bool,
 ) -> None:
     """`corner` is the padding above and to the left. Going `backward`, the weights are reversed and transposed."""
-    verdict = _new_verdict(context)
+    verdict = _new_verdict(context, is_faster)
     _screen_filters(context, verdict, w)
     context.attempt(lambda: _convolve(context, x, w, out, corner, backward, verdict), verdict, direct)
 
@@ -110,7 +120,8 @@ def _convolve(
     taps = _taps(w).sliced(0, 8, 9, -1) if backward else _taps(w)
     filters = _planes(*taps.shape[1:])
     _between_planes(context, FILTER, taps, filters)
-    for source, target in _chunks(x, out):
+    for part in context.parts(x.shape[0], _chunks(x, out)):
+        source, target = x.sliced(0, *part), out.sliced(0, *part)
         tiles = _from_image(context, INPUT, source, target.shape, corner, verdict)
         sums = _planes(tiles.shape[1], out.shape[1])
         products.multiply(context, tiles, filters.permuted([0, 2, 1]) if backward else filters, sums, 1)
@@ -119,10 +130,10 @@ def _convolve(
 
 
 def weight_grad(
-    context: Context, x: View, y: View, out: View, corner: Sequence[int], direct: Callable[[], None]
+    context: Context, x: View, y: View, out: View, corner: Sequence[int], direct: Callable[[], None], is_faster: int
 ) -> None:
     """`y` is dense."""
-    verdict = _new_verdict(context)
+    verdict = _new_verdict(context, is_faster)
     arguments = {"x": y, "count": y.size, "verdict": verdict}
     context.launch(Launch(screening.exact_image(y.dtype), 1, 1, arguments), "Winograd screening")
     context.attempt(lambda: _weight_grad(context, x, y, out, corner, verdict), verdict, direct)
@@ -130,21 +141,21 @@ def weight_grad(
 
 def _weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence[int], verdict: View) -> None:
     chunks, sums = _chunks(x, y), _planes(x.shape[1], y.shape[1])
-    partials = context.empty([len(chunks), *sums.shape], dtypes.float32)
-    for index, (source, grad) in enumerate(chunks):
+    partials = context.empty([chunks, *sums.shape], dtypes.float32)
+    for index, images in enumerate(context.parts(x.shape[0], chunks)):
+        source, grad = x.sliced(0, *images), y.sliced(0, *images)
         tiles = _from_image(context, INPUT, source, grad.shape, corner, verdict)
         grads = _from_image(context, winograd.transposed(OUTPUT), grad, grad.shape, (0, 0), verdict)
-        part = partials.sliced(0, index, 1).permuted([1, 2, 3]) if len(chunks) > 1 else sums
+        part = partials.sliced(0, index, 1).permuted([1, 2, 3]) if is_several(chunks) else sums
         products.multiply(context, tiles.permuted([0, 2, 1]), grads, part, 1)
-    if len(chunks) > 1:
+    if is_several(chunks):
         loops.add_up(context, partials, sums)
     _between_planes(context, winograd.transposed(FILTER), sums, _taps(out))
 
 
-def _chunks(x: View, y: View) -> list[tuple[View, View]]:
-    """Both in so few images at a time that their planes stay in the cache. Only shapes decide, as sums go by chunks."""
+def _chunks(x: View, y: View) -> int:
+    """How many parts of the batch let their planes stay in the cache. Only shapes decide, as sums go by chunks."""
     images, tiles, channels = y.shape[0], _tiles(y.shape[2]) * _tiles(y.shape[3]), x.shape[1] + y.shape[1]
-    fitting, worthwhile = _CHUNK_BYTES // (4 * _PLANES * tiles * channels), -(-max(_CHUNK_TILES, channels) // tiles)
-    count = -(-images // max(fitting, worthwhile, -(-images // _MAX_CHUNKS)))
-    cuts = [images * index // count for index in range(count + 1)]
-    return [(x.sliced(0, a, b - a), y.sliced(0, a, b - a)) for a, b in itertools.pairwise(cuts)]
+    fitting = _CHUNK_BYTES // (4 * _PLANES * tiles * channels)
+    worthwhile = ceil_div(maximum(_CHUNK_TILES, channels), tiles)
+    return ceil_div(images, maximum(maximum(fitting, worthwhile), ceil_div(images, _MAX_CHUNKS)))

@@ -1,0 +1,132 @@
+"""A node of the trie: a sequence of ops, apart from their sizes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from proa._engine.core.families import Family
+from proa._engine.core.pieces import Habit
+from proa._engine.ir.graph import Graph, Node, Op, Site, Var, prune
+from proa._engine.ir.patterns import Pattern
+
+MAX_OPS = 20_000  # in one graph
+WEIGHING_BYTES = 16 << 20  # of new inputs, after which the recorder looks at how much only the graph keeps alive
+
+# An operand is the slot of a value that is already in the graph, or one of these for a new input.
+BUFFER, NUMBER = -1, -2
+
+
+class Step:
+    """The graph made of the ops from the root to here. Its values are numbered in order of appearance."""
+
+    __slots__ = (
+        "parent", "family", "operands", "results", "children", "slots", "depth", "input_bytes", "skeleton", "site",
+        "variants", "held", "may_end", "latest", "successor", "shortcut", "visits", "ancestor", "recipe", "nbytes",
+        "last_run", "habit", "stops", "was_planned",
+    )  # fmt: skip
+
+    def __init__(
+        self, parent: Step | None = None, op: Op | None = None, operands: tuple[int, ...] = (), site: Site | None = None
+    ) -> None:
+        self.parent, self.operands, self.site = parent, operands, site
+        self.ancestor = parent  # or an earlier step, so chosen that any is reached in few jumps
+        self.recipe: list[Step] | None = None  # see `foresight`
+        self.may_end = False  # whether the recorder must consider a cut here
+        self.was_planned = False  # kept only for the profile
+        self.children: dict[tuple[object, ...], Step] = {}
+        self.stops: dict[Family, bool] | None = None  # in a piece, whether it ends before an op of each family
+        self.successor: tuple[object, Any, Any] = None, None, None  # the key that came last, its child and its op
+        self.shortcut: Any = None  # to a child that has come very often, see `replay`
+        self.variants: dict[tuple[bool, ...], Any] = {}  # its `Plans`, by which values are held
+        self.held: tuple[bool, ...] = ()
+        # The reference counts of the latest run, its plans, and if the plan is final, its ops and that plan.
+        self.latest: tuple[tuple[int, ...], Any, Any, Any] = (), None, None, None
+        self.slots = self.depth = self.input_bytes = self.skeleton = self.visits = self.nbytes = self.results = 0
+        self.last_run = 0  # when a graph last ended here, by the trie's count of runs
+        if parent is None or op is None:
+            return
+        self.family: Family = op.family
+        self.habit: Habit = parent.habit if parent.depth else Habit()
+        self.results, self.depth = len(op.outputs), parent.depth + 1
+        self.slots = parent.slots + sum(operand < 0 for operand in operands) + self.results
+        self.stops = None if parent.stops is None else {}
+        # State starts as numbers and is buffers from then on, but its first step shows what is to come.
+        self.skeleton = hash((parent.skeleton, self.family.number, *[max(operand, BUFFER) for operand in operands]))
+        if (far := parent.ancestor) and far.ancestor and parent.depth + far.ancestor.depth == 2 * far.depth:
+            self.ancestor = far.ancestor
+
+    def weigh(self, op: Op) -> None:
+        """Take the sizes of `op`, its latest member, into account."""
+        assert self.parent is not None
+        before = total = self.parent.input_bytes
+        for operand, spec in zip(self.operands, op.inputs):
+            if operand == BUFFER:
+                total += spec.nbytes
+        # While a call is recorded, its caller still holds all that it is about to free.
+        is_weighed, self.input_bytes = total // WEIGHING_BYTES > before // WEIGHING_BYTES, total
+        self.may_end = self.depth >= MAX_OPS or (op.kind != "call" and (is_weighed or op.may_raise))
+
+    def let_go(self) -> None:
+        """Cutting the cycles frees the memory now, not at some later collection. A pending graph can still go on."""
+        self.children, self.successor, self.shortcut, self.recipe = {}, (None, None, None), None, None
+        self.drop_plans()
+
+    def drop_plans(self) -> None:
+        self.variants, self.latest, self.last_run = {}, ((), None, None, None), 0
+
+    def path(self) -> list[Step]:
+        """The steps from the first to this one."""
+        path, step = [], self
+        while step.parent is not None:
+            path.append(step)
+            step = step.parent
+        return path[::-1]
+
+    def operand_slots(self) -> list[int]:
+        assert self.parent is not None
+        new = itertools.count(self.parent.slots)
+        return [operand if operand >= 0 else next(new) for operand in self.operands]
+
+    def maker_of(self, slot: int) -> Step | None:
+        """The step that has this slot among its results. None for an input."""
+        step = self
+        while step.parent is not None and step.parent.slots > slot:
+            step = step.ancestor if step.ancestor is not None and step.ancestor.slots > slot else step.parent
+        return step if step.depth and slot >= step.slots - step.results else None
+
+    def ends(self, held: Sequence[bool]) -> tuple[list[int], list[int]]:
+        """The slots of the inputs, and of the results that are `held`."""
+        inputs, outputs, first = list[int](), list[int](), 0
+        for step in self.path():
+            inputs += range(first, step.slots - step.results)
+            outputs += filter(held.__getitem__, range(step.slots - step.results, step.slots))
+            first = step.slots
+        return inputs, outputs
+
+    def graph(self, sized: Sequence[Op] | Pattern, held: Sequence[bool]) -> Graph:
+        """The graph between the `ends`: of these ops, or of those with the pattern's sizes."""
+        variables: list[Var] = []
+        inputs, outputs, nodes, uniform = [], [], [], set()
+        scope, sizes = (sized.scope, iter(sized.sizes)) if isinstance(sized, Pattern) else (None, iter(()))
+        for step in self.path():
+            specs = step.family.operands(sizes) if isinstance(sized, Pattern) else sized[step.depth - 1].inputs
+            arguments = []
+            for operand, spec in zip(step.operands, specs):
+                if operand < 0:
+                    variables.append(Var(spec))
+                    inputs.append(variables[-1])
+                if operand == NUMBER:
+                    uniform.add(variables[-1])
+                arguments.append(variables[max(operand, -1)])
+            if isinstance(sized, Pattern):
+                op = step.family.member(tuple([var.spec for var in arguments]), sizes)
+            else:
+                op = sized[step.depth - 1]
+            nodes.append(Node(op, arguments, step.site))
+            for var in nodes[-1].outputs:
+                if held[len(variables)]:
+                    outputs.append(var)
+                variables.append(var)
+        return Graph(inputs, prune(nodes, outputs), outputs, frozenset(uniform), scope)
