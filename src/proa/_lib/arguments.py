@@ -158,8 +158,16 @@ def named(name: str, doc: str, function: Function) -> Function:
     return function
 
 
+_ONLY_INTS = frozenset([int])
+
+
 def ints(name: str, values: Any) -> Shape:
     """An integer, or a list or tensor of integers, as a tuple."""
+    kind = type(values)
+    if kind is int:
+        return (values,)
+    if (kind is list or kind is tuple) and _ONLY_INTS.issuperset(map(type, values)):
+        return tuple(values)
     if isinstance(values, Tensor | np.ndarray):
         values = values.tolist()
     try:

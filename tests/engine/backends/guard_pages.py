@@ -31,7 +31,11 @@ def guard_pages(side):
     lay_out, blocks = memory.Layout.__init__, []
 
     def buffer(self, nbytes):
-        (self.memory, self.start, self.address), self.bounds = guarded(nbytes, side), None
+        (self.memory, self.start, self.address), self.bounds, self.derived = guarded(nbytes, side), None, None
+
+    def with_room(self, used, nbytes):
+        ctypes.memmove((larger := Buffer(nbytes)).address, self.address, used)
+        return larger
 
     def block(nbytes):
         blocks.append(guarded(nbytes, side))
@@ -46,6 +50,7 @@ def guard_pages(side):
 
     with (
         mock.patch.object(Buffer, "__init__", buffer),
+        mock.patch.object(Buffer, "with_room", with_room),
         mock.patch.object(memory.Layout, "__init__", layout),
         mock.patch.object(memory.arena, "reserve", lambda nbytes: 0),
     ):

@@ -19,8 +19,8 @@ def compiled(function):
     """What `function` returns when it is fused, and the launches that it took."""
     launches, lower = [], plan.lower
 
-    def noting(graph, *, whole):
-        commands, outputs = lower(graph, whole=whole)
+    def noting(graph, **options):
+        commands, outputs = lower(graph, **options)
         launches.extend(command for command in commands if isinstance(command, Launch))
         return commands, outputs
 

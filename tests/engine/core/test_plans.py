@@ -1,5 +1,6 @@
 """What the compiler promises about a step, counted rather than timed."""
 
+import collections
 import contextlib
 import gc
 from unittest import mock
@@ -15,9 +16,9 @@ from proa import nn
 from proa._engine import backends
 from proa._engine.backends.cpu.plan import CpuPlan
 from proa._engine.compiler.intervals import pack
-from proa._engine.core import trie
+from proa._engine.core import families, trie
 from proa._engine.core.value import Value
-from proa._engine.ir import profile
+from proa._engine.ir import profile, spec
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.graph import Node, Op
 from proa._engine.ir.spec import Spec
@@ -89,7 +90,8 @@ def test_memory_is_flat_under_changing_shapes():
     with (
         mock.patch.object(trie, "_MAX_CACHE_BYTES", 100_000),
         mock.patch("proa._engine.core.autograd.backward._MAX_CACHED_NODES", 200),
-        mock.patch("proa._engine.core.families._MAX_WEIGHT", 500),
+        mock.patch.multiple(families, _MAX_WEIGHT=500, _MAX_CHEAP=50, _cheap=collections.deque(), _ops={}),
+        mock.patch.multiple(spec, _room=0, _LEAST_ROOM=50),
     ):
         first, second = used_after(range(1, 100)), used_after(range(100, 500))
     assert second - first < 400  # fewer than one for each new shape

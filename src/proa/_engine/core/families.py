@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,11 +22,13 @@ Attrs = tuple[tuple[str, Any], ...]
 
 # In attributes and fields of these names, integers from 2 on are sizes. All others are structure.
 _SIZED = frozenset({"shape", "shapes", "size", "sizes", "total", "count", "counts", "high", "output_size", "out_shape"})
-_MAX_WEIGHT = 60_000  # of the known ops, in nodes or their like
+_MAX_WEIGHT = 40_000  # of the known ops that are large, in nodes and operands
+_MAX_CHEAP, _MANY = 3000, 16  # the others, and the operands that they stay below
 _TRACES, _INFERENCES = 2, 24  # that cost a family about as much as making a rule
 
 _ops: dict[tuple[Primitive, Attrs, tuple[Spec, ...], DType], Op] = {}
 _weight = 0
+_cheap: deque[Any] = deque()
 _families: weakref.WeakValueDictionary[Any, Family] = weakref.WeakValueDictionary()
 _next_number = itertools.count().__next__
 
@@ -178,13 +181,22 @@ def _remember(key: Any, op: Op) -> None:
     global _weight
     if _weight > _MAX_WEIGHT:
         _ops.clear()
+        _cheap.clear()
         _weight = 0
-    _weight += 4 + len(op.inputs) + (0 if op.graph is None else op.graph.weight())
     _ops[key] = op
+    if (
+        op.graph is None and len(op.inputs) < _MANY
+    ):  # One goes for each that comes, so the collector has nothing to count.
+        _cheap.append(key)
+        if len(_cheap) > _MAX_CHEAP:
+            _ops.pop(_cheap.popleft(), None)
+    else:
+        _weight += len(op.inputs) + (0 if op.graph is None else op.graph.weight())
 
 
 def forget() -> None:
     _ops.clear()
+    _cheap.clear()
     _families.clear()
 
 

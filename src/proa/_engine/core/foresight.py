@@ -49,16 +49,6 @@ def _steps_to(recorder: Recorder, value: Value) -> list[Step]:
     return maker.recipe
 
 
-def source_of(value: Value) -> Value | None:
-    """The known value that holds every element of the pending `value`, if that only picks or rearranges them."""
-    with lock:
-        if type(recorder := value.data) is not Recorder or not (steps := _steps_to(recorder, value)):
-            return None
-        if {step.family.primitive.name for step in steps} <= {"reshape", "transpose", "slice"}:
-            return list(recorder.slots)[steps[0].operand_slots()[0]]
-    return None
-
-
 def foreseen(value: Value) -> Value | None:
     """A value with the elements of `value`, computed now. None if that needs more than a little of a pending graph."""
     with lock:

@@ -12,7 +12,7 @@ from proa._engine.core import old_rules, views
 from proa._engine.core.checks import broadcast_shapes
 from proa._engine.core.operands import as_tensor
 from proa._engine.core.primitives.elementwise import astype, where
-from proa._engine.core.primitives.lookup import checked, scatter, take
+from proa._engine.core.primitives.lookup import checked, scatter, take, true_positions
 from proa._engine.core.primitives.movement import Span, as_span, broadcast, put_slice, reshaped, take_slice, transpose
 from proa._engine.core.recorder import peek
 from proa._engine.core.tensor import Tensor, from_array, scalar
@@ -170,10 +170,7 @@ def _advanced(shape: Shape, tensors: dict[int, Tensor]) -> _Advanced:
     for start, item in tensors.items():
         count = item.ndim if _is_mask(item) else 1
         size = math.prod(shape[start : start + count])
-        if _is_mask(item):
-            index = from_array(np.flatnonzero(peek(item._value)))
-        else:
-            index = checked("index", item, size, from_end=True)
+        index = true_positions(item) if _is_mask(item) else checked("index", item, size, from_end=True)
         if flat is not None:
             broadcast_shapes("index", tuple(flat.shape), tuple(index.shape))
         flat = index if flat is None else flat * size + index
@@ -206,6 +203,12 @@ def _as_integers(index: Any) -> Any:
 
 
 def getitem(x: Tensor, index: Any) -> Tensor:
+    if type(index) is Tensor and (shape := x._value.spec.shape) and not old_rules.has_old_shapes():  # the usual lookups
+        spec = index._value.spec
+        if spec.dtype is dtypes.bool_ and spec.shape == shape[:1]:
+            return take(x, true_positions(index), axis=0)
+        if spec.dtype.is_integer and spec.ndim:
+            return take(x, checked("index", index, shape[0], from_end=True), axis=0)
     basic, tensors = _parse(x._value.spec.shape, index)
     if (tensors or not basic.shape) and old_rules.has_old_shapes():
         result = old_rules.run(0, getitem, x, _as_integers(index))

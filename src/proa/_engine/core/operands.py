@@ -43,8 +43,7 @@ def _number_dtype(number: float, beside: DType) -> DType:
         return dtypes.default_float()
     if beside is dtypes.bool_:
         return dtypes.int64
-    limits = np.iinfo(beside.numpy)
-    return beside if limits.min <= number <= limits.max else dtypes.int64
+    return beside if beside is dtypes.int64 or beside.limits[0] <= number <= beside.limits[1] else dtypes.int64
 
 
 def promoted(x: Any, y: Any) -> tuple[Tensor, Tensor]:

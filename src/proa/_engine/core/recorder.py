@@ -39,6 +39,7 @@ immediate = settings.choice("PROA_MODE", "default", "immediate") == "immediate"
 # Shown each op with its operands and results, as soon as it is recorded. Set it with `watch`.
 _watcher: Watcher | None = None
 _MAX_HOARDED = 64 << 20  # bytes of inputs that only a pending graph keeps alive
+_CALM_VISITS = 16
 
 
 def _references_of_the_unheld() -> int:
@@ -123,11 +124,18 @@ class Recorder(Recording):
             usual, step, op = parent.successor  # Comparing with the last key is cheaper than hashing this one.
             if key != usual:
                 op = recorded_op(primitive, attrs, tuple(key[3::2]))
-                if reason := self._reason_to_cut_before(parent, op):
+                operands, last = tuple(key[2::2]), step
+                step = parent.children.get((op.family, operands))
+                if step is None and (reason := self._reason_to_cut_before(parent, op)):
                     del slots  # The run replaces this dict, and its hold on every value would make each an output.
                     self.run(reason)
                     return self.record(primitive, attrs, values)
-                step = self._step_after(parent, op, key)
+                if step is None or not parent.depth:
+                    parent, step = self._step_after(parent, op, operands)
+                if step is last:  # Its sizes change, so a shortcut would soon lead nowhere.
+                    step.visits = 0
+                step.weigh(op)
+                parent.successor = key, step, op
 
             results = []
             for spec in op.outputs:
@@ -150,7 +158,7 @@ class Recorder(Recording):
                     _watcher(op, values, results)
             elif step.visits < HOT:
                 step.visits += 1
-                if step.visits == HOT and op.kind != "check" and step.parent is parent:
+                if step.visits == HOT and op.kind != "check":
                     parent.shortcut = primitive, attrs, len(values), replay_of(step, op, values), step, op
             return op, results
         finally:
@@ -169,17 +177,13 @@ class Recorder(Recording):
             parent.stops[op.family] = parent.depth in pieces.starts([op.family for op in ops], traits)
         return PIECE if parent.stops[op.family] else None
 
-    def _step_after(self, parent: Step, op: Op, key: list[Any]) -> Step:
-        operands = tuple(key[2::2])
+    def _step_after(self, parent: Step, op: Op, operands: tuple[int, ...]) -> tuple[Step, Step]:
+        """It and its parent, which for a restless habit is the root of the pieces."""
         step = trie.child(parent, op, operands)
         if parent is trie.root and step.habit.is_restless:
-            self.trail, parent = (step.habit, 0), trie.pieces
-            step = trie.child(parent, op, operands)
-        if step is parent.successor[1]:  # Its sizes change, so a shortcut would soon lead nowhere.
-            step.visits = 0
-        step.weigh(op)
-        parent.successor = key, step, op
-        return step
+            self.trail = step.habit, 0
+            return trie.pieces, trie.child(trie.pieces, op, operands)
+        return parent, step
 
     def _reason_to_end(self, step: Step) -> str | None:
         if immediate:
@@ -188,10 +192,15 @@ class Recorder(Recording):
             return "size limit"
         if self.ops and self.ops[-1].may_raise:
             return "an op that may raise"
+        step.calm -= 1
+        if step.calm > 0:
+            return None
         references = tuple(map(getrefcount, self.slots))
         unheld = (value for value, count in zip(list(self.slots), references) if count <= _UNHELD)
         hoarded = sum(value.spec.nbytes for value in unheld if isinstance(value.data, Buffer))
-        return "memory limit" if hoarded > min(_MAX_HOARDED, memory_limit() // 32) else None
+        limit = min(_MAX_HOARDED, memory_limit() // 32)
+        step.calm = _CALM_VISITS if 8 * hoarded < limit else 0  # as with weights, which the program holds
+        return "memory limit" if hoarded > limit else None
 
     def remember(self, holder: Any, put: Put, old: Value, former: Any) -> None:
         """`holder` gets a value of this graph in place of `old`, which `former` holds. It may have to go back."""

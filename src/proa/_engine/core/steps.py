@@ -24,7 +24,7 @@ class Step:
     __slots__ = (
         "parent", "family", "operands", "results", "children", "slots", "depth", "input_bytes", "skeleton", "site",
         "variants", "held", "may_end", "latest", "successor", "shortcut", "visits", "ancestor", "recipe", "nbytes",
-        "last_run", "habit", "stops", "was_planned",
+        "last_run", "habit", "stops", "was_planned", "is_last", "is_call", "calm", "buffers",
     )  # fmt: skip
 
     def __init__(
@@ -44,6 +44,7 @@ class Step:
         # The reference counts of the latest run, its plans, and if the plan is final, its ops and that plan.
         self.latest: tuple[tuple[int, ...], Any, Any, Any] = (), None, None, None
         self.slots = self.depth = self.input_bytes = self.skeleton = self.visits = self.nbytes = self.results = 0
+        self.calm = 0  # visits until the recorder weighs again
         self.last_run = 0  # when a graph last ended here, by the trie's count of runs
         if parent is None or op is None:
             return
@@ -51,6 +52,9 @@ class Step:
         self.habit: Habit = parent.habit if parent.depth else Habit()
         self.results, self.depth = len(op.outputs), parent.depth + 1
         self.slots = parent.slots + sum(operand < 0 for operand in operands) + self.results
+        self.buffers = [index for index, operand in enumerate(operands) if operand == BUFFER]
+        self.is_call = op.kind == "call"
+        self.is_last = self.depth >= MAX_OPS or (not self.is_call and op.may_raise)
         self.stops = None if parent.stops is None else {}
         # State starts as numbers and is buffers from then on, but its first step shows what is to come.
         self.skeleton = hash((parent.skeleton, self.family.number, *[max(operand, BUFFER) for operand in operands]))
@@ -61,12 +65,11 @@ class Step:
         """Take the sizes of `op`, its latest member, into account."""
         assert self.parent is not None
         before = total = self.parent.input_bytes
-        for operand, spec in zip(self.operands, op.inputs):
-            if operand == BUFFER:
-                total += spec.nbytes
+        for index in self.buffers:
+            total += op.inputs[index].nbytes
         # While a call is recorded, its caller still holds all that it is about to free.
         is_weighed, self.input_bytes = total // WEIGHING_BYTES > before // WEIGHING_BYTES, total
-        self.may_end = self.depth >= MAX_OPS or (op.kind != "call" and (is_weighed or op.may_raise))
+        self.may_end = self.is_last or (is_weighed and not self.is_call)
 
     def let_go(self) -> None:
         """Cutting the cycles frees the memory now, not at some later collection. A pending graph can still go on."""

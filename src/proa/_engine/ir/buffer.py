@@ -25,12 +25,13 @@ _POOL_SLACK = 64 << 20
 
 
 class Buffer:
-    """The memory of one value. `bounds` remembers the extremes of an index tensor once they are known."""
+    """The memory of one value, with what is known of it: the `bounds` of an index tensor, and what was `derived`."""
 
-    __slots__ = ("memory", "start", "address", "bounds", "__weakref__")
+    __slots__ = ("memory", "start", "address", "bounds", "derived", "__weakref__")
 
     def __init__(self, nbytes: int) -> None:
         self.bounds: tuple[int, int] | None = None
+        self.derived: dict[Any, Any] | None = None  # A plan that overwrites the buffer drops this.
         self.memory: Any
         if nbytes <= 8:  # a loss, at every step: the address of an `array` is the quickest to get
             self.memory, self.start = _ONE_WORD[:], 0
@@ -46,6 +47,14 @@ class Buffer:
         itemsize = spec.dtype.itemsize
         strides = None if spec.is_row_major else [stride * itemsize for stride in spec.strides]
         return kind(spec.shape, spec.dtype.numpy, self.memory, self.start, strides)
+
+    def with_room(self, used: int, nbytes: int) -> Buffer:
+        """One that begins with these `used` bytes and has `nbytes`: this one, or else a copy with room to go on."""
+        if self.start + nbytes <= len(self.memory):
+            return self
+        larger = Buffer(nbytes + nbytes // 2)
+        ctypes.memmove(larger.address, self.address, used)
+        return larger
 
     @classmethod
     def holding(cls, elements: Any, spec: Spec) -> Buffer:

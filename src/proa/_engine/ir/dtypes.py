@@ -23,6 +23,8 @@ class DType:
         self.is_complex = "complex" in self.name
         self.is_float = "float" in self.name or self.is_complex  # whatever has gradients; see `core/complex_ops.py`
         self.is_integer = "int" in self.name
+        half = 1 << 8 * itemsize - 1
+        self.limits = (0, 2 * half - 1) if name == "uint8" else (-half, half - 1)  # of an integer type
         self.is_half = self.is_float and self.itemsize == 2
 
     @functools.cached_property

@@ -6,8 +6,8 @@ import functools
 import itertools
 import math
 import threading
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from sys import getrefcount
 
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.symbols import NeedsValue, Scope, Symbol, extent, scope_of
@@ -40,19 +40,7 @@ class Spec:
     lets a sum walk memory in order and still give the same bits in every mode.
     """
 
-    __slots__ = (
-        "shape",
-        "dtype",
-        "order",
-        "ndim",
-        "size",
-        "nbytes",
-        "strides",
-        "is_row_major",
-        "kind",
-        "scope",
-        "__weakref__",
-    )
+    __slots__ = ("shape", "dtype", "order", "ndim", "size", "nbytes", "strides", "is_row_major", "kind", "scope")
 
     shape: Shape
     dtype: DType
@@ -75,8 +63,10 @@ class Spec:
                 return self
         except NeedsValue:
             pass
-        shape = tuple(map(extent, shape))  # A subclass of int would reach every equal spec.
-        scope = scope_of(shape)
+        scope = None
+        if not _ONLY_INTS.issuperset(map(type, shape)):  # A subclass of int would reach every equal spec.
+            shape = tuple(map(extent, shape))
+            scope = scope_of(shape)
         self = object.__new__(cls)
         self.shape, self.dtype, self.order, self.scope = shape, dtype, order, scope
         self.ndim, self.size = len(shape), math.prod(shape)
@@ -88,6 +78,8 @@ class Spec:
             known: Spec = scope.made.setdefault((repr(shape), dtype, order), self)
             return known
         with _interning:
+            if len(_interned) > _room:
+                _sweep()
             return _interned.setdefault((shape, dtype, order), self)
 
     def with_dtype(self, dtype: DType) -> Spec:
@@ -104,8 +96,20 @@ class Spec:
         return f"{self.dtype.name}{list(self.shape)}"
 
 
-_interned: weakref.WeakValueDictionary[tuple[Shape, DType, Shape], Spec] = weakref.WeakValueDictionary()
+_interned: dict[tuple[Shape, DType, Shape], Spec] = {}  # A weak one would double the cost of a new size.
 _interning = threading.RLock()
+_room = _LEAST_ROOM = 1024
+_ONLY_INTS = frozenset([int])
+
+
+def _sweep() -> None:
+    """Drop the specs that nothing else holds."""
+    global _room
+    unheld = next(map(getrefcount, {0: object()}.values()))
+    for key, count in zip(list(_interned), list(map(getrefcount, _interned.values()))):
+        if count <= unheld and (spec := _interned.pop(key, None)) is not None and getrefcount(spec) > unheld:
+            _interned[key] = spec  # Another thread has just found it.
+    _room = 2 * len(_interned) + _LEAST_ROOM
 
 
 def _canonical(shape: Shape, order: Sequence[int]) -> Shape:

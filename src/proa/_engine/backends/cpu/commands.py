@@ -16,12 +16,12 @@ from proa._engine.ir.symbols import alike, is_none, is_several, largest
 
 
 class Storage:
-    """A block of bytes. `input` is its place among the graph's inputs, if it is one."""
+    """A block of bytes. `input` is its place among the inputs, if it is one. It may continue one that it `extends`."""
 
-    __slots__ = ("nbytes", "input")
+    __slots__ = ("nbytes", "input", "extends")
 
-    def __init__(self, nbytes: int, input: int | None = None) -> None:
-        self.nbytes, self.input = nbytes, input
+    def __init__(self, nbytes: int, input: int | None = None, extends: Storage | None = None) -> None:
+        self.nbytes, self.input, self.extends = nbytes, input, extends
 
 
 class Entry:
@@ -128,7 +128,7 @@ class Launch:
     tasks: int
     arguments: dict[str, Any]
     flops: int = 0
-    rest: Sequence[Any] = ()  # more arguments, for a kernel that takes any number
+    packing: Launch | None = None  # that would pack its argument "b" for good, were that an input which is kept
     in_place: list[tuple[View, View]] = field(default_factory=list)  # (written, read) pairs that may share memory
     is_copy: bool = False  # so that sharing memory leaves nothing to do
     can_fail: bool = False
@@ -146,8 +146,7 @@ class Launch:
         return [view for name in self.view_names if type((view := self.arguments[name])[0]) is Storage]
 
     def views(self) -> list[View]:
-        views = self.own_views() + (self.chained.own_views() if self.chained else [])
-        return views + [view for view in self.rest if type(view) is View] if self.rest else views
+        return self.own_views() + (self.chained.own_views() if self.chained else [])
 
 
 @dataclass(eq=False)

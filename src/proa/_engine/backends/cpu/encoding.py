@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,9 @@ _LARGEST_WORD = 2**63 - 1
 class Encoder:
     """Table entries are numbered as they are first needed, and then renumbered. A word may still be a symbol."""
 
-    def __init__(self, layout: Layout, outputs: Sequence[Storage]) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, outputs: Sequence[Storage], spare: Collection[int]) -> None:
+        self.layout, self.spare = layout, spare
+        self.packings: dict[Any, tuple[View, Launch, Entry, Entry]] = {}  # with the entries of "b" and "pack_b"
         self.fresh = [home for home in map(layout.home, outputs) if home.input is None]
         self.buffers: list[Storage] = []
         self.numbers: list[Entry] = []
@@ -86,11 +87,21 @@ class Encoder:
             elif isinstance(command, Launch) and command not in self.layout.needless:
                 self._encode_launch(command)
 
+    def _perhaps_packed(self, launch: Launch, packing: Launch) -> dict[str, Any]:
+        """Its arguments. Where the right side is an input that is kept, each run says whether that comes packed."""
+        b = launch.arguments["b"]
+        if b.storage.input is None or b.storage.input in self.spare:
+            return launch.arguments
+        key = b, launch.arguments["pack_b"]
+        _, _, address, pack = self.packings.setdefault(key, (b, packing, Entry(), Entry()))
+        self.known.update((address, pack))
+        return launch.arguments | {"b": address, "pack_b": pack}
+
     def _encode_launch(self, launch: Launch) -> None:
-        values = list(map(launch.arguments.__getitem__, launch.kernel.arguments))
+        arguments = launch.arguments if launch.packing is None else self._perhaps_packed(launch, launch.packing)
+        values = list(map(arguments.__getitem__, launch.kernel.arguments))
         if launch.chained:
             values += map(launch.chained.arguments.__getitem__, launch.chained.kernel.arguments)
-        values += launch.rest
         if launch.guard:
             values.append(launch.arguments["flag"])
         assert len(values) <= pool.MAX_ARGUMENTS and present(launch.units) * present(launch.tasks) <= _LARGEST_WORD
@@ -108,7 +119,8 @@ class Encoder:
 
     def renumber(self) -> dict[Any, int]:
         """Give each entry its place in the table."""
-        varying = [*self.buffers, *self.fresh, *self.numbers, *self.counters]
+        packs = [entry for known in self.packings.values() for entry in known[2:]]
+        varying = [*self.buffers, *self.fresh, *packs, *self.numbers, *self.counters]
         fixed = {key: key.index for key in self.known if isinstance(key, Entry) and key.index is not None}
         numbering = {ARENA: ARENA} | fixed | {key: index for index, key in enumerate(varying, executor.FIXED_ENTRIES)}
         for place in self._entries:

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 import math
 import struct
 import time
 from array import array
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from proa._engine.backends.cpu import executor, host, pool
 from proa._engine.backends.cpu.binding import Binder
-from proa._engine.backends.cpu.commands import Command, HostCall, Launch, Storage
+from proa._engine.backends.cpu.commands import Command, HostCall, Launch, Storage, View
 from proa._engine.backends.cpu.encoding import Encoder
 from proa._engine.backends.cpu.executor import ARENA, BAD_VALUE, DONE, FAILED
 from proa._engine.backends.cpu.lowering import lower
 from proa._engine.backends.cpu.memory import Layout, arena
 from proa._engine.backends.cpu.overlap import overlapped
+from proa._engine.backends.cpu.packs import Packed
 from proa._engine.backends.reference import evaluate_op, widened_operands
 from proa._engine.ir import profile
 from proa._engine.ir.buffer import Buffer
@@ -30,11 +32,12 @@ from proa._engine.ir.symbols import Late, NeedsValue, Scope, Symbol, minimum
 
 
 def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> CpuPlan:
-    commands, outputs = lower(graph, whole=whole)
     # Integer buffers remember their bounds, so they are never overwritten.
     overwritable = {index for index, var in enumerate(graph.inputs) if var in spare and var.spec.dtype.is_float}
     floats = {index for index, var in enumerate(graph.inputs) if var.spec.dtype.is_float}
-    return CpuPlan(overlapped(commands), outputs, overwritable, floats, graph.scope)
+    commands, outputs = lower(graph, whole=whole, spare=overwritable)
+    extended = {storage.extends.input for storage in outputs if storage.extends}
+    return CpuPlan(overlapped(commands), outputs, overwritable - extended, floats, graph.scope)
 
 
 class _Operand(NamedTuple):
@@ -87,6 +90,20 @@ def _work_of(launch: Launch) -> profile.Work:
     return profile.Work(launch.name, launch.site, launch.flops, sum(touched.values()))
 
 
+def _packed(b: View, packing: Launch) -> Packed:
+    out, offset = packing.arguments["out"], b.offset * b.dtype.itemsize
+    source = b._replace(source=Storage(0, 0))
+    launch = dataclasses.replace(packing, arguments=packing.arguments | {"b": source})
+
+    def make(buffer: Buffer) -> Buffer:
+        run = CpuPlan([launch], [out.storage]).prepare([buffer])
+        run.run()
+        return run.outputs[0]
+
+    layout = repr((b.shape, b.strides, offset, packing.arguments["pack"]))  # A string remembers its hash.
+    return Packed(cast(int, b.storage.input), offset, packing.arguments["pack"], layout, out.storage.nbytes, make)
+
+
 def _replaced(item: Any, replace: Callable[[Symbol], Any]) -> Any:
     """`item`, with each symbol in it replaced."""
     kind = type(item)
@@ -112,7 +129,7 @@ class CpuPlan:
         floats: Collection[int] = (), scope: Scope | None = None,
     ) -> None:  # fmt: skip
         layout = Layout(commands, outputs, spare)
-        encoder, start, calls = Encoder(layout, outputs), 0, []
+        encoder, start, calls = Encoder(layout, outputs, spare), 0, []
         self.starts: list[int] = []  # of the programs, in words
         for index, command in enumerate(commands):
             if isinstance(command, HostCall):
@@ -134,11 +151,16 @@ class CpuPlan:
         self.buffers: list[Any] = [storage.input for storage in encoder.buffers]
         self.numbers: list[Any] = [entry.input for entry in encoder.numbers]
         self.fresh: Sequence[int] = [storage.nbytes for storage in encoder.fresh]
+        # Of those that continue an input: their places among the fresh, the input's, and its size.
+        self.extended = tuple(
+            (at, s.extends.input, s.extends.nbytes) for at, s in enumerate(encoder.fresh) if s.extends
+        )
+        self.packed = [_packed(b, packing) for b, packing, _, _ in encoder.packings.values()]
         # Each output is an input or, counted from the end of the same list, a fresh buffer.
         places = {storage: index - len(self.fresh) for index, storage in enumerate(encoder.fresh)}
         self.outputs: list[Any] = [places.get(home, home.input) for home in map(layout.home, outputs)]
         numbers = "".join("d" if index in floats else "q" for index in self.numbers)
-        addresses, counters = len(self.buffers) + len(self.fresh), 8 * len(encoder.counters)
+        addresses, counters = len(self.buffers) + len(self.fresh) + 2 * len(self.packed), 8 * len(encoder.counters)
         self.format = struct.Struct(f"{8 * executor.FIXED_ENTRIES}x{addresses}q{numbers}{counters}x")
         tables = [table for table, _ in encoder.tables.values()]
         self.tables: Any = tables  # The programs hold their addresses.
@@ -149,6 +171,7 @@ class CpuPlan:
             self.address, self.nbytes = self.words.buffer_info()[0], self.nbytes + 8 * len(self.words)
             return
         wanted: list[Any] = [self.arena_bytes, *self.fresh]
+        wanted += [nbytes for _, _, nbytes in self.extended]
         self._places: dict[str, int] = {}  # among the wanted, of the symbols in the calls and the work
 
         def want(symbol: Symbol) -> Symbol:
@@ -168,6 +191,8 @@ class CpuPlan:
         vars(plan).update(vars(self))
         plan.words, plan.address, plan.tables = words, words.buffer_info()[0], (self.tables, tables)
         plan.arena_bytes, plan.fresh = numbers[0], numbers[1 : 1 + len(self.fresh)]
+        if self.extended:
+            plan.extended = tuple((*old[:2], n) for old, n in zip(self.extended, numbers[1 + len(self.fresh) :]))
         if self._places:
             plan.calls, plan.work = _replaced((self.calls, self.work), lambda s: numbers[self._places[s.name]])
         return plan
@@ -176,9 +201,12 @@ class CpuPlan:
         words = []  # Plain loops, since a comprehension is a call.
         for index in self.buffers:
             words.append(inputs[index].address)
-        for nbytes in self.fresh:
-            inputs.append(Buffer(nbytes))
+        grown = self.extended and {at: inputs[i].with_room(used, self.fresh[at]) for at, i, used in self.extended}
+        for at, nbytes in enumerate(self.fresh):
+            inputs.append(grown[at] if grown and at in grown else Buffer(nbytes))
             words.append(inputs[-1].address)
+        for packed in self.packed:
+            words += packed.words(inputs[packed.index])
         for index in self.numbers:
             words.append(inputs[index])
         run = _Run()
@@ -187,6 +215,7 @@ class CpuPlan:
         run.outputs = outputs = []
         for index in self.outputs:
             outputs.append(inputs[index])
+            inputs[index].derived = None
         return run
 
     def report(self, to: profile.Profile) -> None:

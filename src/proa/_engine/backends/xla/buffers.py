@@ -23,7 +23,7 @@ class DeviceBuffer(Buffer):
     __slots__ = ("device", "on_device", "_host")
 
     def __init__(self, device: Any) -> None:
-        self.bounds, self.device = None, device
+        self.bounds, self.derived, self.device = None, None, device
         self.on_device: jax.Array | None = None
 
     def __getattr__(self, name: str) -> Any:

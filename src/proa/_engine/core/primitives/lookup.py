@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from proa._engine.core import foresight
+from proa._engine.core.bounds import bounds_of
 from proa._engine.core.checks import check_integer, check_same_dtype
 from proa._engine.core.primitive import Primitive
 from proa._engine.core.primitives.elementwise import astype, masked, where, widened
 from proa._engine.core.primitives.movement import Patch, concat, iota, positions, reshaped
 from proa._engine.core.primitives.reduction import sum_
 from proa._engine.core.recorder import Recorder, computed, peek, run_checks, state, take_back_step
-from proa._engine.core.tensor import Tensor, explain_in_caller, filled, spec_of, zeros_like
+from proa._engine.core.tensor import Tensor, explain_in_caller, filled, from_array, spec_of, wrap, zeros_like
 from proa._engine.core.value import Value
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer
@@ -144,40 +145,38 @@ def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, igno
     if value.spec.dtype is not dtypes.int64:
         check_integer(what.partition(":")[0], value.spec)
         index = astype(index, dtypes.int64)
-    data = value.data
-    bounds = data.bounds if type(data) is Buffer else None
+    bounds = bounds_of(value)
     if bounds is None or bounds[0] < low or bounds[1] >= size:
         index = _checked(check_range, index, value, what=what, low=low, high=size, ignore=ignore)
-    return where(index < 0, index + size, index) if from_end else index
+    if not from_end:
+        return index
+    return wrap(index._value) if bounds is not None and bounds[0] >= 0 else where(index < 0, index + size, index)
 
 
-def _bounds(value: Value) -> tuple[int, int]:
+def true_positions(mask: Tensor) -> Tensor:
+    """The row-major positions of the elements that are not zero. It reads `mask`, once for all its uses."""
+    value = mask._value
     data = computed(value)
     if not isinstance(data, Buffer):
-        return data, data
-    if data.bounds is None:
-        array = peek(value)
-        data.bounds = (int(array.min()), int(array.max())) if array.size else (0, -1)
-    return data.bounds
+        return from_array(np.flatnonzero(peek(value)))
+    if data.derived is None or "positions" not in data.derived:
+        found = from_array(data.array(value.spec).ravel().nonzero()[0])._value
+        cast(Buffer, found.data).bounds = 0, value.spec.size - 1
+        data.derived = (data.derived or {}) | {"positions": found}
+    return wrap(data.derived["positions"])
 
 
 def _checked(check: CheckRange, index: Tensor, value: Value, **attrs: Any) -> Tensor:
     """Check `value`, which has the elements of `index`: now, unless a backward pass may yet share its graph."""
 
-    def fits(known: Value) -> bool:
-        low, high = _bounds(known)
-        return attrs["low"] <= low and high < attrs["high"]
-
     known: Value | None = value if isinstance(value.data, Buffer | int) else None
     if type(value.data) is Recorder and type(state.recorder) is Recorder:
-        if (source := foresight.source_of(value)) is not None and fits(source):
-            return index
         known = foresight.foreseen(value)
     if known is None:
         index = check(index, **attrs)
         if not state.grad_enabled:
             run_checks()
-    elif not fits(known):
+    elif (bounds := bounds_of(known)) is None or bounds[0] < attrs["low"] or bounds[1] >= attrs["high"]:
         try:
             check.reference(peek(known).astype(np.int64), **attrs)
         except CheckFailed as failure:
@@ -197,6 +196,8 @@ def checked_divisor(name: str, y: Tensor) -> Tensor:
     data = y._value.data
     if not y.dtype.is_integer or data is None:
         return y
+    if (bounds := bounds_of(y._value)) is not None and (bounds[0] > 0 or bounds[1] < 0):
+        return y
     if type(data) is Buffer or type(data) is int:
         if not peek(y._value).all():
             raise _check_divisor.error(0, None, **attrs)
@@ -209,7 +210,7 @@ def checked_divisor(name: str, y: Tensor) -> Tensor:
 def flat_positions(shape: list[int], index: Tensor, axis: int) -> Tensor:
     """Row-major positions in `shape` of the elements that `index` picks along `axis`."""
     strides = Spec(shape, dtypes.int64).strides
-    flat = index * strides[axis]
+    flat = index if axis == len(shape) - 1 else index * strides[axis]
     for other in range(len(shape)):
         if other != axis and index.shape[other] > 1:
             flat = flat + positions(index.shape, other) * strides[other]

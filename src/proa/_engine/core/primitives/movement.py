@@ -169,7 +169,10 @@ class Concat(Primitive):
             raise ShapeError(f"concat: shapes must agree on every axis but {axis}, got {shapes}.")
         shape = list(parts[0].shape)
         shape[axis] = sum(part.shape[axis] for part in parts)
-        return Spec(shape, parts[0].dtype, next((part.order for part in parts if not part.is_row_major), None))
+        order = next((part.order for part in parts if not part.is_row_major), None)
+        if order is None and (len(parts), len(shape), axis) == (2, 4, 2) and parts[1].shape[2] == 1:
+            order = 2, 0, 1, 3  # a cache [batch, head, time, width], which so can grow in place
+        return Spec(shape, parts[0].dtype, order)
 
     def reference(self, *parts: np.ndarray, axis: int) -> np.ndarray:
         return np.concatenate(parts, axis)

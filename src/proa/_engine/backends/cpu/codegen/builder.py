@@ -192,9 +192,9 @@ class Builder:
                 rest.value = value.shuffle(value, range(size, 2 * size))
             value = rest.value
 
-    def prefetch(self, address: Val, *, to_write: bool = False) -> None:
-        """Ask for a cache line. It never faults, whatever the address."""
-        self.call("llvm.prefetch.p0", None, address, *(self.value(n, I32) for n in (int(to_write), 3, 1)))
+    def prefetch(self, address: Val, *, to_write: bool = False, is_soon: bool = True) -> None:
+        """Ask for a cache line, in the second level unless it `is_soon` needed. No address makes it fault."""
+        self.call("llvm.prefetch.p0", None, address, *(self.value(n, I32) for n in (int(to_write), 2 + is_soon, 1)))
 
     # Control flow
 

@@ -23,9 +23,12 @@ PACKED_A_AT, PACKED_B_AT, STRIP_AT = 64, 1 << 20, 2 << 20  # in a thread's scrat
 
 @generated
 def tile(vector: Type, rows: int, vectors: int, edge: int, is_shallow: bool) -> Builder:
-    """`rows` by `vectors` accumulators. A ragged last vector is `edge` lanes wide, with `lanes` of them in C."""
-    code = Builder([PTR, PTR, PTR, I64, PTR, I64, PTR, PTR, I64, I64])
-    a, a_rows, a_depth, depth, b, b_row, c, c_rows, continues, lanes = code.parameters
+    """`rows` by `vectors` accumulators. A ragged last vector is `edge` lanes wide, with `lanes` of them in C.
+
+    For every 16 of its depth, it asks for the first `coming` of 16 rows of the panel `ahead`.
+    """
+    code = Builder([PTR, PTR, PTR, I64, PTR, I64, PTR, PTR, I64, I64, PTR, I64])
+    a, a_rows, a_depth, depth, b, b_row, c, c_rows, continues, lanes, ahead, coming = code.parameters
     width = vector.lanes * vector.itemsize
     types = [vector] * (vectors - 1) + [Type(vector.element, edge or vector.lanes)]
     masks = [None] * (vectors - 1) + [code.first_lanes(lanes, edge) if edge else None]
@@ -44,6 +47,8 @@ def tile(vector: Type, rows: int, vectors: int, edge: int, is_shallow: bool) -> 
         for first in code.range(0, depth, 16):
             for start in starts:  # Inside the inner loop, a prefetch makes LLVM spill accumulators.
                 code.prefetch(start + (a_depth[first] + next_tile))
+            for line in code.range(first * b_row, (first + coming) * b_row, 64):
+                code.prefetch(ahead + line, is_soon=False)
             yield from code.range(first, code.min(first + 16, depth))
 
     for k in code.range(depth) if is_shallow else depth_with_prefetching():
@@ -187,6 +192,7 @@ def product(itemsize: int) -> Builder:
     group_rows, column_block, depth_block, part_depth = code.integers("group_rows column_block depth_block part_depth")
     strip_rows = code.integer("strip")
     packs_a, packs_b, b_row = code.integer("pack_a").ne(0), code.integer("pack_b").ne(0), tile_columns * itemsize
+    streams = code.integer("streams").ne(0) & ~packs_b
     is_private = code.integer("private").ne(0)  # Only the chained loop reads C, so each strip may stay in the scratch.
 
     for unit in code.units():
@@ -217,16 +223,28 @@ def product(itemsize: int) -> Builder:
                 depth_table = code.select(packs_a, code.pointer("packed_depth"), a_depth + k * 8)
                 target = code.select(is_private, scratch + STRIP_AT, c)
                 target_rows = c_rows + code.select(is_private, 0, strip * 8)
-                for row in code.range(0, height, tile_rows):
-                    kind, b_panel = code.select(row + tile_rows > height, 2, 0), code.variable(panels)
-                    for column in code.range(0, width, tile_columns):
+                # Few rows meet a packed B that comes from memory panel by panel, each fetched during the one before.
+                coming = code.select(streams, code.value(15, I64) // ((height + tile_rows - 1) // tile_rows) + 1, 0)
+                outer, inner = (
+                    [code.select(streams, *pair[::way]) for pair in ((width, height), (tile_columns, tile_rows))]
+                    for way in (1, -1)
+                )
+                begin = code.variable(panels)
+                for major in code.range(0, *outer):
+                    b_panel, fetched = code.variable(begin.value), code.variable(0)
+                    for minor in code.range(0, *inner):
+                        row, column = code.select(streams, minor, major), code.select(streams, major, minor)
+                        kind = code.select(row + tile_rows > height, 2, 0)
                         function = tiles[kind + code.select(column + tile_columns > width, 1, 0)]
                         code.call(
                             function.convert("inttoptr", "ptr"), None,
                             source, row_table + row * 8, depth_table, count, b_panel.value, b_row,
                             target + column * itemsize, target_rows + row * 8, k - first_k, columns & (lanes - 1),
+                            b_panel.value + panel + fetched.value * b_row, code.min(coming, 16 - fetched.value),
                         )  # fmt: skip
-                        b_panel.value += panel
+                        b_panel.value += code.select(streams, 0, panel)
+                        fetched.value += coming
+                    begin.value += code.select(streams, panel, 0)
                 with code.when(code.integer("then").ne(0) & (k + count).eq(end_k)):
                     index = (batch * code.integer("strips") + strip // strip_rows) * code.integer(
                         "column_blocks"

@@ -31,6 +31,8 @@ class Context:
         self.name = ""
         self.site: Site | None = None
         self.checks = 0
+        self.extensible: set[int | None] = set()  # the inputs that may be appended to in place
+        self.extended: list[Storage] = []
         self.invariant: set[Storage] = set()  # what no turn of the loop changes
         self.shared: set[Storage] = set()  # the right-hand sides of many products
         self.mostly_zero = False  # whether the output's gradient is, in the gradient of a convolution being lowered

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from typing import cast
 
-from proa._engine.backends.cpu.commands import POSITIONS, Entry, View
+from proa._engine.backends.cpu.commands import POSITIONS, Entry, Storage, View
 from proa._engine.backends.cpu.lowering.context import Context, lowers
 from proa._engine.ir.graph import Op
-from proa._engine.ir.spec import reshaped_strides
+from proa._engine.ir.spec import Spec, reshaped_strides
+from proa._engine.ir.symbols import is_several, largest, varies
 
 
 @lowers("reshape")
@@ -56,10 +57,24 @@ def _split(context: Context, op: Op, x: View) -> list[View]:
 
 @lowers("concat")
 def _concat(context: Context, op: Op, *parts: View) -> View:
-    out, axis = context.result(op.outputs[0]), op.attrs["axis"]
-    for target, part in zip(_pieces(out, axis, [part.shape[axis] for part in parts]), parts):
+    (spec,), axis, first = op.outputs, op.attrs["axis"], parts[0]
+    is_appended = _can_grow(context, first, spec, axis)
+    out = View.dense(Storage(spec.nbytes, extends=first.storage if is_appended else None), spec)
+    if is_appended:
+        context.extensible.remove(first.storage.input)
+        context.extended.append(out.storage)
+    for target, part in list(zip(_pieces(out, axis, [part.shape[axis] for part in parts]), parts))[is_appended:]:
         context.copy(target, part)
     return out
+
+
+def _can_grow(context: Context, first: View, spec: Spec, axis: int) -> bool:
+    """Whether `first` is an input that nothing else holds, with which the result begins in memory: a growing cache."""
+    if not first.is_stored or first.storage.input not in context.extensible or not varies(first.shape[axis]):
+        return False
+    is_outermost = not any(is_several(spec.shape[other]) for other in spec.order[: spec.order.index(axis)])
+    is_most = 2 * largest(first.shape[axis]) > largest(spec.shape[axis])
+    return is_outermost and is_most and first.is_whole and first.is_dense(spec.order)
 
 
 @lowers("update_slice")

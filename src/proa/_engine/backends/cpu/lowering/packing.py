@@ -68,10 +68,15 @@ def packed_once(context: Context, b: View, tiling: Tiling, product: dict[str, An
         context.outer.name = context.name
         context = context.outer
     if (b, tiling) not in context.packed:
-        panels = ceil_div(product["columns"], tiling.columns)
-        dtype = product["c"].dtype
-        out = context.packed[b, tiling] = context.empty([panels, product["depth"], tiling.columns], dtype)
-        arguments = {name: product[name] for name in ("b", "b_depth", "depth", "columns", "b_stride", "tile_columns")}
-        arguments |= {"out": out, "pack": product["pack_b"], "panel": out.strides[0] * dtype.itemsize}
-        context.launch(Launch(tiles.pack_whole(), panels, loops.tasks_for(panels, out.size * 4), arguments), "pack")
+        launch = packing_of_b(context, tiling, product)
+        context.packed[b, tiling] = context.launch(launch, "pack").arguments["out"]
     return context.packed[b, tiling]
+
+
+def packing_of_b(context: Context, tiling: Tiling, product: dict[str, Any]) -> Launch:
+    """The launch that packs all of B, into its argument "out"."""
+    panels, dtype = ceil_div(product["columns"], tiling.columns), product["c"].dtype
+    out = context.empty([panels, product["depth"], tiling.columns], dtype)
+    arguments = {name: product[name] for name in ("b", "b_depth", "depth", "columns", "b_stride", "tile_columns")}
+    arguments |= {"out": out, "pack": product["pack_b"], "panel": out.strides[0] * dtype.itemsize}
+    return Launch(tiles.pack_whole(), panels, loops.tasks_for(panels, out.size * 4), arguments, name="pack for good")

@@ -17,7 +17,7 @@ from proa._engine.backends.cpu.kernels.rows import row_product
 from proa._engine.backends.cpu.kernels.tiles import STRIP
 from proa._engine.backends.cpu.lowering import loops
 from proa._engine.backends.cpu.lowering.context import Context
-from proa._engine.backends.cpu.lowering.packing import packed_ahead, packed_once, packing_of_a
+from proa._engine.backends.cpu.lowering.packing import packed_ahead, packed_once, packing_of_a, packing_of_b
 from proa._engine.backends.cpu.lowering.tables import is_consecutive
 from proa._engine.backends.cpu.lowering.tiling import blocking_for, tile_table, tiling_for
 from proa._engine.ir.dtypes import DType
@@ -41,6 +41,7 @@ _WORTH_SHARING = 8000  # vector multiply-adds
 # A deep product with a small result is summed in parts. These fix the order of that sum, and must never change.
 PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
 _SMALL_MATRIX = 4096  # elements, below which a launch costs more than packing
+_MANY_ROWS = 2048  # beside which packing the other side costs nothing to speak of
 _ROW_BLOCK = 4096  # columns, whose sums stay in the first-level cache
 _ONE_BATCH = np.zeros(3, np.int64)
 
@@ -155,6 +156,7 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
         "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strip": strip, "strips": ceil_div(rows, strip),
         "group_rows": group_rows, "groups": ceil_div(rows, group_rows), "depth_block": depth_block,
         "column_block": column_block, "column_blocks": ceil_div(columns, column_block),
+        "streams": int(largest(rows) <= STRIP and largest(depth * columns) * itemsize > host.l2_bytes()),
         "private": 0, **packing_of_a(a, row_axes, tiling, column_block),
     }  # fmt: skip
     if not is_several(batches) and arguments["pack_a"] and is_consecutive(a, row_axes, lanes):
@@ -162,7 +164,11 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
     if not is_several(batches) and (b.source in context.shared or b.source in context.invariant):
         arguments |= {"b": packed_once(context, b, tiling, arguments), "pack_b": 0}
     blocks = arguments["column_blocks"] * arguments["groups"]
-    return _launch(context, tiles.product(itemsize), blocks, work, arguments, sizes)
+    launch = _launch(context, tiles.product(itemsize), blocks, work, arguments, sizes)
+    is_plain = not (is_several(batches) or b.shifts or varies(*b.shape, *b.strides, b.offset))
+    if is_plain and arguments["pack_b"] and depth * columns > _SMALL_MATRIX and (varies(rows) or rows < _MANY_ROWS):
+        launch.packing = packing_of_b(context, tiling, arguments)
+    return launch
 
 
 def _suits_row_kernel(context: Context, b: View, dtype: DType, sizes: _Sizes) -> bool:

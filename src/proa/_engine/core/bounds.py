@@ -1,0 +1,97 @@
+"""Bounds on the elements of an integer value. Those of a pending one follow from its ops, so no graph is cut."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from proa._engine.core.recorder import Recorder, lock
+from proa._engine.core.value import Value
+from proa._engine.ir.buffer import Buffer
+from proa._engine.ir.graph import Op
+
+Bounds = tuple[int, int]  # both included
+
+_MAX_OPS = 12
+_SHORT = 64  # elements, up to which Python finds the extremes sooner than NumPy does
+
+
+def _union(op: Op, *all_of: Bounds) -> Bounds:
+    return min([low for low, _ in all_of]), max([high for _, high in all_of])
+
+
+def _at_corners(function: Callable[[int, int], int]) -> Callable[..., Bounds]:
+    def rule(op: Op, a: Bounds, b: Bounds) -> Bounds:
+        corners = [function(x, y) for x in a for y in b]
+        return min(corners), max(corners)
+
+    return rule
+
+
+_quotient = _at_corners(operator.floordiv)
+_FIRST, _EVERY, _NONE = slice(1), slice(None), slice(0)
+
+# By the name of an op: which of its operands matter, and its bounds from theirs.
+_RULES: dict[str, tuple[slice, Callable[..., Bounds | None]]] = {
+    **dict.fromkeys(["reshape", "transpose", "slice", "broadcast", "split", "copy", "cast"], (_FIRST, lambda op, x: x)),
+    "take": (_FIRST, lambda op, x: _union(op, x, (0, 0))),
+    "concat": (_EVERY, _union),
+    "where": (slice(1, None), _union),
+    "add": (_EVERY, _at_corners(operator.add)),
+    "subtract": (_EVERY, _at_corners(operator.sub)),
+    "multiply": (_EVERY, _at_corners(operator.mul)),
+    "floor_divide": (_EVERY, lambda op, x, y: _quotient(op, x, y) if min(y) > 0 else None),
+    "remainder": (slice(1, None), lambda op, y: (0, y[1] - 1) if min(y) > 0 else None),
+    "iota": (_NONE, lambda op: (0, op.outputs[0].size - 1)),
+    "argsort": (_NONE, lambda op: (0, op.inputs[0].shape[op.attrs["axis"]] - 1)),
+    **dict.fromkeys(["argmax", "argmin"], (_NONE, lambda op: (0, op.inputs[0].size // max(op.outputs[0].size, 1) - 1))),
+}
+
+
+def bounds_of(value: Value) -> Bounds | None:
+    """No element lies outside them, but they need not be reached. None where only computing it can tell."""
+    data = value.data
+    if type(data) is Recorder:
+        with lock:
+            if value.data is data:
+                return _Search(data).of_slot(data.slots[value])
+        data = value.data
+    if not isinstance(data, Buffer):
+        return _representable((data, data), value.spec) if type(data) is int else None
+    if data.bounds is None:
+        array = data.array(value.spec)
+        if 0 < value.spec.size <= _SHORT:
+            items = array.ravel().tolist()
+            data.bounds = min(items), max(items)
+        else:
+            data.bounds = (int(array.min()), int(array.max())) if array.size else (0, -1)
+    return data.bounds
+
+
+def _representable(bounds: Bounds | None, spec: Any) -> Bounds | None:
+    """Beyond its type a number wraps around."""
+    limits = spec.dtype.limits
+    return bounds if bounds is not None and limits[0] <= bounds[0] and bounds[1] <= limits[1] else None
+
+
+class _Search:
+    __slots__ = ("recorder", "left")
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder, self.left = recorder, _MAX_OPS
+
+    def of_slot(self, slot: int) -> Bounds | None:
+        recorder = self.recorder
+        if (maker := recorder.step.maker_of(slot)) is None:
+            return bounds_of(next(itertools.islice(reversed(recorder.slots), len(recorder.slots) - 1 - slot, None)))
+        op, self.left = recorder.ops[maker.depth - 1], self.left - 1
+        if self.left < 0 or op.name not in _RULES:
+            return None
+        (which, rule), operands = _RULES[op.name], []
+        for spec, source in zip(op.inputs[which], maker.operand_slots()[which]):
+            if not spec.dtype.is_integer or (found := self.of_slot(source)) is None:
+                return None
+            operands.append(found)
+        return _representable(rule(op, *operands), op.outputs[0])
