@@ -82,7 +82,7 @@ def test_changing_lengths_share_few_plans(monkeypatch):
     for rows in range(17, 60):
         feed = {"words": fluid.create_random_int_lodtensor([[rows - 16, 16]], [1], None, 0, 8)}
         executor.run(feed=feed, fetch_list=[loss])
-    assert 0 < planned.call_count <= 6
+    assert 0 < planned.call_count <= 3
 
 
 @pytest.mark.parametrize("name", ["switch", "places", "static_rnn", "piecewise_decay", "max"])

@@ -102,6 +102,29 @@ def tagger():
     return [loss, path]
 
 
+def classifier(encode):
+    x = layers.embedding(fluid.data("words", [None, 1], "int64", 1), [5, 2])
+    loss = layers.mean(layers.sequence_pool(encode(x), "max"))
+    fluid.optimizer.SGD(0.01).minimize(loss)
+    return [loss]
+
+
+def stepped(x):
+    rnn = layers.DynamicRNN()
+    with rnn.block():
+        word, state = rnn.step_input(x), rnn.memory(shape=[3])
+        rnn.update_memory(state, new := layers.fc([word, state], 3, act="tanh"))
+        rnn.output(new)
+    return rnn()
+
+
+MODELS = {
+    "tagger": tagger,
+    "convolution": lambda: classifier(lambda x: layers.batch_norm(layers.sequence_conv(x, 8))),
+    "dynamic_rnn": lambda: classifier(stepped),
+}
+
+
 def batches(count):
     random = np.random.RandomState(0)
     for lengths in random.randint(1, 15, (count, 12)).tolist():
@@ -113,12 +136,28 @@ def test_a_step_that_keeps_rows_apart_has_one_shape():
     assert fluid.default_main_program().global_block().ops[-1].args[-1] is False
 
 
-def test_200_batches_share_few_plans(monkeypatch):
-    fetches, executor, planned = tagger(), started(), mock.Mock(side_effect=trie.plan)
+@pytest.mark.parametrize("name", MODELS)
+def test_200_batches_share_few_plans(name, monkeypatch):
+    fetches, executor, planned = MODELS[name](), started(), mock.Mock(side_effect=trie.plan)
     monkeypatch.setattr(trie, "plan", planned)
     for feed in batches(200):
         executor.run(feed=feed, fetch_list=fetches)
-    assert 0 < planned.call_count <= 12
+    assert 0 < planned.call_count <= 4
+
+
+@pytest.mark.parametrize("name", ["tagger", "dynamic_rnn"])
+def test_a_batch_of_empty_sequences_costs_nothing(name):
+    loss = MODELS[name]()[0]
+    feed = {"words": sequences(np.zeros((0, 1), "int64"), [0, 0])}
+    assert started().run(feed=feed, fetch_list=[loss])[0].tolist() == [0]
+
+
+def test_expanded_rows_have_no_lod():
+    expanded = layers.sequence_expand(layers.assign(numbers(2, 3)), fluid.data("x", [None, 3], lod_level=1))
+    ones = layers.fill_constant_batch_size_like(expanded, [-1, 1], "float32", 1)
+    feed = {"x": sequences(numbers(5, 3), [2, 3])}
+    got = started().run(feed=feed, fetch_list=[expanded, ones], return_numpy=False)
+    assert (got[0].lod(), got[1].shape()) == ([], [5, 1])
 
 
 @pytest.mark.parametrize(

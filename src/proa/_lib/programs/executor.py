@@ -78,9 +78,9 @@ class Feed:
             raise ValueError(
                 f"Executor.run: the LoD {offsets} fed to {self.variable.name!r} does not fit {rows.shape}."
             )
-        padded = from_array(lod.filled_up(rows))
-        self._check(rows.shape, padded.dtype)
-        return Ragged(lod, padded=padded)
+        tensor = from_array(rows)
+        self._check(rows.shape, tensor.dtype)
+        return Ragged(lod, tensor)
 
     def _converted(self, given: Any) -> Tensor:
         shape, dtype = self.variable._declared

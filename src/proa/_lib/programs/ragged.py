@@ -1,9 +1,4 @@
-"""Batches of sequences: the rows of all of them in one tensor, and the offsets at which each begins (the LoD).
-
-The number of rows changes with every batch, and each new shape would need a new plan. So the rows are padded to one of
-a few sizes with copies of the last, which are as finite and as valid as it is. Ops that treat rows alike work on the
-padded rows, and sequence ops leave the copies out, which so get no gradient. Any other op is given the exact rows.
-"""
+"""Batches of sequences: the rows of all of them in one tensor, and the offsets at which each begins (the LoD)."""
 
 from __future__ import annotations
 
@@ -13,33 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from proa._engine.core.autograd.tape import TapeNode, grad_mode
-from proa._engine.core.primitives.lookup import take
-from proa._engine.core.primitives.movement import take_slice
-from proa._engine.core.tensor import Tensor, from_array
-from proa._lib.programs.structured import Structured, carried
-
-_SMALLEST = 16
-
-
-def bucket(size: int, per_octave: int = 4) -> int:
-    """`size` rounded up to one of `per_octave` sizes for each power of two."""
-    step = max((1 << size.bit_length()) // (2 * per_octave), _SMALLEST)
-    return -(-size // step) * step
+from proa._engine.core.tensor import Tensor
+from proa._engine.core.views import alias
+from proa._lib.programs.structured import Structured
 
 
 class LoD:
-    """Offsets by level, outermost first. Those of the last level count rows, and the others entries of the next.
+    """Offsets by level, outermost first. Those of the last level count rows, and the others entries of the next."""
 
-    One that `is_hidden` only serves to keep rows padded, where the program sees no LoD.
-    """
-
-    def __init__(self, levels: Sequence[Any], is_hidden: bool = False) -> None:
-        self.is_hidden = is_hidden
+    def __init__(self, levels: Sequence[Any]) -> None:
         self.levels = tuple(np.asarray(level, np.int64) for level in levels)
         self.offsets = self.levels[-1]
         self.count, self.rows = len(self.offsets) - 1, int(self.offsets[-1])
-        self.padded_rows = bucket(self.rows)
 
     @classmethod
     def of_lengths(cls, levels: Sequence[Any]) -> LoD:
@@ -55,7 +35,7 @@ class LoD:
         return LoD(self.levels[:-1]) if len(self.levels) > 1 else None
 
     def tolist(self) -> list[list[int]]:
-        return [] if self.is_hidden else [level.tolist() for level in self.levels]
+        return [level.tolist() for level in self.levels]
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
@@ -66,102 +46,50 @@ class LoD:
         """How far into its sequence each row is."""
         return np.arange(self.rows) - np.repeat(self.offsets[:-1], self.lengths)
 
-    @functools.cached_property
-    def owners(self) -> Tensor:
-        """The sequence of each padded row. For a copy it is out of range, which `scatter` drops."""
-        counts = np.append(self.lengths, self.padded_rows - self.rows)
-        return from_array(np.repeat(np.arange(self.count + 1), counts))
+    @property
+    def longest(self) -> int:
+        return int(self.lengths.max(initial=0))
 
     @functools.cached_property
-    def is_real(self) -> Tensor:
-        """For each padded row, whether it is no copy."""
-        return from_array(np.arange(self.padded_rows) < self.rows)
-
-    def filled_up(self, rows: np.ndarray) -> np.ndarray:
-        """An array with an entry for each row, padded. With row numbers in it, `take` then makes a padded result."""
-        return np.concatenate([rows, np.repeat(rows[-1:], self.padded_rows - self.rows, 0)])
-
-    def pad(self, exact: Tensor) -> Tensor:
-        with grad_mode(True):
-            return take(exact, from_array(self.filled_up(np.arange(self.rows))), axis=0)
+    def owners(self) -> np.ndarray:
+        """The sequence of each row."""
+        return np.repeat(np.arange(self.count), self.lengths)
 
     def steps(self, count: int | None = None) -> np.ndarray:
-        """[sequences, `count` or a padded number of steps]: each step's row, or -1, for which `take` gives zeros."""
-        step = np.arange(bucket(int(self.lengths.max(initial=1)), 2) if count is None else count)
+        """[sequences, `count` or the longest length]: each step's row, or -1, for which `take` gives zeros.
+
+        If all sequences are empty there is one step, so that a maximum or a loop over the steps has a result.
+        """
+        step = np.arange(max(self.longest, 1) if count is None else count)
         return np.where(step < self.lengths[:, None], self.offsets[:-1, None] + step, -1)
 
 
 class Ragged(Structured):
-    """A tensor with a LoD. To an op that does not know of `padded`, it is its exact rows."""
+    """Another handle on the value and the gradient path of `rows`, with a LoD."""
 
-    def __init__(self, lod: LoD, *, padded: Tensor | None = None, exact: Tensor | None = None) -> None:
-        self.lod, self._padded, self._exact = lod, padded, exact
+    def __init__(self, lod: LoD, rows: Tensor) -> None:
+        self.__dict__ = alias(rows).__dict__
+        self.lod = lod
 
-    @property
-    def padded(self) -> Tensor:
-        if self._padded is None:
-            self._padded = self.lod.pad(self.exact)
-        return self._padded
-
-    @property
-    def exact(self) -> Tensor:
-        if self._exact is None:
-            with grad_mode(True):
-                self._exact = carried(take_slice(self.padded, {0: range(self.lod.rows)}))
-        return self._exact
-
-    @property
-    def _either(self) -> Tensor:
-        return self.exact if self._padded is None else self._padded
-
-    def _written(self, name: str, value: Any) -> None:
-        setattr(self.exact, name, value)
-        self._padded = None
-
-    def _stop(self, stop: bool) -> None:
-        if not stop:  # Gradients are asked for here, so all of them must pass through the exact rows.
-            self._node = self._node or TapeNode(None, (None,), ())
-            return self._written("stop_gradient", False)
-        for form in (self._padded, self._exact):
-            if form is not None:
-                form.stop_gradient = True
-
-    _value: Any = property(lambda self: self.exact._value, lambda self, value: self._written("_value", value))
-    _node: Any = property(lambda self: self.exact._node, lambda self, node: self._written("_node", node))
-    stop_gradient: Any = property(lambda self: self._either.stop_gradient, _stop)
-    shape: Any = property(lambda self: [self.lod.rows, *self._either.shape[1:]])
-    dtype: Any = property(lambda self: self._either.dtype)
-    ndim: Any = property(lambda self: self._either.ndim)
-    lod_level: Any = property(lambda self: 0 if self.lod.is_hidden else len(self.lod.levels))
+    lod_level: Any = property(lambda self: len(self.lod.levels))
 
     def _mapped(self, function: Any) -> Ragged:
-        form = "exact" if self._padded is None else "padded"
-        return Ragged(self.lod, **{form: function(self._either)})
-
-    def numpy(self) -> np.ndarray:
-        return self._either.numpy()[: self.lod.rows]
+        return Ragged(self.lod, function(self))
 
 
 def with_lod(x: Tensor, lod: LoD | None) -> Tensor:
     """The rows of `x` under `lod`, or under none."""
-    if type(x) is Ragged:
-        x = carried(x)
-        assert type(x) is Ragged
-        if lod is None or lod.rows != x.lod.rows:
-            return with_lod(x.exact, lod)
-        x.lod = lod
-        return x
     if lod is None:
-        return x
+        return alias(x) if type(x) is Ragged else x
     if not x.ndim or lod.rows != x.shape[0]:
         raise ValueError(f"The LoD {lod.tolist()} does not describe a tensor of shape {x.shape}.")
-    return Ragged(lod, exact=carried(x))
+    return Ragged(lod, x)
 
 
 def like(result: Tensor, source: Any) -> Tensor:
     """`result` with the LoD of `source`, if that has one and they have as many rows."""
     fits = type(source) is Ragged and result.ndim and result.shape[0] == source.lod.rows
-    return with_lod(result, source.lod) if fits else result
+    return Ragged(source.lod, result) if fits else result
 
 
 def sequences(name: str, x: Tensor) -> Ragged:
@@ -173,7 +101,7 @@ def sequences(name: str, x: Tensor) -> Ragged:
 
 def stand_in(tensor: Tensor, levels: int) -> Tensor:
     """For finding shapes: `tensor` as sequences of one row each."""
-    return Ragged(LoD([range(tensor.shape[0] + 1)] * levels), exact=tensor) if levels and tensor.ndim else tensor
+    return Ragged(LoD([range(tensor.shape[0] + 1)] * levels), tensor) if levels and tensor.ndim else tensor
 
 
 def row_wise(function: Callable[..., Any], count: int, *args: Any, **kwargs: Any) -> Any:
@@ -181,36 +109,13 @@ def row_wise(function: Callable[..., Any], count: int, *args: Any, **kwargs: Any
 
     Such an argument may be a list of tensors, or a tensor that is broadcast over the rows.
     """
-    lead: Ragged | None = None
+    result = function(*args, **kwargs)
     for arg in args[:count]:
         for item in arg if type(arg) in (list, tuple) else (arg,):
-            if type(item) is Ragged and (lead is None or (lead.lod.is_hidden and item.lod.rows == lead.lod.rows)):
-                lead = item
-    if lead is None:
-        return function(*args, **kwargs)
-    lod, rank, fits = lead.lod, lead.ndim, lead.lod.rows > 0
-
-    def padded(item: Any) -> Any:
-        nonlocal fits
-        if type(item) in (list, tuple):
-            return list(map(padded, item))
-        if isinstance(item, Tensor) and item.ndim == rank and item.shape[0] == lod.rows:
-            return item.padded if type(item) is Ragged else lod.pad(item)
-        if isinstance(item, Tensor | np.ndarray):
-            fits &= type(item) is not Ragged and (item.ndim < rank or (item.ndim == rank and item.shape[0] == 1))
-        return item
-
-    given = [padded(arg) for arg in args[:count]]
-    result = function(*given, *args[count:], **kwargs) if fits else function(*args, **kwargs)
-
-    def marked(item: Any) -> Any:
-        if type(item) in (list, tuple):
-            return type(item)(map(marked, item))
-        if not fits:
-            return like(item, lead)
-        return Ragged(lod, padded=carried(item) if any(item is arg for arg in given) else item)
-
-    return marked(result)
+            if type(item) is Ragged:
+                is_many = type(result) in (list, tuple)
+                return type(result)(like(part, item) for part in result) if is_many else like(result, item)
+    return result
 
 
 # The calls of the API that keep a LoD, with the number of their arguments that hold rows.

@@ -1,4 +1,4 @@
-"""Ops on batches of sequences. They read the LoD in Python, and give the plan index tensors of padded sizes."""
+"""Ops on batches of sequences. They read the LoD in Python, and give the plan index tensors."""
 
 from __future__ import annotations
 
@@ -19,11 +19,6 @@ def by_row(values: np.ndarray, ndim: int) -> Tensor:
     return from_array(values.reshape(values.shape + (1,) * (ndim - values.ndim)))
 
 
-def rows_of(x: Tensor) -> Tensor:
-    """The padded rows of `x` if it has a LoD. Row numbers mean the same either way."""
-    return x.padded if type(x) is Ragged else x
-
-
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The numbers of `lengths[i]` rows from each of `starts` on."""
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
@@ -31,15 +26,15 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 def gathered(x: Tensor, rows: np.ndarray, lod: LoD) -> Ragged:
     """The `rows` of `x` under `lod`."""
-    return Ragged(lod, padded=take(rows_of(x), from_array(lod.filled_up(rows.astype(np.int64))), axis=0))
+    return Ragged(lod, take(x, from_array(rows.astype(np.int64)), axis=0))
 
 
 def _largest(x: Ragged) -> Tensor:
     """The gradient goes to the first of equal elements."""
-    steps, rows = x.lod.steps(), x.padded
-    spread = take(wrap(rows._value), from_array(np.where(steps < 0, steps[:, :1], steps)), axis=0)
+    steps = x.lod.steps()
+    spread = take(wrap(x._value), from_array(np.where(steps < 0, steps[:, :1], steps)), axis=0)
     starts = np.minimum(x.lod.offsets[:-1], max(x.lod.rows - 1, 0))
-    return take_along(rows, spread.argmax(1) + by_row(starts, x.ndim), 0)
+    return take_along(x, spread.argmax(1) + by_row(starts, x.ndim), 0)
 
 
 @op
@@ -54,9 +49,10 @@ def sequence_pool(input: Tensor, pool_type: str, is_test: bool = False, pad_valu
     if kind == "max":
         result = _largest(x)
     elif kind in ("first", "last"):
-        result = take(x.padded, from_array(lod.offsets[:-1] if kind == "first" else lod.offsets[1:] - 1), axis=0)
+        result = take(x, from_array(lod.offsets[:-1] if kind == "first" else lod.offsets[1:] - 1), axis=0)
     else:
-        result = scatter(filled(Spec((lod.count, *x.shape[1:]), x.dtype), 0), lod.owners, x.padded, axis=0, add=True)
+        zeros = filled(Spec((lod.count, *x.shape[1:]), x.dtype), 0)
+        result = scatter(zeros, from_array(lod.owners), x, axis=0, add=True)
         if kind != "sum":
             divisors = np.maximum(lod.lengths, 1) ** (0.5 if kind == "sqrt" else 1.0)
             result = result / astype(by_row(divisors, x.ndim), x.dtype)

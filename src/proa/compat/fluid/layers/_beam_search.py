@@ -41,7 +41,7 @@ def _beam_search(
             chosen.append(best[np.argsort(best // width, kind="stable")])
     picks = np.concatenate(chosen)
     lod = LoD([sources, np.searchsorted(picks // width, np.arange(len(has_ended) + 1))])
-    results = [Ragged(lod, exact=from_array(array[picks, None])) for array in (tokens, totals)]
+    results = [Ragged(lod, from_array(array[picks, None])) for array in (tokens, totals)]
     return [*results, from_array((picks // width).astype(np.int32))]
 
 
@@ -80,7 +80,7 @@ def _beam_search_decode(ids: TensorList, scores: TensorList, end: int) -> list[T
     paths = list(itertools.chain(*groups))
     lod = LoD.of_lengths([list(map(len, groups)), list(map(len, paths))])
     columns = zip(*itertools.chain(*paths))
-    return [Ragged(lod, exact=from_array(np.array(column))) for column in columns]
+    return [Ragged(lod, from_array(np.array(column))) for column in columns]
 
 
 def beam_search_decode(ids: Any, scores: Any, beam_size: int, end_id: int, name: str | None = None) -> Any:

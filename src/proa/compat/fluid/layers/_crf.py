@@ -19,7 +19,7 @@ from proa._lib.programs.program import default_main_program
 from proa._lib.programs.ragged import LoD, Ragged, sequences, with_lod
 from proa._lib.programs.record import declared
 from proa._lib.programs.results import Result, rows_like
-from proa._lib.programs.sequence import rows_of, sequence_pool
+from proa._lib.programs.sequence import sequence_pool
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.layers._grid import grid_of
 from proa.compat.fluid.layers._sequence_layout import unpadded
@@ -34,22 +34,21 @@ def _kept(reduce: Any, x: Tensor, axis: int) -> Tensor:
 
 
 def _scores(name: str, input: Tensor, weight: Tensor, length: Tensor | None) -> tuple[LoD, Tensor, Tensor]:
-    """The LoD, the padded emissions with the start and end scores added, and the transitions."""
+    """The LoD, the emissions with the start and end scores added, and the transitions."""
     x, tags = sequences(name, input) if length is None else unpadded(name, input, length), weight.shape[1]
     if x.shape[1:] != [tags]:
         raise ShapeError(f"{name}: expected scores for {tags} tags at each step, got {input.shape}.")
     start, end, moves = split.many(weight, axis=0, sizes=(1, 1, tags))
     lod = x.lod
     is_first, is_last = (
-        from_array(lod.filled_up(lod.places == place)[:, None])
-        for place in (0, np.repeat(lod.lengths - 1, lod.lengths))
+        from_array((lod.places == place)[:, None]) for place in (0, np.repeat(lod.lengths - 1, lod.lengths))
     )
-    return lod, x.padded + e.masked(is_first, start) + e.masked(is_last, end), moves
+    return lod, x + e.masked(is_first, start) + e.masked(is_last, end), moves
 
 
 def _tags(name: str, label: Tensor, lod: LoD, length: Tensor | None) -> Tensor:
-    rows = rows_of(with_lod(label, lod) if length is None else unpadded(name, label, length))
-    return reshaped(rows, [lod.padded_rows, 1])
+    rows = with_lod(label, lod) if length is None else unpadded(name, label, length)
+    return reshaped(rows, [lod.rows, 1])
 
 
 def _forward(product: Product, states: Tensors, slices: Tensors, constants: Tensors) -> Tensors:
@@ -71,13 +70,13 @@ def _linear_chain_crf(input: Tensor, weight: Tensor, label: Tensor, length: Tens
     first = [filled(Spec((grid.lanes, width), scores.dtype), 1) for width in (tags, 1)]
     zeros = filled(Spec(weights.shape, scores.dtype), 0)
     _, totals = sweep(_forward, first, [grid.begins, weights], [zeros], [e.exp(moves)])
-    earlier = from_array(lod.filled_up(np.where(lod.places > 0, np.arange(lod.rows) - 1, -1)))
+    earlier = from_array(np.where(lod.places > 0, np.arange(lod.rows) - 1, -1))
     move = e.where(
         reshaped(earlier, label.shape) < 0, scalar(-1, label.dtype), take(label, earlier, axis=0) * tags + label
     )
     chosen = _kept(sum_, e.masked(positions(scores.shape, 1) == label, scores), 1)
-    costs = e.log(grid.collect(totals).padded) - chosen - take(reshaped(moves, [moves.size]), move, axis=0)
-    return with_lod(sequence_pool(Ragged(lod, padded=costs), "sum"), None)
+    costs = e.log(grid.collect(totals)) - chosen - take(reshaped(moves, [moves.size]), move, axis=0)
+    return with_lod(sequence_pool(Ragged(lod, costs), "sum"), None)
 
 
 def linear_chain_crf(input: Tensor, label: Tensor, param_attr: Any = None, length: Tensor | None = None) -> Tensor:
@@ -109,13 +108,12 @@ def _crf_decoding(input: Tensor, weight: Tensor, label: Tensor | None, length: T
     inputs = filled(first, 0), grid.begins, grid.spread(scores.detach()), moves.detach()
     stacks = scan.many(*inputs, body=_advance, carries=1, sequences=2, reverse=False)
     last = filled(Spec((grid.lanes, 1), dtypes.int64), 0)
-    path = grid.collect(
-        scan.many(last, grid.ends(), *stacks, body=_retreat, carries=1, sequences=3, reverse=True)[1]
-    ).padded
+    _, tags = scan.many(last, grid.ends(), *stacks, body=_retreat, carries=1, sequences=3, reverse=True)
+    path: Tensor = grid.collect(tags)
     if label is not None:
         path = e.astype(path == e.astype(_tags("crf_decoding", label, lod, length), path.dtype), path.dtype)
     if length is None:
-        return Ragged(lod, padded=path)
+        return Ragged(lod, path)
     return take(reshaped(path, [path.size]), from_array(lod.steps(input.shape[1])), axis=0)
 
 

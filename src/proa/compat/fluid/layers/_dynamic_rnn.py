@@ -11,7 +11,7 @@ import numpy as np
 
 from proa import tensor
 from proa._engine.core.primitives.lookup import take
-from proa._engine.core.primitives.movement import concat, split, take_slice
+from proa._engine.core.primitives.movement import concat, span, split, take_slice
 from proa._engine.core.tensor import Tensor, filled, from_array
 from proa._engine.ir.dtypes import as_dtype
 from proa._engine.ir.spec import Spec
@@ -20,7 +20,7 @@ from proa._lib.programs.program import Operator
 from proa._lib.programs.ragged import LoD, Ragged, sequences, with_lod
 from proa._lib.programs.record import check_static, declared
 from proa._lib.programs.results import Result, level_of
-from proa._lib.programs.sequence import gathered, rows_of, spans
+from proa._lib.programs.sequence import gathered, spans
 from proa._lib.programs.structured import carried
 from proa._lib.programs.variable import Variable
 from proa._lib.programs.writes import append_call, inside, new_block, variable_like
@@ -34,7 +34,7 @@ Body = Callable[..., list[Tensor]]
 def _entries(x: Any, chosen: np.ndarray) -> Tensor:
     """The `chosen` outermost sequences of `x`, or rows if it has no LoD."""
     if not level_of(x):
-        return take(rows_of(x), from_array(chosen), axis=0)
+        return take(x, from_array(chosen), axis=0)
     lengths = []
     for offsets in x.lod.levels:
         lengths.append(np.diff(offsets)[chosen])
@@ -66,6 +66,12 @@ def _mixes_rows(op: Operator) -> bool:
     return bool({0, -op.inputs[0].ndim} & set(leaves([given.get(name) for name in ("axis", "axes", "dim")], int)))
 
 
+def _unrolled(longest: int) -> int:
+    """16, 32, 48, 64, 96 or so on steps. Their number is no size but structure, so each needs its own plan."""
+    grain = max(1 << longest.bit_length() >> 2, 16)
+    return max(-(-longest // grain), 1) * grain
+
+
 def _dynamic_rnn(
     step: Body, inputs: list[Tensor], statics: list[Tensor], firsts: list[tuple[Any, ...]], shrinks: bool
 ) -> list[Tensor]:
@@ -76,11 +82,11 @@ def _dynamic_rnn(
     if any(x.shape[0] != lod.rows for x in inputs) or any(_count(x) != lod.count for x in statics):
         raise ValueError(f"DynamicRNN: every input must fit the first, which has sequences of {lod.lengths.tolist()}.")
     order = np.argsort(-lod.lengths, kind="stable")
-    steps = np.ascontiguousarray(lod.steps(int(lod.lengths.max()) if shrinks else None)[order].T)
+    steps = np.ascontiguousarray(lod.steps(None if shrinks else _unrolled(lod.longest))[order].T)
     lasts = steps >= 0
     counts = lasts.sum(1) if shrinks else np.full(len(steps), lod.count)
     rows = from_array(steps[lasts] if shrinks else np.where(lasts, steps, np.maximum(steps[0], 0)).ravel())
-    pieces = [split.many(take(rows_of(x), rows, axis=0), axis=0, sizes=tuple(counts.tolist())) for x in inputs]
+    pieces = [split.many(take(x, rows, axis=0), axis=0, sizes=tuple(counts.tolist())) for x in inputs]
     masks = tensor.unstack(from_array(lasts), 0)
     memories = [
         filled(Spec((lod.count, *shape), dtype), value) if init is None
@@ -90,7 +96,7 @@ def _dynamic_rnn(
     whole, outputs = [_entries(x, order) for x in statics], []
     for turn, count in enumerate(counts.tolist()):
         whole = [x if _count(x) == count else _entries(x, np.arange(count)) for x in whole]
-        memories = [x if x.shape[0] == count else take_slice(x, {0: range(count)}) for x in memories]
+        memories = [x if x.shape[0] == count else take_slice(x, {0: span(0, count)}) for x in memories]
         results = [with_lod(x, None) for x in step(*(piece[turn] for piece in pieces), *map(carried, whole), *memories)]
         keep = chooser(masks[turn])
         memories = [new if shrinks else keep(new, old) for new, old in zip(results, memories)]
@@ -193,7 +199,7 @@ def _merge_rows(cond: Tensor, *sides: Any) -> Tensor:
     whole, order = concat(*parts, axis=0), np.argsort(np.argsort(cond.numpy().ravel(), kind="stable"))
     if all(map(level_of, parts)):
         levels = zip(*(x.lod.levels for x in parts))
-        whole = Ragged(LoD.of_lengths([np.concatenate(list(map(np.diff, each))) for each in levels]), exact=whole)
+        whole = Ragged(LoD.of_lengths([np.concatenate(list(map(np.diff, each))) for each in levels]), whole)
     if _count(whole) != len(order):
         raise ValueError(f"IfElse: the condition has {len(order)} entries, but the outputs have {_count(whole)}.")
     return _entries(whole, order)

@@ -11,22 +11,17 @@ import numpy as np
 from proa._engine.core.primitives.lookup import take
 from proa._engine.core.primitives.recurrent import flat
 from proa._engine.core.tensor import Tensor, from_array
-from proa._lib.programs.ragged import LoD, Ragged, bucket
+from proa._lib.programs.ragged import LoD, Ragged
 from proa._lib.programs.sequence import gathered
 
 
 class Grid:
-    """[steps, lanes] cells that hold the rows of a LoD. Short sequences share a lane, so few cells are wasted.
-
-    Both sizes are among a few, so that batches of other lengths find the same plan.
-    """
+    """[steps, lanes] cells that hold the rows of a LoD. Short sequences share a lane, so few cells are wasted."""
 
     def __init__(self, lod: LoD, reverse: bool) -> None:
-        self.lod, self.steps = lod, bucket(int(lod.lengths.max(initial=1)) or 1, 2)
+        self.lod, self.steps = lod, max(lod.longest, 1)
         lanes, starts = _packed(lod.lengths, self.steps)
-        needed = max(int(lanes.max(initial=0)) + 1, -(-lod.padded_rows * 9 // (8 * self.steps)))
-        grain = max(4, 1 << max(needed.bit_length() - 3, 0))
-        self.lanes = max(min(-(-needed // grain) * grain, lod.count), 1)
+        self.lanes = int(lanes.max(initial=0)) + 1
         lengths = np.repeat(lod.lengths, lod.lengths)
         self._turns, self._left = lod.places, lengths - 1 - lod.places
         if reverse:
@@ -51,12 +46,11 @@ class Grid:
         return self._laid_out(self._left == 0, True, 1)
 
     def spread(self, rows: Tensor) -> Tensor:
-        """Padded rows in their cells, and zeros in the spare ones."""
+        """The rows in their cells, and zeros in the spare ones."""
         return take(rows, self._rows, axis=0)
 
     def at_beginnings(self, by_sequence: Tensor) -> Tensor:
-        owners = np.repeat(np.arange(self.lod.count), self.lod.lengths)
-        return take(by_sequence, self._laid_out(np.where(self._turns == 0, owners, -1), -1), axis=0)
+        return take(by_sequence, self._laid_out(np.where(self._turns == 0, self.lod.owners, -1), -1), axis=0)
 
     def collect(self, stack: Tensor) -> Ragged:
         return gathered(flat(stack), self._cells, self.lod)

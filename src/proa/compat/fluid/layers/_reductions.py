@@ -8,26 +8,19 @@ from collections.abc import Callable
 from typing import Any
 
 from proa import tensor
-from proa._engine.core.primitives.elementwise import astype, masked
+from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.primitives.movement import reshaped
-from proa._engine.core.tensor import Tensor, scalar
+from proa._engine.core.tensor import Tensor
 from proa._lib.arguments import reduced_axes
 from proa._lib.ops.numbers import unshared_max, unshared_min
 from proa._lib.programs.op import op
-from proa._lib.programs.ragged import Ragged, like, row_wise
+from proa._lib.programs.ragged import like, row_wise
 from proa.compat.fluid.layers._support import at_least_1d, integers
 
 _KINDS = ("sum", "mean", "max", "min", "prod", "all", "any")
 
 __all__ = ["mean", "matmul", "mul", "topk", "argmax", "argmin"]
 __all__ += [f"reduce_{kind}" for kind in _KINDS]
-
-
-def _over_rows(kind: str, x: Ragged, axes: list[int], keep_dim: bool) -> Tensor:
-    """A sum or mean that leaves out the padding, so that its plan serves other numbers of rows."""
-    real = masked(reshaped(x.lod.is_real, [x.lod.padded_rows] + [1] * (x.ndim - 1)), x.padded)
-    total = tensor.sum(real, axes, keepdim=keep_dim)
-    return total if kind == "sum" else total / scalar(math.prod(x.shape[axis] for axis in axes), x.dtype)
 
 
 def extreme(x: Tensor, axes: Any, keepdim: bool, is_max: bool) -> Tensor:
@@ -45,13 +38,8 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {kind: getattr(tensor, kind) for 
 
 def _reduced(kind: str, x: Tensor, dim: Any, keep_dim: bool) -> Tensor:
     axes = ([] if dim is None else integers(dim)) or list(range(x.ndim))
-    if type(x) is not Ragged:
-        return at_least_1d(astype(_FUNCTIONS[kind](x, axes or None, keepdim=keep_dim), x.dtype))
-    if 0 not in axes and -x.ndim not in axes:
-        return row_wise(lambda rows: _reduced(kind, rows, axes, keep_dim), 1, x)
-    if kind in ("sum", "mean") and x.dtype.is_float and x.lod.rows:
-        return at_least_1d(_over_rows(kind, x, axes, keep_dim))
-    return _reduced(kind, x.exact, axes, keep_dim)
+    result = at_least_1d(astype(_FUNCTIONS[kind](x, axes or None, keepdim=keep_dim), x.dtype))
+    return result if 0 in axes or -x.ndim in axes else like(result, x)
 
 
 def _reduction(kind: str) -> Any:

@@ -17,7 +17,7 @@ from proa._lib.programs.op import op
 from proa._lib.programs.ragged import LoD, Ragged, sequences, with_lod
 from proa._lib.programs.record import declared
 from proa._lib.programs.results import Result, level_of, rows_like
-from proa._lib.programs.sequence import by_row, gathered, rows_of, spans
+from proa._lib.programs.sequence import by_row, gathered, spans
 from proa.compat.fluid.layers._support import integers
 from proa.nn import functional
 
@@ -61,10 +61,10 @@ def _sequence_concat(inputs: list[Tensor]) -> Tensor:
     parts = [sequences("sequence_concat", x) for x in inputs]
     if len(counts := {x.lod.count for x in parts}) != 1:
         raise ValueError(f"sequence_concat: the inputs must have as many sequences, got {sorted(counts)}.")
-    bases = np.cumsum([0, *(x.lod.padded_rows for x in parts)])
+    bases = np.cumsum([0, *(x.lod.rows for x in parts)])
     starts = np.stack([x.lod.offsets[:-1] + base for x, base in zip(parts, bases)], 1)
     lengths = np.stack([x.lod.lengths for x in parts], 1)
-    whole = concat(*(x.padded for x in parts), axis=0)
+    whole = concat(*parts, axis=0)
     return gathered(whole, spans(starts.ravel(), lengths.ravel()), LoD.of_lengths([lengths.sum(1)]))
 
 
@@ -103,7 +103,7 @@ def _sequence_expand(x: Any, y: Tensor, ref_level: int) -> Tensor:
         raise ValueError(f"sequence_expand: ref_level {ref_level} is not among the {len(levels)} levels of y.")
     if level_of(x) != 1:
         chosen = _repeated("sequence_expand", x.shape[0], np.diff(levels[ref_level]))
-        return gathered(x, chosen, LoD([levels[ref_level]], is_hidden=True))
+        return take(x, from_array(chosen), axis=0)
     chosen = _repeated("sequence_expand", x.lod.count, np.diff(levels[ref_level]))
     return gathered(x, spans(x.lod.offsets[chosen], x.lod.lengths[chosen]), LoD.of_lengths([x.lod.lengths[chosen]]))
 
@@ -125,12 +125,11 @@ def sequence_expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 
 def _sequence_pad(x: Tensor, pad_value: Tensor, maxlen: int | None) -> tuple[Tensor, Tensor]:
     lod = sequences("sequence_pad", x).lod
-    longest = int(lod.lengths.max(initial=0))
-    if maxlen is not None and maxlen < longest:
-        raise ValueError(f"sequence_pad: maxlen is {maxlen}, but a sequence has {longest} rows.")
-    steps = lod.steps(longest if maxlen is None else maxlen)
+    if maxlen is not None and maxlen < lod.longest:
+        raise ValueError(f"sequence_pad: maxlen is {maxlen}, but a sequence has {lod.longest} rows.")
+    steps = lod.steps(lod.longest if maxlen is None else maxlen)
     fill = reshaped(astype(pad_value.detach(), x.dtype), () if pad_value.size == 1 else x.shape[1:])
-    padded = where(by_row(steps >= 0, x.ndim + 1), take(rows_of(x), from_array(steps), axis=0), fill)
+    padded = where(by_row(steps >= 0, x.ndim + 1), take(x, from_array(steps), axis=0), fill)
     return padded, from_array(lod.lengths)
 
 
@@ -167,10 +166,7 @@ def _sequence_reshape(input: Tensor, new_dim: int) -> Tensor:
         raise ShapeError(
             f"sequence_reshape: sequences of {x.lod.lengths} rows of {x.shape[1:]} do not fill rows of {new_dim}."
         )
-    lod, flat = LoD([offsets]), reshaped(x.padded, [x.padded.size])
-    if flat.size % new_dim:
-        return gathered(flat, np.arange(lod.rows * new_dim).reshape(lod.rows, new_dim), lod)
-    return gathered(reshaped(flat, [flat.size // new_dim, new_dim]), np.arange(lod.rows), lod)
+    return Ragged(LoD([offsets]), reshaped(x, [x.size // new_dim, new_dim]))
 
 
 def sequence_reshape(input: Tensor, new_dim: int) -> Tensor:
@@ -195,9 +191,10 @@ def _sequence_scatter(input: Tensor, index: Tensor, updates: Tensor) -> Tensor:
         raise ShapeError(
             f"sequence_scatter: expected a row for each sequence and an update for each index, got {shapes}."
         )
-    columns = checked("sequence_scatter: index", reshaped(ids.padded, [ids.lod.padded_rows]), input.shape[1])
-    parts = reshaped(rows_of(with_lod(updates, ids.lod)), columns.shape)
-    flat = scatter(reshaped(input, [input.size]), ids.lod.owners * input.shape[1] + columns, parts, axis=0, add=True)
+    columns = checked("sequence_scatter: index", reshaped(ids, [ids.lod.rows]), input.shape[1])
+    parts = reshaped(with_lod(updates, ids.lod), columns.shape)
+    cells = from_array(ids.lod.owners * input.shape[1]) + columns
+    flat = scatter(reshaped(input, [input.size]), cells, parts, axis=0, add=True)
     return reshaped(flat, input.shape)
 
 

@@ -56,7 +56,7 @@ def _lstm(input: Tensor, weights: list[Tensor], bias: Tensor, h: Any, c: Any, ce
         reshaped(bias, [bias.size]), axis=0, sizes=(4 * size, *[size] * (bias.size // size - 4))
     )
     first = {"h_0": (h, weights[0].shape[0]), "c_0": (c, size)}
-    return _over_sequences("dynamic_lstm", x, cell, first, [x.padded + shift], weights, peepholes, reverse)
+    return _over_sequences("dynamic_lstm", x, cell, first, [x + shift], weights, peepholes, reverse)
 
 
 def lstm_with(input: Tensor, weights: list[Tensor], bias: Tensor, h_0: Any, c_0: Any, cell: Lstm, reverse: bool) -> Any:
@@ -109,7 +109,7 @@ def _gru_terms(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensors,
 
 def _gru(input: Tensor, weight: Tensor, bias: Tensor | None, h: Any, cell: Gru, reverse: bool) -> Tensor:
     x, first = sequences("dynamic_gru", input), {"h_0": (h, weight.shape[0])}
-    return _over_sequences("dynamic_gru", x, cell, first, *_gru_terms(x.padded, weight, bias), (), reverse)[0]
+    return _over_sequences("dynamic_gru", x, cell, first, *_gru_terms(x, weight, bias), (), reverse)[0]
 
 
 def gru_with(input: Tensor, weight: Tensor, bias: Tensor | None, h_0: Any, cell: Gru, reverse: bool) -> Tensor:

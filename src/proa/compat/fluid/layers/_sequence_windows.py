@@ -27,17 +27,17 @@ __all__ = ["sequence_conv", "sequence_softmax", "sequence_enumerate", "row_conv"
 
 
 def _windows(lod: LoD, start: int, size: int) -> Tensor:
-    """[padded rows, size]: the rows from `start` after each, or -1 beyond its sequence."""
+    """[rows, size]: the rows from `start` after each, or -1 beyond its sequence."""
     shifts = np.arange(start, start + size)
     places = lod.places[:, None] + shifts
     is_inside = (places >= 0) & (places < np.repeat(lod.lengths, lod.lengths)[:, None])
-    return from_array(lod.filled_up(np.where(is_inside, np.arange(lod.rows)[:, None] + shifts, -1)))
+    return from_array(np.where(is_inside, np.arange(lod.rows)[:, None] + shifts, -1))
 
 
 def _sequence_conv(input: Tensor, weight: Tensor, bias: Tensor | None, start: int, size: int) -> Tensor:
     x = sequences("sequence_conv", input)
-    context = reshaped(take(x.padded, _windows(x.lod, start, size), axis=0), [x.lod.padded_rows, weight.shape[0]])
-    return Ragged(x.lod, padded=functional.linear(context, weight, bias))
+    context = reshaped(take(x, _windows(x.lod, start, size), axis=0), [x.lod.rows, weight.shape[0]])
+    return Ragged(x.lod, functional.linear(context, weight, bias))
 
 
 def sequence_conv(
@@ -60,7 +60,7 @@ def _sequence_softmax(input: Tensor) -> Tensor:
     if math.prod(x.shape[1:]) != 1:
         raise ShapeError(f"sequence_softmax: expected one number in each row, got the shape {x.shape}.")
     steps = x.lod.steps()
-    spread = take(reshaped(x.padded, [x.lod.padded_rows]), from_array(steps), axis=0)
+    spread = take(reshaped(x, [x.lod.rows]), from_array(steps), axis=0)
     is_used = (steps >= 0) | (x.lod.lengths == 0)[:, None]  # A row of nothing but -inf would give NaN.
     shares = functional.softmax(where(from_array(is_used), spread, scalar(-math.inf, x.dtype)))
     return gathered(reshaped(shares, [steps.size, *x.shape[1:]]), np.flatnonzero(steps >= 0), x.lod)
@@ -74,8 +74,8 @@ def sequence_softmax(input: Tensor, use_cudnn: bool = False, name: str | None = 
 def _sequence_enumerate(input: Tensor, size: int, pad_value: int) -> Tensor:
     x = sequences("sequence_enumerate", input)
     rows = _windows(x.lod, 0, size)
-    ids = take(reshaped(x.padded, [x.lod.padded_rows]), rows, axis=0)
-    return Ragged(x.lod, padded=where(rows < 0, scalar(pad_value, x.dtype), ids))
+    ids = take(reshaped(x, [x.lod.rows]), rows, axis=0)
+    return Ragged(x.lod, where(rows < 0, scalar(pad_value, x.dtype), ids))
 
 
 def sequence_enumerate(input: Tensor, win_size: int, pad_value: int = 0, name: str | None = None) -> Tensor:
@@ -86,8 +86,8 @@ def sequence_enumerate(input: Tensor, win_size: int, pad_value: int = 0, name: s
 @op
 def _row_conv(x: Any, weight: Tensor) -> Tensor:
     if level_of(x):
-        ahead = take(x.padded, _windows(x.lod, 0, weight.shape[0]), axis=0)
-        return Ragged(x.lod, padded=tensor.sum(ahead * weight, 1))
+        ahead = take(x, _windows(x.lod, 0, weight.shape[0]), axis=0)
+        return Ragged(x.lod, tensor.sum(ahead * weight, 1))
     if x.ndim != 3:
         raise ShapeError(f"row_conv: expected sequences with a LoD, or [batch, steps, width]; got {x.shape}.")
     steps = np.add.outer(np.arange(x.shape[1]), np.arange(weight.shape[0]))

@@ -32,21 +32,13 @@ def _is_sizes(x: Tensor) -> bool:
     return type(x) is Tensor and x.dtype.is_integer and x.ndim == 1 and x.size <= 8 and type(x._value.data) is Buffer
 
 
-def _reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """`x` in a shape where 0 keeps a size and -1 is the rest. If the rows stay, so does their LoD."""
-    if type(x) is Ragged and x.lod.rows and shape[0] in (0, -1, x.lod.rows):
-        row = [x.shape[axis] if size == 0 else size for axis, size in enumerate(shape) if axis]
-        if (shape[0] != -1 and -1 in row) or np.prod(row) == np.prod(x.shape[1:]):
-            return row_wise(tensor.reshape, 1, x, [0, *row])
-    return like(tensor.reshape(x, list(shape)), x)
-
-
 @op
 def _reshape(
     x: Tensor, shape: Any, actual_shape: Tensor | None = None, act: str | None = None, inplace: bool = False,
     name: str | None = None,
 ) -> Tensor:  # fmt: skip
-    return activate(_reshaped(x, integers(shape if actual_shape is None else actual_shape)), act)
+    sizes = integers(shape if actual_shape is None else actual_shape)
+    return activate(like(tensor.reshape(x, sizes), x), act)
 
 
 def reshape(
@@ -110,7 +102,7 @@ def squeeze(input: Tensor, axes: Sequence[int], name: str | None = None) -> Tens
     """`input` without those of `axes` that have size 1, or without all such if the list is empty."""
     chosen = [axis % input.ndim for axis in integers(axes)] or range(input.ndim)
     sizes = [size for axis, size in enumerate(input.shape) if size != 1 or axis not in chosen] or [1]
-    return _reshaped(input, sizes) if type(input) is Ragged else reshaped(input, sizes)
+    return like(reshaped(input, sizes), input)
 
 
 @op

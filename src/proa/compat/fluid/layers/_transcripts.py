@@ -30,8 +30,8 @@ def _ragged(name: str, x: Tensor, length: Tensor | None) -> Ragged:
 def _warpctc(logits: Tensor, label: Tensor, blank: int, by_times: bool, frames: Any, lengths: Any) -> Tensor:
     if frames is None or lengths is None:
         x, y = sequences("warpctc", logits), sequences("warpctc", label)
-        logits = take(x.padded, from_array(np.ascontiguousarray(x.lod.steps().T)), axis=0)
-        label = take(reshaped(y.padded, [y.lod.padded_rows]), from_array(y.lod.steps()), axis=0)
+        logits = take(x, from_array(np.ascontiguousarray(x.lod.steps().T)), axis=0)
+        label = take(reshaped(y, [y.lod.rows]), from_array(y.lod.steps()), axis=0)
         frames, lengths = from_array(x.lod.lengths), from_array(y.lod.lengths)
     losses = functional.ctc_loss(logits, label, frames, lengths, blank, "none", by_times)
     return reshaped(losses, [losses.size, 1])
@@ -52,7 +52,7 @@ def _ctc_align(input: Tensor, blank: int, length: Tensor | None, padding_value: 
     is_kept = (ids != blank) & ((ids != np.roll(ids, 1)) | (x.lod.places == 0))
     lod = LoD([np.append(0, np.cumsum(is_kept))[x.lod.offsets]])
     if length is None:
-        return Ragged(lod, padded=from_array(lod.filled_up(ids[is_kept, None])))
+        return Ragged(lod, from_array(ids[is_kept, None]))
     return from_array(np.append(ids[is_kept], padding_value)[lod.steps(input.shape[1])]), from_array(
         lod.lengths[:, None]
     )
