@@ -88,7 +88,7 @@ class BuiltinCell(RNNCellBase):
     def _advanced(self, inputs: Tensor, states: Any) -> list[Tensor]:
         if states is None:
             states = self.get_initial_states(inputs, dtype=inputs.dtype)
-        return step.many(
+        return step(
             inputs, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh,
             *((states,) if isinstance(states, Tensor) else states),
             cell=self._cell, name=type(self).__name__, widths=self._widths,

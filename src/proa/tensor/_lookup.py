@@ -180,7 +180,10 @@ def index_sample(x: Tensor, index: Tensor) -> Tensor:
 @public
 def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     """The coordinates of the nonzero elements: one row for each, or with `as_tuple` one vector for each axis."""
-    found = np.argwhere(peek(x._value)).astype(np.int64, copy=False)
+    shape, rest = x._value.spec.shape, peek(x._value).ravel().nonzero()[0]
+    found = np.empty((len(rest), len(shape)), np.int64)
+    for axis in reversed(range(len(shape)) if len(rest) else ()):
+        rest, found[:, axis] = np.divmod(rest, shape[axis]) if axis else (rest, rest)
     return tuple(from_array(column) for column in found.T) if as_tuple else from_array(found)
 
 

@@ -85,7 +85,7 @@ _SECTIONS: list[tuple[str, int, dict[str, str]]] = [
         "minimum": "minimum elementwise_min",
         "input_gates": "rnn",
         "recurrence": "rnn",
-        "step": "rnn",
+        "cell_products": "rnn", "cell_gates": "rnn",
     }),
     (FOLLOWS, 2, {"prelu": "prelu"}),
     (FOLLOWS, 1, {

@@ -90,7 +90,7 @@ class _Search:
         if self.left < 0 or op.name not in _RULES:
             return None
         (which, rule), operands = _RULES[op.name], []
-        for spec, source in zip(op.inputs[which], maker.operand_slots()[which]):
+        for spec, source in zip(op.inputs[which], maker.sources[which]):
             if not spec.dtype.is_integer or (found := self.of_slot(source)) is None:
                 return None
             operands.append(found)

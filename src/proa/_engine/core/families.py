@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections import deque
@@ -11,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.graph import Op
-from proa._engine.ir.patterns import Formulas, Generalizer, Pattern, Sizes
+from proa._engine.ir.patterns import Generalizer, Pattern, Sizes, formulas
 from proa._engine.ir.spec import Kind, Spec
-from proa._engine.ir.symbols import NeedsValue
+from proa._engine.ir.symbols import Late, NeedsValue
 
 if TYPE_CHECKING:
     from proa._engine.core.primitive import Primitive
@@ -49,6 +50,7 @@ class _Hole(NamedTuple):
 _ONE_SIZE = _Hole()
 
 
+@functools.cache
 def _has_sizes(kind: type) -> bool:
     return not _SIZED.isdisjoint(getattr(kind, "_fields", ()))
 
@@ -116,29 +118,18 @@ class Family:
         op = self.primitive.specialized(attrs, specs)
         self.rules.note(sizes)
         self.made += 1
-        if example is None:  # A copy, so that the family and its members form no cycle.
-            self.example = Op(op.primitive, op.attrs, op.inputs, op.outputs)
-            self.example.graph = op.graph
         return op
 
     def _rule(self, pattern: Pattern) -> Callable[[Sizes], tuple[Spec, ...] | None]:
         symbols, scope = iter(pattern.sizes), pattern.scope
         outputs = self.member(self.operands(symbols), symbols).outputs
-        changing = list(dict.fromkeys(spec for spec in outputs if spec.scope))
-        guarded, expected = zip(*scope.guards.values()) if scope.guards else ((), ())
-        formulas = Formulas(scope.inputs, [*guarded, *(size for spec in changing for size in spec.shape)])
-        kinds, count = [spec.kind for spec in changing], len(expected)
-        places: list[Any] = [changing.index(spec) if spec.scope else spec for spec in outputs]
-
-        def rule(values: Sizes) -> tuple[Spec, ...] | None:
-            found = formulas(values)
-            if tuple(found[:count]) != expected:
-                return None
-            sizes = iter(found[count:])
-            specs = [kind.spec(sizes) for kind in kinds]
-            return tuple([specs[place] if type(place) is int else place for place in places])
-
+        results = [Late(_spec_of, spec.dtype, spec.order, *spec.shape) if spec.scope else spec for spec in outputs]
+        rule: Callable[[Sizes], tuple[Spec, ...] | None] = formulas(scope.inputs, results, scope.guards.values())
         return rule
+
+
+def _spec_of(dtype: DType, order: Sizes, *shape: int) -> Spec:
+    return Spec(shape, dtype, order)
 
 
 def known_op(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
@@ -173,6 +164,9 @@ def recorded_op(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> 
     if op is None:
         op = family._new_member(attrs, specs, own)
         _remember((primitive, attrs, specs, default), op)
+    if family.example is None:  # A copy, so that the family and its members form no cycle.
+        family.example = example = Op(op.primitive, op.attrs, op.inputs, op.outputs)
+        example.graph = op.graph
     op.sizes, op.family = own, family
     return op
 

@@ -35,7 +35,7 @@ def _recipe(last: Step, ops: list[Op]) -> list[Step]:
         step = waiting.pop()
         if len(found) > _MAX_OPS or not _is_cheap(ops[step.depth - 1]):
             return []
-        makers = {step.maker_of(slot) for slot in step.operand_slots()} - found
+        makers = {step.maker_of(slot) for slot in step.sources} - found
         waiting += filter(None, makers)
         found.update(filter(None, makers))
     return sorted(found, key=lambda step: step.depth)
@@ -58,7 +58,7 @@ def foreseen(value: Value) -> Value | None:
             return None
         values, side = list(recorder.slots), _side.recorder
         for step in steps:
-            operands = [values[slot] for slot in step.operand_slots()]
+            operands = [values[slot] for slot in step.sources]
             results = side.record(step.family.primitive, tuple(recorder.ops[step.depth - 1].attrs.items()), operands)[1]
             values[step.slots - len(results) : step.slots] = results
         twin = values[recorder.slots[value]]

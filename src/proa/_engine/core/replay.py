@@ -12,6 +12,7 @@ from proa._engine.core.steps import Step
 from proa._engine.core.trie import trie
 from proa._engine.core.value import Value, new_value
 from proa._engine.ir.graph import Op
+from proa._engine.ir.patterns import defined
 
 HOT = 1000  # visits, by when the op has cost more than compiling its function does
 
@@ -41,9 +42,3 @@ def replay_of(step: Step, op: Op, values: Sequence[Value]) -> Replay:
     trie.nbytes += 1000 + 100 * len(lines)
     replay: Replay = defined("recorder, slots, values", lines, names)
     return replay
-
-
-def defined(parameters: str, lines: Sequence[str], names: dict[str, Any]) -> Any:
-    """The function whose body is `lines`, and whose globals are `names`."""
-    exec(compile("\n ".join([f"def function({parameters}):", *lines]), f"{__file__}:generated", "exec"), names)
-    return names.pop("function")

@@ -24,7 +24,7 @@ class Step:
     __slots__ = (
         "parent", "family", "operands", "results", "children", "slots", "depth", "input_bytes", "skeleton", "site",
         "variants", "held", "may_end", "latest", "successor", "shortcut", "visits", "ancestor", "recipe", "nbytes",
-        "last_run", "habit", "stops", "was_planned", "is_last", "is_call", "calm", "buffers",
+        "last_run", "habit", "stops", "was_planned", "is_last", "is_call", "calm", "_sources", "buffers",
     )  # fmt: skip
 
     def __init__(
@@ -44,6 +44,7 @@ class Step:
         # The reference counts of the latest run, its plans, and if the plan is final, its ops and that plan.
         self.latest: tuple[tuple[int, ...], Any, Any, Any] = (), None, None, None
         self.slots = self.depth = self.input_bytes = self.skeleton = self.visits = self.nbytes = self.results = 0
+        self._sources: list[int] | None = None
         self.calm = 0  # visits until the recorder weighs again
         self.last_run = 0  # when a graph last ended here, by the trie's count of runs
         if parent is None or op is None:
@@ -87,10 +88,14 @@ class Step:
             step = step.parent
         return path[::-1]
 
-    def operand_slots(self) -> list[int]:
-        assert self.parent is not None
-        new = itertools.count(self.parent.slots)
-        return [operand if operand >= 0 else next(new) for operand in self.operands]
+    @property
+    def sources(self) -> list[int]:
+        """The slots of its operands."""
+        if self._sources is None:
+            assert self.parent is not None
+            new = itertools.count(self.parent.slots)
+            self._sources = [operand if operand >= 0 else next(new) for operand in self.operands]
+        return self._sources
 
     def maker_of(self, slot: int) -> Step | None:
         """The step that has this slot among its results. None for an input."""

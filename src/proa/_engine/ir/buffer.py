@@ -10,6 +10,7 @@ import os
 import sys
 import weakref
 from array import array
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from proa._engine.ir.spec import Spec
 
 ALIGNMENT = 64
 HUGE_PAGE = 2 << 20
-_POOLED_FROM = 1 << 16  # malloc reuses smaller blocks without page faults
+_POOLED_FROM = 1 << 15  # Smaller blocks are cleared sooner than they are lent.
+_ZEROS = array("B", bytes(_POOLED_FROM + ALIGNMENT))
 _ONE_WORD = array("B", bytes(8))
 _POOL_SLACK = 64 << 20
 
@@ -33,12 +35,15 @@ class Buffer:
         self.bounds: tuple[int, int] | None = None
         self.derived: dict[Any, Any] | None = None  # A plan that overwrites the buffer drops this.
         self.memory: Any
-        if nbytes <= 8:  # a loss, at every step: the address of an `array` is the quickest to get
+        if nbytes <= 8:  # a loss, at every step. The address of an `array` is the quickest to get.
             self.memory, self.start = _ONE_WORD[:], 0
             self.address: int = self.memory.buffer_info()[0]
             return
-        self.memory = bytearray(nbytes + ALIGNMENT) if nbytes < _POOLED_FROM else _pool.lend(self, nbytes)
-        base = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        if nbytes < _POOLED_FROM:
+            self.memory = _ZEROS[: nbytes + ALIGNMENT]
+            base = self.memory.buffer_info()[0]
+        else:
+            self.memory, base = _pool.lend(self, nbytes)
         self.start = -base % ALIGNMENT
         self.address = base + self.start
 
@@ -65,7 +70,7 @@ class Buffer:
 
 class _Lease(weakref.ref):
     __slots__ = ("block",)
-    block: np.ndarray
+    block: tuple[np.ndarray, int]  # with its address
 
 
 class _Pool:
@@ -77,23 +82,24 @@ class _Pool:
     def __init__(self) -> None:
         self.leases: dict[int, _Lease] = {}
         self.returned: list[_Lease] = []
-        self.free: dict[int, list[np.ndarray]] = {}
+        self.free: defaultdict[int, list[tuple[np.ndarray, int]]] = defaultdict(list)
 
-    def lend(self, buffer: Buffer, nbytes: int) -> np.ndarray:
-        with contextlib.suppress(IndexError):
-            while True:
-                block = self.leases.pop(id(self.returned.pop())).block
-                self.free.setdefault(block.size, []).append(block)
+    def lend(self, buffer: Buffer, nbytes: int) -> tuple[np.ndarray, int]:
+        free, returned = self.free, self.returned
         granule = 1 << (nbytes.bit_length() - 4)
         size = -(-nbytes // granule) * granule + ALIGNMENT
-        try:
-            block = self.free[size].pop()
-        except LookupError:
-            # Sizes have changed, so what is idle may never fit again.
-            if sum(idle * len(blocks) for idle, blocks in list(self.free.items())) > _POOL_SLACK:
-                self.free.clear()
+        try:  # Another thread may empty a list at any point.
+            while returned:
+                block = self.leases.pop(id(returned.pop())).block
+                free[len(block[0])].append(block)
+            # Where sizes change, a block that is somewhat larger is better than new pages.
+            block = (free.get(size) or free[min([n for n in list(free) if size < n < 2 * size and free.get(n)])]).pop()
+        except (IndexError, ValueError):
+            if sum(idle * len(blocks) for idle, blocks in list(free.items())) > _POOL_SLACK:
+                free.clear()  # What is idle may never fit again.
             check_fits(nbytes, "a tensor")
-            block = np.empty(size, np.uint8)
+            memory = np.empty(size, np.uint8)
+            block = memory, memory.ctypes.data
         lease = _Lease(buffer, self.returned.append)
         lease.block = block
         self.leases[id(lease)] = lease

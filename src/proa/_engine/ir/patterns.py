@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from proa._engine.ir.symbols import FUNCTIONS, LARGEST, Scope, Symbol, varies
@@ -23,15 +23,15 @@ class Pattern:
         columns = list(zip(*samples))
         self.sizes: list[Any] = [own[0] if min(own) == max(own) else scope.input(own) for own in columns]
         sources = {own: place for place, own in enumerate(columns) if own in scope.extents}
-        self._places = [sources[symbol.values] for symbol in scope.inputs]
+        self._pick = _getter([sources[symbol.values] for symbol in scope.inputs])
         self._numbers = tuple({own[0] for own in columns if own not in sources})
         known = [symbol.values for symbol in scope.inputs] + [(number,) * len(samples) for number in self._numbers]
-        self._spread = operator.itemgetter(*map({own: place for place, own in enumerate(known)}.get, columns), 0)
+        self._spread = _getter(list(map({own: place for place, own in enumerate(known)}.__getitem__, columns)))
 
     def values_in(self, sizes: Sizes) -> Sizes | None:
         """Those of the scope's inputs, if `sizes` fit."""
-        values = tuple([sizes[place] for place in self._places])
-        fits = self._spread(values + self._numbers)[:-1] == sizes and min(values) > 1 and max(values) <= LARGEST
+        values: Sizes = self._pick(sizes)
+        fits = self._spread(values + self._numbers) == sizes and min(values) > 1 and max(values) <= LARGEST
         return values if fits else None
 
 
@@ -78,35 +78,34 @@ def on_refusal(generalizer: Generalizer[Any], error: Exception) -> None:
     generalizer.credit = min(generalizer.credit, 0)
 
 
-class Formulas:
-    """Works out `wanted` in Python, from the values of the symbols that are `known`. Others than those are computed."""
+def formulas(known: Sequence[Symbol], wanted: Sequence[Any], guards: Iterable[tuple[Symbol, int]] = ()) -> Any:
+    """A Python function from the values of the `known` symbols to those of `wanted`, or to None if a guard fails."""
+    names: dict[str, Any] = {}
+    made = {symbol.name: symbol.name for symbol in known}
+    lines = [f"[{', '.join(made)}] = values"]
 
-    def __init__(self, known: Sequence[Symbol], wanted: Sequence[Any]) -> None:
-        self._cells: list[Any] = [None] * len(known)
-        self._places: dict[Any, int] = {symbol.name: place for place, symbol in enumerate(known)}
-        self._steps: list[tuple[int, Callable[..., Any], Callable[[list[Any]], Any]]] = []
-        self._results = _getter([self._place(item) for item in wanted])
-        del self._places
-
-    def _place(self, item: Any) -> int:
+    def name_of(item: Any) -> str:
+        if type(item) is int:
+            return str(item)
         if not varies(item):
-            self._cells.append(item)
-            return len(self._cells) - 1
-        if (name := repr(item)) not in self._places:
-            operands = _getter([self._place(operand) for operand in item.operands])
-            self._places[name] = self._place(None)
-            self._steps.append(
-                (self._places[name], FUNCTIONS[item.function] if type(item) is Symbol else item.function, operands)
-            )
-        return self._places[name]
+            names[name := f"constant{len(names)}"] = item
+            return name
+        if repr(item) not in made:
+            function = FUNCTIONS[item.function] if type(item) is Symbol else item.function
+            call = f"{name_of(function)}({', '.join(map(name_of, item.operands))})"
+            lines.append(f"{made.setdefault(repr(item), f'value{len(made)}')} = {call}")
+        return made[repr(item)]
 
-    def __call__(self, values: Sequence[int]) -> Sequence[Any]:
-        cells = self._cells.copy()
-        cells[: len(values)] = values
-        for place, function, operands in self._steps:
-            cells[place] = function(*operands(cells))
-        results: Sequence[Any] = self._results(cells)
-        return results
+    for symbol, value in guards:
+        lines.append(f"if {name_of(symbol)} != {value}: return")
+    lines.append(f"return ({''.join([name_of(item) + ', ' for item in wanted])})")
+    return defined("values", lines, names)
+
+
+def defined(parameters: str, lines: Sequence[str], names: dict[str, Any]) -> Any:
+    """The function whose body is `lines`, and whose globals are `names`."""
+    exec(compile("\n ".join([f"def function({parameters}):", *lines]), f"{__file__}:generated", "exec"), names)
+    return names.pop("function")
 
 
 def _getter(places: list[int]) -> Callable[[Sequence[Any]], Any]:

@@ -55,11 +55,10 @@ class Spec:
 
     def __new__(cls, shape: Iterable[int], dtype: DType, order: Sequence[int] | None = None) -> Spec:
         shape = tuple(shape)
-        natural = tuple(range(len(shape)))
-        order = natural if order is None or 0 in shape else _canonical(shape, order)
-        key = (shape, dtype, order)
+        natural = _NATURAL[len(shape)]
+        order = natural if order is None or order == natural or 0 in shape else _canonical(shape, order)
         try:
-            if (self := _interned.get(key)) is not None:
+            if (self := _interned.get((shape, dtype, order))) is not None:
                 return self
         except NeedsValue:
             pass
@@ -96,7 +95,13 @@ class Spec:
         return f"{self.dtype.name}{list(self.shape)}"
 
 
+class _Natural(dict[int, Shape]):
+    def __missing__(self, ndim: int) -> Shape:
+        return self.setdefault(ndim, tuple(range(ndim)))
+
+
 _interned: dict[tuple[Shape, DType, Shape], Spec] = {}  # A weak one would double the cost of a new size.
+_NATURAL = _Natural()
 _interning = threading.RLock()
 _room = _LEAST_ROOM = 1024
 _ONLY_INTS = frozenset([int])

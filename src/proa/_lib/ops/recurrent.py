@@ -66,16 +66,29 @@ def check_states(name: str, states: Sequence[Tensor], shapes: Sequence[Sequence[
         check_same_dtype(name, spec_of(like), *map(spec_of, states))
 
 
+def step(*tensors: Tensor, cell: Cell, name: str, widths: tuple[int, ...]) -> list[Tensor]:
+    """The next states, from the input, both weights, both biases and the states.
+
+    It is two ops, so that the tape keeps the products: a loop that runs in pieces would compute them again.
+    """
+    return _cell_gates.many(*_cell_products.many(*tensors, name=name, widths=widths), *tensors[5:], cell=cell)
+
+
 @composite_many
-def step(
+def _cell_gates(*tensors: Tensor, cell: Cell) -> Sequence[Tensor]:
+    return cell(*tensors)
+
+
+@composite_many
+def _cell_products(
     x: Tensor, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor, bias_hh: Tensor, *states: Tensor,
-    cell: Cell, name: str, widths: tuple[int, ...],
+    name: str, widths: tuple[int, ...],
 ) -> Sequence[Tensor]:  # fmt: skip
     if x.ndim != 2 or x.shape[1] != weight_ih.shape[1]:
         raise ShapeError(f"{name}: expected inputs [batch, {weight_ih.shape[1]}], got {x.shape}.")
     check_same_dtype(name, spec_of(x), spec_of(weight_ih))
     check_states(name, states, [(x.shape[0], width) for width in widths], x)
-    return cell(matmul(x, swap_last(weight_ih)) + bias_ih, matmul(states[0], swap_last(weight_hh)) + bias_hh, *states)
+    return matmul(x, swap_last(weight_ih)) + bias_ih, matmul(states[0], swap_last(weight_hh)) + bias_hh
 
 
 def stacked(parts: Sequence[Tensor], axis: int) -> Tensor:

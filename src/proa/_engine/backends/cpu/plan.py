@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
+import functools
 import math
 import struct
 import time
@@ -95,8 +96,10 @@ def _packed(b: View, packing: Launch) -> Packed:
     source = b._replace(source=Storage(0, 0))
     launch = dataclasses.replace(packing, arguments=packing.arguments | {"b": source})
 
+    planned = functools.cache(lambda: CpuPlan([launch], [out.storage]))
+
     def make(buffer: Buffer) -> Buffer:
-        run = CpuPlan([launch], [out.storage]).prepare([buffer])
+        run = planned().prepare([buffer])
         run.run()
         return run.outputs[0]
 

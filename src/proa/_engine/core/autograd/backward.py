@@ -11,10 +11,10 @@ from typing import Any
 from proa._engine.core import numerics
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd import leaves
-from proa._engine.core.autograd.engine import Edge, propagate, release
+from proa._engine.core.autograd.engine import Edge, propagate
 from proa._engine.core.autograd.matching import Matcher, matcher_of
 from proa._engine.core.autograd.partial import combine
-from proa._engine.core.autograd.passes import Leaf, Pass, is_in_rows, put_together, taken_apart
+from proa._engine.core.autograd.passes import DENSE, Leaf, Pass, put_together, taken_apart
 from proa._engine.core.autograd.stretches import stretches_of
 from proa._engine.core.autograd.tape import Custom, TapeNode, grad_mode
 from proa._engine.core.families import AllSizes, Attrs, recorded_op
@@ -88,6 +88,7 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -
         if newer:  # What remains then begins a graph that is known.
             recorder.end_piece(is_restless=is_restless)
         known, attrs, values, edges = _walk(oldest, pending, is_last=True)
+    del pending
     known.visits += 1
     if known.visits % HOT == 0 and len(roots) == 1 and nodes and len(edges) <= _MAX_MATCHED and not newer:
         _usual[nodes[0].op] = matcher_of(edges, seeds[0]), known, attrs
@@ -118,7 +119,7 @@ def _steps_from(roots: Sequence[Edge]) -> list[TapeNode] | None:
 def _walk(
     nodes: list[TapeNode], pending: dict[Any, Any], *, is_last: bool, feeds_rows: bool = True
 ) -> tuple[Pass, Attrs, list[Value], list[Any]]:
-    """The pass over a stretch, its attributes, its operands and its edges. What it is fed leaves `pending`."""
+    """The pass over a stretch, its attributes, its operands and its edges."""
     places: dict[Any, int] = dict(zip(nodes, itertools.count()))
     places[None] = -1
     edges: list[Any] = [*nodes]
@@ -147,9 +148,11 @@ def _walk(
     fed, values = [], []
     for place in sorted(map(places.__getitem__, pending.keys() & places.keys())):
         if feeds_rows or place < len(nodes) or type(pending[edges[place]]) is not Rows:
-            form, tensors = taken_apart(pending.pop(edges[place]))
+            grad = pending[edges[place]]
+            form, tensors = (DENSE, (grad,)) if type(grad) is Tensor else taken_apart(grad)
             fed.append((place, form))
-            values += [tensor._value for tensor in tensors]
+            for tensor in tensors:
+                values.append(tensor._value)
     key += fed
     ends = []
     for leaf in edges[len(nodes) :] if is_last else ():
@@ -170,20 +173,19 @@ def _walk(
 def _record_stretch(nodes: list[TapeNode], pending: dict[Any, Any], retain_graph: bool) -> None:
     """Record the pass over some newer steps, and note in `pending` what it gives to other edges."""
     # Rows are only gathered, or each turn of a loop would copy all earlier ones. A dense share must be added to them.
-    before = {parent: pending[parent] for node in nodes for parent in (node, *node.parents) if parent in pending}
     known, attrs, values, edges = _walk(nodes, pending, is_last=False, feeds_rows=False)
     if not known.is_traced:
         recorded_op(known, attrs, tuple([value.spec for value in values]))
-    if any(edges[len(nodes) + index] in pending and not is_in_rows(form) for index, form in known.given):
-        pending |= before
+    if any(type(pending.get(edges[len(nodes) + index])) is Rows for index in known.not_in_rows):
         known, attrs, values, edges = _walk(nodes, pending, is_last=False)
     results = map(wrap, state.recorder.record(known, attrs, values)[1])
+    for place, _ in known.fed:
+        del pending[edges[place]]
     for index, form in known.given:
-        edge = edges[len(nodes) + index]
-        pending[edge] = combine(pending.get(edge), put_together(form, results))
+        edge, grad = edges[len(nodes) + index], next(results) if form is DENSE else put_together(form, results)
+        pending[edge] = combine(pending[edge], grad) if edge in pending else grad
     if not retain_graph:
-        for node in nodes:
-            release(node)
+        _release(nodes)
 
 
 def _finish(
@@ -200,10 +202,14 @@ def _finish(
             elif count == 2:
                 leaves.set_sparse_grad(leaf, next(rest), next(rest))
     if not retain:
-        for node in nodes:
-            if node.saved:
-                node.saved = None
+        _release(nodes)
     return op.may_raise
+
+
+def _release(nodes: Sequence[TapeNode]) -> None:
+    for node in nodes:
+        if node.saved:
+            node.saved = None
 
 
 def _remember(key: tuple[Any, ...], new: Pass) -> None:

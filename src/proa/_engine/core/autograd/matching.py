@@ -10,9 +10,9 @@ from typing import Any
 
 from proa._engine.core.autograd.leaves import grad_so_far
 from proa._engine.core.autograd.tape import TapeNode
-from proa._engine.core.replay import defined
 from proa._engine.core.tensor import Tensor
 from proa._engine.core.value import Value
+from proa._engine.ir.patterns import defined
 
 # (root, seed) -> the operands of the pass, the nodes that have saved some, and the leaves; or None for another tape.
 Matcher = Callable[[Any, Value], tuple[list[Value], Sequence[TapeNode], Sequence[Tensor]] | None]

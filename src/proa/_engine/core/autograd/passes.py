@@ -44,10 +44,6 @@ def put_together(form: Form, tensors: Iterator[Tensor]) -> Any:
     return Rows(Spec((table.shape[0], *rows.shape[1:]), table.dtype, form.order), ((ids, rows),))
 
 
-def is_in_rows(form: Form) -> bool:
-    return type(form) is _InRows
-
-
 class Leaf(NamedTuple):
     kind: Kind
     has_wide_grad: bool
@@ -74,6 +70,7 @@ class Pass(Call):
         self.fed, self.outside, self.ends = fed, outside, ends
         self.counts: list[int] = []
         self.given: list[tuple[int, Form]] = []
+        self.not_in_rows: list[int] = []  # of those
         self.is_traced = self.is_dense = False
         self.visits = self.last_run = 0
 
@@ -105,5 +102,6 @@ class Pass(Call):
                 given.append((index, form))
             results += parts
         assert not self.is_traced or (counts, given) == (self.counts, self.given), "the gradients depend on sizes"
+        self.not_in_rows = [index for index, form in given if type(form) is not _InRows]
         self.counts, self.given, self.is_dense, self.is_traced = counts, given, set(counts) == {1}, True
         return results

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import Counter, deque
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from proa._engine import backends
 from proa._engine.core import pieces
 from proa._engine.core.autograd.tape import TapeNode
+from proa._engine.core.families import Family
 from proa._engine.core.recorder import Recorder
 from proa._engine.ir.graph import Op
 
@@ -79,9 +81,20 @@ def stretches_of(nodes: list[TapeNode]) -> tuple[list[list[TapeNode]], bool]:
     is_restless = backends.binds_sizes() and not history.is_steady()
     cuts = [0, seam, len(nodes)]
     if is_restless:
-        traits = [(type(node.op) is Op and node.op.is_costly, len(node.parents) > pieces.WIDE) for node in nodes[:seam]]
-        cuts[1:1] = pieces.starts(list(map(token_of, ops[:seam])), traits)
+        cuts[1:1] = _starts(tuple(map(token_of, ops[:seam])))
     return [nodes[start:end] for start, end in itertools.pairwise(cuts) if start < end], is_restless
+
+
+@functools.lru_cache(64)
+def _starts(tokens: tuple[Any, ...]) -> list[int]:
+    known = {token: _traits(token) for token in set(tokens)}
+    return list(pieces.starts(tokens, [known[token] for token in tokens]))
+
+
+def _traits(token: Any) -> tuple[bool, bool]:
+    if type(token) is not Family:
+        return False, False
+    return token.example is not None and token.example.is_costly, len(token.kinds) > pieces.WIDE
 
 
 def _is_pending(nodes: list[TapeNode]) -> bool:

@@ -52,6 +52,7 @@ def row_product(vector: Type, dtype: DType, is_transposed: bool) -> Builder:
         for column, mask in code.vectors(width, lanes):
             code.store(c + column * vector.itemsize, code.value(0, vector), mask)
         whole = start + ((end - start) & -_STREAMS)
+        ahead = (b_depth[code.min(start + 1, end - 1)] - b_depth[start]) * _STREAMS  # if rows are evenly spaced
         for begin, stop, count in (start, whole, _STREAMS), (whole, end, 1):
             for k in code.range(begin, stop, count):
                 terms = [(b + b_depth[k + row], factor(k + row)) for row in range(count)]
@@ -59,6 +60,7 @@ def row_product(vector: Type, dtype: DType, is_transposed: bool) -> Builder:
                     place = c + column * vector.itemsize
                     sums = code.load(vector, place, mask)
                     for line, scale in terms:
+                        code.prefetch(line + (column * dtype.itemsize + ahead), is_soon=False)
                         sums = code.fma(
                             load_operand(code, vector, dtype, line + column * dtype.itemsize, mask), scale, sums
                         )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from proa._engine.backends.cpu.codegen import elements, operations
-from proa._engine.backends.cpu.codegen.builder import Builder
+from proa._engine.backends.cpu.codegen.builder import Builder, Variable
 from proa._engine.backends.cpu.codegen.jit import generated
-from proa._engine.backends.cpu.codegen.values import PTR, Val
+from proa._engine.backends.cpu.codegen.values import F32, PTR, Val
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 
@@ -13,14 +15,24 @@ FEW = 64  # Up to this many are kept in order as the row is read. More are sorte
 _DIGIT_BITS = 8
 
 
-def _key(code: Builder, dtype: DType, address: Val) -> Val:
+def _key(code: Builder, dtype: DType, address: Val, mask: Val | None = None) -> Val:
     """An int64 that is ordered as the element is, with NaN last and both zeros equal."""
-    value = elements.load(code, dtype, address)
+    value = elements.load(code, dtype, address, 0 if mask is None else mask.type.lanes, mask)
     if not dtype.is_float:
         return elements.convert(value, dtype, dtypes.int64)
     magnitude = (1 << value.type.bits - 1) - 1
     bits = (value + 0).convert("bitcast", f"i{value.type.bits}")
     return code.select(value.ne(value), magnitude, code.select(bits < 0, bits ^ magnitude, bits)).resize("i64")
+
+
+def _candidates(code: Builder, dtype: DType, row: Val, worst: Variable) -> Iterator[Val]:
+    """The positions in a row, but for whole vectors in which none beats the `worst` that is kept."""
+    (size, count, flip), lanes = code.integers("size count flip"), code.lanes(F32)
+    for first in code.range(0, size, lanes):
+        mask = code.first_lanes(size - first, lanes)
+        keys = _key(code, dtype, row + first * dtype.itemsize, mask) ^ flip
+        with code.when((first < count) | code.any(keys < worst.value)):
+            yield from code.range(first, code.min(first + lanes, size))
 
 
 @generated
@@ -32,7 +44,7 @@ def first_few(dtype: DType) -> Builder:
     for row in code.units():
         x, out = code.pointer("x") + row * size * dtype.itemsize, code.pointer("out") + row * count * 8
         worst = code.variable(0)
-        for index in code.range(size):
+        for index in _candidates(code, dtype, x, worst):
             key = _key(code, dtype, x + index * dtype.itemsize) ^ flip
             with code.when((index < count) | (key < worst.value)):
                 place = code.variable(code.min(index, count - 1))

@@ -19,7 +19,7 @@ from proa._engine.backends.cpu.lowering import loops
 from proa._engine.backends.cpu.lowering.context import Context
 from proa._engine.backends.cpu.lowering.packing import packed_ahead, packed_once, packing_of_a, packing_of_b
 from proa._engine.backends.cpu.lowering.tables import is_consecutive
-from proa._engine.backends.cpu.lowering.tiling import blocking_for, tile_table, tiling_for
+from proa._engine.backends.cpu.lowering.tiling import blocking_for, tile_tables, tiling_for
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.spec import Shape
 from proa._engine.ir.symbols import (
@@ -124,11 +124,15 @@ def _launch(
     return context.launch(Launch(kernel, units, tasks, arguments, flops))
 
 
+def _up_to_two_tiles(size: int, tile: int) -> int:
+    return minimum(size, size % tile + tile)
+
+
 def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes) -> Launch:
     (batch, batches, rows, columns, depth, part, parts), dtype = sizes, out.dtype
     row_axes, a_depth, b_depth = slice(batch, len(out.shape) - 1), slice(len(out.shape) - 1, None), slice(batch, -1)
     tiling, threads = tiling_for(dtype, rows, columns, depth), host.thread_count()
-    lanes, itemsize = tiling.vector.lanes, dtype.itemsize
+    lanes, itemsize, tile = tiling.vector.lanes, dtype.itemsize, (tiling.rows, tiling.columns)
     if a.dtype.is_half and not (is_consecutive(a, row_axes, lanes) or is_consecutive(a, a_depth, lanes)):
         a = context.widened(a)
     work = batches * rows * ceil_div(columns, lanes) * depth
@@ -148,10 +152,7 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
     arguments: dict[str, Any] = _operands(context, a, b, out, sizes) | {
         "pack_b": pack_b, "then": 0, "then_at": 0,
         "a_rows": context.tables.of(row_axes, a), "c_rows": context.tables.of(row_axes, out),
-        "tiles": late(
-            tile_table, host.target(), tiling, rows % tiling.rows, columns % tiling.columns,
-            less(tiling.rows - 1, rows), less(tiling.columns - 1, columns),
-        ),
+        "tiles": late(tile_tables(host.target(), tiling), *map(_up_to_two_tiles, (rows, columns), tile)),
         "rows": rows, "lanes": lanes,
         "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strip": strip, "strips": ceil_div(rows, strip),
         "group_rows": group_rows, "groups": ceil_div(rows, group_rows), "depth_block": depth_block,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import heapq
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,26 +45,37 @@ def tiling_for(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
     return Tiling(Type(element.element, lanes), height, vectors, is_shallow)
 
 
-@functools.lru_cache(1024)
-def tile_table(target: host.Target, tiling: Tiling, last_rows: int, last_columns: int, *used: int) -> np.ndarray:
+_tables: dict[tuple[int, ...], np.ndarray] = {}  # Plans hold their addresses. There are as few as kernels allow.
+
+
+@functools.cache
+def tile_tables(target: host.Target, tiling: Tiling) -> Callable[[int, int], int]:
+    """From the rows and columns of a product, each counted up to the end of its second tile, to its table's address."""
+
+    @functools.cache
+    def address(rows: int, columns: int) -> int:
+        kernels = _edges(tiling, rows, columns)
+        return _tables.setdefault(kernels, np.array(kernels, np.int64)).ctypes.data
+
+    return address
+
+
+def _edges(tiling: Tiling, rows: int, columns: int) -> tuple[int, ...]:
     """The kernels for whole tiles and for those at the right edge, the bottom edge and the corner."""
-    heights = [tiling.rows * used[0], last_rows]
-    widths = [tiling.columns * used[1], last_columns]
+    heights = [tiling.rows * (rows >= tiling.rows), rows % tiling.rows]
+    widths = [tiling.columns * (columns >= tiling.columns), columns % tiling.columns]
     lanes = tiling.vector.lanes
 
     def edge(rest: int) -> int:
         # Some CPUs run a 512-bit operation as two halves, so there a half that is not needed is saved.
         return rest and (lanes // 2 if lanes == 16 and rest <= 8 else lanes)
 
-    return np.array(
-        [
-            tiles.tile(tiling.vector, height, ceil_div(width, lanes), edge(width % lanes), tiling.is_shallow).address
-            if height and width
-            else 0
-            for height in heights
-            for width in widths
-        ],
-        np.int64,
+    return tuple(
+        tiles.tile(tiling.vector, height, ceil_div(width, lanes), edge(width % lanes), tiling.is_shallow).address
+        if height and width
+        else 0
+        for height in heights
+        for width in widths
     )
 
 

@@ -75,7 +75,7 @@ class _Step(_Gated):
         weights = self._operands([getattr(self, name) for name in _WEIGHTS[: 4 if self.has_bias else 2]], core)
         states = [astype(each._tensor, core.dtype) for each in flattened(hx)]
         widths = (self.hidden_size,) * count
-        new = recurrent.step.many(core, *weights, *states, cell=cell, name=self.cls_name, widths=widths)
+        new = recurrent.step(core, *weights, *states, cell=cell, name=self.cls_name, widths=widths)
         return outer(new if count > 1 else new[0])
 
 
