@@ -22,13 +22,15 @@ PACKED_A_AT, PACKED_B_AT, STRIP_AT = 64, 1 << 20, 2 << 20  # in a thread's scrat
 
 
 @generated
-def tile(vector: Type, rows: int, vectors: int, edge: int, is_shallow: bool) -> Builder:
+def tile(vector: Type, rows: int, vectors: int, edge: int, is_shallow: bool, streams: bool, is_short: bool) -> Builder:
     """`rows` by `vectors` accumulators. A ragged last vector is `edge` lanes wide, with `lanes` of them in C.
 
-    For every 16 of its depth, it asks for the first `coming` of 16 rows of the panel `ahead`.
+    If it `is_short`, only `height` rows exist, and the last is computed several times. If it `streams`, it asks for
+    `coming` more bytes from `ahead` on at each step of its depth.
     """
-    code = Builder([PTR, PTR, PTR, I64, PTR, I64, PTR, PTR, I64, I64, PTR, I64])
-    a, a_rows, a_depth, depth, b, b_row, c, c_rows, continues, lanes, ahead, coming = code.parameters
+    code = Builder([PTR, PTR, PTR, I64, PTR, I64, PTR, PTR, I64, I64, I64, PTR, I64])
+    a, a_rows, a_depth, depth, b, b_row, c, c_rows, continues, lanes, height, ahead, coming = code.parameters
+    places = [code.min(height - 1, row) if is_short else row for row in range(rows)]
     width = vector.lanes * vector.itemsize
     types = [vector] * (vectors - 1) + [Type(vector.element, edge or vector.lanes)]
     masks = [None] * (vectors - 1) + [code.first_lanes(lanes, edge) if edge else None]
@@ -36,30 +38,34 @@ def tile(vector: Type, rows: int, vectors: int, edge: int, is_shallow: bool) -> 
     with code.when(continues.ne(0)):
         for row in range(rows):
             for v, mask in enumerate(masks):
-                totals[row][v].value = code.load(types[v], c + c_rows[row] + v * width, mask)
-    starts = [a + a_rows[row] for row in range(rows)]
+                totals[row][v].value = code.load(types[v], c + c_rows[places[row]] + v * width, mask)
+    starts = [a + a_rows[places[row]] for row in range(rows)]
 
     def depth_with_prefetching() -> Iterator[Val]:
         for row in range(rows):
             for line in range(0, vectors * width, 64):
-                code.prefetch(c + c_rows[row] + line)
-        next_tile = a_rows[rows - 1] - a_rows[0] + (a_rows[min(1, rows - 1)] - a_rows[0])  # if rows are evenly spaced
+                code.prefetch(c + c_rows[places[row]] + line)
+        next_tile = (
+            a_rows[places[-1]] - a_rows[0] + (a_rows[places[min(1, rows - 1)]] - a_rows[0])
+        )  # if rows are evenly spaced
         for first in code.range(0, depth, 16):
             for start in starts:  # Inside the inner loop, a prefetch makes LLVM spill accumulators.
                 code.prefetch(start + (a_depth[first] + next_tile))
-            for line in code.range(first * b_row, (first + coming) * b_row, 64):
-                code.prefetch(ahead + line, is_soon=False)
             yield from code.range(first, code.min(first + 16, depth))
 
     for k in code.range(depth) if is_shallow else depth_with_prefetching():
         offset = a_depth[k]
+        for line in (0, 64) if streams else ():  # Asked for in bursts, they would hold up the loads below.
+            code.prefetch(ahead + (k * coming + line), is_soon=False)
+        for v in range(vectors if streams else 0):
+            code.prefetch(b + (k + 8) * b_row + v * width)
         panel = [code.load(type, b + k * b_row + v * width) for v, type in enumerate(types)]
         for start, row_totals in zip(starts, totals):
             factor = code.load(Type(vector.element), start + offset)
             for total, column in zip(row_totals, panel):
                 total.value = code.fma(column, factor, total.value)
     for row in range(rows):
-        start = c + c_rows[row]
+        start = c + c_rows[places[row]]
         for v, mask in enumerate(masks):
             # Adding zero turns -0.0 into 0.0, so that not even a sign depends on whether zero terms were skipped.
             code.store(start + v * width, totals[row][v].value + 0, mask)
@@ -181,9 +187,33 @@ def pack_rows(vector: Type, dtype: DType) -> Builder:
     return code
 
 
+def _order(
+    code: Builder, streams: bool, height: Val, width: Val, panels: Val, panel: Val, b_row: Val, depth: Val
+) -> Iterator[tuple[Val, ...]]:
+    """The row, column and panel of each tile of a strip, and its `ahead` and `coming`."""
+    tile_rows, tile_columns = code.integers("tile_rows tile_columns")
+    if not streams:
+        for row in code.range(0, height, tile_rows):
+            b_panel = code.variable(panels)
+            for column in code.range(0, width, tile_columns):
+                yield row, column, b_panel.value, panels, row
+                b_panel.value += panel
+        return
+    b_panel, share = code.variable(panels), b_row // ((height + tile_rows - 1) // tile_rows) + 1
+    for column in code.range(0, width, tile_columns):
+        ahead = code.variable(b_panel.value + panel)
+        for row in code.range(0, height, tile_rows):
+            yield row, column, b_panel.value, ahead.value, share
+            ahead.value += depth * share
+        b_panel.value += panel
+
+
 @generated
-def product(itemsize: int) -> Builder:
-    """The loops around the tiles. A unit is a group of rows, within a column block, depth part and batch entry."""
+def product(itemsize: int, streams: bool) -> Builder:
+    """The loops around the tiles. A unit is a group of rows, within a column block, depth part and batch entry.
+
+    If it `streams`, few rows meet a packed B that comes from memory, each panel fetched during the one before.
+    """
     code = Builder()
     scratch = code.parameters[3]
     a_rows, a_depth, b_depth, c_rows, batches, tiles = code.pointers("a_rows a_depth b_depth c_rows batches tiles")
@@ -192,7 +222,6 @@ def product(itemsize: int) -> Builder:
     group_rows, column_block, depth_block, part_depth = code.integers("group_rows column_block depth_block part_depth")
     strip_rows = code.integer("strip")
     packs_a, packs_b, b_row = code.integer("pack_a").ne(0), code.integer("pack_b").ne(0), tile_columns * itemsize
-    streams = code.integer("streams").ne(0) & ~packs_b
     is_private = code.integer("private").ne(0)  # Only the chained loop reads C, so each strip may stay in the scratch.
 
     for unit in code.units():
@@ -223,28 +252,18 @@ def product(itemsize: int) -> Builder:
                 depth_table = code.select(packs_a, code.pointer("packed_depth"), a_depth + k * 8)
                 target = code.select(is_private, scratch + STRIP_AT, c)
                 target_rows = c_rows + code.select(is_private, 0, strip * 8)
-                # Few rows meet a packed B that comes from memory panel by panel, each fetched during the one before.
-                coming = code.select(streams, code.value(15, I64) // ((height + tile_rows - 1) // tile_rows) + 1, 0)
-                outer, inner = (
-                    [code.select(streams, *pair[::way]) for pair in ((width, height), (tile_columns, tile_rows))]
-                    for way in (1, -1)
-                )
-                begin = code.variable(panels)
-                for major in code.range(0, *outer):
-                    b_panel, fetched = code.variable(begin.value), code.variable(0)
-                    for minor in code.range(0, *inner):
-                        row, column = code.select(streams, minor, major), code.select(streams, major, minor)
-                        kind = code.select(row + tile_rows > height, 2, 0)
-                        function = tiles[kind + code.select(column + tile_columns > width, 1, 0)]
-                        code.call(
-                            function.convert("inttoptr", "ptr"), None,
-                            source, row_table + row * 8, depth_table, count, b_panel.value, b_row,
-                            target + column * itemsize, target_rows + row * 8, k - first_k, columns & (lanes - 1),
-                            b_panel.value + panel + fetched.value * b_row, code.min(coming, 16 - fetched.value),
-                        )  # fmt: skip
-                        b_panel.value += code.select(streams, 0, panel)
-                        fetched.value += coming
-                    begin.value += code.select(streams, panel, 0)
+                for row, column, b_panel, *fetching in _order(
+                    code, streams, height, width, panels, panel, b_row, count
+                ):
+                    kind = code.select(row + tile_rows > height, 2, 0) + code.select(
+                        column + tile_columns > width, 1, 0
+                    )
+                    code.call(
+                        tiles[kind].convert("inttoptr", "ptr"), None,
+                        source, row_table + row * 8, depth_table, count, b_panel, b_row,
+                        target + column * itemsize, target_rows + row * 8, k - first_k, ((columns - 1) & (lanes - 1)) + 1,
+                        height - row, *fetching,
+                    )  # fmt: skip
                 with code.when(code.integer("then").ne(0) & (k + count).eq(end_k)):
                     index = (batch * code.integer("strips") + strip // strip_rows) * code.integer(
                         "column_blocks"

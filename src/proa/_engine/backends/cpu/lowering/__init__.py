@@ -17,7 +17,7 @@ def lower(graph: Graph, *, whole: bool, spare: Collection[int] = ()) -> tuple[li
     After those come the other storages that continue one of the `spare` inputs.
     """
     context = Context(whole=whole)
-    context.extensible = set(spare) if graph.scope else set()
+    context.spare, context.extensible = spare, set(spare)
     inputs = [
         View.uniform(Entry(index), var.spec.dtype, var.spec.shape)
         if var in graph.uniform

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from proa._engine.backends.cpu.commands import Command, Launch, Storage, View
@@ -31,6 +31,7 @@ class Context:
         self.name = ""
         self.site: Site | None = None
         self.checks = 0
+        self.spare: Collection[int] = ()  # the inputs that nothing else holds
         self.extensible: set[int | None] = set()  # the inputs that may be appended to in place
         self.extended: list[Storage] = []
         self.invariant: set[Storage] = set()  # what no turn of the loop changes

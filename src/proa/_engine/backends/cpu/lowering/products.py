@@ -128,10 +128,20 @@ def _up_to_two_tiles(size: int, tile: int) -> int:
     return minimum(size, size % tile + tile)
 
 
+def _may_come_packed(context: Context, b: View, sizes: _Sizes) -> bool:
+    """Whether `b` is an input that outlives the plan, as weights do where nothing updates them, and is worth a copy."""
+    if b.storage.input is None or b.storage.input in context.spare or context.outer is not None:
+        return False
+    if is_several(sizes.batches) or b.shifts or varies(*b.shape, *b.strides, b.offset):
+        return False
+    return sizes.depth * sizes.columns > _SMALL_MATRIX and (varies(sizes.rows) or sizes.rows < _MANY_ROWS)
+
+
 def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes) -> Launch:
     (batch, batches, rows, columns, depth, part, parts), dtype = sizes, out.dtype
     row_axes, a_depth, b_depth = slice(batch, len(out.shape) - 1), slice(len(out.shape) - 1, None), slice(batch, -1)
-    tiling, threads = tiling_for(dtype, rows, columns, depth), host.thread_count()
+    is_kept = _may_come_packed(context, b, sizes)
+    tiling, threads = tiling_for(dtype, rows, columns, depth, is_kept=is_kept), host.thread_count()
     lanes, itemsize, tile = tiling.vector.lanes, dtype.itemsize, (tiling.rows, tiling.columns)
     if a.dtype.is_half and not (is_consecutive(a, row_axes, lanes) or is_consecutive(a, a_depth, lanes)):
         a = context.widened(a)
@@ -157,7 +167,6 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
         "tile_rows": tiling.rows, "tile_columns": tiling.columns, "strip": strip, "strips": ceil_div(rows, strip),
         "group_rows": group_rows, "groups": ceil_div(rows, group_rows), "depth_block": depth_block,
         "column_block": column_block, "column_blocks": ceil_div(columns, column_block),
-        "streams": int(largest(rows) <= STRIP and largest(depth * columns) * itemsize > host.l2_bytes()),
         "private": 0, **packing_of_a(a, row_axes, tiling, column_block),
     }  # fmt: skip
     if not is_several(batches) and arguments["pack_a"] and is_consecutive(a, row_axes, lanes):
@@ -165,9 +174,8 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
     if not is_several(batches) and (b.source in context.shared or b.source in context.invariant):
         arguments |= {"b": packed_once(context, b, tiling, arguments), "pack_b": 0}
     blocks = arguments["column_blocks"] * arguments["groups"]
-    launch = _launch(context, tiles.product(itemsize), blocks, work, arguments, sizes)
-    is_plain = not (is_several(batches) or b.shifts or varies(*b.shape, *b.strides, b.offset))
-    if is_plain and arguments["pack_b"] and depth * columns > _SMALL_MATRIX and (varies(rows) or rows < _MANY_ROWS):
+    launch = _launch(context, tiles.product(itemsize, tiling.streams), blocks, work, arguments, sizes)
+    if is_kept and arguments["pack_b"]:
         launch.packing = packing_of_b(context, tiling, arguments)
     return launch
 

@@ -23,14 +23,19 @@ class Tiling(NamedTuple):
     rows: int
     vectors: int
     is_shallow: bool  # a tile is so small, or over so soon, that prefetching would cost more than it saves
+    streams: bool = False  # see the product's kernel
+    varies: tuple[bool, bool] = False, False  # the rows, and the columns: a few kernels then serve all edges
 
     @property
     def columns(self) -> int:
         return self.vectors * self.vector.lanes
 
 
-def tiling_for(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
+def tiling_for(dtype: DType, rows: int, columns: int, depth: int, *, is_kept: bool) -> Tiling:
+    """`is_kept` says that the right side may come packed."""
     target, element = host.target(), elements.in_memory(dtype)
+    streams = is_kept and largest(rows) <= STRIP and largest(depth * columns) * dtype.itemsize > host.l2_bytes()
+    changing = varies(rows) and varies(columns), varies(columns)
     # Sizes that vary get the tiles of large ones, whose edges serve the small.
     rows, columns, depth = (max(largest(size), 256) if varies(size) else size for size in (rows, columns, depth))
     lanes = target.vector_bytes // max(dtype.itemsize, 4)
@@ -42,7 +47,7 @@ def tiling_for(dtype: DType, rows: int, columns: int, depth: int) -> Tiling:
     vectors = min(needed, 3 if needed in (5, 6, 9) else 4, widest)
     # A last tile of one row takes as long as a whole one, so narrow tiles stretch to take that row in.
     height = 6 if vectors == widest else 9 if 2 * vectors <= widest and 8 < rows < STRIP and rows % 8 == 1 else 8
-    return Tiling(Type(element.element, lanes), height, vectors, is_shallow)
+    return Tiling(Type(element.element, lanes), height, vectors, is_shallow, streams, changing)
 
 
 _tables: dict[tuple[int, ...], np.ndarray] = {}  # Plans hold their addresses. There are as few as kernels allow.
@@ -66,17 +71,15 @@ def _edges(tiling: Tiling, rows: int, columns: int) -> tuple[int, ...]:
     widths = [tiling.columns * (columns >= tiling.columns), columns % tiling.columns]
     lanes = tiling.vector.lanes
 
-    def edge(rest: int) -> int:
+    def kernel(height: int, width: int) -> int:
+        rest, is_short = width % lanes, tiling.varies[0] and height < tiling.rows
         # Some CPUs run a 512-bit operation as two halves, so there a half that is not needed is saved.
-        return rest and (lanes // 2 if lanes == 16 and rest <= 8 else lanes)
+        edge = rest and (lanes // 2 if lanes == 16 and rest <= 8 else lanes)
+        edge = lanes if tiling.varies[1] and width < tiling.columns else edge
+        options = edge, tiling.is_shallow, tiling.streams, is_short
+        return tiles.tile(tiling.vector, tiling.rows if is_short else height, ceil_div(width, lanes), *options).address
 
-    return tuple(
-        tiles.tile(tiling.vector, height, ceil_div(width, lanes), edge(width % lanes), tiling.is_shallow).address
-        if height and width
-        else 0
-        for height in heights
-        for width in widths
-    )
+    return tuple(height and width and kernel(height, width) for height in heights for width in widths)
 
 
 def blocking_for(
