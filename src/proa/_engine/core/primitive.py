@@ -94,25 +94,33 @@ class Primitive:
         parents: list[TapeNode | Tensor | None] = []
         values, tracked = [], False
         try:  # free until it fails, which checking each operand would not be
-            for tensor in tensors:
-                values.append(tensor._value)
-                if tensor.stop_gradient:
-                    parents.append(None)
-                else:
-                    parents.append(tensor._node or tensor)
-                    tracked = True
+            if state.grad_enabled:
+                for tensor in tensors:
+                    values.append(tensor._value)
+                    if tensor.stop_gradient:
+                        parents.append(None)
+                    else:
+                        parents.append(tensor._node or tensor)
+                        tracked = True
+            else:
+                for tensor in tensors:
+                    values.append(tensor._value)
         except AttributeError as error:
             explain_in_caller(error)
             raise
         op, (result,) = state.recorder.record(self, tuple(attrs.items()) if attrs else (), values)
-        if not (tracked and state.grad_enabled and result.spec.dtype.is_float):
-            return wrap(result)
+        tensor = new_object(Tensor)  # as `wrap` does, without its call
+        tensor._value = result
+        if not (tracked and result.spec.dtype.is_float):
+            tensor._node, tensor.stop_gradient = None, True
+            return tensor
         saved = values if self.saves_inputs else []
         if self.saves_outputs:
             saved.append(result)
         node = new_object(TapeNode)
         TapeNode.__init__(node, op, parents, saved)  # in half the time of calling the class
-        return wrap(result, node)
+        tensor._node, tensor.stop_gradient = node, False
+        return tensor
 
     def many(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
         """Apply a primitive that has several outputs."""

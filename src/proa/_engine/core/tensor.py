@@ -10,7 +10,7 @@ from proa._engine.core.checks import any_below
 from proa._engine.core.recorder import computed, peek
 from proa._engine.core.single import indexable
 from proa._engine.core.sizes import Size, count_of
-from proa._engine.core.value import Value, entry_frame
+from proa._engine.core.value import Value, entry_frame, new_value
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer, check_fits
 from proa._engine.ir.dtypes import DType
@@ -113,9 +113,11 @@ def read(tensor: Tensor) -> np.ndarray:
 def from_array(array: np.ndarray, order: Shape | None = None) -> Tensor:
     """A tensor that holds a copy of `array`. uint16 is taken as the bits of bfloat16."""
     spec = Spec(array.shape, dtypes.as_dtype(array.dtype), order)
-    if array.dtype.kind == "u" and spec.dtype is dtypes.bfloat16:
+    if spec.dtype is dtypes.bfloat16 and array.dtype.kind == "u":
         array = array.astype(np.uint16, copy=False).view(spec.dtype.numpy)
-    return wrap(Value(spec, Buffer.holding(array, spec)))
+    value = new_value(Value)
+    value.spec, value.data = spec, Buffer.holding(array, spec)
+    return wrap(value)
 
 
 def filled(spec: Spec, number: Number) -> Tensor:

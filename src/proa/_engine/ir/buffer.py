@@ -49,8 +49,9 @@ class Buffer:
 
     def array(self, spec: Spec, kind: type[np.ndarray] = np.ndarray) -> np.ndarray:
         """A NumPy view, valid only while this buffer is alive."""
-        itemsize = spec.dtype.itemsize
-        strides = None if spec.is_row_major else [stride * itemsize for stride in spec.strides]
+        if spec.is_row_major:
+            return kind(spec.shape, spec.dtype.numpy, self.memory, self.start)
+        strides = [stride * spec.dtype.itemsize for stride in spec.strides]
         return kind(spec.shape, spec.dtype.numpy, self.memory, self.start, strides)
 
     def with_room(self, used: int, nbytes: int) -> Buffer:

@@ -133,13 +133,14 @@ class CpuPlan:
     ) -> None:  # fmt: skip
         layout = Layout(commands, outputs, spare)
         encoder, start, calls = Encoder(layout, outputs, spare), 0, []
-        self.starts: list[int] = []  # of the programs, in words
+        starts = []
         for index, command in enumerate(commands):
             if isinstance(command, HostCall):
-                self.starts.append(encoder.program(commands[start:index], finishes=False))
+                starts.append(encoder.program(commands[start:index], finishes=False))
                 calls.append((command, [(view, *encoder.word(view)) for view in command.views()]))
                 start = index + 1
-        self.starts.append(encoder.program(commands[start:], finishes=True))
+        starts.append(encoder.program(commands[start:], finishes=True))
+        self.programs = [(8 * start, index) for index, start in enumerate(starts)]  # offsets, and the calls that follow
         numbering = encoder.renumber()
         self.calls = tuple(
             _OnHost(call.op, call.site, call.part, call.exchange, tuple(
@@ -206,8 +207,9 @@ class CpuPlan:
             words.append(inputs[index].address)
         grown = self.extended and {at: inputs[i].with_room(used, self.fresh[at]) for at, i, used in self.extended}
         for at, nbytes in enumerate(self.fresh):
-            inputs.append(grown[at] if grown and at in grown else Buffer(nbytes))
-            words.append(inputs[-1].address)
+            buffer = grown[at] if grown and at in grown else Buffer(nbytes)
+            inputs.append(buffer)
+            words.append(buffer.address)
         for packed in self.packed:
             words += packed.words(inputs[packed.index])
         for index in self.numbers:
@@ -217,8 +219,9 @@ class CpuPlan:
         run.begun = {}
         run.outputs = outputs = []
         for index in self.outputs:
-            outputs.append(inputs[index])
-            inputs[index].derived = None
+            buffer = inputs[index]
+            buffer.derived = None
+            outputs.append(buffer)
         return run
 
     def report(self, to: profile.Profile) -> None:
@@ -245,12 +248,12 @@ class _Run:
     def run(self) -> None:
         plan, table = self.plan, self.table
         threads, table[ARENA] = pool.address(plan.threads), arena.reserve(plan.arena_bytes)
-        for index, start in enumerate(plan.starts):
-            plan.execute(plan.address + 8 * start, table.buffer_info()[0], threads)
+        for start, call in plan.programs:
+            plan.execute(plan.address + start, table.buffer_info()[0], threads)
             if plan.work and profile.active:
                 plan.report(profile.active)
             if table[DONE]:
                 return
             if table[FAILED]:
                 raise CheckFailed(table[FAILED] - 1, table[BAD_VALUE])
-            plan.calls[index].call(table, self.begun)
+            plan.calls[call].call(table, self.begun)

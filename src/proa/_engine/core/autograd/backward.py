@@ -82,8 +82,7 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -
         for root, seed in zip(roots, seeds):
             pending[root] = combine(pending.get(root), wrap(seed))
         for stretch in newer:
-            if is_restless:
-                recorder.end_piece(is_restless=True)
+            recorder.end_piece(is_restless=is_restless)
             _record_stretch(stretch, pending, retain_graph)
         if newer:  # What remains then begins a graph that is known.
             recorder.end_piece(is_restless=is_restless)

@@ -32,9 +32,14 @@ class Contraction(Primitive):
         return astype(self(widened(x), widened(y), **attrs), x.dtype)
 
 
-def _is_many_thin_products(x: Spec, y: Spec) -> bool:
-    """A result of one column would fill one lane of each tile. This decides the order of the sum."""
-    return y.shape[-1] == 1 and x.dtype.is_float and x.shape[:-2] == y.shape[:-2] and math.prod(x.shape[:-2]) >= 16
+def _is_thin(x: Spec, y: Spec) -> bool:
+    """A result of one column would fill one lane of each tile, and a depth of one needs no sum. Loops do both better.
+
+    This decides the order of the sum.
+    """
+    if not x.dtype.is_float or not x.size or not y.size:
+        return False
+    return x.shape[-1] == 1 or (y.shape[-1] == 1 and (x.shape[-1] >= 16 or math.prod(y.shape[:-2]) >= 16))
 
 
 class Matmul(Contraction):
@@ -52,12 +57,12 @@ class Matmul(Contraction):
         return Spec((*batch, x.shape[-2], y.shape[-1]), x.dtype, order)
 
     def expansion(self, op: Op) -> Graph | None:
-        return Primitive.expansion(self, op) if _is_many_thin_products(*op.inputs) else super().expansion(op)
+        return Primitive.expansion(self, op) if _is_thin(*op.inputs) else super().expansion(op)
 
     def expand(self, x: Tensor, y: Tensor, **attrs: Any) -> Tensor:
         if x.dtype.is_half:
             return super().expand(x, y, **attrs)
-        result = sum_(x * swap_last(y), axes=(x.ndim - 1,))
+        result = x * y if x.shape[-1] == 1 else sum_(x * swap_last(y), axes=(max(x.ndim, y.ndim) - 1,))
         return conform(result, self.infer(spec_of(x), spec_of(y), **attrs))
 
     def reference(self, x: np.ndarray, y: np.ndarray, *, order: Shape | None = None) -> np.ndarray:

@@ -11,7 +11,8 @@ A block gives one partial result; the caller fixes block sizes from shapes and r
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from proa._engine.backends.cpu.codegen import elements, operations
@@ -50,6 +51,7 @@ class Program(NamedTuple):
     keeps_rows: bool = False
     totals_access: str = "unit"  # of the reduced stores, where columns are reduced
     is_chained: bool = False  # A product runs between its blocks, so the CPU does not foresee its loads.
+    is_narrow: bool = False  # Columns are then reduced a vector at a time, with their totals in registers.
 
     def passes(self) -> list[int]:
         """For each step, how many passes over the row must end before it is known."""
@@ -197,7 +199,7 @@ class _Loop:
             self.starts = {name: corner + row * self.code.integer(f"{name}.row") for name, corner in corners.items()}
             yield
 
-    def down_columns(self, rows: Iterator[None], width: Val, results: dict[str, Val]) -> None:
+    def down_columns(self, rows: Callable[[], Iterator[None]], width: Val, results: dict[str, Val]) -> None:
         code, types = self.code, {index: self.steps[index].dtype for index in self.reductions}
         totals = {index: code.stack((MAX_COLUMN_BLOCK + self.lanes) * types[index].itemsize) for index in types}
 
@@ -207,7 +209,7 @@ class _Loop:
         for column in code.range(0, width, self.lanes):
             for index, dtype in types.items():
                 elements.store(code, dtype, at(index, column), self.identity(index))
-        for _ in rows:
+        for _ in rows():
             self.begin_pass(0)
             for column, mask in code.vectors(width, self.lanes):
                 known = self.elements(0, [self.steps[index].operands[0] for index in totals], column, mask)
@@ -220,6 +222,21 @@ class _Loop:
             for name, index in self.reduced.items():
                 total = elements.load(code, types[index], at(index, column), self.lanes)
                 elements.store(code, types[index], self.place(name, self.program.totals_access, column), total, mask)
+
+    def down_narrow_columns(self, rows: Callable[[], Iterator[None]], width: Val, results: dict[str, Val]) -> None:
+        code, terms = self.code, [self.steps[index].operands[0] for index in self.reductions]
+        for column, mask in code.vectors(width, self.lanes):
+            totals = {index: code.variable(self.identity(index)) for index in self.reductions}
+            for _ in rows():
+                self.row_values = {}
+                self.begin_pass(0)
+                known = self.elements(0, terms, column, mask)
+                for (index, total), term in zip(totals.items(), terms):
+                    total.value = self.combine(index, total.value, known[term])
+            self.starts = results
+            for name, index in self.reduced.items():
+                place = self.place(name, self.program.totals_access, column)
+                elements.store(code, self.steps[index].dtype, place, totals[index].value, mask)
 
     def build(self) -> Builder:
         code, down = self.code, self.program.reduces == "columns"
@@ -244,12 +261,12 @@ class _Loop:
                 # Along the reduced axis, a result has one place for each block.
                 column = block_column if name in self.reduced and not down else first_column
                 corners[name] = corner + column * code.integer(f"{name}.column")
-            each_row = self.rows(corners, first_row, code.min(first_row + row_block, rows))
+            each_row = functools.partial(self.rows, corners, first_row, code.min(first_row + row_block, rows))
             if down:
                 results = {name: corners[name] + block_row * code.integer(f"{name}.row") for name in self.reduced}
-                self.down_columns(each_row, width, results)
+                (self.down_narrow_columns if self.program.is_narrow else self.down_columns)(each_row, width, results)
             else:
-                for _ in each_row:
+                for _ in each_row():
                     self.along_row(width)
         return code
 

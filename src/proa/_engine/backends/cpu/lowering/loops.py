@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 ROW_CHUNK = 8192  # of a long row. Like STRIP for columns, it fixes the order of a sum and must never change.
 NARROW, _MANY_ROWS = 56, 1024  # These too fix the order of sums.
+_FEW_COLUMNS = 32
 _BLOCK = 16384  # elements
 _WORTH_SHARING = 150_000  # elements times instructions
 
@@ -315,6 +316,7 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
         reduces == "rows" and assume(less(columns, loops.MAX_KEPT_ROW + 1)),
         totals_access,
         followed is not None,
+        reduces == "columns" and largest(columns) <= _FEW_COLUMNS,
     )
     units = math.prod(sizes) * row_blocks * column_blocks
     kernel, cost, replacing = _facts(program, host.target())
