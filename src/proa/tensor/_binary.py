@@ -147,7 +147,7 @@ div = divide
 
 @composite
 def _add_n(*terms: Tensor) -> Tensor:
-    if len({tuple(term.shape) or (1,) for term in terms}) > 1:
+    if any((term.shape or [1]) != (terms[0].shape or [1]) for term in terms):
         raise ShapeError(f"add_n: expected one shape, got {[term.shape for term in terms]}.")
     dtype = functools.reduce(dtypes.promote, [term.dtype for term in terms])
     return astype(functools.reduce(e.add, [widened(astype(term, dtype)) for term in terms]), dtype)

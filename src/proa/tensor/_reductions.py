@@ -15,7 +15,7 @@ from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives import reduction as r
 from proa._engine.core.primitives.elementwise import astype, masked, where, widened
 from proa._engine.core.primitives.lookup import take_along
-from proa._engine.core.primitives.movement import positions, put_slice, reshaped, take_slice
+from proa._engine.core.primitives.movement import positions, put_slice, reshaped, span, take_slice
 from proa._engine.core.tensor import Tensor, scalar, wrap
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType, as_dtype
@@ -216,8 +216,8 @@ def _scan(combine: Function, x: Tensor, axis: int) -> Tensor:
     """Running results in log2(n) whole-tensor steps (Hillis and Steele, 1986), so the order depends on n alone."""
     size, distance = x.shape[axis], 1
     while distance < size:
-        later = {axis: range(distance, size)}
-        x = put_slice(x, later, combine(take_slice(x, {axis: range(size - distance)}), take_slice(x, later)))
+        later = {axis: span(distance, size)}
+        x = put_slice(x, later, combine(take_slice(x, {axis: span(0, size - distance)}), take_slice(x, later)))
         distance *= 2
     return x
 

@@ -13,7 +13,7 @@ from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives import lookup
 from proa._engine.core.primitives.elementwise import astype, masked, where
 from proa._engine.core.primitives.lookup import checked, flat_positions, require
-from proa._engine.core.primitives.movement import positions, put_slice, reshaped, take_slice
+from proa._engine.core.primitives.movement import positions, put_slice, reshaped, span, take_slice
 from proa._engine.core.primitives.sorting import argsort
 from proa._engine.core.tensor import Tensor, filled, scalar, wrap, zeros_like
 from proa._engine.core.views import alias
@@ -45,7 +45,7 @@ def _folded(combine: Function, old: Tensor, places: Tensor, new: Tensor, include
     order = argsort(places, axis=0, descending=False, count=None)
     places, new, size = lookup.take(places, order, axis=0), lookup.take(new, order, axis=0), new.size
     for distance in (1 << bit for bit in range(max(size - 1, 0).bit_length())):
-        earlier, later = {0: range(size - distance)}, {0: range(distance, size)}
+        earlier, later = {0: span(0, size - distance)}, {0: span(distance, size)}
         is_same, own = take_slice(places, earlier) == take_slice(places, later), take_slice(new, later)
         neutral = scalar(1, own.dtype) if combine is e.multiply else own
         new = put_slice(new, later, combine(where(is_same, take_slice(new, earlier), neutral), own))

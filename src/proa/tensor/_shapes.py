@@ -261,7 +261,7 @@ def diagonal_steps(x: Tensor, offset: int, axis1: int, axis2: int) -> tuple[Deri
     perm = [axis for axis in range(x.ndim) if axis not in pair] + pair
     *batch, rows, columns = moved = [x.shape[axis] for axis in perm]
     start, count = max(offset, -offset * columns), min(rows + min(offset, 0), columns - max(offset, 0))
-    line = {len(batch): range(start, start + count * (columns + 1), columns + 1)}
+    line = {len(batch): m.Span(start, max(count, 0), columns + 1)}
 
     def flat(base: Tensor) -> Tensor:
         return reshaped(permuted(base, perm), [*batch, rows * columns])
@@ -278,7 +278,7 @@ def _on_diagonal(x: Tensor, fill: Tensor, *, offset: int) -> Tensor:
     *batch, count = x.shape
     size = count + abs(offset)
     start = max(offset, -offset * size)
-    line = {len(batch): range(start, start + count * (size + 1), size + 1)}
+    line = {len(batch): m.Span(start, count, size + 1)}
     return reshaped(put_slice(m.broadcast(fill, shape=(*batch, size * size)), line, x), [*batch, size, size])
 
 

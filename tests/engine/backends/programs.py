@@ -309,7 +309,7 @@ def scans(s):
         bias,
         weight,
         step=_gated,
-        sizes=(2, 2, 1),
+        arities=(2, 2, 1),
         reverse=reverse,
     )
     return outputs + leaf_gradients(outputs[:2], inputs)

@@ -122,6 +122,18 @@ def selections(choose):
     return step, [0, 1, 2, 11, 12, 63, 64, 200], [0, 1, 2, 12, 64, 65, 300]
 
 
+def differences(choose):
+    """Sizes that are computed inside ops, and come to be 0 or 1 while those of the operands are not."""
+
+    def step(rng, rows, more):
+        x, y = _leaf(rng, rows, rows + more), _leaf(rng, 1, 2, rows + 1)
+        q, r = proa.linalg.qr(x)
+        others = F.pad(y, [1, 2], "reflect", data_format="NCL"), proa.diag_embed(y, 1), x.diagonal(1), x.cumsum(1)
+        return _trained([q * 2, r, *others, proa.searchsorted(x.sort(1), x).astype("float32")], x, y)
+
+    return step, [2, 3, 4, 5, 9], [0, 1, 2, 3]
+
+
 def caches(choose):
     """The cache is dropped for a longer one, or kept beside it."""
 
@@ -158,5 +170,5 @@ def loops(choose):
 # How many seeds of each the tests run.
 PROGRAMS = {
     dense_layers: 3, products: 2, long_rows: 1, attention: 1, images: 2, winograd: 1, transcripts: 1, selections: 1,
-    caches: 1, loops: 3,
+    differences: 2, caches: 1, loops: 3,
 }  # fmt: skip

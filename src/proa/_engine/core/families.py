@@ -14,7 +14,7 @@ from proa._engine.ir.dtypes import DType
 from proa._engine.ir.graph import Op
 from proa._engine.ir.patterns import Generalizer, Pattern, Sizes, formulas
 from proa._engine.ir.spec import Kind, Spec
-from proa._engine.ir.symbols import Late, NeedsValue
+from proa._engine.ir.symbols import Late, NeedsValue, Symbol, extent, mode
 
 if TYPE_CHECKING:
     from proa._engine.core.primitive import Primitive
@@ -101,11 +101,15 @@ class Family:
 
     def member(self, specs: tuple[Spec, ...], sizes: Iterator[Any]) -> Op:
         """The op on `specs`, with the next of these sizes in its attributes."""
-        attrs = _filled(self.attrs, sizes)
-        if self.default is dtypes.default_float():
-            return self.primitive.specialize(attrs, specs)
-        with dtypes.defaulting_to(self.default):
-            return self.primitive.specialize(attrs, specs)
+        attrs, outer = _filled(self.attrs, sizes), mode.is_strict
+        try:
+            mode.is_strict = True
+            if self.default is dtypes.default_float():
+                return self.primitive.specialize(attrs, specs)
+            with dtypes.defaulting_to(self.default):
+                return self.primitive.specialize(attrs, specs)
+        finally:
+            mode.is_strict = outer
 
     def _new_member(self, attrs: Attrs, specs: tuple[Spec, ...], sizes: Sizes) -> Op:
         example = self.example
@@ -132,14 +136,22 @@ def _spec_of(dtype: DType, order: Sizes, *shape: int) -> Spec:
     return Spec(shape, dtype, order)
 
 
+def _with_extents(item: Any) -> Any:
+    if type(item) is Symbol:
+        return extent(item)
+    if isinstance(item, tuple) and type(item) is not AllSizes:
+        return tuple.__new__(type(item), map(_with_extents, item))
+    return item
+
+
 def known_op(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
     """`primitive.specialized`, remembered. The sizes may be symbols."""
     key = primitive, attrs, specs, dtypes.default_float()
     scope = next((spec.scope for spec in specs if spec.scope), None)
     try:
         op = (_ops if scope is None else scope.made).get(key)
-    except NeedsValue:
-        return primitive.specialized(attrs, specs)
+    except NeedsValue:  # An attribute has a symbol, which must be the very number that a spec would have for it.
+        return primitive.specialized(_with_extents(attrs), specs)
     if op is None:
         op = primitive.specialized(attrs, specs)
         if scope is None:

@@ -182,6 +182,12 @@ class Symbol(_Number):
     __mod__ = _integral(lambda a, b: _remainder(a, b), operator.mod)
     __rmod__ = _integral(lambda a, b: _remainder(a, b), operator.mod, True)
 
+    def bit_length(self) -> int:
+        bits = self.values[0].bit_length()
+        assume(less(abs(self), 1 << bits))
+        assume(less((1 << bits >> 1) - 1, abs(self)))
+        return bits
+
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 

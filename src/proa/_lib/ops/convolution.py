@@ -12,7 +12,7 @@ from proa._engine.core.primitive import composite
 from proa._engine.core.primitives import movement
 from proa._engine.core.primitives.convolution import conv, conv_input_grad
 from proa._engine.core.primitives.elementwise import astype, widened
-from proa._engine.core.primitives.movement import broadcast, concat, take_slice
+from proa._engine.core.primitives.movement import Span, broadcast, concat, take_slice
 from proa._engine.core.tensor import Tensor, spec_of
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.geometry import Geometry
@@ -33,8 +33,8 @@ def _margins(x: Tensor, axis: int, before: int, after: int, mode: str) -> tuple[
     if not size or (mode == "reflect" and max(before, after) >= size):
         raise ShapeError(f"pad: axis {axis} of {x.shape} is too short for {mode} padding of {before} and {after}.")
 
-    def part(*span: int) -> Tensor:
-        return take_slice(x, {axis: range(*span)})
+    def part(start: int, stop: int, step: int = 1) -> Tensor:
+        return take_slice(x, {axis: Span(start, max((stop - start) * step, 0), step)})
 
     def repeated(edge: int, width: int) -> Tensor:
         shape = tuple(width if a == axis else n for a, n in enumerate(x.shape))
@@ -44,7 +44,7 @@ def _margins(x: Tensor, axis: int, before: int, after: int, mode: str) -> tuple[
         return [part(before, 0, -1)], [part(size - 2, size - 2 - after, -1)]
     if mode == "replicate":
         return [repeated(0, before)], [repeated(size - 1, after)]
-    return [part(size - before % size, size), *[x] * (before // size)], [*[x] * (after // size), part(after % size)]
+    return [part(size - before % size, size), *[x] * (before // size)], [*[x] * (after // size), part(0, after % size)]
 
 
 def padded(x: Tensor, widths: Sequence[tuple[int, int]], mode: str, value: float = 0) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,7 @@ def _shuffle(x: Tensor, *, name: str, factor: int, data_format: str) -> Tensor:
         "pixel_unshuffle": ([n, c, h // r, r, w // r, r], (0, 1, 3, 5, 2, 4), [n, c * r**2, h // r, w // r]),
         "channel_shuffle": ([n, r, c // r, h, w], (0, 2, 1, 3, 4), x.shape),
     }[name]
-    if np.prod(parts) != x.size:
+    if math.prod(parts) != x.size:
         raise ShapeError(f"{name}: {c} channels of size {h}x{w} do not divide by the factor {r}.")
     return in_format(reshaped(transpose(reshaped(x, parts), perm=perm), shape), data_format)
 

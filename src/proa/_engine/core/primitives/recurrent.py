@@ -83,7 +83,7 @@ Step = Callable[[Product, Tensors, Tensors, Tensors], Tensors]
 class Recurrence(Primitive):
     """A recurrent layer, in which the k-th call of `product(x)` by `step` gives `x @ weights[k] + addends[k]`.
 
-    The inputs are first states, sequences, addends, weights and constants; `sizes` counts the first three. Addends
+    The inputs are first states, sequences, addends, weights and constants; `arities` counts the first three. Addends
     are all sequences too, or all vectors. The outputs are each state over time, and then each product.
 
     Unlike a plain `scan`, its gradient leaves each weight's share to one large product after the loop.
@@ -96,22 +96,22 @@ class Recurrence(Primitive):
     def saved_outputs(self, op: Op) -> Sequence[int]:
         return range(len(op.outputs))
 
-    def expand(self, *inputs: Tensor, step: Step, sizes: tuple[int, int, int], reverse: bool) -> list[Tensor]:
+    def expand(self, *inputs: Tensor, step: Step, arities: tuple[int, int, int], reverse: bool) -> list[Tensor]:
         def body(*now: Tensor) -> list[Tensor]:
-            states, slices, addends, weights, constants = _parts(now, *sizes, sizes[2])
+            states, slices, addends, weights, constants = _parts(now, *arities, arities[2])
             totals, _, new = _stepped(step, lambda k, x: matmul(x, weights[k]) + addends[k], states, slices, constants)
             return [*new, *totals]
 
-        addends = _parts(inputs, *sizes)[2]
-        sequences = sizes[1] + sum(addend.ndim > 1 for addend in addends)
-        return scan.many(*inputs, body=body, carries=sizes[0], sequences=sequences, reverse=reverse)
+        addends = _parts(inputs, *arities)[2]
+        sequences = arities[1] + sum(addend.ndim > 1 for addend in addends)
+        return scan.many(*inputs, body=body, carries=arities[0], sequences=sequences, reverse=reverse)
 
     def gradient(
-        self, grads: list[Any], outs: list[Tensor], *inputs: Tensor, step: Step, sizes: tuple[int, int, int],
+        self, grads: list[Any], outs: list[Tensor], *inputs: Tensor, step: Step, arities: tuple[int, int, int],
         reverse: bool,
     ) -> list[Any]:  # fmt: skip
-        count, _, products = sizes
-        first, sequences, _, weights, constants = _parts(inputs, *sizes, products)
+        count, _, products = arities
+        first, sequences, _, weights, constants = _parts(inputs, *arities, products)
         grads = [zeros_like(out) if grad is None else grad for grad, out in zip(grads, outs)]
         before = [_delayed(start, stack, reverse) for start, stack in zip(first, outs)]
         wanted = [True] * (count + products) + [not x.stop_gradient for x in (*sequences, *constants)]
@@ -119,7 +119,7 @@ class Recurrence(Primitive):
 
         def recalled(*primals: Tensor) -> list[Tensor]:
             """The next states and the operands of the products, whose values the forward pass kept."""
-            states, totals, slices, rest = _parts(primals, count, products, sizes[1])
+            states, totals, slices, rest = _parts(primals, count, products, arities[1])
             _, operands, new = _stepped(step, lambda k, _: totals[k], states, slices, rest)
             sources[:] = [next((i for i, state in enumerate(states) if state is x), None) for x in operands]
             return [*new, *operands]
@@ -143,7 +143,7 @@ class Recurrence(Primitive):
             body=body, carries=count, sequences=len(over_time), reverse=not reverse,
         ))  # fmt: skip
         shares = [next(found) if is_wanted else None for is_wanted in wanted]
-        of_states, of_totals, of_sequences, of_constants = _parts(shares, count, products, sizes[1])
+        of_states, of_totals, of_sequences, of_constants = _parts(shares, count, products, arities[1])
         operands = [next(found) if source is None else before[source] for source in sources]
         of_weights = [
             matmul(swap_last(flat(x)), flat(grad), order=spec_of(weight).order)
@@ -160,9 +160,9 @@ def sweep(
     reverse: bool = False,
 ) -> list[Tensor]:  # fmt: skip
     """Each state of a `Recurrence` over time."""
-    sizes = len(states), len(sequences), len(weights)
+    arities = len(states), len(sequences), len(weights)
     inputs = *states, *sequences, *addends, *weights, *constants
-    return recurrence.many(*inputs, step=step, sizes=sizes, reverse=bool(reverse))[: len(states)]
+    return recurrence.many(*inputs, step=step, arities=arities, reverse=bool(reverse))[: len(states)]
 
 
 def _stepped(

@@ -50,7 +50,7 @@ def _recurrence(label, lengths, reverse):
     mask = typed(dtypes.bool_, values((np.arange(steps)[:, None] < lengths)[..., None]))
     inputs = [normal(2, 5), normal(2, 5), normal(steps, 2, 5), mask, normal(5), normal(5, 5, scale=0.3)]
     return Case(
-        recurrence, label, inputs, dtypes=WIDE_FLOATS, expect=unrolled, step=_masked, sizes=(2, 2, 1), reverse=reverse
+        recurrence, label, inputs, dtypes=WIDE_FLOATS, expect=unrolled, step=_masked, arities=(2, 2, 1), reverse=reverse
     )
 
 
@@ -78,7 +78,7 @@ def _two_products():
         dtypes=WIDE_FLOATS,
         expect=unrolled,
         step=_chained,
-        sizes=(1, 0, 2),
+        arities=(1, 0, 2),
         reverse=False,
     )
 
