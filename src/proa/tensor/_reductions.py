@@ -31,7 +31,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def reducer(function: Function) -> Callable[..., Tensor]:
+def reducer(function: Function, *, gives_positions: bool = False) -> Callable[..., Tensor]:
     """From `function(x, axes, **attrs)`, which keeps its axes, make `f(x, axis, keepdim, **attrs)` as one op."""
     name = function.__name__.lstrip("_")
 
@@ -40,6 +40,7 @@ def reducer(function: Function) -> Callable[..., Tensor]:
         return result if keepdim else reshaped(result, [n for axis, n in enumerate(x.shape) if axis not in axes])
 
     op = Composite(named(name, "", body))
+    op.gives_positions = gives_positions
     return lambda x, axis, keepdim, **attrs: op(x, axes=reduced_axes(name, x, axis), keepdim=keepdim, **attrs)
 
 
@@ -199,7 +200,7 @@ def _first_position(name: str, doc: str, extreme: Function, last: float) -> OfTe
             r.min_(where(is_extreme, positions(x.shape, axes[0], narrow), scalar(size, narrow)), axes=axes), dtype
         )
 
-    apply = reducer(named(name, "", locate))
+    apply = reducer(named(name, "", locate), gives_positions=True)
 
     def function(x: Tensor, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Tensor:
         axis = None if axis is None else check_axis(name, axis, x.ndim)

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from proa._engine.core.primitive import REGISTRY
 from proa._engine.core.recorder import Recorder, lock
 from proa._engine.core.value import Value
 from proa._engine.ir.buffer import Buffer
@@ -33,7 +34,7 @@ def _at_corners(function: Callable[[int, int], int]) -> Callable[..., Bounds]:
 _quotient = _at_corners(operator.floordiv)
 _FIRST, _EVERY, _NONE = slice(1), slice(None), slice(0)
 
-# By the name of an op: which of its operands matter, and its bounds from theirs.
+# By the name of a primitive: which of its operands matter, and its bounds from theirs.
 _RULES: dict[str, tuple[slice, Callable[..., Bounds | None]]] = {
     **dict.fromkeys(["reshape", "transpose", "slice", "broadcast", "split", "copy", "cast"], (_FIRST, lambda op, x: x)),
     "take": (_FIRST, lambda op, x: _union(op, x, (0, 0))),
@@ -46,7 +47,6 @@ _RULES: dict[str, tuple[slice, Callable[..., Bounds | None]]] = {
     "remainder": (slice(1, None), lambda op, y: (0, y[1] - 1) if min(y) > 0 else None),
     "iota": (_NONE, lambda op: (0, op.outputs[0].size - 1)),
     "argsort": (_NONE, lambda op: (0, op.inputs[0].shape[op.attrs["axis"]] - 1)),
-    **dict.fromkeys(["argmax", "argmin"], (_NONE, lambda op: (0, op.inputs[0].size // max(op.outputs[0].size, 1) - 1))),
 }
 
 
@@ -87,7 +87,10 @@ class _Search:
         if (maker := recorder.step.maker_of(slot)) is None:
             return bounds_of(next(itertools.islice(reversed(recorder.slots), len(recorder.slots) - 1 - slot, None)))
         op, self.left = recorder.ops[maker.depth - 1], self.left - 1
-        if self.left < 0 or op.name not in _RULES:
+        primitive: Any = op.primitive
+        if primitive.gives_positions:
+            return 0, op.inputs[0].size // max(op.outputs[0].size, 1) - 1
+        if self.left < 0 or op.name not in _RULES or primitive is not REGISTRY[op.name]:
             return None
         (which, rule), operands = _RULES[op.name], []
         for spec, source in zip(op.inputs[which], maker.sources[which]):

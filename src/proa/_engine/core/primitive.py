@@ -52,6 +52,7 @@ class Primitive:
     has_many_outputs = False
     is_costly = False  # whether it is much more than a pass over its operands
     may_raise = False  # whether it refuses some values. It then runs at the call, where the program can catch that.
+    gives_positions = False  # whether each result is a position among the elements that were reduced to it
     takes_complex = False  # whether it is written for complex numbers; `complex_ops` decides for the others
     expand: Any = None
     on_complex: ClassVar[Callable[[Op, Primitive], Op]]  # set by `complex_ops`, which is written in primitives

@@ -97,7 +97,7 @@ class Recorder(Recording):
             if self.armed or self._is_recording:
                 self._settle()
             self._is_recording = True
-            slots = self.slots
+            slots, ops = self.slots, self.ops
             parent = self.step = self.step if slots else trie.root if self.trail is None else trie.pieces
             if parent.shortcut is not None:
                 usual, usual_attrs, count, replay, step, op = parent.shortcut
@@ -110,7 +110,7 @@ class Recorder(Recording):
                     del slots, results  # A hold on values would make them outputs, if the graph is cut now.
                     return self.record(primitive, attrs, values)
 
-            ops, count = self.ops, len(slots)
+            count = len(slots)
             key: list[Any] = [primitive, attrs]
             for value in values:
                 if value in slots:
@@ -124,18 +124,10 @@ class Recorder(Recording):
             usual, step, op = parent.successor  # Comparing with the last key is cheaper than hashing this one.
             if key != usual:
                 op = recorded_op(primitive, attrs, tuple(key[3::2]))
-                operands, last = tuple(key[2::2]), step
-                step = parent.children.get((op.family, operands))
-                if step is None and (reason := self._reason_to_cut_before(parent, op)):
+                if type(step := self._step_after(parent, op, key)) is str:
                     del slots  # The run replaces this dict, and its hold on every value would make each an output.
-                    self.run(reason)
+                    self.run(step)
                     return self.record(primitive, attrs, values)
-                if step is None or not parent.depth:
-                    parent, step = self._step_after(parent, op, operands)
-                if step is last:  # Its sizes change, so a shortcut would soon lead nowhere.
-                    step.visits = 0
-                step.weigh(op)
-                parent.successor = key, step, op
 
             results = []
             for spec in op.outputs:
@@ -159,7 +151,7 @@ class Recorder(Recording):
             elif step.visits < HOT:
                 step.visits += 1
                 if step.visits == HOT and op.kind != "check":
-                    parent.shortcut = primitive, attrs, len(values), replay_of(step, op, values), step, op
+                    step.parent.shortcut = primitive, attrs, len(values), replay_of(step, op, values), step, op
             return op, results
         finally:
             _release()
@@ -177,13 +169,21 @@ class Recorder(Recording):
             parent.stops[op.family] = parent.depth in pieces.starts([op.family for op in ops], traits)
         return PIECE if parent.stops[op.family] else None
 
-    def _step_after(self, parent: Step, op: Op, operands: tuple[int, ...]) -> tuple[Step, Step]:
-        """It and its parent, which for a restless habit is the root of the pieces."""
-        step = trie.child(parent, op, operands)
+    def _step_after(self, parent: Step, op: Op, key: list[Any]) -> Any:
+        """The step, which becomes the `successor` of its parent. Or else the reason to cut the graph first."""
+        operands = tuple(key[2::2])
+        if (step := parent.children.get((op.family, operands))) is None:
+            if reason := self._reason_to_cut_before(parent, op):
+                return reason
+            step = trie.child(parent, op, operands)
         if parent is trie.root and step.habit.is_restless:
-            self.trail = step.habit, 0
-            return trie.pieces, trie.child(trie.pieces, op, operands)
-        return parent, step
+            self.trail, parent = (step.habit, 0), trie.pieces
+            step = trie.child(parent, op, operands)
+        if step is parent.successor[1]:  # Its sizes change, so a shortcut would soon lead nowhere.
+            step.visits = 0
+        step.weigh(op)
+        parent.successor = key, step, op
+        return step
 
     def _reason_to_end(self, step: Step) -> str | None:
         if immediate:

@@ -185,6 +185,7 @@ class CpuPlan:
 
         _replaced((self.calls, self.work), want)
         self._binder = Binder(scope, encoder.words, wanted)
+        self.extended = tuple((at, index, 0) for at, index, _ in self.extended)  # A symbol would keep its whole scope.
         self.arena_bytes, self.fresh, self.nbytes = 0, range(len(self.fresh)), self.nbytes + 2 * self._binder.nbytes
 
     def bound(self, values: Sequence[int]) -> CpuPlan | None:

@@ -15,6 +15,7 @@ from proa._engine.core.recorder import Recorder
 from proa._engine.ir.graph import Op
 
 _FEWEST = 8  # steps before a seam, below which planning them again costs less than another plan
+_REPEATS = 4  # of one tape, which make it worth a plan of its own
 _MAX_HISTORIES = 256
 
 
@@ -32,6 +33,11 @@ class _History:
             self.tapes.append(self.tapes[-1])
             self.structures.append(self.structures[-1])
             return
+        if (
+            len(self.tapes) >= _REPEATS and len({*list(self.tapes)[-_REPEATS:]}) == 1
+        ):  # Another model, or phase, begins.
+            self.tapes.clear()
+            self.structures.clear()
         count = sum(itertools.takewhile(bool, map(_are_equal, reversed(ops), reversed(self.ops))))
         self.unchanged.extend([count] if self.ops else [])
         self.tapes.append(hash(tuple(ops)))
@@ -39,7 +45,7 @@ class _History:
         self.ops = ops
 
     def is_fixed(self) -> bool:
-        return self.tapes.count(self.tapes[-1]) >= 4 or len(set(self.tapes)) <= 2
+        return self.tapes.count(self.tapes[-1]) >= _REPEATS or len(set(self.tapes)) <= 2
 
     def is_steady(self) -> bool:
         """Whether this structure is worth a plan of its own."""

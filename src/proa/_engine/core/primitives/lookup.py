@@ -21,6 +21,7 @@ from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.errors import DivisionError, RangeError, ShapeError
 from proa._engine.ir.graph import CheckFailed, Graph, Op, Site
 from proa._engine.ir.spec import Spec
+from proa._engine.ir.symbols import Symbol
 
 
 def _taken(x: Spec, index: Spec, axis: int) -> Spec:
@@ -194,7 +195,7 @@ def checked_divisor(name: str, y: Tensor) -> Tensor:
     """`y`, or an error if it is an integer tensor that holds a zero, since the quotient would have no value."""
     attrs: dict[str, Any] = {"what": name, "low": 0, "high": 1, "ignore": None}
     data = y._value.data
-    if not y.dtype.is_integer or data is None:
+    if not y.dtype.is_integer or data is None or (type(data) is Symbol and y.dtype is dtypes.int64 and data):
         return y
     if (bounds := bounds_of(y._value)) is not None and (bounds[0] > 0 or bounds[1] < 0):
         return y

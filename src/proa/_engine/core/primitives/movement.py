@@ -170,7 +170,7 @@ class Concat(Primitive):
         shape = list(parts[0].shape)
         shape[axis] = sum(part.shape[axis] for part in parts)
         order = next((part.order for part in parts if not part.is_row_major), None)
-        if order is None and (len(parts), len(shape), axis) == (2, 4, 2) and parts[1].shape[2] == 1:
+        if (len(parts), len(shape), axis) == (2, 4, 2) and parts[1].shape[2] == 1 and (order or (3,))[-1] == 3:
             order = 2, 0, 1, 3  # a cache [batch, head, time, width], which so can grow in place
         return Spec(shape, parts[0].dtype, order)
 

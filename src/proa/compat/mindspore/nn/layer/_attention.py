@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from proa._engine.core.checks import is_same
 from proa._engine.core.primitive import composite, composite_many
 from proa._engine.core.primitives.elementwise import astype, where
 from proa._engine.core.primitives.movement import broadcast, concat, moveaxis, pad, reshaped, split
@@ -41,7 +42,7 @@ def _joined(x: Core, *, batch_axis: int) -> Core:
 @composite
 def _additive(mask: Core, *, shapes: tuple[Any, ...], name: str) -> Core:
     """What to add to the scores. `shapes` pairs each shape that is allowed with its form on four axes."""
-    shape = dict(shapes).get(tuple(mask.shape))
+    shape = next((form for allowed, form in reversed(shapes) if is_same(allowed, tuple(mask.shape))), None)
     if shape is None:
         raise ShapeError(f"MultiheadAttention: {name} must be {' or '.join(map(str, dict(shapes)))}, got {mask.shape}.")
     if mask.dtype.is_integer:
