@@ -72,7 +72,7 @@ def test_sizes_that_keep_coming_get_a_plan_of_their_own_and_the_profile_says_why
     layer = nn.Linear(5, 5)
     for rows in [2, 3, 4, 5] + [7] * 110:
         layer(noise(rows, 5)).tanh().numpy()
-    reasons = {reason: site for reason, site in active.plans}
+    reasons = dict(list(active.plans))
     assert reasons["new sizes, from linear on"].file == __file__ and "the same sizes keep coming" in reasons
 
 
@@ -98,7 +98,8 @@ def test_weights_are_packed_once_until_they_change(active):
 _INDEX_OPS = [
     lambda a, b: a + b, lambda a, b: a - b, lambda a, b: a * b, lambda a, b: a // 3, lambda a, b: a % 5,
     lambda a, b: proa.where(a > b, a, b - 1), lambda a, b: proa.concat([a, b])[3:9], lambda a, b: a[b % 6],
-    lambda a, b: proa.argsort(a), lambda a, b: (a[:, None] * b).argmin(1), lambda a, b: (a * 50).astype("int8").astype("int64"),
+    lambda a, b: proa.argsort(a), lambda a, b: (a[:, None] * b).argmin(1),
+    lambda a, b: (a * 50).astype("int8").astype("int64"),
     lambda a, b: a // (b % 4 + 1), lambda a, b: a % -4, lambda a, b: a + proa.arange(6),
 ]  # fmt: skip
 

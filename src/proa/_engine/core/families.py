@@ -56,7 +56,7 @@ def _has_sizes(kind: type) -> bool:
 
 
 def _hollowed(item: Any, is_sized: bool, sizes: list[int]) -> Any:
-    kind = type(item)
+    kind: Any = type(item)
     if is_sized and isinstance(item, int) and item > 1:
         sizes.append(int(item))
         return _ONE_SIZE
@@ -71,7 +71,7 @@ def _hollowed(item: Any, is_sized: bool, sizes: list[int]) -> Any:
 
 
 def _filled(item: Any, sizes: Iterator[Any]) -> Any:
-    kind = type(item)
+    kind: Any = type(item)
     if kind is _Hole:
         if item.kind is not None:
             return item.kind.spec(sizes)

@@ -14,9 +14,9 @@ _sizes: weakref.WeakKeyDictionary[Buffer, int] = weakref.WeakKeyDictionary()
 
 
 class Packed(NamedTuple):
-    """The right side of a product, `offset` bytes into the input `index`. As the product runs, `pack` packs it."""
+    """The right side of a product, `offset` bytes into that `input`. As the product runs, `pack` packs it."""
 
-    index: int
+    input: int
     offset: int
     pack: int
     layout: object  # equal for equal copies

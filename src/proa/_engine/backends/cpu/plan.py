@@ -156,7 +156,7 @@ class CpuPlan:
         self.numbers: list[Any] = [entry.input for entry in encoder.numbers]
         self.fresh: Sequence[int] = [storage.nbytes for storage in encoder.fresh]
         # Of those that continue an input: their places among the fresh, the input's, and its size.
-        self.extended = tuple(
+        self.extended: tuple[Any, ...] = tuple(
             (at, s.extends.input, s.extends.nbytes) for at, s in enumerate(encoder.fresh) if s.extends
         )
         self.packed = [_packed(b, packing) for b, packing, _, _ in encoder.packings.values()]
@@ -212,7 +212,7 @@ class CpuPlan:
             inputs.append(buffer)
             words.append(buffer.address)
         for packed in self.packed:
-            words += packed.words(inputs[packed.index])
+            words += packed.words(inputs[packed.input])
         for index in self.numbers:
             words.append(inputs[index])
         run = _Run()

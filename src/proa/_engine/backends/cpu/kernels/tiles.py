@@ -261,8 +261,8 @@ def product(itemsize: int, streams: bool) -> Builder:
                     code.call(
                         tiles[kind].convert("inttoptr", "ptr"), None,
                         source, row_table + row * 8, depth_table, count, b_panel, b_row,
-                        target + column * itemsize, target_rows + row * 8, k - first_k, ((columns - 1) & (lanes - 1)) + 1,
-                        height - row, *fetching,
+                        target + column * itemsize, target_rows + row * 8, k - first_k,
+                        ((columns - 1) & (lanes - 1)) + 1, height - row, *fetching,
                     )  # fmt: skip
                 with code.when(code.integer("then").ne(0) & (k + count).eq(end_k)):
                     index = (batch * code.integer("strips") + strip // strip_rows) * code.integer(
