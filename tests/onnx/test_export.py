@@ -152,6 +152,12 @@ def test_a_loaded_model_exports(tmp_path):
     compare(proa.jit.load(tmp_path / "net"), [("b", "t", 3)], tmp_path)
 
 
+def test_tracing_beams_back_needs_a_fixed_number_of_steps(tmp_path):
+    compare(F.gather_tree, [(6, "b", 5, "int64")] * 2, tmp_path)
+    with pytest.raises(NotImplementedError, match=r"gather_tree.*Fix that size"):
+        compare(F.gather_tree, [("t", 2, 5, "int64")] * 2, tmp_path)
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [

@@ -167,8 +167,18 @@ def loops(choose):
     return step, list(range(1, 14)), [1, 2, 5, 8]
 
 
+def assignments(choose):
+    """A detector makes a class of each box, and a beam search traces back as many steps as it took."""
+
+    def step(rng, count, beams):
+        ids, parents = (proa.to_tensor(rng.integers(high, size=(count, 2, beams))) for high in (count + 1, beams))
+        return [F.one_hot(ids, count + 1).sum(2), F.gather_tree(ids, parents)]
+
+    return step, [0, 1, 2, 3, 6, 7, 9, 10, 12, 15, 17, 18, 25, 33], [1, 3, 4, 5]
+
+
 # How many seeds of each the tests run.
 PROGRAMS = {
     dense_layers: 3, products: 2, long_rows: 1, attention: 1, images: 2, winograd: 1, transcripts: 1, selections: 1,
-    differences: 2, caches: 1, loops: 3,
+    differences: 2, caches: 1, loops: 3, assignments: 1,
 }  # fmt: skip

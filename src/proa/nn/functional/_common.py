@@ -131,8 +131,8 @@ def embedding(
 
 
 @composite
-def _one_hot(ids: Tensor, *, classes: int) -> Tensor:
-    return e.astype(reshaped(ids, [*ids.shape, 1]) == iota(size=classes, dtype=dtypes.int64), dtypes.float32)
+def _one_hot(ids: Tensor, *, size: int) -> Tensor:
+    return e.astype(reshaped(ids, [*ids.shape, 1]) == iota(size=size, dtype=dtypes.int64), dtypes.float32)
 
 
 @also(input="x")
@@ -143,7 +143,7 @@ def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) 
         classes = int(read(x).max(initial=0)) + 1
     if classes < 1:
         raise ValueError(f"one_hot: num_classes must be positive or -1, got {classes}.")
-    return _one_hot(checked("one_hot: index", x, classes), classes=classes)
+    return _one_hot(checked("one_hot: index", x, classes), size=classes)
 
 
 @composite

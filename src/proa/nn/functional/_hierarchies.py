@@ -12,7 +12,7 @@ from proa._engine.core import old_rules, random
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.lookup import checked, take, take_along
-from proa._engine.core.primitives.movement import broadcast, concat, positions, reshaped, take_slice
+from proa._engine.core.primitives.movement import concat, positions, reshaped, take_slice
 from proa._engine.core.primitives.reduction import sum_
 from proa._engine.core.tensor import Tensor, from_array, read
 from proa._engine.ir import dtypes
@@ -124,14 +124,27 @@ def class_center_sample(label: Tensor, num_classes: int, num_samples: int, group
     )
 
 
+@composite
+def _traced_back(ids: Tensor, parents: Tensor, *, rounds: int) -> Tensor:
+    """Each round doubles how many later steps a row has followed, so that many lengths share one structure."""
+    steps, own = positions(ids.shape[:1], 0), positions(ids.shape, 2)
+
+    def later(beams: Tensor, distance: int) -> Tensor:
+        """Past the last step, a beam stays where it is."""
+        exists = steps + distance < ids.shape[0]
+        rows = take(beams, e.where(exists, steps + distance, steps), axis=0)
+        return e.where(reshaped(exists, [ids.shape[0], 1, 1]), rows, own)
+
+    beams = later(parents, 1)
+    for power in range(rounds):
+        beams = take_along(beams, later(beams, 1 << power), 2)
+    return take_along(ids, beams, 2)
+
+
 def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
     """The whole sequences of a beam search, from the `ids` and `parents` [steps, batch, beams] of each step."""
     check_rank("gather_tree", ids, 3)
     if parents.shape != ids.shape:
         raise ShapeError(f"gather_tree: ids {ids.shape} and parents {parents.shape} must have the same shape.")
-    parents, rows = checked("gather_tree: parent", parents, ids.shape[2]), []
-    beams = broadcast(positions(ids.shape, 2), shape=(1, *ids.shape[1:]))
-    for step in reversed(range(ids.shape[0])):
-        rows.append(take_along(take_slice(ids, {0: range(step, step + 1)}), beams, 2))
-        beams = take_along(take_slice(parents, {0: range(step, step + 1)}), beams, 2)
-    return concat(*reversed(rows), axis=0) if rows else ids
+    parents, steps = checked("gather_tree: parent", parents, ids.shape[2]), ids.shape[0]
+    return _traced_back(ids, parents, rounds=max(steps - 2, 0).bit_length()) if steps else ids
