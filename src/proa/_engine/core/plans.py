@@ -39,7 +39,8 @@ class Plans:
             sizes = sizes_of(ops)
             if self._exact and (exact := self._exact.pop(sizes, None)):
                 self._exact[sizes] = exact
-                return exact if exact[1] else (None, False)
+                if exact[1]:
+                    return exact
             if (plan := self._general.find(sizes)) is None:
                 return None, False
             self._bound = ops, (name := hash(sizes)), plan

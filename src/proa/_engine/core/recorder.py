@@ -162,7 +162,7 @@ class Recorder(Recording):
         if op.kind != "call" and op.may_raise:
             return "an op that may raise"  # If it does, nothing else has to be computed again.
         if parent.stops is None:
-            return None
+            return PIECE if parent.is_followed_by_others_like(op) else None
         if op.family not in parent.stops:
             ops = [*self.ops[: parent.depth], op]
             traits = [(op.is_costly, op.kind == "call" or len(op.inputs) > pieces.WIDE) for op in ops]
@@ -192,6 +192,8 @@ class Recorder(Recording):
             return "size limit"
         if self.ops and self.ops[-1].may_raise:
             return "an op that may raise"
+        if step.is_last:
+            return PIECE
         step.calm -= 1
         if step.calm > 0:
             return None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa._engine.core.families import Family
-from proa._engine.core.pieces import Habit
+from proa._engine.core.pieces import WIDE, Habit
 from proa._engine.ir.graph import Graph, Node, Op, Site, Var, prune
 from proa._engine.ir.patterns import Pattern
 
@@ -35,7 +35,7 @@ class Step:
         self.recipe: list[Step] | None = None  # see `foresight`
         self.may_end = False  # whether the recorder must consider a cut here
         self.was_planned = False  # kept only for the profile
-        self.children: dict[tuple[object, ...], Step] = {}
+        self.children: dict[tuple[Family, tuple[int, ...]], Step] = {}
         self.stops: dict[Family, bool] | None = None  # in a piece, whether it ends before an op of each family
         self.successor: tuple[object, Any, Any] = None, None, None  # the key that came last, its child and its op
         self.shortcut: Any = None  # to a child that has come very often, see `replay`
@@ -56,11 +56,19 @@ class Step:
         self.buffers = [index for index, operand in enumerate(operands) if operand == BUFFER]
         self.is_call = op.kind == "call"
         self.is_last = self.depth >= MAX_OPS or (not self.is_call and op.may_raise)
+        self.is_last |= parent.stops is None and parent.is_followed_by_others_like(op)
         self.stops = None if parent.stops is None else {}
         # State starts as numbers and is buffers from then on, but its first step shows what is to come.
         self.skeleton = hash((parent.skeleton, self.family.number, *[max(operand, BUFFER) for operand in operands]))
         if (far := parent.ancestor) and far.ancestor and parent.depth + far.ancestor.depth == 2 * far.depth:
             self.ancestor = far.ancestor
+
+    def is_followed_by_others_like(self, op: Op) -> bool:
+        """Whether `op` takes many operands, and here has taken other numbers of them, as a loop's last `stack` does."""
+        if len(op.inputs) <= WIDE or op.kind == "call":
+            return False
+        counts = {len(family.kinds) for family, _ in list(self.children) if family.primitive is op.family.primitive}
+        return len(counts - {len(op.inputs)}) >= 2
 
     def weigh(self, op: Op) -> None:
         """Take the sizes of `op`, its latest member, into account."""

@@ -263,12 +263,16 @@ def assume(condition: Any) -> bool:
     return bool(present(condition)) and bool(condition)
 
 
+def always(condition: Any) -> bool:
+    """Whether `condition` has held in every sample, without a guard."""
+    return all(condition.values) if type(condition) is Symbol else bool(condition)
+
+
 def alike(a: Any, b: Any) -> bool:
     """`assume` that two sizes are equal, if they always were."""
     if type(a) is int and type(b) is int:
         return a == b
-    condition = equal(a, b)
-    return bool(condition if type(condition) is int else all(condition.values) and condition)
+    return always(condition := equal(a, b)) and bool(condition)
 
 
 def all_alike(a: Sequence[Any], b: Sequence[Any]) -> bool:

@@ -19,6 +19,7 @@ from proa._engine.ir.spec import Shape
 from proa._engine.ir.symbols import (
     alike,
     all_alike,
+    always,
     assume,
     ceil_div,
     equal,
@@ -162,14 +163,16 @@ def _is_reduced(view: View, shape: Shape) -> bool:
     return any(is_several(size) and not is_several(own) for size, own in zip(shape, view.shape))
 
 
-def _folds(width: int, rows: int, *, is_summed: bool) -> bool:
+def _folds(width: int, outermost: int, rows: int, *, is_summed: bool) -> bool:
     """For a sum, each answer is guarded. Otherwise it goes by the sizes so far."""
     if (width > NARROW if is_summed else varies(width) or width > NARROW) or not width % 16:
         return False
-    rest = rows % (16 // math.gcd(width, 16))
-    if is_summed:
-        return bool(less(_MANY_ROWS - 1, rows) * equal(rest, 0))
-    return largest(rows) >= _MANY_ROWS and alike(rest, 0)
+    fold = 16 // math.gcd(width, 16)
+    rest = rows % fold
+    if is_summed:  # The batch seldom changes, while the pixels of each level of a pyramid would make a guard fail.
+        return bool(less(_MANY_ROWS - 1, rows) * equal(outermost % fold, 0))
+    # Few samples are often even by chance.
+    return largest(rows) >= _MANY_ROWS and (is_none(rest) or (always(equal(rows % 32, 0)) and alike(rest, 0)))
 
 
 def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
@@ -180,7 +183,11 @@ def _folded(context: Context, nest: Nest, chain: Chain | None) -> Launch | None:
     *axes, column = [axis for axis in nest.order if is_several(nest.shape[axis])] or [0]
     is_summed = [axis for axis in nest.order if axis in nest.axes and is_several(nest.shape[axis])]
     rows = math.prod([nest.shape[axis] for axis in axes])
-    if not axes or is_summed not in ([], axes) or not _folds(nest.shape[column], rows, is_summed=bool(is_summed)):
+    if (
+        not axes
+        or is_summed not in ([], axes)
+        or not _folds(nest.shape[column], nest.shape[axes[0]], rows, is_summed=bool(is_summed))
+    ):
         return None
     width = int(nest.shape[column])
     fold = 16 // math.gcd(width, 16)

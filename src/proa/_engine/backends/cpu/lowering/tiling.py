@@ -34,7 +34,7 @@ class Tiling(NamedTuple):
 def tiling_for(dtype: DType, rows: int, columns: int, depth: int, *, is_kept: bool) -> Tiling:
     """`is_kept` says that the right side may come packed."""
     target, element = host.target(), elements.in_memory(dtype)
-    streams = is_kept and largest(rows) <= STRIP and largest(depth * columns) * dtype.itemsize > host.l2_bytes()
+    streams = is_kept and largest(rows) <= STRIP and largest(depth * columns) * dtype.itemsize > host.l2_bytes() // 8
     changing = varies(rows) and varies(columns), varies(columns)
     # Sizes that vary get the tiles of large ones, whose edges serve the small.
     rows, columns, depth = (max(largest(size), 256) if varies(size) else size for size in (rows, columns, depth))
