@@ -19,7 +19,7 @@ from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.primitives.lookup import checked, take_along
 from proa._engine.core.primitives.movement import reshaped, span, take_slice
 from proa._engine.core.recorder import peek
-from proa._engine.core.tensor import Tensor, filled, from_array, scalar, wrap, zeros_like
+from proa._engine.core.tensor import Tensor, filled, scalar, wrap, zeros_like
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import DTypeError, ShapeError
@@ -184,7 +184,9 @@ def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     found = np.empty((len(rest), len(shape)), np.int64)
     for axis in reversed(range(len(shape)) if len(rest) else ()):
         rest, found[:, axis] = np.divmod(rest, shape[axis]) if axis else (rest, rest)
-    return tuple(from_array(column) for column in found.T) if as_tuple else from_array(found)
+    if as_tuple:
+        return tuple(lookup.positions_below(size, column) for size, column in zip(shape, found.T))
+    return lookup.positions_below(max([*shape[1:], int(found[-1, 0]) + 1 if found.size else 0]), found)
 
 
 @public

@@ -85,13 +85,13 @@ def test_memory_is_flat_under_changing_shapes():
         for size in sizes:
             model.step(proa.to_tensor(np.resize(X, (size, 3))))
         gc.collect()
+        spec._sweep()
         return sum(type(thing) in (Spec, Node, Op, Value, Buffer, trie.Step, CpuPlan) for thing in gc.get_objects())
 
     with (
         mock.patch.object(trie, "_MAX_CACHE_BYTES", 100_000),
         mock.patch("proa._engine.core.autograd.backward._MAX_CACHED_NODES", 200),
         mock.patch.multiple(families, _MAX_WEIGHT=500, _MAX_CHEAP=50, _cheap=collections.deque(), _ops={}),
-        mock.patch.multiple(spec, _room=0, _LEAST_ROOM=50),
     ):
         first, second = used_after(range(1, 100)), used_after(range(100, 500))
     assert second - first < 400  # fewer than one for each new shape

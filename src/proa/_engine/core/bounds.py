@@ -5,18 +5,26 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from proa._engine.core.primitive import REGISTRY
 from proa._engine.core.recorder import Recorder, lock
+from proa._engine.core.steps import Step
 from proa._engine.core.value import Value
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.graph import Op
 
 Bounds = tuple[int, int]  # both included
 
-_MAX_OPS = 12
+_MAX_DEPTH = 8  # ops
 _SHORT = 64  # elements, up to which Python finds the extremes sooner than NumPy does
+
+
+class _Pending(NamedTuple):
+    step: Step
+    slots: dict[Value, int]
+    ops: list[Op]
+    bounds: dict[int, Bounds | None]
 
 
 def _union(op: Op, *all_of: Bounds) -> Bounds:
@@ -55,8 +63,9 @@ def bounds_of(value: Value) -> Bounds | None:
     data = value.data
     if type(data) is Recorder:
         with lock:
+            graph = _Pending(data.step, data.slots, data.ops, data.bounds)  # as it is now: a signal handler may run it
             if value.data is data:
-                return _Search(data).of_slot(data.slots[value])
+                return _of_slot(graph, graph.slots[value], _MAX_DEPTH)
         data = value.data
     if not isinstance(data, Buffer):
         return _representable((data, data), value.spec) if type(data) is int else None
@@ -76,25 +85,25 @@ def _representable(bounds: Bounds | None, spec: Any) -> Bounds | None:
     return bounds if bounds is not None and limits[0] <= bounds[0] and bounds[1] <= limits[1] else None
 
 
-class _Search:
-    __slots__ = ("recorder", "left")
+def _of_slot(graph: _Pending, slot: int, depth: int) -> Bounds | None:
+    known = graph.bounds
+    if slot not in known:
+        if (maker := graph.step.maker_of(slot)) is None:
+            known[slot] = bounds_of(next(itertools.islice(reversed(graph.slots), len(graph.slots) - 1 - slot, None)))
+        else:
+            known[slot] = _of_result(graph, graph.ops[maker.depth - 1], maker.sources, depth)
+    return known[slot]
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder, self.left = recorder, _MAX_OPS
 
-    def of_slot(self, slot: int) -> Bounds | None:
-        recorder = self.recorder
-        if (maker := recorder.step.maker_of(slot)) is None:
-            return bounds_of(next(itertools.islice(reversed(recorder.slots), len(recorder.slots) - 1 - slot, None)))
-        op, self.left = recorder.ops[maker.depth - 1], self.left - 1
-        primitive: Any = op.primitive
-        if primitive.gives_positions:
-            return 0, op.inputs[0].size // max(op.outputs[0].size, 1) - 1
-        if self.left < 0 or op.name not in _RULES or primitive is not REGISTRY[op.name]:
+def _of_result(graph: _Pending, op: Op, sources: list[int], depth: int) -> Bounds | None:
+    primitive: Any = op.primitive
+    if primitive.gives_positions:
+        return 0, op.inputs[0].size // max(op.outputs[0].size, 1) - 1
+    if not depth or op.name not in _RULES or primitive is not REGISTRY[op.name]:
+        return None
+    (which, rule), operands = _RULES[op.name], []
+    for spec, source in zip(op.inputs[which], sources[which]):
+        if not spec.dtype.is_integer or (found := _of_slot(graph, source, depth - 1)) is None:
             return None
-        (which, rule), operands = _RULES[op.name], []
-        for spec, source in zip(op.inputs[which], maker.sources[which]):
-            if not spec.dtype.is_integer or (found := self.of_slot(source)) is None:
-                return None
-            operands.append(found)
-        return _representable(rule(op, *operands), op.outputs[0])
+        operands.append(found)
+    return _representable(rule(op, *operands), op.outputs[0])

@@ -24,12 +24,15 @@ Attrs = tuple[tuple[str, Any], ...]
 # In attributes and fields of these names, integers from 2 on are sizes. All others are structure.
 _SIZED = frozenset({"shape", "shapes", "size", "sizes", "total", "count", "counts", "high", "output_size", "out_shape"})
 _MAX_WEIGHT = 40_000  # of the known ops that are large, in nodes and operands
-_MAX_CHEAP, _MANY = 3000, 16  # the others, and the operands that they stay below
+_MANY = 16  # operands, which make an op large
+_MAX_NEW, _MAX_CHEAP = 128, 3000  # of the others: those met for the first time, and those met again
 _TRACES, _INFERENCES = 2, 24  # that cost a family about as much as making a rule
 
 _ops: dict[tuple[Primitive, Attrs, tuple[Spec, ...], DType], Op] = {}
 _weight = 0
+_new: deque[Any] = deque()
 _cheap: deque[Any] = deque()
+_seen: set[int] = set()
 _families: weakref.WeakValueDictionary[Any, Family] = weakref.WeakValueDictionary()
 _next_number = itertools.count().__next__
 
@@ -175,6 +178,7 @@ def recorded_op(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> 
     family, own = _families.get(key) or _families.setdefault(key, Family(*key)), tuple(sizes)
     if op is None:
         op = family._new_member(attrs, specs, own)
+        op.sizes = own
         _remember((primitive, attrs, specs, default), op)
     if family.example is None:  # A copy, so that the family and its members form no cycle.
         family.example = example = Op(op.primitive, op.attrs, op.inputs, op.outputs)
@@ -187,22 +191,25 @@ def _remember(key: Any, op: Op) -> None:
     global _weight
     if _weight > _MAX_WEIGHT:
         _ops.clear()
-        _cheap.clear()
         _weight = 0
     _ops[key] = op
     if (
         op.graph is None and len(op.inputs) < _MANY
     ):  # One goes for each that comes, so the collector has nothing to count.
-        _cheap.append(key)
-        if len(_cheap) > _MAX_CHEAP:
-            _ops.pop(_cheap.popleft(), None)
+        # Most sizes never come again. If their ops grew old, they would set off collections of the whole heap.
+        queue, room = (_cheap, _MAX_CHEAP) if (name := hash((op.name, op.sizes))) in _seen else (_new, _MAX_NEW)
+        if len(_seen) > 8 * _MAX_CHEAP:
+            _seen.clear()
+        _seen.add(name)
+        queue.append(key)
+        if len(queue) > room:
+            _ops.pop(queue.popleft(), None)
     else:
         _weight += len(op.inputs) + (0 if op.graph is None else op.graph.weight())
 
 
 def forget() -> None:
     _ops.clear()
-    _cheap.clear()
     _families.clear()
 
 

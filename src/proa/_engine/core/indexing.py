@@ -105,6 +105,18 @@ def _span(item: slice, size: int) -> Span:
     return Span(first, max((end - first) * step, 0), step)
 
 
+def _entries(shape: Shape, index: Any) -> _Basic | None:
+    """`_parse` for the usual `x[i]` and `x[:, i]`, where that leaves an axis. None for anything else."""
+    axis, position = (1, index[1]) if type(index) is tuple and len(index) == 2 and _is_all(index[0]) else (0, index)
+    if type(position) is not int or len(shape) < 2 or not -shape[axis] <= position < shape[axis]:
+        return None
+    return _Basic({axis: Span(position % shape[axis], 1)}, shape[:axis] + shape[axis + 1 :])
+
+
+def _is_all(item: Any) -> bool:
+    return type(item) is slice and item.start is None and item.stop is None and item.step is None
+
+
 def _parse(shape: Shape, index: Any) -> tuple[_Basic, dict[int, Tensor]]:
     """The basic part of `index`, and the index tensors by the axis of that part where each starts."""
     items = [_item(item) for item in index] if isinstance(index, tuple) else [_item(index)]
@@ -205,11 +217,16 @@ def _as_integers(index: Any) -> Any:
 def getitem(x: Tensor, index: Any) -> Tensor:
     if type(index) is Tensor and (shape := x._value.spec.shape) and not old_rules.has_old_shapes():  # the usual lookups
         spec = index._value.spec
-        if spec.dtype is dtypes.bool_ and spec.shape == shape[:1]:
-            return take(x, true_positions(index), axis=0)
+        if spec.dtype is dtypes.bool_ and spec.ndim and spec.shape == shape[: spec.ndim]:
+            return take(
+                x if spec.ndim == 1 else reshaped(x, (spec.size, *shape[spec.ndim :])), true_positions(index), axis=0
+            )
         if spec.dtype.is_integer and spec.ndim:
             return take(x, checked("index", index, shape[0], from_end=True), axis=0)
-    basic, tensors = _parse(x._value.spec.shape, index)
+    shape = x._value.spec.shape
+    if (basic := _entries(shape, index)) is not None:
+        return views.view(x, basic.derive, basic.put_back, basic.restride)
+    basic, tensors = _parse(shape, index)
     if (tensors or not basic.shape) and old_rules.has_old_shapes():
         result = old_rules.run(0, getitem, x, _as_integers(index))
         return result if result.ndim else views.reshaped_view(result, (1,))

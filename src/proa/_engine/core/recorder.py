@@ -82,6 +82,7 @@ class Recorder(Recording):
         self.trail: tuple[Habit, int] | None = (
             None  # while a graph runs in pieces, its habit and a hash of those so far
         )
+        self.bounds: dict[int, tuple[int, int] | None] = {}  # by slot, see `bounds`
         self.check_sites: dict[int, Site | None] = {}  # by depth in the trie
         self.armed = False
         self.at_once = False  # compile this graph whole, even at first sight
@@ -304,7 +305,7 @@ class Recorder(Recording):
         if self.check_sites:
             self.check_sites = {}
             unchecked.discard(self)
-        self.slots, self.ops, self._begun, journal.closed = {}, [], None, None
+        self.slots, self.ops, self.bounds, self._begun, journal.closed = {}, [], {}, None, None
         self.armed = self.at_once = False
 
     def _fail(self, recovery: Recovery, values: list[Value]) -> None:

@@ -49,7 +49,6 @@ class Op:
         "name",
         "kind",
         "attrs",
-        "key",
         "inputs",
         "outputs",
         "graph",
@@ -65,11 +64,14 @@ class Op:
         self.primitive, self.name, self.kind = primitive, primitive.name, primitive.kind
         self.attrs, self.inputs, self.outputs = attrs, inputs, outputs
         self.default = dtypes.default_float()  # which its expansion and its gradient may ask for
-        self.key = (primitive, self.default, *attrs.items())
         self.graph: Graph | None = None
         self.like: Op | None = None  # one with other sizes, if this one's results were found without tracing it
         self.family: Any = None  # of an op that was recorded, see `core/families.py`
         self.sizes: tuple[int, ...] = ()
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.primitive, self.default, *self.attrs.items()
 
     @property
     def may_raise(self) -> bool:

@@ -154,6 +154,13 @@ def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, igno
     return wrap(index._value) if bounds is not None and bounds[0] >= 0 else where(index < 0, index + size, index)
 
 
+def positions_below(size: int, array: np.ndarray) -> Tensor:
+    """A tensor of `array`, whose elements are known to lie in [0, size), which spares its checks a look at them."""
+    tensor = from_array(array)
+    cast(Buffer, tensor._value.data).bounds = 0, size - 1
+    return tensor
+
+
 def true_positions(mask: Tensor) -> Tensor:
     """The row-major positions of the elements that are not zero. It reads `mask`, once for all its uses."""
     value = mask._value
@@ -161,8 +168,7 @@ def true_positions(mask: Tensor) -> Tensor:
     if not isinstance(data, Buffer):
         return from_array(np.flatnonzero(peek(value)))
     if data.derived is None or "positions" not in data.derived:
-        found = from_array(data.array(value.spec).ravel().nonzero()[0])._value
-        cast(Buffer, found.data).bounds = 0, value.spec.size - 1
+        found = positions_below(value.spec.size, data.array(value.spec).ravel().nonzero()[0])._value
         data.derived = (data.derived or {}) | {"positions": found}
     return wrap(data.derived["positions"])
 

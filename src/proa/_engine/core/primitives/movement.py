@@ -210,7 +210,7 @@ split = Split("split")
 def _starts_and_window(x: Tensor, ranges: Ranges) -> tuple[list[Tensor], Window]:
     shape, starts, window = spec_of(x).shape, [], []
     for axis, positions in ranges.items():
-        start, size, step = as_span(positions)
+        start, size, step = positions if type(positions) is Span else as_span(positions)
         if size and not (0 <= start < shape[axis] and 0 <= start + (size - 1) * step < shape[axis]):
             raise IndexError(f"slice: {positions} is outside axis {axis} of {list(shape)}.")
         starts.append(scalar(start if size else 0, dtypes.int64))
