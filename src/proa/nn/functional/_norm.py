@@ -8,12 +8,12 @@ from typing import Any
 
 from proa._engine.core import views
 from proa._engine.core.checks import check_float
-from proa._engine.core.primitive import composite, composite_many
+from proa._engine.core.primitive import Composite, composite, composite_many
 from proa._engine.core.primitives.elementwise import astype, commit, sqrt, widened
 from proa._engine.core.primitives.grouped import normalized_by_channel
 from proa._engine.core.primitives.movement import pad, reshaped, span, take_slice
 from proa._engine.core.primitives.normalization import normalize
-from proa._engine.core.primitives.reduction import count, mean
+from proa._engine.core.primitives.reduction import count, mean, sum_to
 from proa._engine.core.tensor import Tensor, spec_of, wrap
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Shape
@@ -23,7 +23,6 @@ from proa._lib.ops.support import channels_first, formula, frozen, in_format, nu
 from proa._lib.spellings import also
 
 
-@composite_many
 def _batch_norm_training(
     x: Tensor, weight: Tensor, bias: Tensor, *running: Tensor, epsilon: float, data_format: str
 ) -> list[Tensor]:
@@ -33,13 +32,35 @@ def _batch_norm_training(
         "batch_norm", y, weight=weight, bias=bias, running_mean=old_mean, running_var=old_variance
     )
     if count(y, axes) <= 1:  # As in Paddle, one value says nothing of the spread and passes unchanged.
-        return [x * 1, commit(old_mean, old_mean), commit(old_variance, old_variance)]
+        return [x * 1, commit(old_mean, old_mean), commit(old_variance, old_variance), weight * 0, weight * 0]
     y, *batch = normalize.many(y, weight, bias, axes=axes, epsilon=epsilon)
     moved = [
         commit(old, widened(old) * momentum + reshaped(new, old.shape) * (1 - momentum))
         for old, new in zip((old_mean, old_variance), batch)
     ]
-    return [in_format(y, data_format), *moved]
+    return [in_format(y, data_format), *moved, *batch]
+
+
+class _KeepingMoments(Composite):
+    """The batch's mean and variance are results too, so that a backward pass in a later graph need not find them again."""
+
+    saves_outputs = (3, 4)
+
+    def gradient(self, grads: list[Any], outs: list[Tensor], *inputs: Tensor, epsilon: float, data_format: str) -> Any:
+        (x, weight, bias), axes = inputs[:3], (0, *range(2, inputs[0].ndim))
+        y, grad = (t if t is None else channels_first("batch_norm", t, data_format) for t in (x, grads[0]))
+        if count(y, axes) <= 1:
+            return NotImplemented
+        affine = by_channel("batch_norm", y, weight=weight, bias=bias)
+        shares = normalize.gradient([grad, *grads[3:]], [y, *outs[3:]], y, *affine, axes=axes, epsilon=epsilon)
+        sums = [
+            reshaped(sum_to(share, spec_of(own).shape), given.shape)
+            for share, own, given in zip(shares[1:], affine, (weight, bias))
+        ]
+        return [in_format(shares[0], data_format), *sums]
+
+
+_training = _KeepingMoments(_batch_norm_training, has_many_outputs=True)
 
 
 def batch_norm(
@@ -64,9 +85,7 @@ def batch_norm(
     inputs = x, *norms.affine(x, weight, bias), wrap(running_mean._value), wrap(running_var._value)
     if not training if use_global_stats is None else use_global_stats:
         return norms.batch_norm(*inputs, epsilon=epsilon, data_format=data_format)
-    y, new_mean, new_var = _batch_norm_training.many(
-        *inputs, number(momentum, x), epsilon=epsilon, data_format=data_format
-    )
+    y, new_mean, new_var, _, _ = _training.many(*inputs, number(momentum, x), epsilon=epsilon, data_format=data_format)
     views.move_statistics((running_mean, running_var), (new_mean._value, new_var._value))
     return y
 

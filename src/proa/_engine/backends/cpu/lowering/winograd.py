@@ -144,8 +144,10 @@ def _weight_grad(context: Context, x: View, y: View, out: View, corner: Sequence
     partials = context.empty([chunks, *sums.shape], dtypes.float32)
     for index, images in enumerate(context.parts(x.shape[0], chunks)):
         source, grad = x.sliced(0, *images), y.sliced(0, *images)
+        grads = _from_image(
+            context, winograd.transposed(OUTPUT), grad, grad.shape, (0, 0), verdict
+        )  # which fails more often
         tiles = _from_image(context, INPUT, source, grad.shape, corner, verdict)
-        grads = _from_image(context, winograd.transposed(OUTPUT), grad, grad.shape, (0, 0), verdict)
         part = partials.sliced(0, index, 1).permuted([1, 2, 3]) if is_several(chunks) else sums
         products.multiply(context, tiles.permuted([0, 2, 1]), grads, part, 1)
     if is_several(chunks):
