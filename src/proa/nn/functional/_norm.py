@@ -42,13 +42,14 @@ def _batch_norm_training(
 
 
 class _KeepingMoments(Composite):
-    """The batch's mean and variance are results too, so that a backward pass in a later graph need not find them again."""
+    """The batch's moments are results too, so that a backward pass in a later graph need not find them again."""
 
     saves_outputs = (3, 4)
 
     def gradient(self, grads: list[Any], outs: list[Tensor], *inputs: Tensor, epsilon: float, data_format: str) -> Any:
         (x, weight, bias), axes = inputs[:3], (0, *range(2, inputs[0].ndim))
-        y, grad = (t if t is None else channels_first("batch_norm", t, data_format) for t in (x, grads[0]))
+        y = channels_first("batch_norm", x, data_format)
+        grad = None if grads[0] is None else channels_first("batch_norm", grads[0], data_format)
         if count(y, axes) <= 1:
             return NotImplemented
         affine = by_channel("batch_norm", y, weight=weight, bias=bias)

@@ -14,7 +14,7 @@ from proa._engine.ir import dtypes
 CASES = gathered("CASES")
 ON_THE_HOST = """
     all_gather all_reduce adjugate cholesky det eig eigh lu matrix_exp qr slogdet solve svd incomplete_gamma
-    region_argmax sample
+    region_argmax sample survivors
 """
 
 

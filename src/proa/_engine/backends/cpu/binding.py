@@ -80,7 +80,7 @@ class Binder:
 
     def __init__(self, scope: Scope, words: Sequence[Any], wanted: Sequence[Any]) -> None:
         lates: dict[str, tuple[Late, list[int]]] = {}
-        for place, word in enumerate(words):
+        for place, word in enumerate([*words, *wanted]):
             if type(word) is Late:
                 lates.setdefault(repr(word), (word, []))[1].append(place)
         operands = list({s.name: s for late, _ in lates.values() for s in _symbols_in(late)}.values())

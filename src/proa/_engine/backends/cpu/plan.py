@@ -107,10 +107,10 @@ def _packed(b: View, packing: Launch) -> Packed:
     return Packed(cast(int, b.storage.input), offset, packing.arguments["pack"], layout, out.storage.nbytes, make)
 
 
-def _replaced(item: Any, replace: Callable[[Symbol], Any]) -> Any:
+def _replaced(item: Any, replace: Callable[[Symbol | Late], Any]) -> Any:
     """`item`, with each symbol in it replaced."""
     kind = type(item)
-    if kind is Symbol:
+    if kind is Symbol or (kind is Late and type(item.value) is int):
         return replace(item)
     if kind is Late:
         raise NeedsValue
@@ -178,8 +178,8 @@ class CpuPlan:
         wanted += [nbytes for _, _, nbytes in self.extended]
         self._places: dict[str, int] = {}  # among the wanted, of the symbols in the calls and the work
 
-        def want(symbol: Symbol) -> Symbol:
-            if self._places.setdefault(symbol.name, len(wanted)) == len(wanted):
+        def want(symbol: Symbol | Late) -> Symbol | Late:
+            if self._places.setdefault(repr(symbol), len(wanted)) == len(wanted):
                 wanted.append(symbol)
             return symbol
 
@@ -199,7 +199,7 @@ class CpuPlan:
         if self.extended:
             plan.extended = tuple((*old[:2], n) for old, n in zip(self.extended, numbers[1 + len(self.fresh) :]))
         if self._places:
-            plan.calls, plan.work = _replaced((self.calls, self.work), lambda s: numbers[self._places[s.name]])
+            plan.calls, plan.work = _replaced((self.calls, self.work), lambda s: numbers[self._places[repr(s)]])
         return plan
 
     def prepare(self, inputs: list[Any]) -> _Run:
