@@ -1,11 +1,10 @@
-"""How time and memory grow with the work, and whether memory stays flat: `proa run benchmarks/growth.py [PART]`.
+"""How time and memory grow with the work: `proa run benchmarks/growth.py`.
 
-PART is "size" or "steps". Each figure comes from a fresh process. Linux only, as it reads /proc.
+Each figure comes from a fresh process. Linux only, as it reads /proc.
 """
 
 import multiprocessing
 import statistics
-import sys
 import time
 from pathlib import Path
 
@@ -14,8 +13,6 @@ import paddle
 import paddle.nn.functional as F
 import steps_paddle
 from paddle import nn
-
-STEPS = 10_000
 
 
 def megabytes(field):
@@ -78,28 +75,13 @@ def at_size(name, factor):
     return work, statistics.median(times[3:]), megabytes("VmHWM") - idle
 
 
-def over_steps(lengths):
-    step, marks = trainer(nn.Sequential(nn.Conv1D(2, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool1D(1), nn.Flatten())), []
-    for index in range(STEPS):
-        step(np.ones((4, 2, 8 + index * 7919 % lengths), np.float32))
-        if index % (STEPS // 5) == 0:
-            marks.append(0)
-        marks[-1] = max(marks[-1], megabytes("VmRSS"))
-    return marks
-
-
 def apart(function, *arguments):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
 
 
 if __name__ == "__main__":
-    if "steps" not in sys.argv:
-        print("| Ten times the size | Arithmetic | Time | Memory |\n|---|---|---|---|")
-        for name in SIZES:
-            ratios = [large / small for small, large in zip(apart(at_size, name, 1), apart(at_size, name, 10))]
-            print(f"| {name} | {' | '.join(f'{ratio:.1f}' for ratio in ratios)} |", flush=True)
-    if "size" not in sys.argv:
-        print(f"\n| Most MB in each {STEPS // 5:,} steps | 1 | 2 | 3 | 4 | 5 |\n|---|---|---|---|---|---|")
-        for label, lengths in [("One shape", 1), ("2,000 shapes", 2_000)]:
-            print(f"| {label} | {' | '.join(f'{mb:.0f}' for mb in apart(over_steps, lengths))} |", flush=True)
+    print("| Ten times the size | Arithmetic | Time | Memory |\n|---|---|---|---|")
+    for name in SIZES:
+        ratios = [large / small for small, large in zip(apart(at_size, name, 1), apart(at_size, name, 10))]
+        print(f"| {name} | {' | '.join(f'{ratio:.1f}' for ratio in ratios)} |", flush=True)
