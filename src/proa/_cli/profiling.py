@@ -22,11 +22,11 @@ def profiled(trace_file: str) -> Iterator[None]:
     except OSError as error:
         raise SystemExit(_cannot_write(trace_file, error)) from None
     recorded = profile.active = Profile()
-    start = time.monotonic_ns()
+    start = time.perf_counter_ns()
     try:
         yield
     finally:
-        elapsed, profile.active = time.monotonic_ns() - start, None
+        elapsed, profile.active = time.perf_counter_ns() - start, None
         if os.getpid() == process:
             try:
                 write_trace(path, recorded, start)

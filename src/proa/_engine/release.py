@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
+from proa._engine.ir.hot import hot
 from proa._engine.ir.settings import SettingError
 
 VARIABLE = "PROA_AS"  # which `proa run --as` sets, so that child processes agree
@@ -58,6 +59,7 @@ def _changed() -> None:
         listener()
 
 
+@hot
 def of(framework: str) -> Release:
     """The release to follow. Ask each time: proa is imported before it is chosen."""
     return _stated.get(framework) or _chosen[framework]
@@ -80,6 +82,7 @@ def is_mixed() -> bool:
     return _grounds.get("paddle") == "mixed" and "paddle" not in _stated
 
 
+@hot
 def may_be_fluid() -> bool:
     return of("paddle")[0] < 2 or is_mixed()
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from proa._engine.core import devices, views
 from proa._engine.core.operands import as_tensor
-from proa._engine.core.tensor import Tensor, filled, new_object
-from proa._engine.core.value import Value
+from proa._engine.core.tensor import Tensor, filled
+from proa._engine.core.value import Value, new_object
 from proa._engine.ir import dtypes
 from proa._engine.ir.spec import Shape, Spec
 from proa._lib.initializers.base import Initializer, global_initializers

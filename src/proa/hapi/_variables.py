@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 from proa._engine.core.autograd import leaves
-from proa._engine.core.tensor import Tensor, new_object
+from proa._engine.core.tensor import Tensor
+from proa._engine.core.value import new_object
 from proa._lib import mode
 from proa._lib.layers.layer import Layer
 from proa._lib.parameters import ParamAttr, Parameter

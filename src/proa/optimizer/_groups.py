@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from proa._engine.core.tensor import Tensor
+from proa._engine.ir.hot import hot
 from proa._lib.optimization.clipping import ClipGradBase
 from proa._lib.optimization.prepared import Group
 from proa.regularizer import L2Decay, WeightDecayRegularizer
@@ -114,6 +115,7 @@ class Grouped:
                     }
         return changed
 
+    @hot
     def _groups(self) -> list[Group]:
         groups = self._param_groups
         return groups if groups and isinstance(groups[0], dict) else [{"params": groups}]

@@ -17,6 +17,7 @@ from proa._engine.core.tensor import Tensor, filled, scalar, spec_of, wrap
 from proa._engine.core.value import Value
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
 from proa._lib.optimization.clipping import Pairs
 from proa._lib.optimization.prepared import MASTER, Group, Method, Prepared, Slot
@@ -110,6 +111,7 @@ class Optimizer(Grouped, Inspectable):
         is_own = type(self).step is Optimizer.step and type(self).minimize is Optimizer.minimize
         return is_own and not self._has_own_update and "step" not in vars(self)
 
+    @hot
     def _step(self, groups: list[Group]) -> None:
         if self._has_own_update:
             return self._apply([(group, _pairs(group["params"])) for group in groups])

@@ -123,12 +123,12 @@ class Profiler:
         if self._is_on and not self._is_recording:
             profile.active = profile.Profile()  # also for a step that is not kept, whose plans may be used later
             if self._records(self.step_num):
-                self._is_recording, self._recorded, self._origin = True, profile.active, time.monotonic_ns()
+                self._is_recording, self._recorded, self._origin = True, profile.active, time.perf_counter_ns()
         self._last_step = time.perf_counter()
 
     def _end_recording(self) -> None:
         if self._is_recording:
-            self._is_recording, self._elapsed = False, time.monotonic_ns() - self._origin
+            self._is_recording, self._elapsed = False, time.perf_counter_ns() - self._origin
             self.on_trace_ready(self)
 
     def step_info(self, unit: str | None = None) -> str:
@@ -157,7 +157,7 @@ class Profiler:
                 "Profiler.summary: thread_sep, and a time_unit other than 'ms', are not supported."
             )
         if self._recorded is not None:
-            elapsed = time.monotonic_ns() - self._origin if self._is_recording else self._elapsed
+            elapsed = time.perf_counter_ns() - self._origin if self._is_recording else self._elapsed
             profile_report.show(profile_report.console_on(sys.stdout), self._recorded, elapsed, None)
 
 
@@ -171,14 +171,14 @@ class RecordEvent(contextlib.ContextDecorator):
         """Start the stretch."""
         if profile.active is not None:
             recorder.synchronize()
-            self._starts.append(time.monotonic_ns())
+            self._starts.append(time.perf_counter_ns())
 
     def end(self) -> None:
         """End the stretch."""
         start = self._starts.pop() if self._starts else None
         if start is not None and profile.active is not None:
             recorder.synchronize()
-            profile.active.add(self.name, start, time.monotonic_ns())
+            profile.active.add(self.name, start, time.perf_counter_ns())
 
     def __enter__(self) -> Self:
         self.begin()

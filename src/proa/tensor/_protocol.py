@@ -16,7 +16,8 @@ from proa._engine.core import indexing, old_rules, views
 from proa._engine.core.operands import as_tensor
 from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.recorder import computed, peek
-from proa._engine.core.tensor import Tensor, filled, from_array, new_object, read
+from proa._engine.core.tensor import Tensor, filled, from_array, read
+from proa._engine.core.value import new_object
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.dtypes import as_dtype

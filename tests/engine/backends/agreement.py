@@ -24,19 +24,19 @@ def settings_for(seed):
 @contextlib.contextmanager
 def _poisoned_memory():
     """Memory starts as NaN, or what a kernel failed to write could be left over from an earlier, right run."""
-    allocate, reserve = Buffer.__init__, memory.arena.reserve
+    allocate, reserve = Buffer.__init__, memory.Arena.reserve
 
     def poisoned_buffer(self, nbytes):
         allocate(self, nbytes)
         ctypes.memset(self.address, 0xFF, nbytes)
 
-    def poisoned_arena(nbytes):
-        ctypes.memset(address := reserve(nbytes), 0xFF, nbytes)
+    def poisoned_arena(self, nbytes):
+        ctypes.memset(address := reserve(self, nbytes), 0xFF, nbytes)
         return address
 
     with (
         mock.patch.object(Buffer, "__init__", poisoned_buffer),
-        mock.patch.object(memory.arena, "reserve", poisoned_arena),
+        mock.patch.object(memory.Arena, "reserve", poisoned_arena),
     ):
         yield
 

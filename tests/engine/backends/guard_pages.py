@@ -52,6 +52,6 @@ def guard_pages(side):
         mock.patch.object(Buffer, "__init__", buffer),
         mock.patch.object(Buffer, "with_room", with_room),
         mock.patch.object(memory.Layout, "__init__", layout),
-        mock.patch.object(memory.arena, "reserve", lambda nbytes: 0),
+        mock.patch.object(memory.Arena, "reserve", lambda self, nbytes: 0),
     ):
         yield

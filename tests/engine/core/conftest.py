@@ -1,18 +1,16 @@
 import pytest
 
-from proa._engine.core import recorder
+from proa._engine.backends.cpu.python import twins
 from proa._engine.core.autograd import backward
-from proa._engine.core.trie import trie
 
 
-@pytest.fixture(params=["looped", "replayed"])
+@pytest.fixture(params=["interpreted", "compiled"])
 def both_ways_of_recording(request, monkeypatch):
-    """With "replayed", an op or a backward pass gets its generated function at its first visit."""
-    if request.param == "replayed":
-        recorder.synchronize()
-        trie.clear()
-        monkeypatch.setattr(recorder, "HOT", 1)
-        monkeypatch.setattr(backward, "HOT", 1)
+    """With "compiled", a backward pass also expects its tape from its first visit on."""
+    twins.install(waits=True)
+    if request.param == "compiled":
+        monkeypatch.setattr(backward, "REPEATS", 0)
+    else:
+        twins.replace({twin: function for function, twin in twins.twins.items()})
     yield
-    recorder.synchronize()
-    trie.clear()
+    twins.replace(twins.twins)

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import importlib
+import math
 import os
 import sys
 
 from proa._engine.ir import settings
 from proa._engine.ir.graph import Graph, Plan, Var
+from proa._engine.ir.hot import hot
 
 _MODULES = {"cpu": "proa._engine.backends.cpu.plan", "reference": "proa._engine.backends.reference"}
 
 on_host = settings.choice("PROA_BACKEND", *_MODULES)
 current = on_host  # or a device of XLA: "xla:cpu" or "gpu:N"
+
+_RECORDER = settings.choice("PROA_RECORDER", "default", "interpreted", "compiled")
+_OPS_UNTIL_HOT = 1000
+_ops_until_hot = {"default": _OPS_UNTIL_HOT, "interpreted": math.inf, "compiled": 0}[_RECORDER]
 
 
 def is_xla() -> bool:
@@ -44,3 +50,13 @@ def use_one_thread() -> None:
     os.environ["PROA_THREADS"] = "1"
     if host := sys.modules.get("proa._engine.backends.cpu.host"):
         host.thread_count.cache_clear()
+
+
+@hot
+def warm_up(ops: int) -> None:
+    """Note that so many ops were recorded. Once it pays, the `hot` functions are replaced by compiled ones."""
+    global _ops_until_hot
+    _ops_until_hot -= ops
+    if _ops_until_hot < 0:
+        _ops_until_hot = _OPS_UNTIL_HOT
+        importlib.import_module("proa._engine.backends.cpu.python.twins").install(waits=_RECORDER == "compiled")

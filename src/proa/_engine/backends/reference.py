@@ -69,6 +69,9 @@ class _Run:
         self.graph, self.inputs = graph, inputs
         self.outputs = [Buffer(var.spec.nbytes) for var in graph.outputs]
 
+    def run_beside_others(self) -> None:
+        pass
+
     def run(self) -> None:
         arrays = [
             data.array(var.spec) if isinstance(data, Buffer) else uniform_array(data, var.spec)

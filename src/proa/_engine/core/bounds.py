@@ -13,6 +13,7 @@ from proa._engine.core.steps import Step
 from proa._engine.core.value import Value
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.graph import Op
+from proa._engine.ir.hot import hot
 
 Bounds = tuple[int, int]  # both included
 
@@ -58,6 +59,7 @@ _RULES: dict[str, tuple[slice, Callable[..., Bounds | None]]] = {
 }
 
 
+@hot
 def bounds_of(value: Value) -> Bounds | None:
     """No element lies outside them, but they need not be reached. None where only computing it can tell."""
     data = value.data
@@ -79,12 +81,14 @@ def bounds_of(value: Value) -> Bounds | None:
     return data.bounds
 
 
+@hot
 def _representable(bounds: Bounds | None, spec: Any) -> Bounds | None:
     """Beyond its type a number wraps around."""
     limits = spec.dtype.limits
     return bounds if bounds is not None and limits[0] <= bounds[0] and bounds[1] <= limits[1] else None
 
 
+@hot
 def _of_slot(graph: _Pending, slot: int, depth: int) -> Bounds | None:
     known = graph.bounds
     if slot not in known:
@@ -95,6 +99,7 @@ def _of_slot(graph: _Pending, slot: int, depth: int) -> Bounds | None:
     return known[slot]
 
 
+@hot
 def _of_result(graph: _Pending, op: Op, sources: list[int], depth: int) -> Bounds | None:
     primitive: Any = op.primitive
     if primitive.gives_positions:

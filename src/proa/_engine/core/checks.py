@@ -7,10 +7,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from proa._engine.ir.errors import AxisError, DTypeError, ShapeError
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape, Spec
 from proa._engine.ir.symbols import Symbol
 
 
+@hot
 def check_axis(name: str, axis: Any, ndim: int) -> int:
     """`axis` counted from the front. As in Paddle, a 0-d tensor has the axes 0 and -1."""
     try:

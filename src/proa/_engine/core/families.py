@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.graph import Op
+from proa._engine.ir.hot import hot
 from proa._engine.ir.patterns import Generalizer, Pattern, Sizes, formulas
 from proa._engine.ir.spec import Kind, Spec
 from proa._engine.ir.symbols import Late, NeedsValue, Symbol, extent, mode
@@ -58,6 +59,7 @@ def _has_sizes(kind: type) -> bool:
     return not _SIZED.isdisjoint(getattr(kind, "_fields", ()))
 
 
+@hot
 def _hollowed(item: Any, is_sized: bool, sizes: list[int]) -> Any:
     kind: Any = type(item)
     if is_sized and isinstance(item, int) and item > 1:
@@ -114,6 +116,7 @@ class Family:
         finally:
             mode.is_strict = outer
 
+    @hot
     def _new_member(self, attrs: Attrs, specs: tuple[Spec, ...], sizes: Sizes) -> Op:
         example = self.example
         if example is not None and self.made >= (_INFERENCES if example.graph is None else _TRACES):
@@ -164,6 +167,7 @@ def known_op(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
     return op
 
 
+@hot
 def recorded_op(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> Op:
     """`known_op` for plain sizes, with its `family` and its `sizes`."""
     default = dtypes.default_float()
@@ -187,6 +191,7 @@ def recorded_op(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> 
     return op
 
 
+@hot
 def _remember(key: Any, op: Op) -> None:
     global _weight
     if _weight > _MAX_WEIGHT:
@@ -213,6 +218,7 @@ def forget() -> None:
     _families.clear()
 
 
+@hot
 def sizes_of(ops: Sequence[Op]) -> Sizes:
     sizes: list[int] = []
     for op in ops:

@@ -19,6 +19,7 @@ from proa._engine.core.tensor import Tensor, from_array, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.errors import DTypeError, RangeError, ShapeError
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape, reshaped_strides
 from proa._engine.ir.symbols import varies
 
@@ -105,6 +106,7 @@ def _span(item: slice, size: int) -> Span:
     return Span(first, max((end - first) * step, 0), step)
 
 
+@hot
 def _entries(shape: Shape, index: Any) -> _Basic | None:
     """`_parse` for the usual `x[i]` and `x[:, i]`, where that leaves an axis. None for anything else."""
     axis, position = (1, index[1]) if type(index) is tuple and len(index) == 2 and _is_all(index[0]) else (0, index)

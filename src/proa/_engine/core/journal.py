@@ -17,6 +17,8 @@ Moves = dict[Any, tuple[Value, Value, Put]]  # for each statistic, the value bef
 
 
 class Journal:
+    __slots__ = ("written", "moves", "closed", "is_taken_back")
+
     def __init__(self) -> None:
         self.written: dict[int, tuple[weakref.ref[Any], Put, History | None]] = {}
         self.moves: Moves = {}  # of a step that has not yet updated its parameters

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from proa._engine import release
+from proa._engine.ir.hot import hot
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,6 +30,7 @@ class _Thread(threading.local):
 thread = _Thread()
 
 
+@hot
 def are_possible() -> bool:
     return release.of("paddle")[0] < 3
 

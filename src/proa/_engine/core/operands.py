@@ -12,6 +12,7 @@ from proa._engine.core.tensor import Tensor, from_array, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import DTypeError
+from proa._engine.ir.hot import hot
 
 
 def as_tensor(x: Any) -> Tensor:
@@ -36,6 +37,7 @@ def complex_scalar(number: complex, dtype: DType) -> Tensor:
     return from_parts(scalar(number.real, part), scalar(number.imag, part))
 
 
+@hot
 def _number_dtype(number: float, beside: DType) -> DType:
     if beside.is_float or isinstance(number, bool):
         return beside
@@ -46,6 +48,7 @@ def _number_dtype(number: float, beside: DType) -> DType:
     return beside if beside is dtypes.int64 or beside.limits[0] <= number <= beside.limits[1] else dtypes.int64
 
 
+@hot
 def promoted(x: Any, y: Any) -> tuple[Tensor, Tensor]:
     """Two operands in their common dtype. A number, or a 0-d tensor of the same kind, does not widen the other."""
     if not isinstance(x, Tensor):

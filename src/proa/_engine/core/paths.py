@@ -12,6 +12,7 @@ from proa._engine.core.primitives.movement import iota, reshaped
 from proa._engine.core.recorder import Recorder, computed, state
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape, Spec, reshaped_strides
 
 Derive = Callable[[Tensor], Tensor]
@@ -27,6 +28,7 @@ class Path:
 
     __slots__ = ("parent", "derive", "put_back", "restride", "spec", "strides")
 
+    @hot
     def __init__(
         self, parent: Path | None, derive: Derive, put_back: PutBack, restride: Restride | None, spec: Spec
     ) -> None:

@@ -13,6 +13,7 @@ from proa._engine.core.steps import Step
 from proa._engine.core.value import no_collection
 from proa._engine.ir import profile
 from proa._engine.ir.graph import Graph, Op, Plan, Var
+from proa._engine.ir.hot import hot
 from proa._engine.ir.patterns import Generalizer, Pattern, Sizes
 
 _LARGE_BYTES = 64 << 20  # of a value that is not worth storing only to plan sooner
@@ -23,6 +24,8 @@ _RUNS, _OFTEN, _MAX_PROMOTED = 800, 100, 8  # Sizes that come so often in so man
 class Plans:
     """For the graph that ends at `step`, and one choice of which of its values are `held`."""
 
+    __slots__ = ("step", "held", "nbytes", "inputs", "outputs", "_exact", "_general", "_bound", "_counts", "_runs")
+
     def __init__(self, step: Step, held: tuple[bool, ...]) -> None:
         self.step, self.held, self.nbytes = step, held, 0
         self.inputs, self.outputs = step.ends(held)
@@ -32,6 +35,7 @@ class Plans:
         self._counts: Counter[int] = Counter()
         self._runs = 0
 
+    @hot
     def find(self, ops: list[Op]) -> tuple[Plan | None, bool]:
         """A plan if no better one is due, and whether it will serve these ops for good."""
         known, name, plan = self._bound
@@ -52,7 +56,7 @@ class Plans:
 
     def make(self, ops: list[Op], earlier: Sizes | None, at_once: bool) -> tuple[Plan, bool]:
         """Like `find`. A structure that came before, with the sizes `earlier`, is fused whole, and else op by op."""
-        start, sizes, general = time.monotonic_ns(), sizes_of(ops), self._general
+        start, sizes, general = time.perf_counter_ns(), sizes_of(ops), self._general
         is_usual = sizes in self._exact or self._bound[0] == ops
         reason = profile.active and self._reason(ops, sizes, earlier)
         if earlier is not None:
@@ -69,7 +73,7 @@ class Plans:
                 is_final = False
         if profile.active and reason:
             profile.active.plans[reason] += 1
-            profile.active.add("planning", start, time.monotonic_ns())
+            profile.active.add("planning", start, time.perf_counter_ns())
         return plan, is_final
 
     def _keep(self, sizes: Sizes, plan: Plan, is_final: bool) -> None:

@@ -11,12 +11,14 @@ from proa._engine import release
 from proa._engine.core import families
 from proa._engine.core.autograd.tape import TapeNode, port
 from proa._engine.core.recorder import Attrs, lock, state, synchronize
-from proa._engine.core.tensor import Tensor, explain_in_caller, new_object, wrap
+from proa._engine.core.tensor import Tensor, explain_in_caller, wrap
 from proa._engine.core.tracing import trace
 from proa._engine.core.trie import trie
+from proa._engine.core.value import new_object
 from proa._engine.ir.buffer import check_fits, memory_limit
 from proa._engine.ir.dtypes import COMPLEX
 from proa._engine.ir.graph import Graph, Op
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
 from proa._engine.ir.symbols import mode
 
@@ -89,6 +91,7 @@ class Primitive:
         finally:
             mode.is_strict = outer
 
+    @hot
     def __call__(self, *tensors: Tensor, **attrs: Any) -> Tensor:
         if state.policy is not None:
             tensors = state.policy.operands(self.name, tensors)
@@ -110,19 +113,16 @@ class Primitive:
             explain_in_caller(error)
             raise
         op, (result,) = state.recorder.record(self, tuple(attrs.items()) if attrs else (), values)
-        tensor = new_object(Tensor)  # as `wrap` does, without its call
-        tensor._value = result
         if not (tracked and result.spec.dtype.is_float):
-            tensor._node, tensor.stop_gradient = None, True
-            return tensor
+            return wrap(result)
         saved = values if self.saves_inputs else []
         if self.saves_outputs:
             saved.append(result)
         node = new_object(TapeNode)
         TapeNode.__init__(node, op, parents, saved)  # in half the time of calling the class
-        tensor._node, tensor.stop_gradient = node, False
-        return tensor
+        return wrap(result, node)
 
+    @hot
     def many(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
         """Apply a primitive that has several outputs."""
         if state.policy is not None:

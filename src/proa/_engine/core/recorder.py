@@ -6,12 +6,14 @@ import itertools
 import os
 import threading
 import weakref
+from _thread import _count as _other_threads
 from collections.abc import Callable, Sequence
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from proa._engine import backends
 from proa._engine.backends.reference import uniform_array
 from proa._engine.core import pieces
 from proa._engine.core.families import Attrs, recorded_op
@@ -19,20 +21,20 @@ from proa._engine.core.journal import Journal, Put
 from proa._engine.core.pieces import PIECE, Habit
 from proa._engine.core.plans import Plans
 from proa._engine.core.recovery import Recovery
-from proa._engine.core.replay import HOT, replay_of
 from proa._engine.core.steps import BUFFER, MAX_OPS, NUMBER, Step
 from proa._engine.core.trie import trie
-from proa._engine.core.value import Value, new_value, user_site
+from proa._engine.core.value import Value, new_object, user_site
 from proa._engine.ir import dtypes, profile, settings
 from proa._engine.ir.buffer import Buffer, memory_limit
 from proa._engine.ir.graph import Op, Plan, Run, Site
+from proa._engine.ir.hot import hot
 
 if TYPE_CHECKING:
     from proa._engine.core.primitive import Primitive
 
 Watcher = Callable[[Op, Sequence[Value], Sequence[Value]], None]
 
-# One lock for all recorders: a plan takes every core anyway, and one lock cannot deadlock.
+# One lock for all recorders and their caches, since one cannot deadlock. Plans run without it.
 lock = threading.RLock()
 _acquire, _release = lock.acquire, lock.release
 immediate = settings.choice("PROA_MODE", "default", "immediate") == "immediate"
@@ -50,6 +52,7 @@ def _references_of_the_unheld() -> int:
 _UNHELD = _references_of_the_unheld()
 
 
+@hot
 def _held(references: tuple[int, ...]) -> tuple[bool, ...]:
     """Whether Python still holds each value. Reference counts tell that in one pass in C."""
     return tuple([count > _UNHELD for count in references])
@@ -57,6 +60,8 @@ def _held(references: tuple[int, ...]) -> tuple[bool, ...]:
 
 class Recording:
     """Where a thread's ops go: to its `Recorder`, or to what stands in for that while a function is traced."""
+
+    __slots__ = ()
 
     armed: bool  # an optimizer has stepped, so the next op begins another graph
     site: Site | None = None  # for a trace, of the op whose gradient it is at
@@ -75,6 +80,11 @@ class Recorder(Recording):
     recorded can be dropped and recorded again, and a run that has begun is finished by whoever comes next.
     """
 
+    __slots__ = (
+        "step", "slots", "ops", "trail", "bounds", "check_sites", "armed", "at_once", "journal", "thread",
+        "_is_recording", "_begun", "__weakref__",
+    )  # fmt: skip
+
     def __init__(self) -> None:
         self.step = trie.root
         self.slots: dict[Value, int] = {}
@@ -92,70 +102,64 @@ class Recorder(Recording):
         self._begun: tuple[Run, list[int], tuple[int, ...]] | None = None
         _recorders.add(self)
 
+    @hot
     def record(self, primitive: Primitive, attrs: Attrs, values: Sequence[Value]) -> tuple[Op, list[Value]]:
-        try:
-            _acquire()  # at a third of the cost of `with`
-            if self.armed or self._is_recording:
-                self._settle()
-            self._is_recording = True
-            slots, ops = self.slots, self.ops
-            parent = self.step = self.step if slots else trie.root if self.trail is None else trie.pieces
-            if parent.shortcut is not None:
-                usual, usual_attrs, count, replay, step, op = parent.shortcut
-                if usual is primitive and usual_attrs == attrs and count == len(values):
-                    results = replay(self, slots, values)
-                    if results is not None and self.slots is slots:
-                        self.step, self._is_recording = step, False
-                        return op, results
-                    parent.shortcut, step.visits = None, 0
-                    del slots, results  # A hold on values would make them outputs, if the graph is cut now.
-                    return self.record(primitive, attrs, values)
+        results: list[Value] = []
+        while True:
+            try:
+                _acquire()  # at a third of the cost of `with`
+                op, reason = (None, "optimizer step") if self.armed else self._extend(primitive, attrs, values, results)
+            finally:
+                _release()
+            if reason is not None:
+                self.run(reason)
+            if op is not None:
+                if _watcher is not None:
+                    with lock:
+                        _watcher(op, values, results)
+                return op, results
 
-            count = len(slots)
-            key: list[Any] = [primitive, attrs]
-            for value in values:
-                if value in slots:
-                    key.append(slots[value])
-                else:
-                    kind = type(value.data)
-                    key.append(BUFFER if kind is Buffer else NUMBER if kind is float else _as_input(value))
-                    slots[value] = count
-                    count += 1
-                key.append(value.spec)
-            usual, step, op = parent.successor  # Comparing with the last key is cheaper than hashing this one.
-            if key != usual:
-                op = recorded_op(primitive, attrs, tuple(key[3::2]))
-                if type(step := self._step_after(parent, op, key)) is str:
-                    del slots  # The run replaces this dict, and its hold on every value would make each an output.
-                    self.run(step)
-                    return self.record(primitive, attrs, values)
-
-            results = []
-            for spec in op.outputs:
-                value = new_value(Value)
-                value.spec, value.data = spec, self
+    @hot
+    def _extend(
+        self, primitive: Primitive, attrs: Attrs, values: Sequence[Value], results: list[Value]
+    ) -> tuple[Op | None, str | None]:
+        """Add an op to the graph. Gives that op, or None to try again, and any reason to run the graph now."""
+        if self._is_recording:
+            self._drop_half_recorded()
+        self._is_recording = True
+        slots, ops = self.slots, self.ops
+        parent = self.step = self.step if slots else trie.root if self.trail is None else trie.pieces
+        count = len(slots)
+        key: list[Any] = [primitive, attrs]
+        for value in values:
+            if value in slots:
+                key.append(slots[value])
+            else:
+                kind = type(value.data)
+                key.append(BUFFER if kind is Buffer else NUMBER if kind is float else _as_input(value))
                 slots[value] = count
                 count += 1
-                results.append(value)
-            ops.append(op)
-            if op.kind == "check":
-                self.check_sites[step.depth] = user_site()
-                unchecked.add(self)
-            if self.slots is not slots:
-                return self.record(primitive, attrs, values)
-            self.step, self._is_recording = step, False
-            if immediate or step.may_end or _watcher:
-                if reason := self._reason_to_end(step):
-                    self.run(reason)
-                if _watcher:
-                    _watcher(op, values, results)
-            elif step.visits < HOT:
-                step.visits += 1
-                if step.visits == HOT and op.kind != "check":
-                    step.parent.shortcut = primitive, attrs, len(values), replay_of(step, op, values), step, op
-            return op, results
-        finally:
-            _release()
+            key.append(value.spec)
+        usual, step, op = parent.successor  # Comparing with the last key is cheaper than hashing this one.
+        if key != usual:
+            op = recorded_op(primitive, attrs, tuple(key[3::2]))
+            if type(step := self._step_after(parent, op, key)) is str:
+                return None, step
+        for spec in op.outputs:
+            value = new_object(Value)
+            value.spec, value.data = spec, self
+            slots[value] = count
+            count += 1
+            results.append(value)
+        ops.append(op)
+        if op.kind == "check":
+            self.check_sites[step.depth] = user_site()
+            unchecked.add(self)
+        if self.slots is not slots:  # A signal handler has run the graph.
+            results.clear()
+            return None, None
+        self.step, self._is_recording = step, False
+        return op, self._reason_to_end(step) if step.may_end or immediate else None
 
     def _reason_to_cut_before(self, parent: Step, op: Op) -> str | None:
         if not parent.depth:
@@ -170,6 +174,7 @@ class Recorder(Recording):
             parent.stops[op.family] = parent.depth in pieces.starts([op.family for op in ops], traits)
         return PIECE if parent.stops[op.family] else None
 
+    @hot
     def _step_after(self, parent: Step, op: Op, key: list[Any]) -> Any:
         """The step, which becomes the `successor` of its parent. Or else the reason to cut the graph first."""
         operands = tuple(key[2::2])
@@ -180,8 +185,6 @@ class Recorder(Recording):
         if parent is trie.root and step.habit.is_restless:
             self.trail, parent = (step.habit, 0), trie.pieces
             step = trie.child(parent, op, operands)
-        if step is parent.successor[1]:  # Its sizes change, so a shortcut would soon lead nowhere.
-            step.visits = 0
         step.weigh(op)
         parent.successor = key, step, op
         return step
@@ -210,47 +213,45 @@ class Recorder(Recording):
         journal = self.journal
         journal.note(holder, put, (self.slots.get(old, old), journal.history_of(former) if old.data is self else None))
 
-    def _settle(self) -> None:
-        if self.armed:
-            self.run("optimizer step")
-        else:
-            self._drop_half_recorded()
-
     def _drop_half_recorded(self) -> None:
         step = self.step if self.slots else trie.root
         self.slots, self.ops = dict(itertools.islice(self.slots.items(), step.slots)), self.ops[: step.depth]
         self._is_recording = False
 
+    @hot
     def run(self, reason: str) -> None:
         """Cut the graph here and compute every value that Python still holds."""
+        try:
+            if _other_threads() and (begun := self._run(reason, only_begins=True)) is not None:
+                begun.run_beside_others()
+            self._run(reason, only_begins=False)
+        except KeyboardInterrupt:
+            self.journal.take_back()
+            raise
+
+    @hot
+    def _run(self, reason: str, only_begins: bool) -> Run | None:
         try:
             _acquire()
             if self._is_recording:
                 self._drop_half_recorded()
             slots, step, ops = self.slots, self.step, self.ops
             if not slots:
-                return self._report()
+                self._report()
+                return None
             self.armed = True
-            if profile.active:
-                profile.active.cuts[reason, user_site()] += 1
             references = self._begun[2] if self._begun else tuple(map(getrefcount, slots))
             values = list(slots)
             try:
                 if self._begun is None:
-                    step.last_run = trie.runs = trie.runs + 1
-                    known, plans, usual, plan = step.latest
-                    if references != known or ops != usual:
-                        plans, plan = self._plan(step, ops, references)
-                    if self.trail is not None:
-                        self._follow(step, reason)
-                    inputs = []
-                    for slot in plans.inputs:
-                        inputs.append(values[slot].data)
-                    run = plan.prepare(inputs)
+                    plans, plan = self._plan(step, ops, references, reason)
+                    run = plan.prepare([values[slot].data for slot in plans.inputs])
                     if self.slots is not slots:
-                        return
+                        return None
                     self._begun = run, plans.outputs, references
                 run, outputs, _ = self._begun
+                if only_begins:
+                    return run
                 run.run()
             except Exception as error:
                 if self.slots is not slots or (self._begun is not None and self._begun[0].is_done):
@@ -263,25 +264,32 @@ class Recorder(Recording):
                         values[slot].data = result
                 if self.slots is slots:
                     self.start_afresh()
-                return
+                return None
             if self.slots is slots:
                 self._fail(recovery, values)
-        except KeyboardInterrupt:
-            self.journal.take_back()
-            raise
+            return None
         finally:
             _release()
 
-    def _plan(self, step: Step, ops: list[Op], references: tuple[int, ...]) -> tuple[Plans, Plan]:
-        known, plans, _, _ = step.latest
-        if references != known:
-            plans = trie.plans_of(step, _held(references))
-        plan, is_final = plans.find(ops)
-        if plan is None:
-            plan, is_final = trie.plan(plans, ops, at_once=self.at_once)
-        step.latest = (references, plans, ops, plan) if is_final else (references, plans, None, None)
+    @hot
+    def _plan(self, step: Step, ops: list[Op], references: tuple[int, ...], reason: str) -> tuple[Plans, Plan]:
+        if profile.active:
+            profile.active.cuts[reason, user_site()] += 1
+        step.last_run = trie.runs = trie.runs + 1
+        known, plans, usual, plan = step.latest
+        if references != known or ops != usual:
+            if references != known:
+                plans = trie.plans_of(step, _held(references))
+            plan, is_final = plans.find(ops)
+            if plan is None:
+                plan, is_final = trie.plan(plans, ops, at_once=self.at_once)
+            step.latest = (references, plans, ops, plan) if is_final else (references, plans, None, None)
+        if self.trail is not None:
+            self._follow(step, reason)
+        backends.warm_up(len(ops))
         return plans, plan
 
+    @hot
     def _follow(self, step: Step, reason: str) -> None:
         """Note a piece, which is the last of its graph unless it was cut only to be one."""
         if (trail := self.trail) is not None:
@@ -297,6 +305,7 @@ class Recorder(Recording):
         self.at_once = self.at_once or is_restless
         self.run(PIECE)
 
+    @hot
     def start_afresh(self) -> None:
         """Drop the pending graph."""
         journal = self.journal
@@ -342,10 +351,12 @@ def wholly(action: Callable[..., None], *arguments: Any) -> None:
         raise
 
 
+@hot
 def _as_input(value: Value) -> int:
     return BUFFER if isinstance(computed(value), Buffer) else NUMBER
 
 
+@hot
 def computed(value: Value) -> Any:
     """The buffer or number of `value`, running its graph if need be."""
     data = value.data
@@ -386,7 +397,6 @@ def watch(watcher: Watcher | None) -> None:
     global _watcher
     with lock:
         synchronize("a watcher")
-        trie.clear()  # Its shortcuts would go past the watcher.
         _watcher = watcher
 
 
@@ -429,11 +439,12 @@ def take_back_step() -> None:
 
 def _before_fork() -> None:
     lock.acquire()
-    if state.fork_cuts:
-        try:
-            synchronize("fork")
-        except Exception as error:  # Python would only print it.
-            unreported[cast(Recorder, state.recorder)], state.recorder.armed = error, True
+    try:
+        for recorder in list(_recorders):
+            if state.fork_cuts or recorder._begun is not None:  # The child would wait for a run that never ends.
+                recorder.run("fork")
+    except Exception as error:  # Python would only print it.
+        unreported[cast(Recorder, state.recorder)], state.recorder.armed = error, True
 
 
 def _in_child() -> None:

@@ -19,6 +19,7 @@ from proa._engine.core.primitives.elementwise import conform
 from proa._engine.core.recorder import Recorder, lock, wholly
 from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.core.value import Value
+from proa._engine.ir.hot import hot
 
 
 class _Derived:
@@ -51,6 +52,7 @@ class Storage:
         self._value = value
         self.members: list[weakref.ref[Tensor]] = []
 
+    @hot
     def add(self, tensor: Tensor, link: Link) -> Tensor:
         tensor._link = link
         if len(self.members) > self._room:
@@ -140,9 +142,11 @@ class Link:
     inner: Path | None = None
     seen = -1  # the number of the anchor's node when this view took its own
 
+    @hot
     def __init__(self, storage: Storage, path: Path | None, tensor: Tensor) -> None:
         self.storage, self.path, self.spec = storage, path, tensor._value.spec
 
+    @hot
     def follow(self, base: Tensor, above: Link) -> Path | None:
         """Have gradients flow as they do from `base`, whose link is `above`, and give the way from the anchor there."""
         anchor, inner = above.anchor, above.inner
@@ -176,6 +180,7 @@ class Link:
             return value
 
 
+@hot
 def link_of(tensor: Tensor) -> Link:
     """The tensor's link, which is new if it has shared nothing so far."""
     link: Link | None = tensor._link

@@ -9,6 +9,7 @@ from typing import Any
 from proa._engine.core.families import Family
 from proa._engine.core.pieces import WIDE, Habit
 from proa._engine.ir.graph import Graph, Node, Op, Site, Var, prune
+from proa._engine.ir.hot import hot
 from proa._engine.ir.patterns import Pattern
 
 MAX_OPS = 20_000  # in one graph
@@ -23,7 +24,7 @@ class Step:
 
     __slots__ = (
         "parent", "family", "operands", "results", "children", "slots", "depth", "input_bytes", "skeleton", "site",
-        "variants", "held", "may_end", "latest", "successor", "shortcut", "visits", "ancestor", "recipe", "nbytes",
+        "variants", "held", "may_end", "latest", "successor", "ancestor", "recipe", "nbytes",
         "last_run", "habit", "stops", "was_planned", "is_last", "is_call", "calm", "_sources", "buffers",
     )  # fmt: skip
 
@@ -38,12 +39,11 @@ class Step:
         self.children: dict[tuple[Family, tuple[int, ...]], Step] = {}
         self.stops: dict[Family, bool] | None = None  # in a piece, whether it ends before an op of each family
         self.successor: tuple[object, Any, Any] = None, None, None  # the key that came last, its child and its op
-        self.shortcut: Any = None  # to a child that has come very often, see `replay`
         self.variants: dict[tuple[bool, ...], Any] = {}  # its `Plans`, by which values are held
         self.held: tuple[bool, ...] = ()
         # The reference counts of the latest run, its plans, and if the plan is final, its ops and that plan.
         self.latest: tuple[tuple[int, ...], Any, Any, Any] = (), None, None, None
-        self.slots = self.depth = self.input_bytes = self.skeleton = self.visits = self.nbytes = self.results = 0
+        self.slots = self.depth = self.input_bytes = self.skeleton = self.nbytes = self.results = 0
         self._sources: list[int] | None = None
         self.calm = 0  # visits until the recorder weighs again
         self.last_run = 0  # when a graph last ended here, by the trie's count of runs
@@ -70,6 +70,7 @@ class Step:
         counts = {len(family.kinds) for family, _ in list(self.children) if family.primitive is op.family.primitive}
         return len(counts - {len(op.inputs)}) >= 2
 
+    @hot
     def weigh(self, op: Op) -> None:
         """Take the sizes of `op`, its latest member, into account."""
         assert self.parent is not None
@@ -82,7 +83,7 @@ class Step:
 
     def let_go(self) -> None:
         """Cutting the cycles frees the memory now, not at some later collection. A pending graph can still go on."""
-        self.children, self.successor, self.shortcut, self.recipe = {}, (None, None, None), None, None
+        self.children, self.successor, self.recipe = {}, (None, None, None), None
         self.drop_plans()
 
     def drop_plans(self) -> None:
@@ -105,6 +106,7 @@ class Step:
             self._sources = [operand if operand >= 0 else next(new) for operand in self.operands]
         return self._sources
 
+    @hot
     def maker_of(self, slot: int) -> Step | None:
         """The step that has this slot among its results. None for an input."""
         step = self

@@ -10,12 +10,13 @@ from proa._engine.core.checks import any_below
 from proa._engine.core.recorder import computed, peek
 from proa._engine.core.single import indexable
 from proa._engine.core.sizes import Size, count_of
-from proa._engine.core.value import Value, entry_frame, new_value
+from proa._engine.core.value import Value, entry_frame, new_object
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer, check_fits
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._engine.ir.graph import Number
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape, Spec
 from proa._engine.ir.symbols import Late, Symbol
 
@@ -67,9 +68,10 @@ class Tensor(Members):
         return indexable(array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array)
 
 
-new_object = object.__new__
+_LEAST, _MOST = dtypes.int64.limits
 
 
+@hot
 def wrap(value: Value, node: TapeNode | None = None) -> Tensor:
     tensor = new_object(Tensor)
     tensor._value = value
@@ -110,16 +112,18 @@ def read(tensor: Tensor) -> np.ndarray:
     return (data.array(spec) if type(data) is Buffer else peek(value)).copy()
 
 
+@hot
 def from_array(array: np.ndarray, order: Shape | None = None) -> Tensor:
     """A tensor that holds a copy of `array`. uint16 is taken as the bits of bfloat16."""
     spec = Spec(array.shape, dtypes.as_dtype(array.dtype), order)
     if spec.dtype is dtypes.bfloat16 and array.dtype.kind == "u":
         array = array.astype(np.uint16, copy=False).view(spec.dtype.numpy)
-    value = new_value(Value)
+    value = new_object(Value)
     value.spec, value.data = spec, Buffer.holding(array, spec)
     return wrap(value)
 
 
+@hot
 def filled(spec: Spec, number: Number) -> Tensor:
     """A tensor with `number` in every element. It takes no memory, and is an input of plans, not structure."""
     dtype = spec.dtype
@@ -129,7 +133,7 @@ def filled(spec: Spec, number: Number) -> Tensor:
         number = Late(float, number) if type(number) is Symbol or type(number) is Late else float(number)
     elif dtype is dtypes.bool_:
         number = int(bool(number))
-    elif not -(2**63) <= (number := int(number)) < 2**63:
+    elif not _LEAST <= (number := int(number)) <= _MOST:
         raise OverflowError(f"{number} does not fit in {dtype.name}.")
     if spec.ndim:
         if any_below(spec.shape, 0):
@@ -141,6 +145,7 @@ def filled(spec: Spec, number: Number) -> Tensor:
 _SCALARS = {dtype: Spec((), dtype) for dtype in dtypes.EVERY}
 
 
+@hot
 def scalar(number: Number, dtype: DType) -> Tensor:
     return filled(_SCALARS[dtype], number)
 

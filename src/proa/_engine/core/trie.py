@@ -28,6 +28,8 @@ class Trie:
     Graphs begin at `root`. One whose habit is restless begins at `pieces`, as does what follows each of its cuts.
     """
 
+    __slots__ = ("sightings", "others", "root", "pieces", "nbytes", "runs", "kept_bytes")
+
     def __init__(self) -> None:
         self.sightings: dict[int, Sizes] = {}  # the sizes that each skeleton was last planned for
         self.others: dict[DType, tuple[Step, Step]] = {}  # the roots for other default dtypes
@@ -70,9 +72,7 @@ class Trie:
                 step.let_go()
             elif not kept.issuperset(step.children.values()):
                 step.children = {key: child for key, child in step.children.items() if child in kept}
-                step.successor, step.shortcut = (None, None, None), None
-                for child in step.children.values():
-                    child.visits = 0  # so that one can earn the shortcut again
+                step.successor = None, None, None
         self.nbytes = self.kept_bytes = nbytes
         alive = {step.skeleton for step in kept if step is not None}
         self.sightings = {skeleton: sizes for skeleton, sizes in self.sightings.items() if skeleton in alive}
@@ -88,7 +88,7 @@ class Trie:
     def unsettle(self, habit: Habit) -> None:
         """From now on, run the graphs of this habit in pieces."""
         if backends.binds_sizes():
-            habit.is_restless, self.root.successor, self.root.shortcut = True, (None, None, None), None
+            habit.is_restless, self.root.successor = True, (None, None, None)
 
     def plans_of(self, step: Step, held: tuple[bool, ...]) -> Plans:
         if held not in step.variants and len(step.variants) >= _MAX_VARIANTS:

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from proa._engine.ir.graph import Site
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
 
 if TYPE_CHECKING:
@@ -31,11 +32,12 @@ class Value:
 
     __slots__ = ("spec", "data")
 
+    @hot
     def __init__(self, spec: Spec, data: Data) -> None:
         self.spec, self.data = spec, data
 
 
-new_value = object.__new__  # for the recording path, where a call of `__init__` would show
+new_object = object.__new__  # for the recording path, where a call of `__init__` would show
 
 
 @contextlib.contextmanager

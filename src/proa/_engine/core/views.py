@@ -18,11 +18,13 @@ from proa._engine.core.recorder import Recorder, lock, state, wholly
 from proa._engine.core.sharing import Link, Storage, link_of, take_node
 from proa._engine.core.tensor import Tensor, from_array, read, wrap
 from proa._engine.core.value import Value
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape
 
 has_strides = True  # Without FLAGS_use_stride_kernel, only a reshape shares its elements.
 
 
+@hot
 def view(
     base: Tensor, derive: Derive, put_back: PutBack, restride: Restride | None = None, result: Tensor | None = None
 ) -> Tensor:
@@ -240,6 +242,7 @@ def _is_shared(link: Link) -> bool:
     return getrefcount(link.storage) > 2 or bool(link.storage.mirrors)  # Each link to it holds a reference.
 
 
+@hot
 def advance(tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
     """Give training state its next values, each a `commit`: to all of `tensors` or, after Ctrl-C, to none.
 
@@ -283,6 +286,7 @@ def _assign(own: list[tuple[Tensor, Value]], wholes: dict[Storage, Value]) -> No
             storage.put(value)
 
 
+@hot
 def end_step(tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
     """`advance` for an optimizer. The next op begins another graph."""
     recorder = state.recorder

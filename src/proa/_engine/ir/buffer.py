@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from proa._engine.ir import cgroup
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
 
 ALIGNMENT = 64
@@ -31,6 +32,7 @@ class Buffer:
 
     __slots__ = ("memory", "start", "address", "bounds", "derived", "__weakref__")
 
+    @hot
     def __init__(self, nbytes: int) -> None:
         self.bounds: tuple[int, int] | None = None
         self.derived: dict[Any, Any] | None = None  # A plan that overwrites the buffer drops this.
@@ -47,6 +49,7 @@ class Buffer:
         self.start = -base % ALIGNMENT
         self.address = base + self.start
 
+    @hot
     def array(self, spec: Spec, kind: type[np.ndarray] = np.ndarray) -> np.ndarray:
         """A NumPy view, valid only while this buffer is alive."""
         if spec.is_row_major:
@@ -85,6 +88,7 @@ class _Pool:
         self.returned: list[_Lease] = []
         self.free: defaultdict[int, list[tuple[np.ndarray, int]]] = defaultdict(list)
 
+    @hot
     def lend(self, buffer: Buffer, nbytes: int) -> tuple[np.ndarray, int]:
         free, returned = self.free, self.returned
         granule = 1 << (nbytes.bit_length() - 4)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from proa._engine.ir.errors import DTypeError
+from proa._engine.ir.hot import hot
 
 
 class DType:
@@ -82,6 +83,7 @@ class _Pinned(threading.local):
 _pinned = _Pinned()
 
 
+@hot
 def default_float() -> DType:
     return _pinned.default or _default
 

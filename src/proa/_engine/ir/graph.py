@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
 from proa._engine.ir.symbols import Scope
 
@@ -58,6 +59,7 @@ class Op:
         "sizes",
     )
 
+    @hot
     def __init__(
         self, primitive: Definition, attrs: dict[str, Any], inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]
     ) -> None:
@@ -165,6 +167,9 @@ class Run(Protocol):
     @property
     def is_done(self) -> bool:
         """Whether it is past the point of no return. Until then, its inputs are whole."""
+
+    def run_beside_others(self) -> None:
+        """Do as much of `run` as is safe while other threads run plans, and perhaps this very run."""
 
     def run(self) -> None:
         """It may be called again after Ctrl-C, or from a signal handler: inputs are overwritten only once."""

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
+from proa._engine.ir.hot import hot
 from proa._engine.ir.symbols import FUNCTIONS, LARGEST, Scope, Symbol, varies
 
 Sizes = tuple[int, ...]
@@ -28,6 +29,7 @@ class Pattern:
         known = [symbol.values for symbol in scope.inputs] + [(number,) * len(samples) for number in self._numbers]
         self._spread = _getter(list(map({own: place for place, own in enumerate(known)}.__getitem__, columns)))
 
+    @hot
     def values_in(self, sizes: Sizes) -> Sizes | None:
         """Those of the scope's inputs, if `sizes` fit."""
         values: Sizes = self._pick(sizes)
@@ -45,6 +47,7 @@ class Generalizer(Generic[T]):
         self.kept: list[tuple[Callable[[Sizes], Sizes | None], Callable[[Sizes], T | None]]] = []
         self.credit = _FREE_ATTEMPTS * _HITS_FOR_AN_ATTEMPT
 
+    @hot
     def find(self, sizes: Sizes) -> T | None:
         for values_in, function in self.kept:
             if (values := values_in(sizes)) is not None and (found := function(values)) is not None:
@@ -99,12 +102,7 @@ def formulas(known: Sequence[Symbol], wanted: Sequence[Any], guards: Iterable[tu
     for symbol, value in guards:
         lines.append(f"if {name_of(symbol)} != {value}: return")
     lines.append(f"return ({''.join([name_of(item) + ', ' for item in wanted])})")
-    return defined("values", lines, names)
-
-
-def defined(parameters: str, lines: Sequence[str], names: dict[str, Any]) -> Any:
-    """The function whose body is `lines`, and whose globals are `names`."""
-    exec(compile("\n ".join([f"def function({parameters}):", *lines]), f"{__file__}:generated", "exec"), names)
+    exec(compile("\n ".join(["def function(values):", *lines]), f"{__file__}:generated", "exec"), names)
     return names.pop("function")
 
 

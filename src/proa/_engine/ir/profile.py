@@ -22,7 +22,7 @@ class Work(NamedTuple):
 
 @dataclass
 class Profile:
-    """Times are nanoseconds on the clock of `time.monotonic_ns`. Totals are whole; `events` stops when full."""
+    """Times are nanoseconds on the clock of `time.perf_counter_ns`. Totals are whole; `events` stops when full."""
 
     calls: Counter[Work] = field(default_factory=Counter)
     kernel_time: Counter[Work] = field(default_factory=Counter)

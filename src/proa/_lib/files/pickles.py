@@ -11,7 +11,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from proa._engine.core.tensor import Tensor, new_object
+from proa._engine.core.tensor import Tensor
+from proa._engine.core.value import new_object
 from proa._engine.ir.buffer import check_fits
 from proa._lib.files import arrays, seal
 from proa._lib.files.atomic import writing

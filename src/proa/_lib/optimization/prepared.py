@@ -16,6 +16,7 @@ from proa._engine.core.value import Value
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import NonFiniteError, ShapeError
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape, Spec
 from proa._lib.optimization.clipping import ClipGradBase
 from proa._lib.optimization.step import Clipping, Formula, Misfit, Recipe, Tally, traced_step
@@ -68,6 +69,11 @@ class Prepared:
 
     Errors call the parameters by `names`, or else by their own.
     """
+
+    __slots__ = (
+        "given", "names", "recipes", "clippings", "tallies", "params", "state", "written", "rewritten", "places",
+        "numbers", "rates", "rate", "call", "reads_tensors",
+    )  # fmt: skip
 
     def __init__(self, given: int = 0, names: Sequence[str] = ()) -> None:
         self.given, self.names = given, names
@@ -126,6 +132,7 @@ class Prepared:
         if clip._rewrites_grad:
             self.rewritten += [(param, self.recipes[index].is_sparse) for index, param in members.items()]
 
+    @hot
     def run(self, values: list[Value], rate: float | Tensor, skip: Tensor | None, given: Iterable[Value] = ()) -> None:
         """Record the step, which changes nothing if `skip` is true. `values` are the gradients; the list is used up."""
         if isinstance(rate, Tensor):  # which is never read

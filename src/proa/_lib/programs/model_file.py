@@ -12,7 +12,8 @@ import numpy as np
 
 from proa._engine.core.primitives.elementwise import conform
 from proa._engine.core.recorder import set_default_float
-from proa._engine.core.tensor import Tensor, new_object, read, spec_of
+from proa._engine.core.tensor import Tensor, read, spec_of
+from proa._engine.core.value import new_object
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import DTypeError
 from proa._engine.ir.spec import Spec

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from proa._engine.core.tensor import Tensor, new_object
+from proa._engine.core.tensor import Tensor
+from proa._engine.core.value import new_object
 from proa._engine.core.views import alias
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from proa._engine.backends.cpu.codegen.builder import Builder
 from proa._engine.backends.cpu.codegen.jit import generated
 from proa._engine.backends.cpu.codegen.values import I64, PTR
+from proa._engine.ir.hot import hot
 from proa._engine.ir.patterns import formulas
 from proa._engine.ir.symbols import Late, Scope, Symbol
 
@@ -78,6 +79,10 @@ def _symbols_in(late: Late) -> Iterator[Symbol]:
 class Binder:
     """From the values of a scope's inputs to `words` as numbers, and to the numbers that Python has `wanted`."""
 
+    __slots__ = (
+        "_lates", "_late_places", "_wanted", "_operands", "_failed", "_inputs", "_cells", "_code", "_run", "nbytes",
+    )  # fmt: skip
+
     def __init__(self, scope: Scope, words: Sequence[Any], wanted: Sequence[Any]) -> None:
         lates: dict[str, tuple[Late, list[int]]] = {}
         for place, word in enumerate([*words, *wanted]):
@@ -121,6 +126,7 @@ class Binder:
         self._cells, self._code, self._run = array("q", cells), array("q", code), _evaluator(_evaluate().address)
         self.nbytes = 8 * (len(cells) + len(code)) + 500 * len(lates)
 
+    @hot
     def __call__(self, values: Sequence[int]) -> tuple[array[int], array[int], Sequence[Any]] | None:
         """The cells, which begin with the words; what was wanted; and the tables that the words point at."""
         cells = self._cells[:]

@@ -3,58 +3,38 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
+import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from proa._engine.backends.cpu.isa import arm, x86
+from proa._engine.backends.cpu.isa.target import Target, spelled
 from proa._engine.ir import cgroup, settings
 
 MAX_THREADS = 256
-
-
-class Target(NamedTuple):
-    triple: str
-    cpu: str
-    features: str
-    vector_bytes: int
-    registers: int
-    has_fma: bool
-    has_float16: bool  # whether it converts to and from float16 in hardware
-    has_masks: bool  # whether a masked store is as quick as a plain one; AVX2's takes some 40 steps on AMD
+_CPUS = "/sys/devices/system/cpu"
 
 
 @functools.cache
 def target() -> Target:
     """The host's instruction set. PROA_VECTOR_WIDTH, in float32 lanes, overrides its vector width."""
-    triple, features = llvm.get_process_triple(), {}
+    triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), dict[str, bool]()
     with contextlib.suppress(RuntimeError):
         features = dict(llvm.get_host_cpu_features())
-    native = 16 if features.get("avx512bw") else 8 if features.get("avx") else 4
-    width = int(settings.choice("PROA_VECTOR_WIDTH", *dict.fromkeys([str(native), "4", "8", "16"])))
-    if width < 16:  # Narrow vectors then run the very code that a narrow machine would.
-        features |= {name: False for name in features if name.startswith(("avx512", "avx10"))}
-    is_x86 = triple.startswith(("x86", "i686"))
-    return Target(
-        triple=triple,
-        cpu=llvm.get_host_cpu_name(),
-        features=",".join(("+" if present else "-") + name for name, present in sorted(features.items())),
-        vector_bytes=4 * width,
-        registers=16 if is_x86 and not features.get("avx512bw") else 32,
-        has_fma=bool(features.get("fma")) or not is_x86,
-        has_float16=bool(features.get("f16c")) or not is_x86,
-        has_masks=bool(features.get("avx512bw")),
-    )
+    own = {"x86_64": x86, "aarch64": arm, "arm64": arm}.get(triple.partition("-")[0])
+    usual = own.lanes(features) if own else 4
+    lanes = int(settings.choice("PROA_VECTOR_WIDTH", *dict.fromkeys([str(usual), "4", "8", "16"])))
+    return own.target(triple, cpu, features, lanes) if own else Target(triple, cpu, spelled(features), 4 * lanes)
 
 
 @functools.cache
 def thread_count() -> int:
-    """PROA_THREADS, else OMP_NUM_THREADS, else the cores that this process may use."""
-    if os.name != "posix":
-        return 1  # The pool is built on POSIX threads.
+    """PROA_THREADS, else OMP_NUM_THREADS, else the physical cores that this process may use."""
     if text := os.environ.get("PROA_THREADS", "").strip():
         if not text.isdecimal() or not 1 <= int(text) <= MAX_THREADS:
             raise settings.SettingError(f"PROA_THREADS={text!r} is not valid; give a count from 1 to {MAX_THREADS}.")
@@ -64,16 +44,33 @@ def thread_count() -> int:
     return min(int(outermost) if outermost.isdecimal() and int(outermost) else _usable_cores(), MAX_THREADS)
 
 
+def _physical_cores() -> int:
+    """Two threads of one core share its multipliers, so the second would only take cache from the first."""
+    if sys.platform == "linux":
+        return len({_siblings(number) for number in os.sched_getaffinity(0)})
+    if sys.platform == "win32":
+        ask, size = ctypes.CDLL("kernel32").GetLogicalProcessorInformation, ctypes.c_uint32()
+        ask(None, ctypes.byref(size))
+        ask(records := (ctypes.c_uint32 * (size.value // 4))(), ctypes.byref(size))
+        return records[2::8].count(0) or 1  # The third of a record's eight words is 0 where it describes a core.
+    return os.cpu_count() or 1
+
+
+def _siblings(number: int) -> str:
+    with contextlib.suppress(OSError):
+        return Path(_CPUS, f"cpu{number}", "topology", "thread_siblings_list").read_text().strip()
+    return str(number)
+
+
 def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = cgroup.limits("cpu", "cpu.max", "cpu.cfs_quota_us cpu.cfs_period_us")
-    return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
+    return min([_physical_cores(), *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 @functools.cache
 def l2_bytes() -> int:
     """One core's second-level cache. It sets block sizes, which change speed but never results."""
     with contextlib.suppress(OSError, ValueError):
-        kib = int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip().removesuffix("K"))
+        kib = int(Path(_CPUS, "cpu0/cache/index2/size").read_text().strip().removesuffix("K"))
         return min(max(kib, 256), 2048) << 10
     return 512 << 10

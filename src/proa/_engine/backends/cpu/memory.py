@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from proa._engine.backends.cpu.commands import Command, Launch, Storage, View, flattened
 from proa._engine.compiler.intervals import pack, pack_by_size, pack_in_places
 from proa._engine.ir.buffer import ALIGNMENT, HUGE_PAGE, check_fits, map_pages
+from proa._engine.ir.hot import hot
 from proa._engine.ir.symbols import alike, all_alike, ceil_div, is_several, largest, varies
 
 _IDLE_RUNS = 1000
@@ -90,12 +91,15 @@ def _padded(nbytes: int) -> int:
 
 
 class Arena:
-    """The memory for everything that lives only inside a plan. Plans run one at a time, so they share it."""
+    """The memory for everything that lives only inside a plan. Those of one caller share it."""
+
+    __slots__ = ("nbytes", "address", "_idle", "_memory")
 
     def __init__(self) -> None:
         self.nbytes = self.address = self._idle = 0
         self._memory: mmap.mmap | None = None
 
+    @hot
     def reserve(self, nbytes: int) -> int:
         """The address of at least `nbytes`, valid until the next call."""
         self._idle = self._idle + 1 if 2 * nbytes + 16 * HUGE_PAGE < self.nbytes else 0
@@ -109,6 +113,3 @@ class Arena:
         size = nbytes + nbytes // 4  # Untouched pages cost nothing, and spare slightly larger plans a new arena.
         self._memory, self.address = map_pages(size)
         self.nbytes = size
-
-
-arena = Arena()

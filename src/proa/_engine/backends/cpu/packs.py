@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from proa._engine.ir.buffer import Buffer, memory_limit
+from proa._engine.ir.hot import hot
 
 _USES = 3  # A copy in memory costs more than packing into the cache, so it waits until the weights have come so often.
 
@@ -23,6 +24,7 @@ class Packed(NamedTuple):
     nbytes: int
     make: Callable[[Buffer], Buffer]
 
+    @hot
     def words(self, buffer: Buffer) -> tuple[int, int]:
         """The address that the product reads, and the kernel that packs that or else 0."""
         if (derived := buffer.derived) is None:

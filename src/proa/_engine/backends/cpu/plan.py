@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import dataclasses
 import functools
@@ -18,9 +19,9 @@ from proa._engine.backends.cpu import executor, host, pool
 from proa._engine.backends.cpu.binding import Binder
 from proa._engine.backends.cpu.commands import Command, HostCall, Launch, Storage, View
 from proa._engine.backends.cpu.encoding import Encoder
-from proa._engine.backends.cpu.executor import ARENA, BAD_VALUE, DONE, FAILED
+from proa._engine.backends.cpu.executor import BAD_VALUE, DONE, FAILED, IS_RUNNING
 from proa._engine.backends.cpu.lowering import lower
-from proa._engine.backends.cpu.memory import Layout, arena
+from proa._engine.backends.cpu.memory import Layout
 from proa._engine.backends.cpu.overlap import overlapped
 from proa._engine.backends.cpu.packs import Packed
 from proa._engine.backends.reference import evaluate_op, widened_operands
@@ -28,8 +29,11 @@ from proa._engine.ir import profile
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.graph import CheckFailed, Graph, Op, Site, Var
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
 from proa._engine.ir.symbols import Late, NeedsValue, Scope, Symbol, minimum
+
+_PATIENCE = 1e-4  # seconds
 
 
 def make_plan(graph: Graph, spare: frozenset[Var], *, whole: bool) -> CpuPlan:
@@ -66,7 +70,7 @@ class _OnHost(NamedTuple):
     operands: tuple[_Operand, ...]
 
     def call(self, table: Sequence[int], begun: dict[int, Callable[[], Any]]) -> None:
-        start, arrays = time.monotonic_ns(), [operand.array(table) for operand in self.operands]
+        start, arrays = time.perf_counter_ns(), [operand.array(table) for operand in self.operands]
         op, count = self.op, len(self.op.inputs)
         if self.part == "whole":
             _store(arrays[count:], evaluate_op(op, arrays[:count]), table)
@@ -77,7 +81,7 @@ class _OnHost(NamedTuple):
             primitive: Any = op.primitive
             begun[self.exchange] = primitive.begin(*widened_operands(op, arrays), **op.attrs)
         if profile.active:
-            profile.active.add(profile.Work(f"{op.name} (NumPy)", self.site, 0, 0), start, time.monotonic_ns())
+            profile.active.add(profile.Work(f"{op.name} (NumPy)", self.site, 0, 0), start, time.perf_counter_ns())
 
 
 def _store(targets: Sequence[np.ndarray], results: Sequence[np.ndarray], table: Sequence[int]) -> None:
@@ -202,13 +206,14 @@ class CpuPlan:
             plan.calls, plan.work = _replaced((self.calls, self.work), lambda s: numbers[self._places[repr(s)]])
         return plan
 
+    @hot
     def prepare(self, inputs: list[Any]) -> _Run:
-        words = []  # Plain loops, since a comprehension is a call.
-        for index in self.buffers:
-            words.append(inputs[index].address)
-        grown = self.extended and {at: inputs[i].with_room(used, self.fresh[at]) for at, i, used in self.extended}
+        words = [inputs[index].address for index in self.buffers]
+        grown = {}
+        for at, index, used in self.extended:
+            grown[at] = inputs[index].with_room(used, self.fresh[at])
         for at, nbytes in enumerate(self.fresh):
-            buffer = grown[at] if grown and at in grown else Buffer(nbytes)
+            buffer = grown[at] if at in grown else Buffer(nbytes)
             inputs.append(buffer)
             words.append(buffer.address)
         for packed in self.packed:
@@ -246,15 +251,30 @@ class _Run:
     def is_done(self) -> bool:
         return bool(self.table[DONE])
 
+    def run_beside_others(self) -> None:
+        if not (self.plan.calls or self.plan.work):
+            with contextlib.suppress(CheckFailed, MemoryError):  # `run` meets them again.
+                self.run()
+
+    @hot
     def run(self) -> None:
         plan, table = self.plan, self.table
-        threads, table[ARENA] = pool.address(plan.threads), arena.reserve(plan.arena_bytes)
-        for start, call in plan.programs:
-            plan.execute(plan.address + start, table.buffer_info()[0], threads)
-            if plan.work and profile.active:
-                plan.report(profile.active)
-            if table[DONE]:
-                return
-            if table[FAILED]:
-                raise CheckFailed(table[FAILED] - 1, table[BAD_VALUE])
-            plan.calls[call].call(table, self.begun)
+        while table[IS_RUNNING]:  # in another thread, whose arena this one need not double
+            time.sleep(_PATIENCE)
+        if table[DONE]:
+            return
+        lane = (own := pool.of(plan.threads)).take()
+        try:
+            arena = lane.arena
+            address = arena.reserve(plan.arena_bytes)
+            for start, call in plan.programs:
+                plan.execute(plan.address + start, table.buffer_info()[0], lane.address, address)
+                if plan.work and profile.active:
+                    plan.report(profile.active)
+                if table[DONE]:
+                    return
+                if table[FAILED]:
+                    raise CheckFailed(table[FAILED] - 1, table[BAD_VALUE])
+                plan.calls[call].call(table, self.begun)
+        finally:
+            own.idle.append(lane)

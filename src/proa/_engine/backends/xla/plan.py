@@ -145,6 +145,9 @@ class _Run:
     def is_done(self) -> bool:
         return bool(self.finished) and not self.is_doubtful
 
+    def run_beside_others(self) -> None:
+        pass
+
     def run(self) -> None:
         if not self.finished:
             with jax.enable_x64(True):

@@ -12,26 +12,26 @@ from proa._engine.core import numerics
 from proa._engine.core.autocast import casting
 from proa._engine.core.autograd import leaves
 from proa._engine.core.autograd.engine import Edge, propagate
-from proa._engine.core.autograd.matching import Matcher, matcher_of
 from proa._engine.core.autograd.partial import combine
 from proa._engine.core.autograd.passes import DENSE, Leaf, Pass, put_together, taken_apart
 from proa._engine.core.autograd.stretches import stretches_of
 from proa._engine.core.autograd.tape import Custom, TapeNode, grad_mode
+from proa._engine.core.autograd.usual import UsualTape
 from proa._engine.core.families import AllSizes, Attrs, recorded_op
 from proa._engine.core.primitives.lookup import Rows
 from proa._engine.core.recorder import Recorder, state, take_back_step
-from proa._engine.core.replay import HOT
 from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.core.trie import trie
 from proa._engine.core.value import Value
 from proa._engine.ir.graph import Op
+from proa._engine.ir.hot import hot
 
-_MAX_CACHED_NODES = 20_000
-_MAX_MATCHED = 200  # edges: beyond them, walking the tape is a small part of a step
+REPEATS = 16  # of a pass with the same sizes, after which its tape is expected
+_MAX_CACHED_NODES, _MAX_USUAL = 20_000, 16
 
 
 _passes: dict[tuple[Any, ...], Pass] = {}
-_usual: dict[Any, tuple[Matcher, Pass, Attrs]] = {}  # by the op of the root
+_usual: dict[Any, UsualTape] = {}  # by the op of the root
 _cached_nodes = 0
 _AS_IT_IS = contextlib.nullcontext()
 _number_of = operator.attrgetter("number")
@@ -40,6 +40,7 @@ _number_of = operator.attrgetter("number")
 around_pass: Callable[[], Callable[[], None]] | None = None
 
 
+@hot
 def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> None:
     """Add to each leaf's gradient. `seeds` are the gradients of `roots`."""
     recorder = state.recorder
@@ -55,6 +56,7 @@ def backward(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) 
         raise
 
 
+@hot
 def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -> bool:
     """True if the pass has an op that may raise."""
     if around_pass is not None and not state.is_in_pass:
@@ -69,14 +71,16 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -
     if numerics.active:
         with numerics.marked("in_backward"):
             return _backward_directly(roots, seeds, retain_graph)
-    recorder = state.recorder
-    usual = _usual.get(roots[0].op) if len(roots) == 1 and type(roots[0]) is TapeNode else None
-    if usual is not None and (matched := usual[0](roots[0], seeds[0])) is not None:
-        return _finish(usual[1], usual[2], *matched, retain_graph)
+    recorder, root = state.recorder, roots[0] if len(roots) == 1 else None
+    if type(root) is TapeNode and (usual := _usual.get(root.op)) is not None:
+        if (matched := usual.match(root, seeds[0])) is not None:
+            usual.known.last_run = trie.runs
+            return _finish(usual.known, usual.attrs, matched[0], matched[1], matched[2], retain_graph)
     if type(recorder) is not Recorder or (nodes := _steps_from(roots)) is None:
         return _backward_directly(roots, seeds, retain_graph)
 
-    (*newer, oldest), is_restless = stretches_of(nodes)
+    newer, is_restless = stretches_of(nodes)
+    oldest = newer.pop()
     pending: dict[Any, Any] = {}
     with casting(None) if state.policy is not None else _AS_IT_IS:
         for root, seed in zip(roots, seeds):
@@ -88,16 +92,20 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -
             recorder.end_piece(is_restless=is_restless)
         known, attrs, values, edges = _walk(oldest, pending, is_last=True)
     del pending
-    known.visits += 1
-    if known.visits % HOT == 0 and len(roots) == 1 and nodes and len(edges) <= _MAX_MATCHED and not newer:
-        _usual[nodes[0].op] = matcher_of(edges, seeds[0]), known, attrs
+    known.repeats, known.latest = known.repeats + 1 if attrs == known.latest else 0, attrs
+    if known.repeats >= REPEATS and type(root) is TapeNode and not newer:
+        if len(_usual) > _MAX_USUAL:
+            _usual.clear()
+        _usual[root.op], known.repeats = UsualTape(known, attrs, edges, seeds[0]), 0
     return _finish(known, attrs, values, oldest, edges[len(oldest) :], retain_graph)
 
 
+@hot
 def _steps_from(roots: Sequence[Edge]) -> list[TapeNode] | None:
     """Those that `roots` depend on, newest first. None where the user's Python must run, or an error is due."""
     edges: list[Any] = list(dict.fromkeys(roots))
-    seen, nodes = {None, *edges}, []
+    seen, nodes = set(edges), []
+    seen.add(None)
     for edge in edges:
         if type(edge) is not TapeNode:
             if edge._hooks:
@@ -115,13 +123,14 @@ def _steps_from(roots: Sequence[Edge]) -> list[TapeNode] | None:
     return nodes
 
 
+@hot
 def _walk(
     nodes: list[TapeNode], pending: dict[Any, Any], *, is_last: bool, feeds_rows: bool = True
 ) -> tuple[Pass, Attrs, list[Value], list[Any]]:
     """The pass over a stretch, its attributes, its operands and its edges."""
     places: dict[Any, int] = dict(zip(nodes, itertools.count()))
     places[None] = -1
-    edges: list[Any] = [*nodes]
+    edges: list[Any] = nodes[:]
     key: list[Any] = [is_last, len(nodes)]
     sizes: list[int] = []
     saved: list[Value] = []
@@ -169,13 +178,14 @@ def _walk(
     return known, (("sizes", AllSizes(sizes)),), values + saved, edges
 
 
+@hot
 def _record_stretch(nodes: list[TapeNode], pending: dict[Any, Any], retain_graph: bool) -> None:
     """Record the pass over some newer steps, and note in `pending` what it gives to other edges."""
     # Rows are only gathered, or each turn of a loop would copy all earlier ones. A dense share must be added to them.
     known, attrs, values, edges = _walk(nodes, pending, is_last=False, feeds_rows=False)
     if not known.is_traced:
         recorded_op(known, attrs, tuple([value.spec for value in values]))
-    if any(type(pending.get(edges[len(nodes) + index])) is Rows for index in known.not_in_rows):
+    if Rows in [type(pending.get(edges[len(nodes) + index])) for index in known.not_in_rows]:
         known, attrs, values, edges = _walk(nodes, pending, is_last=False)
     results = map(wrap, state.recorder.record(known, attrs, values)[1])
     for place, _ in known.fed:
@@ -187,6 +197,7 @@ def _record_stretch(nodes: list[TapeNode], pending: dict[Any, Any], retain_graph
         _release(nodes)
 
 
+@hot
 def _finish(
     known: Pass, attrs: Attrs, values: list[Value], nodes: Sequence[TapeNode], found: Sequence[Tensor], retain: bool
 ) -> bool:
@@ -205,6 +216,7 @@ def _finish(
     return op.may_raise
 
 
+@hot
 def _release(nodes: Sequence[TapeNode]) -> None:
     for node in nodes:
         if node.saved:

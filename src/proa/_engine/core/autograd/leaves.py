@@ -12,9 +12,10 @@ from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.primitives.elementwise import commit, conform, widened
 from proa._engine.core.primitives.lookup import Rows
 from proa._engine.core.tensor import Tensor, filled, spec_of, wrap, zeros_like
-from proa._engine.core.value import Value, new_value
+from proa._engine.core.value import Value, new_object
 from proa._engine.core.views import write
 from proa._engine.ir import dtypes
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
 
 # The data of a cleared gradient. It is told from other zeros by identity, and never added to anything.
@@ -60,6 +61,7 @@ def get_grad(leaf: Tensor) -> Tensor | None:
     return leaf._grad
 
 
+@hot
 def grad_so_far(leaf: Tensor) -> Value | None:
     """What a new gradient must be added to, if anything."""
     grad = leaf._grad if leaf._grad_rows is None else get_grad(leaf)
@@ -106,6 +108,7 @@ def set_grad(leaf: Tensor, value: Value) -> None:
     set_grads((leaf,), (value,))
 
 
+@hot
 def set_grads(tensors: Iterable[Tensor], values: Iterable[Value]) -> None:
     for leaf, value in zip(tensors, values):
         grad = leaf._grad
@@ -125,15 +128,16 @@ def set_sparse_grad(leaf: Tensor, ids: Value, rows: Value) -> None:
         get_grad(leaf)
 
 
+@hot
 def clear_grads(tensors: Iterable[Tensor], set_to_zero: bool) -> None:
     """`clear_grad` for those that are trained, with the usual case first."""
     for leaf in tensors:
         if leaf.stop_gradient:
             continue
         grad = leaf._grad
-        if set_to_zero and grad is not None and grad._link is None and grad._value.spec is leaf._value.spec:
-            zeros = new_value(Value)
-            zeros.spec, zeros.data = leaf._value.spec, CLEARED
+        if set_to_zero and grad is not None and grad._link is None and grad._value.spec is (spec := leaf._value.spec):
+            zeros = new_object(Value)
+            zeros.spec, zeros.data = spec, CLEARED
             grad._value, leaf._grad_rows = zeros, None
         else:
             clear_grad(leaf, set_to_zero)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from proa._engine.core.primitives.lookup import Rows
 from proa._engine.core.primitives.movement import Patch
 from proa._engine.core.tensor import Tensor, filled
+from proa._engine.ir.hot import hot
 
 Gradient = Tensor | Patch | Rows
 
@@ -13,6 +14,7 @@ def dense(grad: Gradient) -> Tensor:
     return grad if isinstance(grad, Tensor) else grad.add_to(filled(grad.spec, 0))
 
 
+@hot
 def combine(total: Gradient | None, grad: Gradient) -> Gradient:
     if total is None:
         return grad

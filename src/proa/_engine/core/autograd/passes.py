@@ -10,7 +10,7 @@ from proa._engine.core.autograd.engine import propagate
 from proa._engine.core.autograd.partial import dense
 from proa._engine.core.autograd.shared import SharedRules
 from proa._engine.core.autograd.tape import TapeNode
-from proa._engine.core.families import Family
+from proa._engine.core.families import Attrs, Family
 from proa._engine.core.primitive import Call
 from proa._engine.core.primitives.lookup import Rows
 from proa._engine.core.tensor import Tensor, filled, scalar, wrap
@@ -72,7 +72,8 @@ class Pass(Call):
         self.given: list[tuple[int, Form]] = []
         self.not_in_rows: list[int] = []  # of those
         self.is_traced = self.is_dense = False
-        self.visits = self.last_run = 0
+        self.last_run = self.repeats = 0
+        self.latest: Attrs = ()  # which it `repeats`
 
     def _propagated(self, *inputs: Tensor, sizes: Sequence[int]) -> list[Tensor]:
         rest, left = iter(inputs), iter(sizes)

@@ -13,6 +13,7 @@ from proa._engine.core.autograd.tape import TapeNode
 from proa._engine.core.families import Family
 from proa._engine.core.recorder import Recorder
 from proa._engine.ir.graph import Op
+from proa._engine.ir.hot import hot
 
 _FEWEST = 8  # steps before a seam, below which planning them again costs less than another plan
 _REPEATS = 4  # of one tape, which make it worth a plan of its own
@@ -60,6 +61,7 @@ class _History:
 _histories: dict[Any, _History] = {}
 
 
+@hot
 def token_of(op: Any) -> Any:
     return op.family if type(op) is Op else op
 
@@ -68,6 +70,7 @@ def _are_equal(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) is Op and a.family is b.family and a.sizes == b.sizes)
 
 
+@hot
 def stretches_of(nodes: list[TapeNode]) -> tuple[list[list[TapeNode]], bool]:
     """`nodes`, which go from the newest to the oldest, in parts. Also whether their structure keeps changing."""
     if len(nodes) < 2 * _FEWEST:

@@ -11,6 +11,7 @@ from proa._engine.core.tensor import Tensor
 from proa._engine.core.value import Value, user_site
 from proa._engine.ir import profile
 from proa._engine.ir.graph import Op
+from proa._engine.ir.hot import hot
 
 next_number = itertools.count().__next__
 watchers: list[Callable[[TapeNode], None]] = []  # Each is shown every new node, and may change it.
@@ -25,6 +26,7 @@ class TapeNode:
 
     __slots__ = ("op", "parents", "saved", "number", "hooks", "site")
 
+    @hot
     def __init__(self, op: Op | Custom | int | None, parents: Sequence[Any], saved: Sequence[Value]) -> None:
         self.op, self.parents = op, parents
         self.saved: Sequence[Value] | None = saved  # None once a backward pass has freed it

@@ -20,6 +20,7 @@ from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.errors import DivisionError, RangeError, ShapeError
 from proa._engine.ir.graph import CheckFailed, Graph, Op, Site
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
 from proa._engine.ir.symbols import Symbol
 
@@ -132,6 +133,7 @@ check_range = CheckRange("check_range")
 _check_divisor = CheckDivisor("check_range", register=False)
 
 
+@hot
 def checked(what: str, index: Tensor, size: int, *, from_end: bool = False, ignore: int | None = None) -> Tensor:
     """`index` as int64, or an error such as "<what> 7 is out of range [0, 3)", with `what` like "embedding: id".
 
@@ -161,6 +163,7 @@ def positions_below(size: int, array: np.ndarray) -> Tensor:
     return tensor
 
 
+@hot
 def true_positions(mask: Tensor) -> Tensor:
     """The row-major positions of the elements that are not zero. It reads `mask`, once for all its uses."""
     value = mask._value

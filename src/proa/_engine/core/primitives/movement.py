@@ -15,6 +15,7 @@ from proa._engine.core.tensor import Tensor, filled, scalar, spec_of, zeros_like
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import ShapeError
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape, Spec, reshaped_strides
 
 
@@ -207,6 +208,7 @@ concat = Concat("concat")
 split = Split("split")
 
 
+@hot
 def _starts_and_window(x: Tensor, ranges: Ranges) -> tuple[list[Tensor], Window]:
     shape, starts, window = spec_of(x).shape, [], []
     for axis, positions in ranges.items():
@@ -243,6 +245,7 @@ def pad(x: Tensor, widths: Sequence[tuple[int, int]], fill: float = 0) -> Tensor
     return put_slice(filled(spec.with_shape(shape), fill), inside, x)
 
 
+@hot
 def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
     """`x` in `shape`; `x` itself if it has that shape."""
     shape = tuple(shape)

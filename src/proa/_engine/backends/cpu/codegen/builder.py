@@ -35,10 +35,11 @@ class Variable:
 class Builder:
     """By default the function is a kernel: `(arguments, first unit, end of units, this thread's scratch)`."""
 
-    def __init__(self, parameters: Sequence[Type] = _KERNEL_PARAMETERS) -> None:
-        self.target = host.target()
+    def __init__(self, parameters: Sequence[Type] = _KERNEL_PARAMETERS, result: Type | None = None) -> None:
+        self.target, self.result = host.target(), result
         self.parameters = [Val(self, type, f"%p{index}") for index, type in enumerate(parameters)]
         self.arguments: dict[str, Val] = {}
+        self.imports: dict[str, int] = {}
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._declarations: dict[str, None] = {}
@@ -48,8 +49,9 @@ class Builder:
     def source(self, name: str) -> str:
         bits = self.target.vector_bytes * 8
         attributes = f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}" "no-builtins"'
-        head = f"define void @{name}({', '.join(map(str, self.parameters))}) {attributes} {{"
-        return "\n".join([head, *self._entry, *self._lines, "ret void", "}", *self._declarations])
+        head = f"define {self.result or 'void'} @{name}({', '.join(map(str, self.parameters))}) {attributes} {{"
+        end = "unreachable" if self.result else "ret void"
+        return "\n".join([head, *self._entry, *self._lines, end, "}", *self._declarations])
 
     # Values
 
@@ -81,10 +83,20 @@ class Builder:
     def variable(self, first: Any, type: Type = I64) -> Variable:
         return Variable(self, self.value(first, type))
 
-    def stack(self, nbytes: int) -> Val:
+    def stack(self, nbytes: int, alignment: int = 64) -> Val:
         name = "%" + self._fresh()
-        self._entry.append(f"{name} = alloca [{nbytes} x i8], align 64")
+        self._entry.append(f"{name} = alloca [{nbytes} x i8], align {alignment}")
         return Val(self, PTR, name)
+
+    def external(self, symbol: str, *, is_near: bool = False) -> Val:
+        """The address of a symbol that is given when the code is linked. One that `is_near` is linked with it."""
+        self._declarations[f"@{symbol} = external {'hidden ' * is_near}global i8"] = None
+        return Val(self, PTR, "@" + symbol)
+
+    def imported(self, symbol: str, address: int) -> Val:
+        """A function of this process. Its address is no part of the code, which is cached."""
+        self.imports[symbol] = address
+        return self.external(symbol)
 
     def lane_numbers(self, type: Type) -> Val:
         return Val(self, type, f"<{', '.join(f'{type.element} {lane}' for lane in range(type.lanes))}>")
@@ -116,9 +128,8 @@ class Builder:
         """Call a function by name or through a pointer. Python integers are passed as int64."""
         values = [self.value(argument, I64) for argument in arguments]
         if isinstance(function, str):
-            self._declarations[f"declare {result or 'void'} @{function}({', '.join(str(v.type) for v in values)})"] = (
-                None
-            )
+            types = ", ".join(str(v.type) for v in values)
+            self._declarations[f"declare {result or 'void'} @{function}({types})"] = None
         callee = "@" + function if isinstance(function, str) else function.name
         text = f"call {result or 'void'} {callee}({', '.join(map(str, values))})"
         if result is None:
@@ -162,6 +173,13 @@ class Builder:
         """Lanes outside `mask` touch no memory and read as zero. A vector of addresses is gathered."""
         if mask is None and not address.type.lanes:
             return self.emit(type, f"load {type}, {address}, align {type.itemsize}")
+        if (
+            mask is not None
+            and mask.name in self._prefixes
+            and not address.type.lanes
+            and not self.target.has_masked_loads
+        ):
+            return self._load_in_pieces(type, address, self._prefixes[mask.name])
         mask = self.value(1, type.of("i1")) if mask is None else mask
         name = f"llvm.masked.{'gather' if address.type.lanes else 'load'}.{type.suffix}.{address.type.suffix}"
         return self.call(name, type, address, self.value(type.itemsize, I32), mask, self.value(0, type))
@@ -171,12 +189,31 @@ class Builder:
         if mask is None and not address.type.lanes:
             self.statement(f"store {value}, {address}, align {type.itemsize}")
             return
-        if mask is not None and mask.name in self._prefixes and not address.type.lanes and not self.target.has_masks:
+        if (
+            mask is not None
+            and mask.name in self._prefixes
+            and not address.type.lanes
+            and not self.target.has_masked_stores
+        ):
             self._store_in_pieces(address, value, self._prefixes[mask.name])
             return
         mask = self.value(1, type.of("i1")) if mask is None else mask
         name = f"llvm.masked.{'scatter' if address.type.lanes else 'store'}.{type.suffix}.{address.type.suffix}"
         self.call(name, None, value, address, self.value(type.itemsize, I32), mask)
+
+    def _load_in_pieces(self, type: Type, address: Val, count: Val) -> Val:
+        """The first `count` lanes, by one plain load for each bit of `count`, from the last piece to the first."""
+        rest, size = self.value(0, Type(type.element, 1)), 1
+        while size < type.lanes:
+            grown = self.variable(rest.shuffle(self.value(0, rest.type), range(2 * size)))
+            with self.when((count & size).ne(0)):
+                piece = self.load(rest.type, address + (count & -2 * size).resize("i64") * type.itemsize)
+                grown.value = piece.shuffle(rest, range(2 * size))
+            rest, size = grown.value, 2 * size
+        whole = self.variable(rest)
+        with self.when(count.eq(size)):
+            whole.value = self.load(type, address)
+        return whole.value
 
     def _store_in_pieces(self, address: Val, value: Val, count: Val) -> None:
         """The first `count` lanes, by one plain store for each bit of `count`."""
@@ -196,34 +233,53 @@ class Builder:
         """Ask for a cache line, in the second level unless it `is_soon` needed. No address makes it fault."""
         self.call("llvm.prefetch.p0", None, address, *(self.value(n, I32) for n in (int(to_write), 2 + is_soon, 1)))
 
+    def relax(self) -> None:
+        """One turn of a loop that only waits."""
+        if self.target.spin_hint:
+            declaration, call = self.target.spin_hint
+            self._declarations[declaration] = None
+            self.statement(call)
+
     # Control flow
 
-    def _open(self, label: str) -> None:
+    def label(self) -> str:
+        return self._fresh()
+
+    def open(self, label: str) -> None:
         self._lines.append(f"{label}:")
+
+    def jump(self, label: str) -> None:
+        self.statement(f"br label %{label}")
+
+    def give(self, value: Any) -> None:
+        """Return from a function that has a result."""
+        assert self.result is not None
+        self.statement(f"ret {self.value(value, self.result)}")
+        self.open(self._fresh())
 
     @contextlib.contextmanager
     def when(self, condition: Val) -> Iterator[None]:
         body, after = self._fresh(), self._fresh()
         self.statement(f"br {condition}, label %{body}, label %{after}")
-        self._open(body)
+        self.open(body)
         yield
-        self.statement(f"br label %{after}")
-        self._open(after)
+        self.jump(after)
+        self.open(after)
 
     @contextlib.contextmanager
     def forever(self) -> Iterator[str]:
         """A loop that ends at `leave(loop, condition)`."""
         head, after = self._fresh(), self._fresh()
-        self.statement(f"br label %{head}")
-        self._open(head)
+        self.jump(head)
+        self.open(head)
         yield after
-        self.statement(f"br label %{head}")
-        self._open(after)
+        self.jump(head)
+        self.open(after)
 
     def leave(self, loop: str, condition: Val) -> None:
         onward = self._fresh()
         self.statement(f"br {condition}, label %{loop}, label %{onward}")
-        self._open(onward)
+        self.open(onward)
 
     def range(self, start: Any, stop: Any = None, step: Any = 1) -> Iterator[Val]:
         """A run-time loop: the body of the Python `for` is emitted once."""

@@ -6,8 +6,9 @@ import ctypes
 import functools
 import hashlib
 import itertools
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -19,6 +20,8 @@ from proa._engine.ir import profile
 # Kernels are written with their vectors and their unrolling, so these do as well as LLVM's O2, in a fifth of its time.
 _PASSES = ("sroa", "new_gvn", "instruction_combine", "simplify_cfg", "loop_rotate")
 _OPTIONS = _PASSES, "position independent"  # part of the cache key
+# Windows has only LLVM's older linker, which may put an object's sections far apart. Code there uses whole addresses.
+_HAS_JITLINK = sys.platform != "win32"
 _library_numbers = itertools.count()
 
 
@@ -34,9 +37,13 @@ def generated(generator: Callable[..., Builder]) -> Callable[..., Kernel]:
     def for_target(target: host.Target, *options: Any) -> Kernel:
         code = generator(*options)
         name = generator.__name__.strip("_")
-        return Kernel(_load(name, code.source(name), target), tuple(code.arguments))
+        return Kernel(_load(name, code.source(name), code.imports), tuple(code.arguments))
 
     return functools.wraps(generator)(lambda *options: for_target(host.target(), *options))
+
+
+def address_in(library: ctypes.CDLL, name: str) -> int:
+    return ctypes.cast(library[name], ctypes.c_void_p).value or 0
 
 
 def immortal(thing: Any) -> Any:
@@ -49,22 +56,21 @@ def immortal(thing: Any) -> Any:
 def _machine(target: host.Target) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
-    )
+    model = {"reloc": "pic", "codemodel": "small"} if _HAS_JITLINK else {"reloc": "static", "codemodel": "jitdefault"}
+    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, jit=True, **model)
 
 
 @functools.cache
 def _engine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return immortal(llvm.create_lljit_compiler(use_jit_link=True))
+    return immortal(llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK))
 
 
 def optimized(source: str, target: host.Target) -> Any:
     machine = _machine(target)
     module = llvm.parse_assembly(source)
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     for name in _PASSES:
@@ -73,14 +79,34 @@ def optimized(source: str, target: host.Target) -> Any:
     return module
 
 
-def _load(name: str, source: str, target: host.Target) -> int:
-    key = hashlib.sha256(repr((source, llvm.llvm_version_info, target, _OPTIONS)).encode()).hexdigest()
+def settings() -> tuple[Any, ...]:
+    """All but its source that an object's code depends on."""
+    return llvm.llvm_version_info, host.target(), _OPTIONS
+
+
+def compiled(source: str) -> bytes:
+    start, target = time.perf_counter_ns(), host.target()
+    code: bytes = _machine(target).emit_object(optimized(source, target))
+    if profile.active:
+        profile.active.add("compiling", start, time.perf_counter_ns())
+    return code
+
+
+def link(images: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> dict[str, int]:
+    """Load these objects, and give the addresses of their `exports`."""
+    builder, exports = llvm.JITLibraryBuilder().add_current_process(), list(exports)
+    for image in images:
+        builder.add_object_img(image)
+    for name in exports:
+        builder.export_symbol(name)
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    library = immortal(builder.link(_engine(), f"kernel{next(_library_numbers)}"))
+    return {name: library[name] for name in exports}
+
+
+def _load(name: str, source: str, imports: Mapping[str, int]) -> int:
+    key = hashlib.sha256(repr((source, *settings())).encode()).hexdigest()
     if (code := cache.load(key)) is None:
-        start = time.monotonic_ns()
-        code = _machine(target).emit_object(optimized(source, target))
-        cache.store(key, code)
-        if profile.active:
-            profile.active.add("compiling", start, time.monotonic_ns())
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(name)
-    address: int = immortal(builder.link(_engine(), f"kernel{next(_library_numbers)}"))[name]
-    return address
+        cache.store(key, code := compiled(source))
+    return link([code], [name], imports)[name]

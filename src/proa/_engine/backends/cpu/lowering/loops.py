@@ -68,7 +68,15 @@ class Nest(NamedTuple):
 
 
 def tasks_for(units: int, work: int) -> int:
-    return select(less(work, _WORTH_SHARING), 1, minimum(units, 8 * host.thread_count()))
+    return tasks_worth(units, work // (_WORTH_SHARING // 2), 8)
+
+
+def tasks_worth(units: int, shares: int, most: int) -> int:
+    """For work that is worth so many `shares` of a thread: equally many tasks for each thread, and at `most` so many."""
+    threads = maximum(minimum(shares, host.thread_count()), 1)
+    return minimum(
+        maximum(units, 1), threads * minimum(maximum(shares // threads, 1), most if host.thread_count() > 1 else 1)
+    )
 
 
 def copy(context: Context, target: View, source: View, *, add: bool) -> None:

@@ -120,7 +120,7 @@ def _launch(
 ) -> Launch:
     """With `blocks` units for each batch entry and depth part."""
     units, flops = sizes.batches * sizes.parts * blocks, 2 * sizes.batches * sizes.rows * sizes.columns * sizes.depth
-    tasks = select(less(work, _WORTH_SHARING), 1, minimum(units, 64 * host.thread_count()))
+    tasks = loops.tasks_worth(units, work // (_WORTH_SHARING // 2), 64)
     return context.launch(Launch(kernel, units, tasks, arguments, flops))
 
 

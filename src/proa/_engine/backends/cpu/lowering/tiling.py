@@ -42,8 +42,8 @@ def tiling_for(dtype: DType, rows: int, columns: int, depth: int, *, is_kept: bo
     if 2 * columns <= lanes and target.vector_bytes > 16:
         lanes //= 2
     needed, is_cached = ceil_div(columns, lanes), rows * columns * dtype.itemsize <= 2 * host.l2_bytes()
-    is_shallow = target.registers < 32 or columns <= 16 or (depth <= 32 and (columns <= 32 or is_cached))
-    widest = 2 if target.registers < 32 else 4
+    is_shallow = not target.prefetches or columns <= 16 or (depth <= 32 and (columns <= 32 or is_cached))
+    widest = target.tile_vectors
     vectors = min(needed, 3 if needed in (5, 6, 9) else 4, widest)
     # A last tile of one row takes as long as a whole one, so narrow tiles stretch to take that row in.
     height = 6 if vectors == widest else 9 if 2 * vectors <= widest and 8 < rows < STRIP and rows % 8 == 1 else 8
