@@ -20,6 +20,15 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _compiled_recorder():
+    """As in a long run. Left to itself, it would begin in the midst of some test."""
+    import proa._engine.backends.cpu.plan  # noqa: F401
+    from proa._engine.backends.cpu.python import twins
+
+    twins.install(waits=True)
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     import proa  # only once the cache is chosen

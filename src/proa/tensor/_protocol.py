@@ -70,7 +70,7 @@ def _item(x: Tensor, *index: int) -> Any:
         raise ShapeError(f"Only a tensor of one element converts to a Python number, got shape {list(spec.shape)}.")
     data = computed(value)
     if type(data) is Buffer and spec.dtype in _UNPACK:
-        return _UNPACK[spec.dtype](data.memory, data.start)[0]
+        return _UNPACK[spec.dtype](*data.bytes())[0]
     return _numbers(x).item()
 
 

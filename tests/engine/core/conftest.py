@@ -7,7 +7,6 @@ from proa._engine.core.autograd import backward
 @pytest.fixture(params=["interpreted", "compiled"])
 def both_ways_of_recording(request, monkeypatch):
     """With "compiled", a backward pass also expects its tape from its first visit on."""
-    twins.install(waits=True)
     if request.param == "compiled":
         monkeypatch.setattr(backward, "REPEATS", 0)
     else:

@@ -200,6 +200,7 @@ def test_a_graph_that_fails_after_an_update_by_hand(reads_the_loss):
 
 
 @pytest.mark.parametrize("kind", [Untallied, Fluid, MindSpore])
+@pytest.mark.usefixtures("both_ways_of_recording")
 def test_ctrl_c_at_random_points(kind, rtol):
     expected, program = boundaries(kind, 30), kind()
     for _ in range(3):

@@ -73,7 +73,9 @@ def test_new_shapes_need_no_new_kernels():
 
     for rows in (2, 3, 500):
         run(rows)
-    with mock.patch("proa._engine.backends.cpu.codegen.jit._load", side_effect=AssertionError("a new kernel")):
+    with mock.patch(
+        "proa._engine.backends.cpu.codegen.jit.Kernel.__init__", side_effect=AssertionError("a new kernel")
+    ):
         for rows in range(4, 400, 7):
             assert run(rows) == pytest.approx(0, abs=0.1)
 

@@ -172,11 +172,10 @@ def detached(count):
 @pytest.mark.parametrize("program", [rows, chain, detached])
 def test_families_and_chains_of_views_record_linear_work(program):
     def ops(count):
-        with mock.patch.object(recorder.Recorder, "record", autospec=True, side_effect=record) as counted:
+        with mock.patch.object(recorder, "_watcher") as counted:
             assert float(program(count).sum()) == 2 * count
         return counted.call_count
 
-    record = recorder.Recorder.record
     assert ops(100) < 3 * ops(50)
 
 

@@ -6,6 +6,7 @@ import importlib
 import math
 import os
 import sys
+import time
 
 from proa._engine.ir import settings
 from proa._engine.ir.graph import Graph, Plan, Var
@@ -17,7 +18,8 @@ on_host = settings.choice("PROA_BACKEND", *_MODULES)
 current = on_host  # or a device of XLA: "xla:cpu" or "gpu:N"
 
 _RECORDER = settings.choice("PROA_RECORDER", "default", "interpreted", "compiled")
-_OPS_UNTIL_HOT = 1000
+_OPS_UNTIL_HOT, _QUICK_SECONDS, _LONG_SECONDS = 1000, 0.06, 20
+_latest = _START = time.monotonic()
 _ops_until_hot = {"default": _OPS_UNTIL_HOT, "interpreted": math.inf, "compiled": 0}[_RECORDER]
 
 
@@ -55,8 +57,11 @@ def use_one_thread() -> None:
 @hot
 def warm_up(ops: int) -> None:
     """Note that so many ops were recorded. Once it pays, the `hot` functions are replaced by compiled ones."""
-    global _ops_until_hot
+    global _ops_until_hot, _latest
     _ops_until_hot -= ops
     if _ops_until_hot < 0:
-        _ops_until_hot = _OPS_UNTIL_HOT
-        importlib.import_module("proa._engine.backends.cpu.python.twins").install(waits=_RECORDER == "compiled")
+        now, twins = time.monotonic(), importlib.import_module("proa._engine.backends.cpu.python.twins")
+        # Compiling takes a core for seconds. Where ops come this quickly, the other cores have little to do.
+        is_due = now - _latest < _QUICK_SECONDS or now - _START > _LONG_SECONDS
+        twins.install(waits=_RECORDER == "compiled", may_start_compiler=is_due)
+        _ops_until_hot, _latest = _OPS_UNTIL_HOT, time.monotonic()

@@ -72,6 +72,9 @@ class _Run:
     def run_beside_others(self) -> None:
         pass
 
+    def start(self) -> None:
+        self.run()
+
     def run(self) -> None:
         arrays = [
             data.array(var.spec) if isinstance(data, Buffer) else uniform_array(data, var.spec)

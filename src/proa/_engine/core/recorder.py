@@ -9,7 +9,7 @@ import weakref
 from _thread import _count as _other_threads
 from collections.abc import Callable, Sequence
 from sys import getrefcount
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from proa._engine.core.steps import BUFFER, MAX_OPS, NUMBER, Step
 from proa._engine.core.trie import trie
 from proa._engine.core.value import Value, new_object, user_site
 from proa._engine.ir import dtypes, profile, settings
-from proa._engine.ir.buffer import Buffer, memory_limit
+from proa._engine.ir.buffer import Buffer, land, memory_limit
 from proa._engine.ir.graph import Op, Plan, Run, Site
 from proa._engine.ir.hot import hot
 
@@ -36,12 +36,15 @@ Watcher = Callable[[Op, Sequence[Value], Sequence[Value]], None]
 
 # One lock for all recorders and their caches, since one cannot deadlock. Plans run without it.
 lock = threading.RLock()
-_acquire, _release = lock.acquire, lock.release
 immediate = settings.choice("PROA_MODE", "default", "immediate") == "immediate"
 # Shown each op with its operands and results, as soon as it is recorded. Set it with `watch`.
 _watcher: Watcher | None = None
 _MAX_HOARDED = 64 << 20  # bytes of inputs that only a pending graph keeps alive
 _CALM_VISITS = 16
+_GOING_ON = frozenset([PIECE, "size limit"])  # reasons for a cut
+_ALONE = 2  # runs of one thread in a row, after which it is taken to be the only one that computes
+_runner: threading.Thread | None = None
+_streak = 0
 
 
 def _references_of_the_unheld() -> int:
@@ -106,11 +109,8 @@ class Recorder(Recording):
     def record(self, primitive: Primitive, attrs: Attrs, values: Sequence[Value]) -> tuple[Op, list[Value]]:
         results: list[Value] = []
         while True:
-            try:
-                _acquire()  # at a third of the cost of `with`
+            with lock:
                 op, reason = (None, "optimizer step") if self.armed else self._extend(primitive, attrs, values, results)
-            finally:
-                _release()
             if reason is not None:
                 self.run(reason)
             if op is not None:
@@ -221,18 +221,23 @@ class Recorder(Recording):
     @hot
     def run(self, reason: str) -> None:
         """Cut the graph here and compute every value that Python still holds."""
+        global _runner, _streak
+        _runner, _streak = self.thread, _streak + 1 if _runner is self.thread else 0
         try:
-            if _other_threads() and (begun := self._run(reason, only_begins=True)) is not None:
+            # Where the program goes on without the results, and no other thread wants the cores, it need not wait.
+            if (self.armed or reason in _GOING_ON) and _streak > _ALONE:
+                self._run(reason, "start")
+                return
+            if _other_threads() and (begun := self._run(reason, "prepare")) is not None:
                 begun.run_beside_others()
-            self._run(reason, only_begins=False)
+            self._run(reason, "run")
         except KeyboardInterrupt:
             self.journal.take_back()
             raise
 
     @hot
-    def _run(self, reason: str, only_begins: bool) -> Run | None:
-        try:
-            _acquire()
+    def _run(self, reason: str, how_far: Literal["prepare", "start", "run"]) -> Run | None:
+        with lock:
             if self._is_recording:
                 self._drop_half_recorded()
             slots, step, ops = self.slots, self.step, self.ops
@@ -250,9 +255,12 @@ class Recorder(Recording):
                         return None
                     self._begun = run, plans.outputs, references
                 run, outputs, _ = self._begun
-                if only_begins:
+                if how_far == "prepare":
                     return run
-                run.run()
+                if how_far == "start":
+                    run.start()
+                else:
+                    run.run()
             except Exception as error:
                 if self.slots is not slots or (self._begun is not None and self._begun[0].is_done):
                     raise  # It is a signal handler's, and whoever comes next finishes.
@@ -268,8 +276,6 @@ class Recorder(Recording):
             if self.slots is slots:
                 self._fail(recovery, values)
             return None
-        finally:
-            _release()
 
     @hot
     def _plan(self, step: Step, ops: list[Op], references: tuple[int, ...], reason: str) -> tuple[Plans, Plan]:
@@ -391,6 +397,7 @@ def synchronize(reason: str = "synchronize") -> None:
     with lock:
         for recorder in list(_recorders):
             recorder.run(reason)
+        land()
 
 
 def watch(watcher: Watcher | None) -> None:
@@ -445,6 +452,7 @@ def _before_fork() -> None:
                 recorder.run("fork")
     except Exception as error:  # Python would only print it.
         unreported[cast(Recorder, state.recorder)], state.recorder.armed = error, True
+    land()
 
 
 def _in_child() -> None:

@@ -11,7 +11,7 @@ import sys
 import weakref
 from array import array
 from collections import defaultdict
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,6 +25,25 @@ _POOLED_FROM = 1 << 15  # Smaller blocks are cleared sooner than they are lent.
 _ZEROS = array("B", bytes(_POOLED_FROM + ALIGNMENT))
 _ONE_WORD = array("B", bytes(8))
 _POOL_SLACK = 64 << 20
+
+
+class Flight(Protocol):
+    """A run that goes on while the program does."""
+
+    def wait_for(self, wanted: Buffer) -> None:
+        """Return once it no longer writes to this buffer."""
+
+    def land(self) -> None:
+        """Return once it has ended."""
+
+
+flight: Flight | None = None
+
+
+@hot
+def land() -> None:
+    if (flying := flight) is not None:
+        flying.land()
 
 
 class Buffer:
@@ -50,18 +69,27 @@ class Buffer:
         self.address = base + self.start
 
     @hot
+    def bytes(self) -> tuple[Any, int]:
+        """An object with the memory, and where the elements start in it. Read them in no other way."""
+        if (flying := flight) is not None:
+            flying.wait_for(self)
+        return self.memory, self.start
+
+    @hot
     def array(self, spec: Spec, kind: type[np.ndarray] = np.ndarray) -> np.ndarray:
         """A NumPy view, valid only while this buffer is alive."""
+        memory, start = self.bytes()
         if spec.is_row_major:
-            return kind(spec.shape, spec.dtype.numpy, self.memory, self.start)
+            return kind(spec.shape, spec.dtype.numpy, memory, start)
         strides = [stride * spec.dtype.itemsize for stride in spec.strides]
-        return kind(spec.shape, spec.dtype.numpy, self.memory, self.start, strides)
+        return kind(spec.shape, spec.dtype.numpy, memory, start, strides)
 
     def with_room(self, used: int, nbytes: int) -> Buffer:
         """One that begins with these `used` bytes and has `nbytes`: this one, or else a copy with room to go on."""
         if self.start + nbytes <= len(self.memory):
             return self
         larger = Buffer(nbytes + nbytes // 2)
+        land()
         ctypes.memmove(larger.address, self.address, used)
         return larger
 
@@ -100,6 +128,12 @@ class _Pool:
             # Where sizes change, a block that is somewhat larger is better than new pages.
             block = (free.get(size) or free[min([n for n in list(free) if size < n < 2 * size and free.get(n)])]).pop()
         except (IndexError, ValueError):
+            if (
+                flight is not None
+                and nbytes + sum([len(each.block[0]) for each in list(self.leases.values())]) > _POOL_SLACK
+            ):
+                land()  # which frees its inputs
+                return self.lend(buffer, nbytes)
             if sum(idle * len(blocks) for idle, blocks in list(free.items())) > _POOL_SLACK:
                 free.clear()  # What is idle may never fit again.
             check_fits(nbytes, "a tensor")

@@ -171,6 +171,9 @@ class Run(Protocol):
     def run_beside_others(self) -> None:
         """Do as much of `run` as is safe while other threads run plans, and perhaps this very run."""
 
+    def start(self) -> None:
+        """`run`, which may go on in the background if nothing can fail. Reading an output then waits for it."""
+
     def run(self) -> None:
         """It may be called again after Ctrl-C, or from a signal handler: inputs are overwritten only once."""
 

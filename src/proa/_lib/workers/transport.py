@@ -71,7 +71,8 @@ def unpacked(batch: Any, slot: int | None) -> Any:
             return delivered(leaf)
         assert slot is not None
         buffer, done = Buffer(leaf.spec.nbytes), 0
-        data = memoryview(buffer.memory)[buffer.start : buffer.start + leaf.spec.nbytes]
+        memory, start = buffer.bytes()
+        data = memoryview(memory)[start : start + leaf.spec.nbytes]
         while done < len(data):
             if not (read := os.preadv(slot, [data[done:]], leaf.offset + done)):
                 raise RuntimeError("DataLoader: a batch in shared memory is incomplete.")

@@ -26,8 +26,7 @@ def imported(path):
 
 
 def twin_of(function):
-    made = twins.twins_of([function], may_compile=True)
-    return made and made[function]
+    return twins.twins_of([function], may_compile=True).get(function)
 
 
 functions = imported(Path(__file__).with_name("functions.py"))
@@ -142,17 +141,16 @@ def test_source_that_changed_after_its_import_is_not_compiled(project):
 
 
 def test_every_marked_function_is_replaced():
-    proa.ones([1]).exp().numpy()
-    twins.install(waits=True)
     assert marked and all(type(twins.twins[function]) is not type(function) for function in marked)
     assert proa._engine.core.views.wrap in twins.twins.values()
 
 
 _TRAINING = """
-import time
 import proa
+from proa._engine import backends
 from proa._engine.backends.cpu.python import twins
 
+backends._LONG_SECONDS = 0
 proa.seed(0)
 net = proa.nn.Linear(3, 2)
 optimizer = proa.optimizer.Adam(parameters=net.parameters())

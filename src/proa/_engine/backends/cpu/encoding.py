@@ -9,6 +9,7 @@ import numpy as np
 
 from proa._engine.backends.cpu import executor, pool
 from proa._engine.backends.cpu.binding import word_of
+from proa._engine.backends.cpu.codegen.jit import Kernel
 from proa._engine.backends.cpu.commands import POSITIONS, Command, Entry, Launch, Repeat, Storage, View
 from proa._engine.backends.cpu.executor import ARENA
 from proa._engine.backends.cpu.memory import Layout
@@ -31,6 +32,8 @@ class Encoder:
         self.known: set[Storage | Entry] = set(self.fresh)
         self.words: list[Any] = []
         self.launches: list[tuple[int, Launch]] = []
+        self.due: dict[Storage, int] = {}  # the place after the last command that touches each input and output
+        self._touched: list[Storage] = []
         self._entries: list[int] = []  # the places of the words that name a table entry
 
     def entry(self, key: Storage | Entry) -> Storage | Entry:
@@ -56,7 +59,10 @@ class Encoder:
             home = self.layout.homes.get(source, source)
             if home in self.layout.offsets:
                 return self.layout.offsets[home] + value.offset * itemsize, [(ARENA, 1), *shifts]
+            self._touched.append(home)
             return value.offset * itemsize, [(self.entry(home), 1), *shifts]
+        if type(value) is Kernel:
+            return value.address, []
         if type(value) is Entry:
             return 0, [(self.entry(value), 1)]
         if type(value) is np.ndarray:
@@ -71,7 +77,10 @@ class Encoder:
         """Add a program, and give the place of its first word."""
         start = len(self.words)
         self.words += 0, int(finishes)
-        self._encode(commands)
+        for command in commands:
+            self._encode([command])
+            while self._touched:
+                self.due[self._touched.pop()] = len(self.words)
         self.words[start + executor.END] = len(self.words) - start
         return start
 

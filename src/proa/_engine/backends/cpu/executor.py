@@ -14,15 +14,16 @@ from collections.abc import Callable
 
 from proa._engine.backends.cpu import pool
 from proa._engine.backends.cpu.codegen.builder import Builder
-from proa._engine.backends.cpu.codegen.jit import address_in, generated
+from proa._engine.backends.cpu.codegen.jit import Kernel, generated
+from proa._engine.backends.cpu.codegen.machine import address_in
 from proa._engine.backends.cpu.codegen.values import I32, I64, PTR, Val
 
 # A command's header. With kernel 0 it ends a loop: it counts in table[UNITS] up to TASKS, jumping back BACK words.
 KERNEL, UNITS, TASKS, ARGUMENT_COUNT, PATCH_COUNT, BACK, STARTED, ELAPSED, HEADER = range(9)
 # In a launch that word is a guard: 0, or one of these, which test the word that the last argument points at.
 GUARD, SKIP_IF_SET, SKIP_IF_ZERO = BACK, 1, 2
-# The table's fixed entries. A failed check sets FAILED to its number plus one.
-DONE, FAILED, BAD_VALUE, TABLE, ARENA, IS_RUNNING, FIXED_ENTRIES = range(7)
+# The table's fixed entries. A failed check sets FAILED to its number plus one. PROGRESS is the place of the next command.
+DONE, FAILED, BAD_VALUE, TABLE, ARENA, IS_RUNNING, PROGRESS, FIXED_ENTRIES = range(8)
 # A program's own header: where its commands end, and what to write to DONE after them.
 END, FINISHES, COMMANDS = range(3)
 
@@ -38,7 +39,7 @@ def _now(code: Builder) -> Val:
 
 
 @generated
-def _execute(is_timed: bool) -> Builder:
+def kernel(is_timed: bool) -> Builder:
     code = Builder([PTR, PTR, PTR, I64])
     program, table, lane, arena = code.parameters
     with pool.emit_turn(code, lane, table + IS_RUNNING * 8):
@@ -74,14 +75,15 @@ def _emit_commands(code: Builder, program: Val, table: Val, lane: Val, is_timed:
                 if started is not None:
                     command[STARTED] = code.select(command[STARTED].eq(0), started, command[STARTED])
                     command[ELAPSED] += _now(code) - started
+        pool.publish(code, table + PROGRESS * 8, position.value)
     with code.when(table[FAILED].eq(0)):
         table[DONE] |= program[FINISHES]
 
 
 @functools.cache
-def executor(is_timed: bool) -> Callable[[int, int, int, int], None]:
+def executor(own: Kernel) -> Callable[[int, int, int, int], None]:
     """`execute(program, table, lane, arena)`, all addresses. It releases the GIL, and does nothing once DONE is set.
 
     Where two threads come with one table, the second waits for the first.
     """
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(_execute(is_timed).address)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(own.address)

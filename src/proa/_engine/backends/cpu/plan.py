@@ -15,24 +15,28 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from proa._engine.backends.cpu import executor, host, pool
+from proa._engine.backends.cpu import executor, flight, host, pool
 from proa._engine.backends.cpu.binding import Binder
-from proa._engine.backends.cpu.commands import Command, HostCall, Launch, Storage, View
+from proa._engine.backends.cpu.codegen import jit
+from proa._engine.backends.cpu.commands import Command, HostCall, Launch, Storage, View, flattened
 from proa._engine.backends.cpu.encoding import Encoder
-from proa._engine.backends.cpu.executor import BAD_VALUE, DONE, FAILED, IS_RUNNING
+from proa._engine.backends.cpu.executor import BAD_VALUE, DONE, FAILED, IS_RUNNING, PROGRESS
+from proa._engine.backends.cpu.flight import Flight
 from proa._engine.backends.cpu.lowering import lower
 from proa._engine.backends.cpu.memory import Layout
 from proa._engine.backends.cpu.overlap import overlapped
 from proa._engine.backends.cpu.packs import Packed
 from proa._engine.backends.reference import evaluate_op, widened_operands
+from proa._engine.ir import buffer as buffers
 from proa._engine.ir import profile
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.graph import CheckFailed, Graph, Op, Site, Var
 from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
-from proa._engine.ir.symbols import Late, NeedsValue, Scope, Symbol, minimum
+from proa._engine.ir.symbols import Late, NeedsValue, Scope, Symbol, largest, minimum
 
+_SHARED_TO_FLY = 2  # launches that are worth several threads, which make a run worth handing over
 _PATIENCE = 1e-4  # seconds
 
 
@@ -107,8 +111,9 @@ def _packed(b: View, packing: Launch) -> Packed:
         run.run()
         return run.outputs[0]
 
-    layout = repr((b.shape, b.strides, offset, packing.arguments["pack"]))  # A string remembers its hash.
-    return Packed(cast(int, b.storage.input), offset, packing.arguments["pack"], layout, out.storage.nbytes, make)
+    pack = packing.arguments["pack"].address
+    layout = repr((b.shape, b.strides, offset, pack))  # A string remembers its hash.
+    return Packed(cast(int, b.storage.input), offset, pack, layout, out.storage.nbytes, make)
 
 
 def _replaced(item: Any, replace: Callable[[Symbol | Late], Any]) -> Any:
@@ -135,7 +140,7 @@ class CpuPlan:
         self, commands: Sequence[Command], outputs: Sequence[Storage] = (), spare: Collection[int] = (),
         floats: Collection[int] = (), scope: Scope | None = None,
     ) -> None:  # fmt: skip
-        layout = Layout(commands, outputs, spare)
+        execute, layout = executor.kernel(profile.active is not None), Layout(commands, outputs, spare)
         encoder, start, calls = Encoder(layout, outputs, spare), 0, []
         starts = []
         for index, command in enumerate(commands):
@@ -167,13 +172,18 @@ class CpuPlan:
         # Each output is an input or, counted from the end of the same list, a fresh buffer.
         places = {storage: index - len(self.fresh) for index, storage in enumerate(encoder.fresh)}
         self.outputs: list[Any] = [places.get(home, home.input) for home in map(layout.home, outputs)]
+        self.due = [encoder.due.get(home, 0) for home in map(layout.home, outputs)]
+        shared = sum(largest(launch.tasks) > 1 for _, launch in encoder.launches)
+        can_fail = any(command.can_fail for command in flattened(commands))
+        self.may_fly = shared >= _SHARED_TO_FLY and not can_fail and not self.work
         numbers = "".join("d" if index in floats else "q" for index in self.numbers)
         addresses, counters = len(self.buffers) + len(self.fresh) + 2 * len(self.packed), 8 * len(encoder.counters)
         self.format = struct.Struct(f"{8 * executor.FIXED_ENTRIES}x{addresses}q{numbers}{counters}x")
         tables = [table for table, _ in encoder.tables.values()]
         self.tables: Any = tables  # The programs hold their addresses.
         self.nbytes = 2000 + sum(table.nbytes for table in tables)
-        self.execute = executor.executor(profile.active is not None)
+        self.execute, self.executor = executor.executor(execute), execute.address
+        jit.fill_tables()
         if scope is None:
             self.words = array("q", encoder.words)
             self.address, self.nbytes = self.words.buffer_info()[0], self.nbytes + 8 * len(self.words)
@@ -196,6 +206,8 @@ class CpuPlan:
         """The plan for these values of the scope's inputs. None if they fail a guard."""
         if (found := self._binder(values)) is None:
             return None
+        if jit.unfilled:
+            jit.fill_tables()
         plan, (words, numbers, tables) = object.__new__(CpuPlan), found
         vars(plan).update(vars(self))
         plan.words, plan.address, plan.tables = words, words.buffer_info()[0], (self.tables, tables)
@@ -249,6 +261,7 @@ class _Run:
 
     @property
     def is_done(self) -> bool:
+        buffers.land()
         return bool(self.table[DONE])
 
     def run_beside_others(self) -> None:
@@ -257,8 +270,19 @@ class _Run:
                 self.run()
 
     @hot
+    def start(self) -> None:
+        plan, table = self.plan, self.table
+        buffers.land()
+        if not (plan.may_fly and flight.is_allowed) or table[DONE] or table[IS_RUNNING]:
+            return self.run()
+        lane, address = (own := pool.of(plan.threads)).take(), table.buffer_info()[0]
+        flying = Flight(own, lane, address + 8 * PROGRESS, self.outputs, plan.due, self)
+        flying.take_off(plan.executor, plan.address, address, lane.arena.reserve(plan.arena_bytes))
+
+    @hot
     def run(self) -> None:
         plan, table = self.plan, self.table
+        buffers.land()
         while table[IS_RUNNING]:  # in another thread, whose arena this one need not double
             time.sleep(_PATIENCE)
         if table[DONE]:

@@ -19,14 +19,16 @@ from typing import Any
 
 from proa._engine.backends.cpu import host
 from proa._engine.backends.cpu.codegen.builder import Builder
-from proa._engine.backends.cpu.codegen.jit import address_in, generated, immortal
-from proa._engine.backends.cpu.codegen.values import I32, I64, PTR, Val
+from proa._engine.backends.cpu.codegen.jit import generated
+from proa._engine.backends.cpu.codegen.machine import address_in, immortal
+from proa._engine.backends.cpu.codegen.values import I32, I64, PTR, Type, Val
 from proa._engine.backends.cpu.memory import Arena
 from proa._engine.ir.buffer import map_pages
 from proa._engine.ir.hot import hot
 
 SCRATCH_BYTES = 3 << 20  # for each thread. Its first word is zero whenever a new job begins.
 MAX_ARGUMENTS = 4096
+WHOLE = 2**63 - 1  # the progress of a run that has ended
 
 # What different threads write lies on different cache lines, of so many words.
 _LINE = 16
@@ -34,13 +36,16 @@ _LINE = 16
 _CALLERS = 0
 _POSTED, _LANE, _SEAT, _IS_ASLEEP, _ALARM, _OWN_SCRATCH = range(6)
 # A lane. A queue is one word: end << 32 | next task.
-_POOL, _THREADS, _BIT, _SCRATCH = range(4)
+_POOL, _THREADS, _BIT, _SCRATCH, _OWN_SEAT = range(5)
+_STATE, _FUNCTION = 3 * _LINE, 3 * _LINE + 1  # of a run that is left to a worker. Three arguments follow.
 _JOB, _KERNEL, _UNITS, _TASKS, _SEATS = range(_LINE, _LINE + 5)
-_UNFINISHED, ARGUMENTS = 2 * _LINE, 3 * _LINE
+_UNFINISHED, ARGUMENTS = 2 * _LINE, 4 * _LINE
 _QUEUES = ARGUMENTS + MAX_ARGUMENTS
 
+_IDLE, _OFFERED, _TAKEN = range(3)  # states
+_DEPUTY = -1  # in place of a seat: the worker is asked to take the caller's place
 _SHARING_LANES = 63  # Further callers compute alone.
-_SPINS, _SPINS_BETWEEN_YIELDS = 1 << 15, 1 << 9
+_SPINS, _SPINS_FOR_DEPUTY, _SPINS_BETWEEN_YIELDS = 1 << 15, 1 << 13, 1 << 9
 _IDLE_RUNS = 1000
 
 
@@ -52,7 +57,7 @@ def _atomic(code: Builder, operation: str, address: Val, operand: Any) -> Val:
     return code.emit(I64, f"atomicrmw {operation} {address}, {code.value(operand, I64)} seq_cst")
 
 
-def _publish(code: Builder, address: Val, word: Any) -> None:
+def publish(code: Builder, address: Val, word: Any) -> None:
     code.statement(f"store atomic {code.value(word, I64)}, {address} release, align 8")
 
 
@@ -99,6 +104,14 @@ def _work(code: Builder, lane: Val, seat: Any, scratch: Val) -> None:
         _atomic(code, "add", lane + _UNFINISHED * 8, -finished.value)
 
 
+def _call_on(code: Builder, worker: Val, lane: Val, seat: Any) -> None:
+    worker[_LANE], worker[_SEAT] = lane.convert("ptrtoint", "i64"), seat
+    _atomic(code, "add", worker + _POSTED * 8, 1)
+    is_asleep = worker + _IS_ASLEEP * 8
+    with code.when(_atomic_load(code, is_asleep).ne(0)), code.when(_atomic(code, "xchg", is_asleep, 0).ne(0)):
+        code.call(_python(code, "PyThread_release_lock"), None, _pointer(worker[_ALARM]))
+
+
 @contextlib.contextmanager
 def emit_turn(code: Builder, lane: Val, is_taken: Val) -> Iterator[None]:
     """Emit a stretch that only one thread at a time is in, by the word at `is_taken`, and that counts as a caller."""
@@ -107,7 +120,7 @@ def emit_turn(code: Builder, lane: Val, is_taken: Val) -> Iterator[None]:
     _atomic(code, "or", callers := _pointer(lane[_POOL]) + _CALLERS * 8, lane[_BIT])
     yield
     _atomic(code, "and", callers, ~lane[_BIT])
-    _publish(code, is_taken, 0)
+    publish(code, is_taken, 0)
 
 
 def emit_launch(code: Builder, lane: Val, kernel: Val, units: Val, tasks: Val) -> None:
@@ -126,17 +139,48 @@ def emit_launch(code: Builder, lane: Val, kernel: Val, units: Val, tasks: Val) -
         lane[_SEATS], lane[_UNFINISHED] = seats.value, tasks
         for seat in code.range(seats.value):
             share = ((seat + 1) * tasks // seats.value << 32) | (seat * tasks // seats.value)
-            _publish(code, lane + (_QUEUES + seat * _LINE) * 8, share)
-        for seat in code.range(1, seats.value):
-            worker = pool + (first.value + seat) * _LINE * 8
-            worker[_LANE], worker[_SEAT] = lane.convert("ptrtoint", "i64"), seat
-            _atomic(code, "add", worker + _POSTED * 8, 1)
-            is_asleep = worker + _IS_ASLEEP * 8
-            with code.when(_atomic_load(code, is_asleep).ne(0)), code.when(_atomic(code, "xchg", is_asleep, 0).ne(0)):
-                code.call(_python(code, "PyThread_release_lock"), None, _pointer(worker[_ALARM]))
-        _work(code, lane, 0, scratch)
+            publish(code, lane + (_QUEUES + seat * _LINE) * 8, share)
+        for seat in code.range(lane[_OWN_SEAT] + 1, seats.value):
+            _call_on(code, pool + (first.value + seat) * _LINE * 8, lane, seat)
+        _work(code, lane, lane[_OWN_SEAT], scratch)
         with _spinning(code) as (waiting, _):
             code.leave(waiting, _atomic_load(code, lane + _UNFINISHED * 8).eq(0))
+
+
+def _run_if_offered(code: Builder, lane: Val, seat: int) -> None:
+    pair = code.emit(Type("{i64, i1}"), f"cmpxchg {lane + _STATE * 8}, i64 {_OFFERED}, i64 {_TAKEN} seq_cst seq_cst")
+    with code.when(code.emit(Type("i1"), f"extractvalue {pair}, 1")):
+        function, program, table, arena = [lane[_FUNCTION + index] for index in range(4)]
+        lane[_OWN_SEAT] = seat
+        code.call(_pointer(function), None, _pointer(program), _pointer(table), lane, arena)
+        lane[_OWN_SEAT] = 0
+        publish(code, lane + _STATE * 8, _IDLE)
+
+
+@generated
+def post() -> Builder:
+    """`(lane, executor, program, table, arena)`: offers that run to the first worker."""
+    code = Builder([PTR, I64, I64, I64, I64])
+    lane, *words = code.parameters
+    for index, word in enumerate(words):
+        lane[_FUNCTION + index] = word
+    publish(code, lane + _STATE * 8, _OFFERED)
+    _call_on(code, _pointer(lane[_POOL]) + _LINE * 8, lane, _DEPUTY)
+    return code
+
+
+@generated
+def join() -> Builder:
+    """`(lane, progress, until)`: helps with the run that was posted, until it ends or that word has come so far."""
+    code = Builder([PTR, PTR, I64])
+    lane, progress, until = code.parameters
+    with _spinning(code) as (waiting, spins):
+        code.leave(waiting, _atomic_load(code, lane + _STATE * 8).eq(_IDLE) | (_atomic_load(code, progress) >= until))
+        # Whoever takes the run must see it through. So one who wants only a part gives the worker time to wake.
+        with code.when(spins.eq(code.select(until.eq(WHOLE), 0, _SPINS_FOR_DEPUTY))):
+            _run_if_offered(code, lane, 0)
+        _work(code, lane, 0, _pointer(_pointer(lane[_POOL])[_OWN_SCRATCH]))
+    return code
 
 
 @generated
@@ -154,7 +198,11 @@ def _worker() -> Builder:
                     code.leave(waiting, _atomic(code, "xchg", is_asleep, 0).ne(0))
                 code.call(_python(code, "PyThread_acquire_lock"), I32, _pointer(own[_ALARM]), code.value(1, I32))
         seen.value = _atomic_load(code, posted)
-        _work(code, _pointer(own[_LANE]), own[_SEAT], _pointer(own[_OWN_SCRATCH]))
+        lane, seat = _pointer(own[_LANE]), own[_SEAT]
+        with code.when(seat.eq(_DEPUTY)):
+            _run_if_offered(code, lane, 1)
+        with code.when(seat.ne(_DEPUTY)):
+            _work(code, lane, seat, _pointer(own[_OWN_SCRATCH]))
     return code
 
 
@@ -212,6 +260,7 @@ class Pool:
         self.idle: list[Lane] = []
         self._runs, self._numbers = 0, itertools.count()
         self._new_lane = functools.partial(Lane, ctypes.addressof(words), threads)
+        words[_OWN_SCRATCH] = _scratch()  # for whoever joins
         for line in range(_LINE, threads * _LINE, _LINE):
             words[line + _ALARM], words[line + _OWN_SCRATCH] = _call("PyThread_allocate_lock"), _scratch()
             _call("PyThread_acquire_lock", words[line + _ALARM], 1)

@@ -148,6 +148,9 @@ class _Run:
     def run_beside_others(self) -> None:
         pass
 
+    def start(self) -> None:
+        self.run()
+
     def run(self) -> None:
         if not self.finished:
             with jax.enable_x64(True):

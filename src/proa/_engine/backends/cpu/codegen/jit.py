@@ -1,112 +1,111 @@
-"""Turns a builder's function into machine code, through the disk cache."""
+"""Kernels come from the disk cache, or are compiled on the other cores while lowering goes on."""
 
 from __future__ import annotations
 
-import ctypes
+import contextlib
 import functools
 import hashlib
-import itertools
-import sys
+import os
+import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import llvmlite.binding as llvm
+import numpy as np
 
 from proa._engine.backends.cpu import cache, host
+from proa._engine.backends.cpu.codegen import machine
 from proa._engine.backends.cpu.codegen.builder import Builder
 from proa._engine.ir import profile
 
-# Kernels are written with their vectors and their unrolling, so these do as well as LLVM's O2, in a fifth of its time.
-_PASSES = ("sroa", "new_gvn", "instruction_combine", "simplify_cfg", "loop_rotate")
-_OPTIONS = _PASSES, "position independent"  # part of the cache key
-# Windows has only LLVM's older linker, which may put an object's sections far apart. Code there uses whole addresses.
-_HAS_JITLINK = sys.platform != "win32"
-_library_numbers = itertools.count()
+_MAX_COMPILERS = 8  # threads, beyond which lowering cannot keep them busy
+
+_waiting: deque[Kernel] = deque()
+_compilers: list[threading.Thread] = []
+unfilled: deque[tuple[np.ndarray, Sequence[Kernel | int]]] = deque()
 
 
-class Kernel(NamedTuple):
-    address: int
-    arguments: tuple[str, ...]  # names of the words that it reads, in order
+class Kernel:
+    def __init__(self, name: str, code: Builder) -> None:
+        self.arguments = tuple(code.arguments)  # names of the words that it reads, in order
+        self._name, self._source, self._imports, self._target = name, code.source(name), code.imports, code.target
+        self._key = hashlib.sha256(repr((self._source, *machine.settings())).encode()).hexdigest()
+        self._image, self._compiling, self._address = cache.load(self._key), threading.RLock(), 0
+        if self._image is None:
+            _waiting.append(self)
+            _start_compiler()
+
+    def _compiled(self) -> bytes:
+        with self._compiling:
+            if self._image is None:
+                self._image = machine.compiled(self._source, self._target)
+                cache.store(self._key, self._image)
+            return self._image
+
+    @property
+    def address(self) -> int:
+        """Asking for it waits for the compiler, so lowering passes the kernel itself on."""
+        if not self._address:
+            if self._image is None:
+                _help_compilers()
+            self._address = machine.link([self._compiled()], [self._name], self._imports)[self._name]
+            self._source = ""
+        return self._address
 
 
 def generated(generator: Callable[..., Builder]) -> Callable[..., Kernel]:
-    """Decorate a function that builds code from hashable options. It then gives the loaded kernel."""
+    """Decorate a function that builds code from hashable options. It then gives the kernel."""
 
     @functools.cache
     def for_target(target: host.Target, *options: Any) -> Kernel:
-        code = generator(*options)
-        name = generator.__name__.strip("_")
-        return Kernel(_load(name, code.source(name), code.imports), tuple(code.arguments))
+        return Kernel(generator.__name__.strip("_"), generator(*options))
 
     return functools.wraps(generator)(lambda *options: for_target(host.target(), *options))
 
 
-def address_in(library: ctypes.CDLL, name: str) -> int:
-    return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+def _compile_waiting() -> None:
+    # An error is met again by whoever asks for the address.
+    with contextlib.suppress(IndexError, RuntimeError):
+        while True:
+            _waiting.popleft()._compiled()
 
 
-def immortal(thing: Any) -> Any:
-    """Never free `thing`: the pool's threads may still be using it while the interpreter shuts down."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
-    return thing
+def _start_compiler() -> None:
+    _compilers[:] = filter(threading.Thread.is_alive, _compilers)
+    if len(_compilers) < min(host.thread_count() - 1, _MAX_COMPILERS):
+        with contextlib.suppress(RuntimeError):  # At exit no thread can start.
+            (thread := threading.Thread(target=_compile_waiting, name="proa compiler")).start()
+            _compilers.append(thread)
 
 
-@functools.cache
-def _machine(target: host.Target) -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    model = {"reloc": "pic", "codemodel": "small"} if _HAS_JITLINK else {"reloc": "static", "codemodel": "jitdefault"}
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, jit=True, **model)
-
-
-@functools.cache
-def _engine() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return immortal(llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK))
-
-
-def optimized(source: str, target: host.Target) -> Any:
-    machine = _machine(target)
-    module = llvm.parse_assembly(source)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    for name in _PASSES:
-        getattr(passes, f"add_{name}_pass")()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))
-    return module
-
-
-def settings() -> tuple[Any, ...]:
-    """All but its source that an object's code depends on."""
-    return llvm.llvm_version_info, host.target(), _OPTIONS
-
-
-def compiled(source: str) -> bytes:
-    start, target = time.perf_counter_ns(), host.target()
-    code: bytes = _machine(target).emit_object(optimized(source, target))
+def _help_compilers() -> None:
+    start = time.perf_counter_ns()
+    _compile_waiting()
+    _join_compilers()
     if profile.active:
         profile.active.add("compiling", start, time.perf_counter_ns())
-    return code
 
 
-def link(images: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> dict[str, int]:
-    """Load these objects, and give the addresses of their `exports`."""
-    builder, exports = llvm.JITLibraryBuilder().add_current_process(), list(exports)
-    for image in images:
-        builder.add_object_img(image)
-    for name in exports:
-        builder.export_symbol(name)
-    for name, address in imports.items():
-        builder.import_symbol(name, address)
-    library = immortal(builder.link(_engine(), f"kernel{next(_library_numbers)}"))
-    return {name: library[name] for name in exports}
+def _join_compilers() -> None:
+    for thread in list(_compilers):
+        thread.join()
 
 
-def _load(name: str, source: str, imports: Mapping[str, int]) -> int:
-    key = hashlib.sha256(repr((source, *settings())).encode()).hexdigest()
-    if (code := cache.load(key)) is None:
-        cache.store(key, code := compiled(source))
-    return link([code], [name], imports)[name]
+@functools.cache
+def table_of(kernels: tuple[Kernel | int, ...]) -> np.ndarray:
+    """An array that has their addresses after `fill_tables`. It lasts, since plans hold its own."""
+    unfilled.append((table := np.zeros(len(kernels), np.int64), kernels))
+    return table
+
+
+def fill_tables() -> None:
+    while unfilled:
+        table, kernels = entry = unfilled[0]
+        table[:] = [kernel if isinstance(kernel, int) else kernel.address for kernel in kernels]
+        if unfilled and unfilled[0] is entry:  # unless a signal handler has done it
+            unfilled.popleft()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_join_compilers)

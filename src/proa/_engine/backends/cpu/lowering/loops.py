@@ -345,7 +345,7 @@ def _emit(context: Context, nest: Nest, chain: Chain | None, part: str, strip: i
     if followed and chain:
         chain.launch.chained = launch
         chain.launch.name += " + " + context.name
-        chain.launch.arguments |= {"then": launch.kernel.address, "then_at": len(chain.launch.kernel.arguments)}
+        chain.launch.arguments |= {"then": launch.kernel, "then_at": len(chain.launch.kernel.arguments)}
     else:
         context.launch(launch, part)
     if partials:

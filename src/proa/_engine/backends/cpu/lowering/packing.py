@@ -38,7 +38,7 @@ def packing_of_a(a: View, row_axes: slice, tiling: Tiling, column_block: int) ->
     else:
         return {"pack_a": 0, "packed_rows": 0, "packed_depth": 0}
     return {
-        "pack_a": kernel(vector, a.dtype).address,
+        "pack_a": kernel(vector, a.dtype),
         "packed_rows": small_offsets(rows, vector.itemsize),
         "packed_depth": small_offsets(((tiles.MAX_DEPTH_BLOCK, step),), vector.itemsize),
     }

@@ -158,7 +158,7 @@ def _multiply_tiles(context: Context, a: View, b: View, out: View, sizes: _Sizes
         if is_consecutive(b, b_depth, lanes)
         else "strided"
     )
-    pack_b = tiles.pack(tiling.vector, b.dtype, tiling.vectors, access).address
+    pack_b = tiles.pack(tiling.vector, b.dtype, tiling.vectors, access)
     arguments: dict[str, Any] = _operands(context, a, b, out, sizes) | {
         "pack_b": pack_b, "then": 0, "then_at": 0,
         "a_rows": context.tables.of(row_axes, a), "c_rows": context.tables.of(row_axes, out),

@@ -7,10 +7,9 @@ import heapq
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from proa._engine.backends.cpu import host
 from proa._engine.backends.cpu.codegen import elements
+from proa._engine.backends.cpu.codegen.jit import Kernel, table_of
 from proa._engine.backends.cpu.codegen.values import Type
 from proa._engine.backends.cpu.kernels import tiles
 from proa._engine.backends.cpu.kernels.tiles import STRIP
@@ -50,34 +49,30 @@ def tiling_for(dtype: DType, rows: int, columns: int, depth: int, *, is_kept: bo
     return Tiling(Type(element.element, lanes), height, vectors, is_shallow, streams, changing)
 
 
-_tables: dict[tuple[int, ...], np.ndarray] = {}  # Plans hold their addresses. There are as few as kernels allow.
-
-
 @functools.cache
 def tile_tables(target: host.Target, tiling: Tiling) -> Callable[[int, int], int]:
     """From the rows and columns of a product, each counted up to the end of its second tile, to its table's address."""
 
     @functools.cache
     def address(rows: int, columns: int) -> int:
-        kernels = _edges(tiling, rows, columns)
-        return _tables.setdefault(kernels, np.array(kernels, np.int64)).ctypes.data
+        return table_of(_edges(tiling, rows, columns)).ctypes.data
 
     return address
 
 
-def _edges(tiling: Tiling, rows: int, columns: int) -> tuple[int, ...]:
+def _edges(tiling: Tiling, rows: int, columns: int) -> tuple[Kernel | int, ...]:
     """The kernels for whole tiles and for those at the right edge, the bottom edge and the corner."""
     heights = [tiling.rows * (rows >= tiling.rows), rows % tiling.rows]
     widths = [tiling.columns * (columns >= tiling.columns), columns % tiling.columns]
     lanes = tiling.vector.lanes
 
-    def kernel(height: int, width: int) -> int:
+    def kernel(height: int, width: int) -> Kernel:
         rest, is_short = width % lanes, tiling.varies[0] and height < tiling.rows
         # Some CPUs run a 512-bit operation as two halves, so there a half that is not needed is saved.
         edge = rest and (lanes // 2 if lanes == 16 and rest <= 8 else lanes)
         edge = lanes if tiling.varies[1] and width < tiling.columns else edge
         options = edge, tiling.is_shallow, tiling.streams, is_short
-        return tiles.tile(tiling.vector, tiling.rows if is_short else height, ceil_div(width, lanes), *options).address
+        return tiles.tile(tiling.vector, tiling.rows if is_short else height, ceil_div(width, lanes), *options)
 
     return tuple(height and width and kernel(height, width) for height in heights for width in widths)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
 
-from proa._engine.backends.cpu.codegen.jit import address_in, immortal
+from proa._engine.backends.cpu.codegen.machine import address_in, immortal
 
 Reference = tuple[str, Any]  # the name of a rule below, and an argument that `marshal` can store
 

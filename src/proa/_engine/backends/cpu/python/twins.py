@@ -19,7 +19,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from proa._engine.backends.cpu import cache
-from proa._engine.backends.cpu.codegen import builder, jit, values
+from proa._engine.backends.cpu.codegen import builder, machine, values
 from proa._engine.backends.cpu.python import expressions, frames, objects, references, statements
 from proa._engine.ir.hot import marked
 
@@ -27,7 +27,7 @@ _FASTCALL_WITH_KEYWORDS = 0x82
 
 twins: dict[FunctionType, Any] = {}
 _compiler: subprocess.Popen[bytes] | None = None
-_tried = 0  # of the marked functions
+_looked_for: object = None  # what was so when the cache was last searched
 
 
 class _MethodDef(ctypes.Structure):
@@ -77,7 +77,7 @@ def _translator() -> bytes:
     own = [
         _digest(module.__name__) for module in (builder, values, expressions, frames, objects, references, statements)
     ]
-    return hashlib.sha256(repr((sys.version, jit.settings(), own)).encode()).digest()
+    return hashlib.sha256(repr((sys.version, machine.settings(), own)).encode()).digest()
 
 
 def _name_of(function: Any) -> str:
@@ -94,30 +94,36 @@ def _compile(function: Any, name: str) -> bytes | None:
         code, symbol = statements.translated(function, *trees, is_method=_owner(function) is not None), name
     else:
         return None
-    cache.store(name, entry := marshal.dumps((symbol, jit.compiled(code.source(symbol)), code.references)))
+    cache.store(
+        name, entry := marshal.dumps((symbol, machine.compiled(code.source(symbol), code.target), code.references))
+    )
     return entry
 
 
-def _entries(functions: Sequence[Any], *, may_compile: bool) -> dict[Any, bytes | None]:
+def _entries(functions: Sequence[Any], *, may_compile: bool) -> dict[Any, bytes]:
     names = {function: _name_of(function) for function in [*objects.ROUTINES, *functions]}
     found = {each: cache.load(name) or (_compile(each, name) if may_compile else None) for each, name in names.items()}
     _definitions.cache_clear()
-    return found
+    return {function: entry for function, entry in found.items() if entry is not None}
 
 
-def twins_of(functions: Sequence[Any], *, may_compile: bool) -> dict[FunctionType, Any] | None:
-    """Built-in functions and methods that do the same. None unless all can be had."""
-    if not all((entries := _entries(functions, may_compile=may_compile)).values()):
-        return None
+def twins_of(functions: Sequence[Any], *, may_compile: bool) -> dict[FunctionType, Any]:
+    """Built-in functions and methods that do the same, for those that can be had."""
+    entries = _entries(functions, may_compile=may_compile)
+    if (
+        not (functions := [each for each in functions if each in entries])
+        or not entries.keys() >= objects.ROUTINES.keys()
+    ):
+        return {}
     images, symbols, imports = [], {}, {}
     definitions = {each: _MethodDef(each.__name__.encode(), None, _FASTCALL_WITH_KEYWORDS) for each in functions}
-    made = {function: _builtin(function, jit.immortal(definitions[function])) for function in functions}
+    made = {function: _builtin(function, machine.immortal(definitions[function])) for function in functions}
     known = twins | made
     for function, entry in entries.items():
-        symbols[function], image, wanted = marshal.loads(entry or b"")
+        symbols[function], image, wanted = marshal.loads(entry)
         images.append(image)
         imports |= {symbol: references.address_of(wanted[symbol], function, known) for symbol in wanted}
-    addresses = jit.link(images, symbols.values(), imports)
+    addresses = machine.link(images, symbols.values(), imports)
     for function, definition in definitions.items():
         definition.code = addresses[symbols[function]]
     return made
@@ -131,23 +137,22 @@ def _builtin(function: FunctionType, own: _MethodDef) -> Any:
     owner, definition = _owner(function), ctypes.byref(own)
     make = ctypes.pythonapi["PyDescr_NewMethod" if owner else "PyCFunction_NewEx"]
     make.restype = ctypes.py_object
-    return jit.immortal(make(ctypes.py_object(owner), definition) if owner else make(definition, None, None))
+    return machine.immortal(make(ctypes.py_object(owner), definition) if owner else make(definition, None, None))
 
 
-def install(*, waits: bool) -> None:
-    """Replace the marked functions. Unless it `waits`, another process compiles them and a later call does this."""
-    global _compiler, _tried
-    if _tried == len(marked) or not are_possible() or (_compiler and not waits and _compiler.poll() is None):
+def install(*, waits: bool = False, may_start_compiler: bool = False) -> None:
+    """Replace the marked functions that the cache has. If it `waits`, that is all of them."""
+    global _compiler, _looked_for
+    if len(twins) == len(marked) or not are_possible():
         return
-    waiting = [function for function in marked if function not in twins]
-    if made := twins_of(waiting, may_compile=waits):
-        twins.update(made)
-        replace(twins)
-    elif _compiler is None and not waits and cache.directory() is not None:
+    situation = len(marked), _compiler and _compiler.poll()
+    if waits or situation != _looked_for:
+        twins.update(made := twins_of([each for each in marked if each not in twins], may_compile=waits))
+        replace(made)
+        _looked_for = situation
+    if may_start_compiler and _compiler is None and len(twins) < len(marked) and cache.directory() is not None:
         with contextlib.suppress(OSError):
             _compiler = _start_compiler()
-            return
-    _tried = len(marked)
 
 
 def _start_compiler() -> subprocess.Popen[bytes]:
