@@ -1,13 +1,11 @@
-"""Fills the cache with the twins of the modules that are named, using only time that nothing else wants."""
+"""Fills the cache with the twins of the functions that are marked in the modules named."""
 
 import importlib
-import os
 import sys
 
-if hasattr(os, "nice"):
-    os.nice(19)
+from proa._engine.backends.cpu.python import twins
 
 for module in sys.argv[1:]:
     importlib.import_module(module)
 
-importlib.import_module(f"{__package__}.twins").fill_cache()
+twins.fill_cache()
