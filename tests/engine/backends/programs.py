@@ -11,7 +11,7 @@ from proa._engine.core.primitives.convolution import conv, conv_input_grad, conv
 from proa._engine.core.primitives.iterative import gcd
 from proa._engine.core.primitives.losses import softmax_cross_entropy
 from proa._engine.core.primitives.matmul import matmul
-from proa._engine.core.primitives.random import random_bits
+from proa._engine.core.primitives.random import random_bits, random_rows
 from proa._engine.core.primitives.recurrent import recurrence, scan
 from proa._engine.core.primitives.sorting import argsort
 from proa._engine.core.tensor import filled, scalar
@@ -260,6 +260,9 @@ def lookups(s):
 
 def noise(s):
     key, draw = (scalar(s.between(-(2**63), 2**63 - 2), int64) for _ in range(2))
+    if s.chance(0.4):
+        starts = tensor(s.rng.integers(2**40, size=(*s.shape(2, 100), 1)))
+        return [s.apply(random_rows, key, draw, starts, size=s.pick(s.size(), 4097, 9000))]
     return [s.apply(random_bits, key, draw, shape=s.pick(s.shape(2), (4097,), (30_001,)))]
 
 

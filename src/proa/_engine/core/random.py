@@ -8,7 +8,7 @@ import threading
 
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.movement import reshaped, split
-from proa._engine.core.primitives.random import random_bits
+from proa._engine.core.primitives.random import random_bits, random_rows
 from proa._engine.core.tensor import Tensor, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
@@ -66,6 +66,11 @@ def _fraction(words: list[Tensor], dtype: DType) -> Tensor:
 def uniform(key: Tensor, number: Tensor, shape: Shape, dtype: DType) -> Tensor:
     """Uniform in [0, 1)."""
     return _fraction(_words(key, number, shape, 2 if dtype is dtypes.float64 else 1), dtype)
+
+
+def uniform_rows(key: Tensor, number: Tensor, starts: Tensor, size: int) -> Tensor:
+    """Rows of a larger `uniform` in float32, which begin at these row-major places in it."""
+    return _fraction([random_rows(key, number, starts, size=size)], dtypes.float32)
 
 
 def normal(key: Tensor, number: Tensor, shape: Shape, dtype: DType) -> Tensor:

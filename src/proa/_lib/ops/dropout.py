@@ -22,10 +22,20 @@ def kept(x: Tensor, key: Tensor, draw: Tensor, p: Tensor, axis: Any) -> Tensor:
     return random.uniform(key, draw, shape, dtypes.float32) >= astype(p, dtypes.float32)
 
 
+def _upscaled(x: Tensor, p: Tensor) -> Tensor:
+    return astype(widened(x) * (1 / select(p >= 1, 1, 1 - p)), x.dtype)
+
+
 @composite
 def dropout(x: Tensor, key: Tensor, draw: Tensor, p: Tensor, *, axis: Any, upscale: bool) -> Tensor:
-    scaled = astype(widened(x) * (1 / select(p >= 1, 1, 1 - p)), x.dtype) if upscale else x
-    return masked(kept(x, key, draw, p, axis), scaled)
+    return masked(kept(x, key, draw, p, axis), _upscaled(x, p) if upscale else x)
+
+
+@composite
+def dropout_of_rows(x: Tensor, starts: Tensor, key: Tensor, draw: Tensor, p: Tensor) -> Tensor:
+    """What `dropout` of a larger tensor does to the rows `x`, which begin at these row-major places in it."""
+    chances = random.uniform_rows(key, draw, starts, spec_of(x).shape[-1])
+    return masked(chances >= astype(p, dtypes.float32), _upscaled(x, p))
 
 
 def drops(name: str, p: float | Tensor) -> bool:

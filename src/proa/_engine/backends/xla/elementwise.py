@@ -80,20 +80,33 @@ def _reduction(function: Callable[..., Array], x: Array, *, axes: Shape) -> Arra
 RULES |= {name: functools.partial(_reduction, getattr(jnp, name)) for name in ("sum", "prod", "max", "min")}
 
 
-@lowers("random_bits")
-def _random_bits(key: Array, draw: Array, *, shape: Shape) -> Array:
+def _words_of(blocks: Array, key: Array, draw: Array) -> Array:
+    """The four of each block, along a new last axis."""
+
     def halves(wide: Array) -> list[Array]:
         return [wide.astype(np.uint32), (wide >> 32).astype(np.uint32)]
 
     def times(word: Array, factor: int) -> list[Array]:
         return halves(word.astype(np.uint64) * np.uint64(factor))
 
-    size = math.prod(shape)
-    blocks = jnp.arange(-(-size // 4), dtype=np.uint64)
     words = halves(blocks) + halves(jnp.broadcast_to(draw.astype(np.uint64), blocks.shape))
     keys: list[Any] = halves(key.astype(np.uint64))
     for _ in range(philox.ROUNDS):
         (low_a, high_a), (low_b, high_b) = map(times, words[::2], philox.MULTIPLIERS)
         words = [high_b ^ words[1] ^ keys[0], low_b, high_a ^ words[3] ^ keys[1], low_a]
         keys = [part + np.uint32(step) for part, step in zip(keys, philox.KEY_STEPS)]
-    return lax.bitcast_convert_type(jnp.stack(words, 1), np.int32).ravel()[:size].reshape(shape)
+    return lax.bitcast_convert_type(jnp.stack(words, -1), np.int32)
+
+
+@lowers("random_bits")
+def _random_bits(key: Array, draw: Array, *, shape: Shape) -> Array:
+    size = math.prod(shape)
+    return _words_of(jnp.arange(-(-size // 4), dtype=np.uint64), key, draw).ravel()[:size].reshape(shape)
+
+
+@lowers("random_rows")
+def _random_rows(key: Array, draw: Array, starts: Array, *, size: int) -> Array:
+    words = _words_of((starts // 4 + jnp.arange(size // 4 + 2)).astype(np.uint64), key, draw)
+    return jnp.take_along_axis(
+        words.reshape(*starts.shape[:-1], words.shape[-2] * 4), starts % 4 + jnp.arange(size), -1
+    )

@@ -35,4 +35,18 @@ class RandomBits(Primitive):
         return np.stack(words, 1).astype(np.uint32).view(np.int32).ravel()[:size].reshape(shape)
 
 
+class RandomRows(Primitive):
+    """Parts of that noise: in place of each of `starts`, whose last axis has the size 1, `size` elements from it on."""
+
+    def infer(self, key: Spec, draw: Spec, starts: Spec, *, size: int) -> Spec:
+        return Spec((*starts.shape[:-1], size), dtypes.int32)
+
+    def reference(self, key: np.ndarray, draw: np.ndarray, starts: np.ndarray, *, size: int) -> np.ndarray:
+        places = starts + np.arange(size)
+        return (
+            np.choose(places % 4, blocks(key, draw, (places // 4).astype(np.uint64))).astype(np.uint32).view(np.int32)
+        )
+
+
 random_bits = RandomBits("random_bits")
+random_rows = RandomRows("random_rows")

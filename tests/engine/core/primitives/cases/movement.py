@@ -5,8 +5,8 @@ from engine.core.primitives.table import ANY, Case, Misuse, indices, normal, spe
 
 from proa._engine.core.primitives import lookup
 from proa._engine.core.primitives import movement as m
-from proa._engine.core.primitives.random import random_bits
-from proa._engine.core.tensor import scalar
+from proa._engine.core.primitives.random import random_bits, random_rows
+from proa._engine.core.tensor import from_array, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import DTypeError, RangeError, ShapeError
 
@@ -68,6 +68,18 @@ def _stream(key, draw, size):
     return Case(random_bits, f"key-{key}", [], dtypes=(dtypes.int32,), **options)
 
 
+def _rows(*, size):
+    starts = from_array(np.array([[0], [7], [2**34 + 2]]))
+    return random_rows(scalar(5, dtypes.int64), scalar(9, dtypes.int64), starts, size=size)
+
+
+def _stream_in_rows(size):
+    places = [range(start, start + size) for start in (0, 7, 2**34 + 2)]
+    words = [[philox((*divmod(at // 4, 2**32)[::-1], 9, 0), (5, 0))[at % 4] for at in row] for row in places]
+    expected = np.array(words, np.uint32).view(np.int32)
+    return Case(random_rows, "rows", [], dtypes=(dtypes.int32,), size=size, through=_rows, expect=lambda: expected)
+
+
 def _firsts(ids):
     return np.array([0, 1, 0, -1, 4, 1, -1])
 
@@ -104,6 +116,7 @@ CASES = [
     Case(lookup.check_range, "passes", [indices([-2, 4, -100])], dtypes=_INT64, expect=lambda ids: ids, **_CHECK),
     _stream(0, 0, 3),
     _stream(-0x0123456789ABCDEF, 0x7EDCBA9876543210, 4099),
+    _stream_in_rows(70),
 ]  # fmt: skip
 
 

@@ -74,3 +74,12 @@ def _random_bits(context: Context, op: Op, key: View, draw: View) -> View:
     arguments = {"key": key, "draw": draw, "count": out.size, "out": out}
     context.launch(Launch(random.random_bits(), units, tasks_for(units, out.size * 30), arguments))
     return out
+
+
+@lowers("random_rows")
+def _random_rows(context: Context, op: Op, key: View, draw: View, starts: View) -> View:
+    assert not key.is_stored and not draw.is_stored, "a key and a draw are numbers"
+    out, rows = context.result(op.outputs[0]), starts.size
+    arguments = {"key": key, "draw": draw, "starts": context.dense(starts), "size": op.attrs["size"], "out": out}
+    context.launch(Launch(random.random_rows(), rows, tasks_for(rows, out.size * 30), arguments))
+    return out
