@@ -63,7 +63,7 @@ class LoDTensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self._array is None:
             raise RuntimeError("The LoDTensor is empty. Call set(array, place) first.")
-        return np.array(self._array, dtype, copy=copy)
+        return np.asarray(self._array, dtype) if copy is None else np.array(self._array, dtype, copy=copy)
 
     def __repr__(self) -> str:
         return f"LoDTensor(lod={self._lod}, {self._array!r})"
