@@ -1,5 +1,6 @@
 # Each target does its own set-up, in .venv.
 #   make example ARGS="--epochs 3"    make test ARGS="-k conv"    make test PYTHON=python3.12
+#   make wine    make arm ARGS="--epochs 1"    make wine ARGS="--test tests/io"
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -7,7 +8,7 @@ READY := .venv/.installed
 # Naming a Python makes .venv afresh, unless that one made it. Later commands need not name it again.
 VENV := .venv/.made$(if $(filter command,$(origin PYTHON)),-by-$(subst /,_,$(PYTHON)))
 
-.PHONY: example test lint
+.PHONY: example test lint wine arm
 
 example: $(READY)
 	$(BIN)/proa run examples/digits.py $(ARGS)
@@ -20,6 +21,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wine arm: $(READY)
+	$(BIN)/python platforms/emulate.py $@ $(ARGS)
 
 $(READY): pyproject.toml $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
