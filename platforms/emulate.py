@@ -30,7 +30,7 @@ def run(*command, **options):
 class Guest:
     """A Python of another platform, with this checkout installed in it."""
 
-    needs: tuple[str, str]  # a command, and the Debian packages that give it
+    needs: tuple[tuple[str, str], ...]  # commands, each with the Debian packages that give it
     conda: tuple[str, ...]  # the platform, and the packages that it needs beside Python
     wheels: tuple[str, ...]
     site: str
@@ -39,11 +39,10 @@ class Guest:
         self.folder, self.prefix = folder, folder / "python"
 
     def check_system(self):
-        command, packages = self.needs
-        missing = [f"{command}, from Debian's {packages}"] if not shutil.which(command) else []
+        missing = [f"{command}, from Debian's {given}" for command, given in self.needs if not shutil.which(command)]
         missing += ["micromamba, which installs conda-forge's Python"] if not shutil.which("micromamba") else []
         if missing:
-            sys.exit(f"This needs {', and '.join(missing)}.")
+            sys.exit(f"This needs {'; '.join(missing)}.")
 
     def build(self):
         """Make the environment, unless it was made from the same files of the same checkout."""
@@ -74,7 +73,7 @@ class Guest:
 
 
 class Wine(Guest):
-    needs = "wine", "wine and wine64"
+    needs = ("wine", "wine and wine64"), ("ld", "binutils")
     conda = ("win-64",)
     wheels = ("win_amd64",)
     site = "Lib/site-packages"
@@ -82,6 +81,9 @@ class Wine(Guest):
     def adapt(self):
         # micromamba puts pure packages where Linux has them, and to Windows that `lib` hides `Lib`.
         shutil.rmtree(self.prefix / "lib")
+        # safetensors takes random bytes from a library that Wine 8 lacks. This one points to their older source.
+        (exports := self.folder / "random.def").write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
+        run("ld", "-m", "i386pep", "--shared", "--entry=0", exports, "-o", self.prefix / "bcryptprimitives.dll")
         self._wine("winecfg", "-v", "win10")
 
     def python(self, *arguments, **options):
@@ -101,7 +103,7 @@ class Wine(Guest):
 
 
 class Arm(Guest):
-    needs = "qemu-aarch64", "qemu-user"
+    needs = (("qemu-aarch64", "qemu-user"),)
     conda = "linux-aarch64", "sysroot_linux-aarch64=2.34"
     wheels = ("manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(17, 35)))
     site = f"lib/python{PYTHON}/site-packages"
