@@ -5,12 +5,14 @@ Each context runs what is pending before it begins and before it ends, and then 
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from proa._engine import backends
 from proa._engine.backends.cpu import host
@@ -22,7 +24,14 @@ from proa._engine.core.tensor import from_array, spec_of, zeros_like
 from proa._engine.core.trie import trie
 
 WIDTHS = (4, 8, 16)
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+needs_links = pytest.mark.skipif(sys.platform == "win32", reason="Windows lets only administrators make links")
+INTERRUPTED = 0xC000013A if sys.platform == "win32" else -signal.SIGINT  # the status of a Python that Ctrl-C has ended
 MODES = ("immediate", "op by op", "fused")
+
+
+def not_on_windows(lacking):
+    return pytest.mark.skipif(sys.platform == "win32", reason=f"Windows has no {lacking}")
 
 
 def _forget():

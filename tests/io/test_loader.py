@@ -19,7 +19,7 @@ import proa
 from proa import io, nn
 from proa._engine.core.recorder import state
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc to find what is left behind")
+needs_memfd = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="this Python has no unnamed shared memory")
 with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])
 
 
@@ -58,7 +58,8 @@ def rows(batches):
 
 
 def shared_memory():
-    return [path for path in Path("/proc/self/fd").iterdir() if "proa-batch" in os.path.realpath(path)]
+    descriptors = Path("/proc/self/fd").iterdir() if sys.platform == "linux" else []
+    return [path for path in descriptors if "proa-batch" in os.path.realpath(path)]
 
 
 @pytest.fixture(autouse=True)
@@ -149,6 +150,7 @@ def test_a_generator_seeded_by_worker_init_fn_is_left_alone():
     assert [row[1] for row in rows(loader)[1::2]] == np.random.RandomState(41).randint(2**31, size=4).tolist()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 def test_workers_know_who_they_are_and_compute_on_one_thread():
     def make(index):
         info, threads = io.get_worker_info(), len(os.listdir("/proc/self/task"))
@@ -161,7 +163,7 @@ def test_workers_know_who_they_are_and_compute_on_one_thread():
 
 
 def test_workers_run_ahead_by_prefetch_factor():
-    made = multiprocessing.get_context("fork").Semaphore(0)
+    made = multiprocessing.get_context("spawn").Semaphore(0)
     batches = iter(io.DataLoader(Made(lambda index: made.release() or index, 50), num_workers=2, prefetch_factor=3))
     assert all(made.acquire(timeout=30) for _ in range(6))
     del batches
@@ -265,6 +267,9 @@ def test_an_exception_reaches_the_loop_with_its_type_and_traceback(workers, erro
         next(batches)
 
 
+KILLED = "code 9" if sys.platform == "win32" else "SIGKILL"
+
+
 @pytest.mark.parametrize(
     ("make", "options", "error", "message"),
     [
@@ -274,7 +279,7 @@ def test_an_exception_reaches_the_loop_with_its_type_and_traceback(workers, erro
         (int, {"collate_fn": lambda samples: threading.Lock()}, TypeError, "pickle"),
         (lambda index: os._exit(5), {}, RuntimeError, "exited with code 5"),
         (lambda index: time.sleep(600), {"timeout": 0.1}, TimeoutError, "worker 0 .* timeout=0.1"),
-        (lambda i: signal.raise_signal(9) if i else time.sleep(600), {}, RuntimeError, "worker 1 .* SIGKILL"),
+        (lambda i: os.kill(os.getpid(), 9) if i else time.sleep(600), {}, RuntimeError, f"worker 1 .* {KILLED}"),
     ],
     ids=["stop", "stop-in-worker", "init", "unpicklable", "exit", "timeout", "killed-while-another-hangs"],
 )
@@ -286,12 +291,13 @@ def test_failures_are_errors(make, options, error, message):
 def test_break_ends_the_workers():
     loader = io.DataLoader(range(100), num_workers=2)
     for _ in loader:
-        assert (len(multiprocessing.active_children()), len(shared_memory())) == (2, 4)
+        assert (len(multiprocessing.active_children()), len(shared_memory())) == (2, 4 * hasattr(os, "memfd_create"))
         break
     assert not multiprocessing.active_children()
     assert not shared_memory()
 
 
+@needs_memfd
 @pytest.mark.parametrize("call", ["pwrite", "memfd_create"])
 def test_batches_take_the_pipe_when_shared_memory_is_full(monkeypatch, call):
     def full(*args):
@@ -318,6 +324,8 @@ list(io.DataLoader(Slow(), num_workers=2))
 
 @pytest.mark.parametrize("ctrl_c", [True, False], ids=["ctrl-c", "parent-killed"])
 def test_no_worker_outlives_the_program(ctrl_c):
+    if ctrl_c and sys.platform == "win32":
+        pytest.skip("Windows cannot send Ctrl-C to one group of processes")
     program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + HANGING
     with subprocess.Popen(
         [sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -67,9 +66,6 @@ class DataLoader:
         self.batch_sampler: Any = batch_sampler
         self.drop_last = drop_last
         self.num_workers = count("DataLoader", "num_workers", num_workers, 0)
-        if num_workers and not hasattr(os, "fork"):
-            warnings.warn("DataLoader: this system cannot fork, so batches are made without workers.", stacklevel=2)
-            self.num_workers = 0
         self.prefetch_factor = count("DataLoader", "prefetch_factor", prefetch_factor)
         self.use_buffer_reader, self.reader_buffer_size = use_buffer_reader, reader_buffer_size
         self.use_shared_memory, self.timeout, self.worker_init_fn = use_shared_memory, timeout, worker_init_fn

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import multiprocessing
 import os
 import pickle
-import select
 import signal
 import socket
+import sys
 import time
 import weakref
-from collections.abc import Callable
-from multiprocessing.connection import Connection
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from proa._engine.core.recorder import state
 from proa._lib.workers.fetching import Recipe, WorkerDied
 from proa._lib.workers.transport import Failure, new_slot, unpacked
-from proa._lib.workers.worker import Task, WorkerInfo, serve
+from proa._lib.workers.worker import HELD_SIGNALS, Task, WorkerInfo, serve
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 _GRACE_SECONDS = 1.0  # for a worker to finish the batch that it is making
-_POLL_MILLISECONDS = 200
+_POLL_SECONDS = 0.2
 
 
 class Pool:
@@ -36,47 +40,43 @@ class Pool:
         self._slots: list[list[int | None]] = []
         self._sent = [0] * size
         self.close = weakref.finalize(self, _end, self.owner, self._processes, self._connections, self._slots)
-        # Signals wait until a worker has dropped the parent's handlers, and until the parent knows of it.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        self._start: Callable[[Callable[[], None], str], BaseProcess] = _fork
+        self._dumps: Callable[[Any], bytes] = functools.partial(pickle.dumps, protocol=pickle.HIGHEST_PROTOCOL)
+        if not hasattr(os, "fork"):
+            from proa._lib.workers import spawning
+
+            self._start, self._dumps, shares = spawning.start, spawning.dumps, False
         try:
-            state.fork_cuts = False
-            for worker in range(size):
-                self._slots.append([new_slot() if shares else None for _ in range(depth)])
-                self._start(WorkerInfo(worker, size, recipe.dataset, 0), recipe, init)
+            with _holding_signals():
+                for worker in range(size):
+                    self._slots.append([new_slot() if shares else None for _ in range(depth)])
+                    self._add(WorkerInfo(worker, size, recipe.dataset, 0), recipe, init)
         except BaseException:
             self.close()
             raise
-        finally:
-            state.fork_cuts = True
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def _start(self, info: WorkerInfo, recipe: Recipe, init: Callable[[int], Any] | None) -> None:
+    def _add(self, info: WorkerInfo, recipe: Recipe, init: Callable[[int], Any] | None) -> None:
         ours, theirs = multiprocessing.Pipe()
         self._connections.append(ours)
         with theirs:
-            process = multiprocessing.get_context("fork").Process(
-                target=serve, args=(info, recipe, init, theirs, self.owner), name=f"DataLoader-{info.id}", daemon=True
-            )
-            process.start()
-            self._processes.append(process)
+            serving = functools.partial(serve, info, recipe, init, theirs, self.owner)
+            self._processes.append(self._start(serving, f"DataLoader-{info.id}"))
 
     def send(self, worker: int, seed: int, number: int, indices: Any, is_wanted: bool) -> Task:
         """Ask for a batch. At most `depth` tasks of this epoch may be open with one worker."""
         task = Task(self.epoch, seed, number, indices, self._slots[worker][self._sent[worker] % self.depth], is_wanted)
         self._sent[worker] += 1
         with contextlib.suppress(ConnectionError):  # `receive` reports a dead worker.
-            self._connections[worker].send_bytes(pickle.dumps(task, pickle.HIGHEST_PROTOCOL))
+            self._connections[worker].send_bytes(self._dumps(task))
         return task
 
     def receive(self, worker: int, task: Task, timeout: float) -> Any:
         """The batch of that worker's oldest open task, or its exception."""
         connection, epoch = self._connections[worker], None
-        waiting = select.poll()
-        waiting.register(connection, select.POLLIN)
         while epoch != self.epoch:
             deadline = time.monotonic() + (timeout or math.inf)
             self._check_alive()
-            while not waiting.poll(min(_POLL_MILLISECONDS, 1000 * (timeout or math.inf))):
+            while not wait([connection], min(_POLL_SECONDS, timeout or math.inf)):
                 self._check_alive()
                 if time.monotonic() > deadline:
                     raise LoaderTimeout(f"DataLoader: worker {worker} gave no batch within timeout={timeout} seconds.")
@@ -107,7 +107,7 @@ class Pool:
         how = f"exited with code {code}"
         if code is not None and code < 0:
             how = f"was killed by {next((known.name for known in signal.Signals if known == -code), -code)}"
-        if code == -signal.SIGKILL:
+        if how.endswith("SIGKILL"):
             advice = "The system may be out of memory; try fewer workers or smaller batches."
         return WorkerDied(f"DataLoader: worker {worker} (pid {process.pid}) {how}. {advice}")
 
@@ -116,14 +116,39 @@ class LoaderTimeout(TimeoutError, RuntimeError):
     """A worker took longer than the loader's `timeout`."""
 
 
+@contextlib.contextmanager
+def _holding_signals() -> Iterator[None]:
+    """Signals wait until a worker has dropped the parent's handlers, and until the parent knows of it."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, HELD_SIGNALS)
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
+
+
+def _fork(serving: Callable[[], None], name: str) -> BaseProcess:
+    process = multiprocessing.get_context("fork").Process(target=serving, name=name, daemon=True)
+    try:
+        state.fork_cuts = False
+        process.start()
+    finally:
+        state.fork_cuts = True
+    return process
+
+
+def _hang_up(connection: Connection) -> None:
+    if sys.platform != "win32":  # Closing would not reach the worker, because later forks hold this end open too.
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(connection.fileno())) as end:
+            end.shutdown(socket.SHUT_RDWR)
+    connection.close()
+
+
 def _end(owner: int, processes: list[BaseProcess], connections: list[Connection], slots: list[Any]) -> None:
     if os.getpid() != owner:
         return
     try:
         for connection in connections:
-            # Closing would not reach the worker, because later forks hold this end open too.
-            with contextlib.suppress(OSError), socket.socket(fileno=os.dup(connection.fileno())) as end:
-                end.shutdown(socket.SHUT_RDWR)
+            _hang_up(connection)
         deadline = time.monotonic() + _GRACE_SECONDS
         for process in processes:
             process.join(max(deadline - time.monotonic(), 0))
@@ -134,8 +159,6 @@ def _end(owner: int, processes: list[BaseProcess], connections: list[Connection]
             process.join()
             with contextlib.suppress(ValueError):  # if SIGCHLD is ignored, no exit is ever seen
                 process.close()
-        for connection in connections:
-            connection.close()
         for slot in (slot for row in slots for slot in row if slot is not None):
             os.ftruncate(slot, 0)  # likewise
             os.close(slot)

@@ -11,6 +11,7 @@ import contextlib
 import os
 import pickle
 import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,7 +93,7 @@ class Failure:
     def __init__(self, error: BaseException, worker: int) -> None:
         self.text = f"in DataLoader worker {worker}\n{''.join(traceback.format_exception(error)).rstrip()}"
         self.message = str(error)
-        self.kinds = [_identity(kind) for kind in type(error).__mro__]
+        self.kinds = [(_name(kind), id(kind)) for kind in type(error).__mro__]
         self.whole, self.args = _pickled(error), _pickled(error.args)
         self.attributes = {name: _pickled(value) for name, value in vars(error).items()}
 
@@ -112,17 +113,23 @@ class Failure:
         return error
 
     def _kind(self) -> type[BaseException]:
-        """The class, or the nearest base that this process has. Even a local one is here, from before the fork."""
-        known, waiting = {}, [BaseException]
-        while waiting:
-            kind = waiting.pop()
-            known[_identity(kind)] = kind
-            waiting += type.__subclasses__(kind)
-        return next(known[identity] for identity in self.kinds if identity in known)
+        """The class, or the nearest base that this process has. Even a local one is here, from before the worker."""
+        known = list(descendants(BaseException))
+        for name, address in self.kinds:
+            if alike := [kind for kind in known if _name(kind) == name]:
+                return min(alike, key=lambda kind: id(kind) != address)  # A fork keeps addresses.
+        return BaseException
 
 
-def _identity(kind: type) -> tuple[int, str]:
-    return id(kind), kind.__qualname__
+def descendants(base: type) -> Iterator[Any]:
+    """`base` and every class that derives from it."""
+    yield base
+    for kind in type.__subclasses__(base):
+        yield from descendants(kind)
+
+
+def _name(kind: type) -> tuple[str, str]:
+    return kind.__module__, kind.__name__
 
 
 def _pickled(thing: Any) -> bytes:

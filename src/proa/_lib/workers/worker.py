@@ -8,6 +8,7 @@ import os
 import pickle
 import queue
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from proa._lib.workers.transport import Failure, packed
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
+HELD_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _PARENT_CHECK_SECONDS = 0.5
 
 
@@ -90,7 +92,10 @@ def _detach_from_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The main process gets Ctrl-C too, and ends the workers.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A handler that saves a checkpoint is for the main process.
     signal.set_wakeup_fd(-1)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM})
+    if sys.platform == "win32":
+        signal.signal(signal.SIGBREAK, signal.SIG_IGN)
+    else:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, HELD_SIGNALS)
     gc.freeze()  # or collections would copy every page of the parent's objects
     state.recorder = Recorder()  # The parent's pending step is run only if the dataset reads one of its values.
     backends.use_one_thread()
@@ -106,14 +111,22 @@ def _initialize(init: Callable[[int], Any] | None, seed: int, worker: int) -> li
     return generators.unchanged_since(states)
 
 
+def _lives(parent: int) -> bool:
+    if sys.platform == "win32":  # where an orphan keeps its parent's id
+        import multiprocessing
+
+        return (process := multiprocessing.parent_process()) is not None and process.is_alive()
+    return os.getppid() == parent
+
+
 def _listen(connection: Connection, tasks: queue.SimpleQueue[bytes], hung_up: threading.Event, parent: int) -> None:
     with contextlib.suppress(EOFError, OSError):
-        while os.getppid() == parent:
+        while _lives(parent):
             if connection.poll(_PARENT_CHECK_SECONDS):
                 tasks.put(connection.recv_bytes())
     hung_up.set()
     tasks.put(b"")
-    while os.getppid() == parent:
+    while _lives(parent):
         time.sleep(_PARENT_CHECK_SECONDS)
     os._exit(1)  # Nobody is left to end a dataset that hangs.
 
