@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from support import needs_links
 
 from proa._lib.data import download
 from proa.utils.download import get_path_from_url
@@ -61,7 +62,7 @@ def archive(kind, names, link=None):
 
 
 def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if not path.is_dir())
 
 
 def test_a_file_is_fetched_again_only_if_it_is_damaged(serve, tmp_path):
@@ -116,6 +117,7 @@ def test_a_proxy_is_used(serve, tmp_path, monkeypatch):
     assert Path(get_path_from_url(url, tmp_path)).read_bytes() == b"by proxy"
 
 
+@needs_links
 def test_a_tar_keeps_links_and_programs(serve, tmp_path):
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
         for name, kind, link in ("./d/run", tarfile.REGTYPE, ""), ("d/soft", b"2", "run"), ("d/hard", b"1", "./d/run"):
@@ -139,7 +141,8 @@ def test_unpacking(serve, tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name", "link"), [("zip", "../../x", None), ("tgz", "../../x", None), ("tgz", "x", "../..")]
+    ("kind", "name", "link"),
+    [("zip", "../../x", None), ("tgz", "../../x", None), pytest.param("tgz", "x", "../..", marks=needs_links)],
 )
 def test_an_archive_stays_in_its_folder(serve, tmp_path, kind, name, link):
     with pytest.raises(ValueError, match="outside"):

@@ -5,15 +5,19 @@ import os
 import random
 import signal
 import stat
+import sys
+import threading
 import time
 
 import numpy as np
 import pytest
+from support import needs_fork, not_on_windows
 
 import proa
+from proa._lib.files import busy, folders
 from proa._lib.files.atomic import replacing
 
-resource = pytest.importorskip("resource", reason="these tests fork, and use POSIX permissions and limits")
+only_on_windows = pytest.mark.skipif(sys.platform != "win32", reason="elsewhere an open file can be replaced")
 
 
 def kill_while_saving(path, kills, size, longest):
@@ -46,12 +50,16 @@ def kill_while_saving(path, kills, size, longest):
     return unfinished
 
 
+@needs_fork
 @pytest.mark.parametrize("name", ["m.pdparams", "m.safetensors"])
 def test_a_kill_leaves_the_old_state_or_the_new(tmp_path, name):
     kill_while_saving(tmp_path / name, 8, 1 << 18, 0.02)
 
 
+@not_on_windows("limit on the size of a file")
 def test_a_disk_that_fills_up(tmp_path):
+    import resource
+
     proa.save("old", tmp_path / "file")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22, before[1]))
@@ -75,7 +83,7 @@ def test_a_failure_at_each_stage(tmp_path, monkeypatch, call, code):
     assert (proa.load(tmp_path / "file"), os.listdir(tmp_path)) == ("old", ["file"])
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() == 0, reason="modes stop neither root nor Windows")
 @pytest.mark.parametrize("locked", ["folder", "folder/file"])
 def test_what_is_read_only_stays(tmp_path, locked):
     proa.save("old", tmp_path / "folder/file")
@@ -86,6 +94,7 @@ def test_what_is_read_only_stays(tmp_path, locked):
     assert proa.load(tmp_path / "folder/file") == "old"
 
 
+@not_on_windows("way to sync a folder")
 def test_the_bytes_are_on_disk_before_the_rename_and_the_rename_after(tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(os, "fsync", lambda fd: seen.append((os.fstat(fd), (tmp_path / "file").exists())))
@@ -101,6 +110,7 @@ def test_ctrl_c_leaves_nothing(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
+@not_on_windows("modes")
 def test_links_and_permissions_stay(tmp_path):
     target, link, usual = tmp_path / "store/file", tmp_path / "link", tmp_path / "usual"
     usual.touch()
@@ -110,6 +120,29 @@ def test_links_and_permissions_stay(tmp_path):
     link.symlink_to("store/file")
     proa.save("new", link)
     assert (link.is_symlink(), proa.load(target), stat.S_IMODE(target.stat().st_mode)) == (True, "new", 0o640)
+
+
+@only_on_windows
+@pytest.mark.parametrize("is_set", [False, True])
+def test_a_save_waits_for_a_reader_to_close_the_file(tmp_path, is_set):
+    proa.save("old", path := tmp_path / "file")
+    with open(path, "rb") as reader:
+        threading.Timer(0.3, reader.close).start()
+        if is_set:
+            folders.write(str(tmp_path), {"file": lambda file: proa.save("new", file)})
+        else:
+            proa.save("new", path)
+        assert reader.closed
+    assert (proa.load(path), os.listdir(tmp_path)) == ("new", ["file"])
+
+
+@only_on_windows
+def test_a_file_that_stays_open_keeps_its_contents(tmp_path, monkeypatch):
+    monkeypatch.setattr(busy, "PATIENCE_SECONDS", 0.1)
+    proa.save("old", path := tmp_path / "file")
+    with open(path, "rb"), pytest.raises(PermissionError, match=r"Cannot write .*file: .*may have the file open"):
+        proa.save("new", path)
+    assert (proa.load(path), os.listdir(tmp_path)) == ("old", ["file"])
 
 
 def test_writers_in_one_folder_do_not_meet(tmp_path):

@@ -8,17 +8,16 @@ import os
 import shutil
 import signal
 import stat
+import sys
 import threading
 import time
 
 import numpy as np
 import pytest
-from support import output_of, start_python
+from support import needs_fork, not_on_windows, output_of, start_python
 
 import proa
 from proa._lib.files import atomic, folders, journal, scratch
-
-fcntl = pytest.importorskip("fcntl", reason="these tests fork, and use POSIX links and limits")
 
 STEPS = ("mkdir", "rename", "replace", "unlink", "rmdir", "fsync", "chmod")
 
@@ -72,9 +71,11 @@ def refuse_renames(patch, target, code):
 @pytest.fixture
 def local_locks(monkeypatch):
     """Each machine wins its own."""
-    monkeypatch.setattr(fcntl, "flock", lambda *_: None)
+    if sys.platform != "win32":  # which takes none
+        monkeypatch.setattr("fcntl.flock", lambda *_: None)
 
 
+@needs_fork
 @pytest.mark.parametrize("kind", ["plain", "mounted", "linked", "sticky"])
 def test_a_kill_at_each_step(tmp_path, monkeypatch, kind):
     folder, seen = tmp_path / "run", []
@@ -101,6 +102,7 @@ def test_a_kill_at_each_step(tmp_path, monkeypatch, kind):
     assert (folder / "b").is_symlink() == (kind == "linked")
 
 
+@needs_fork
 @pytest.mark.parametrize("name", ["b", "c", "sub/d"])
 def test_one_file_saved_after_a_kill_wins(tmp_path, name):
     names = ["a", "b", "sub/d"]
@@ -113,6 +115,27 @@ def test_one_file_saved_after_a_kill_wins(tmp_path, name):
         assert proa.load(tmp_path / name) == 3
         save(tmp_path, 4, "x")
         assert proa.load(tmp_path / name) == 3
+
+
+ENDS_ABRUPTLY = """
+import os, sys, proa
+from proa._lib.files import folders
+
+def replace(source, target, real=os.replace):
+    real(source, target)
+    os._exit(0)
+
+os.replace = replace
+folders.write(sys.argv[1], dict.fromkeys("ab", lambda file: proa.save(2, file)))
+"""
+
+
+def test_a_writer_that_ends_between_two_renames_has_saved_both_files(tmp_path):
+    save(tmp_path, 1)
+    output_of(start_python(ENDS_ABRUPTLY, tmp_path))
+    assert journal.waiting_in(str(tmp_path)) and load(tmp_path) == {"a": 2, "b": 2}
+    save(tmp_path, 3, "c")
+    assert (sorted(os.listdir(tmp_path)), load(tmp_path)) == ([*"abc"], {"a": 2, "b": 2, "c": 3})
 
 
 def test_after_ctrl_c_other_programs_too_find_one_save(tmp_path, monkeypatch, request):
@@ -172,6 +195,7 @@ def test_a_save_between_two_reads_is_noticed(tmp_path, local_locks):
     assert folders.read(str(tmp_path), [str(tmp_path / name) for name in "ab"], reader) == ("newer", "newer")
 
 
+@needs_fork
 def test_what_another_machine_left_goes_once_it_is_old(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(scratch, "_machine", lambda: "0" * 8)
@@ -184,6 +208,7 @@ def test_what_another_machine_left_goes_once_it_is_old(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["x"]
 
 
+@not_on_windows("way to remove an open file")
 def test_a_writer_whose_files_are_taken_saves_nothing(tmp_path):
     save(tmp_path, 1)
     with pytest.raises(OSError, match="Cannot write"):
@@ -213,6 +238,7 @@ def test_mounted_files_in_a_folder_that_cannot_be_written(tmp_path, monkeypatch)
     assert load(tmp_path) == {"a": 2, "b": 3} and tmp_path.stat().st_mtime_ns == before
 
 
+@not_on_windows("pipes among its files")
 def test_a_pipe_in_a_set_stays_one(tmp_path):
     os.mkfifo(tmp_path / "a")
     received = []
@@ -230,6 +256,7 @@ def momentum_model():
     return model, lambda: [*net.parameters(), *optimizer.state_dict().values()]
 
 
+@needs_fork
 def test_a_model_killed_at_each_step_of_its_save(tmp_path):
     model, state = momentum_model()
 
@@ -249,6 +276,7 @@ def test_a_model_killed_at_each_step_of_its_save(tmp_path):
             break
 
 
+@not_on_windows("backslashes in names")
 def test_weights_alone_take_the_old_optimizer_state_away(tmp_path):
     model, _ = momentum_model()
     model.save(path := tmp_path / "..\\m")  # as a script for Windows has it
@@ -281,5 +309,6 @@ print(*os.listdir(), *proa.load("m.pdparams"))
 """
 
 
+@not_on_windows("limit on the size of a file")
 def test_a_program_lives_on_after_a_full_disk(tmp_path):
     assert output_of(start_python(FULL_DISK, tmp_path)).split() == [*["EFBIG"] * 4, "m.pdparams", "weight", "bias"]

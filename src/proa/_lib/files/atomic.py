@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from proa._lib.files import journal, scratch
+from proa._lib.files.busy import patiently
 from proa._lib.files.errors import is_path
 
 AnyPath = str | bytes | os.PathLike[Any]
@@ -43,7 +44,7 @@ def replacement(path: str) -> Iterator[str]:
         if is_alone:
             return journal.overwrite(new, target)
         try:
-            os.replace(new, target)
+            patiently(os.replace, new, target)
         except OSError as error:
             if error.errno not in journal.IMMOVABLE or not os.path.isfile(target):
                 raise
@@ -125,7 +126,7 @@ def writing(target: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
 def check_writable(folder: str | os.PathLike[str]) -> None:
     """Make `folder`, and raise now if no file can be made in it."""
     try:
-        os.makedirs(folder, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        with scratch.inside(os.fspath(folder)):  # `tempfile` would try for ever where Windows denies access.
+            pass
     except OSError as error:
         raise OSError(error.errno, f"Cannot write in {os.fspath(folder)}: {error.strerror}") from error

@@ -25,7 +25,8 @@ Result = TypeVar("Result")
 def inside(folder: str, name: str) -> str:
     """The path of a file whose name, which a model may have given, must not lead out of `folder`."""
     parts = name.replace("\\", "/").split("/")
-    if ".." in parts or not parts[-1] or "\0" in name or os.path.splitdrive(name)[0]:
+    has_drive = sys.platform == "win32" and ":" in name  # or a hidden stream of another file
+    if ".." in parts or not parts[-1] or "\0" in name or has_drive:
         raise FormatError(f"{name!r:.200} cannot be the name of a file in {folder or 'a folder'}.")
     return os.path.join(folder, *parts)
 

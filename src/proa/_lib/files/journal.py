@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from typing import IO
 
 from proa._lib.files import scratch
+from proa._lib.files.busy import patiently
 
 _DECIDED = ".proa-written"
 _DROPPED = ".proa-dropped"  # holds a folder of a unique name, with an empty file for each that the save removes
@@ -90,8 +91,10 @@ def opened(path: str) -> IO[bytes]:
         if pending[1] is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         with contextlib.suppress(FileNotFoundError):
-            return open(pending[1], "rb")
-    return open(path, "rb")
+            return patiently(open, pending[1], "rb")
+    if os.path.isdir(path):  # Windows would say that access is denied.
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    return patiently(open, path, "rb")
 
 
 def settle(path: str) -> None:
@@ -126,7 +129,7 @@ def _decide(made: str, folder: str) -> None:
     for left in reversed(range(_ATTEMPTS)):
         _finish(folder)
         try:
-            return os.rename(made, _place(folder)[0])
+            return patiently(os.rename, made, _place(folder)[0])
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST) or not left:
                 raise
@@ -142,9 +145,9 @@ def _finish(folder: str) -> None:
             source = os.path.join(root, name)
             if below.startswith(_DROPPED):
                 with _unless_done():  # A late helper finds no folder to rename to, and so spares a newer file.
-                    os.replace(os.path.join(folder, name), source)
+                    patiently(os.replace, os.path.join(folder, name), source)
                 with _unless_done():
-                    os.unlink(source)
+                    patiently(os.unlink, source)
                 changed.add(folder)
             else:
                 target = os.path.realpath(os.path.join(folder, below, name))
@@ -172,7 +175,7 @@ def _move(source: str, target: str) -> None:
     if is_stream(target):
         return _move_by_copy(source, target, in_place=True)
     try:
-        os.replace(source, target)
+        patiently(os.replace, source, target)
     except OSError as error:
         if error.errno not in (errno.EXDEV, *IMMOVABLE):
             raise
@@ -192,7 +195,7 @@ def _move_by_copy(source: str, target: str, *, in_place: bool) -> None:
                 _move(copy, target)
         sync_folder(os.path.dirname(target))
     if os.path.samestat(before, os.stat(source)):
-        os.unlink(source)
+        patiently(os.unlink, source)
 
 
 def is_stream(path: str) -> bool:

@@ -5,10 +5,12 @@ The library lays the file out, checks it and reads it. Only the checksums are do
 
 from __future__ import annotations
 
+import ctypes
 import io
 import json
 import os
 import re
+import sys
 import zlib
 from collections.abc import Callable, Mapping
 from typing import IO, Any, NamedTuple
@@ -79,6 +81,8 @@ def write(
         except safetensors.SafetensorError as error:
             if (number := re.search(r"os error ([0-9]+)", str(error))) is None:
                 raise
+            if sys.platform == "win32":  # which has numbers of its own
+                raise ctypes.WinError(int(number[1])) from error
             raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
         with open(path, "r+b") as file:
             _seal(file, notes)

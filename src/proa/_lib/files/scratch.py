@@ -12,7 +12,11 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from proa._lib.files.busy import patiently
+
 _NAME = re.compile(r"\.proa-([0-9a-f]{8})-([0-9]{1,9})-[0-9a-f]{16}\.tmp")
+# On Windows a file keeps the rights of the folder that it was made in, so this one must inherit its own.
+_MODE = 0o777 if sys.platform == "win32" else 0o700
 _IDLE_SECONDS = 3600
 _NAMES_PER_SWEEP = 1000
 _saves_before_sweep: dict[str, int] = {}  # of large folders, so that filling one does not take quadratic time
@@ -20,16 +24,17 @@ _saves_before_sweep: dict[str, int] = {}  # of large folders, so that filling on
 
 @contextlib.contextmanager
 def inside(folder: str) -> Iterator[str]:
-    """A new private folder in `folder`. It goes when the block ends, or after a kill with a later one."""
+    """A new folder in `folder`. It goes when the block ends, or after a kill with a later one."""
     os.makedirs(folder, exist_ok=True)
     path = _new_name(folder)
     try:
-        os.mkdir(path, 0o700)
+        os.mkdir(path, _MODE)
         with contextlib.suppress(OSError):
             _sweep(folder, os.stat(path))
         yield path
     finally:
-        shutil.rmtree(path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            patiently(shutil.rmtree, path)
 
 
 def _machine() -> str:
