@@ -1,6 +1,7 @@
 """`proa check`. The projects here use only `paddle`, so that it can run in this process."""
 
 import json
+import os
 import textwrap
 
 import pytest
@@ -74,7 +75,7 @@ def test_files_that_cannot_be_read_do_not_stop_it(check):
     status, lines = check(files)
     assert [line.partition(":")[0] for line in lines[:4]] == ["bad.ipynb", "latin.py", "old.py", "wide.py"]
     assert lines[1].endswith("save it as UTF-8") and lines[2].startswith("old.py:2: not read: it looks like Python 2")
-    assert lines[4:6] == [f"sub/bom.py:2: {MISSING}", f"sub/gbk.py:3: {MISSING}"]
+    assert lines[4:6] == [f"sub{os.sep}bom.py:2: {MISSING}", f"sub{os.sep}gbk.py:3: {MISSING}"]
     assert lines[6:] == ["Found 2 names in 2 files; proa lacks 1, in 2 places. 4 files or cells could not be read."]
     assert status == 1
 

@@ -1,15 +1,16 @@
 import io
 import json
-import signal
+import sys
 
 import pytest
 from rich.console import Console
+from support import INTERRUPTED
 
 from proa._engine.ir.graph import Site
 from proa._engine.ir.profile import Profile, Work
 from proa._lib.profile_report import chrome_trace, show
 
-SCRIPT = "[bold]:smile:.py"
+SCRIPT = "[bold].py" if sys.platform == "win32" else "[bold]:smile:.py"
 SOURCE = """
     import os, signal, paddle
     x = paddle.randn([64, 64])
@@ -26,7 +27,7 @@ SOURCE = """
     [
         ("--profile", "", 0),
         ("--profile --trace out.json", "1 / 0", 1),
-        ("--trace out.json", "signal.raise_signal(signal.SIGINT)", -signal.SIGINT),
+        ("--trace out.json", "signal.raise_signal(signal.SIGINT)", INTERRUPTED),
     ],
     ids=["end", "error", "ctrl-c"],
 )

@@ -2,10 +2,10 @@
 
 import importlib.metadata
 import py_compile
-import signal
 import zipapp
 
 import pytest
+from support import INTERRUPTED, needs_links
 
 SURROUNDINGS = """
     import atexit, pickle, sys, __main__
@@ -17,6 +17,7 @@ SURROUNDINGS = """
     atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Local()))), sys.argv))
 """
 ARGUMENTS = ["a b", "--", "-h", "--profile", "--version", "-m", "--tr", ""]
+LINK = pytest.param("link.py", marks=needs_links)
 
 
 def outcome(result):
@@ -25,13 +26,14 @@ def outcome(result):
 
 @pytest.mark.parametrize(
     "target",
-    ["app/main.py", "./app/../app/main.py", "link.py", "app", "app.pyz", "main.pyc", "-m app.main", "-m app"],
+    ["app/main.py", "./app/../app/main.py", LINK, "app", "app.pyz", "main.pyc", "-m app.main", "-m app"],
 )
 def test_a_program_sees_what_python_shows_it(project, target):
     script = project.write("app/main.py", SURROUNDINGS)
     project.write("app/__main__.py", SURROUNDINGS)
     project.write("app/__init__.py", "import sys; print(sys.argv)")
-    (project.folder / "link.py").symlink_to(script)
+    if target == "link.py":
+        (project.folder / target).symlink_to(script)
     zipapp.create_archive(script.parent)
     py_compile.compile(script, project.folder / "main.pyc")
     command = [*target.split(), *ARGUMENTS]
@@ -56,7 +58,7 @@ ENDINGS = {
     "ctrl-c": (
         "import atexit, signal\natexit.register(print, 'bye')\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\nsignal.raise_signal(signal.SIGINT)",
-        -signal.SIGINT,
+        INTERRUPTED,
     ),
 }
 

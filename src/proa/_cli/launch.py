@@ -35,7 +35,7 @@ def run(target: str, arguments: list[str], *, is_module: bool) -> int:
                 _search_first(os.getcwd())
                 _run_as_main(target)
             else:
-                _run_path(os.getcwd() if target == "." else os.path.join(os.getcwd(), target), main)
+                _run_path(_absolute(target), main)
         except SystemExit as exit_:
             if exit_.code not in (None, 0):
                 raise
@@ -44,6 +44,13 @@ def run(target: str, arguments: list[str], *, is_module: bool) -> int:
         _hide_launcher(error)
         raise
     return 0
+
+
+def _absolute(target: str) -> str:
+    """As the interpreter does it, which tidies a path on Windows alone."""
+    if sys.platform == "win32" or target == ".":
+        return os.path.abspath(target)
+    return os.path.join(os.getcwd(), target)
 
 
 def _search_first(folder: str) -> None:

@@ -19,6 +19,9 @@ from proa._engine.ir.profile import Profile
 _MAX_KERNELS = 25
 _MAX_REASONS = 10
 
+# In ASCII, or the library would draw a grid instead wherever the stream is not UTF-8, as on Windows.
+_RULED = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
+
 
 def console_on(stream: TextIO) -> Console:
     return Console(file=stream, width=None if stream.isatty() else 200, markup=False, emoji=False, highlight=False)
@@ -99,9 +102,7 @@ def _table(title: str, texts: list[str], numbers: list[str]) -> Table:
     columns = [Column(name, overflow="fold") for name in texts]
     columns += [Column(name, justify="right", no_wrap=True) for name in numbers]
     heading = Text(title, style="bold")
-    return Table(
-        *columns, title=heading, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0)
-    )
+    return Table(*columns, title=heading, title_justify="left", box=_RULED, show_edge=False, padding=(0, 1, 0, 0))
 
 
 def _time_and_share(spent: int, whole: int) -> tuple[str, str]:
