@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Sequence
 
@@ -56,10 +57,14 @@ def main(argv: Sequence[str]) -> int:
     run = [*(f"--as={release}" for release in options.releases), *["-m"] * options.is_module, *program]
     if count == 1 and not hosts and not options.log_dir:
         os.environ.update({launched.GPUS: ",".join(map(str, gpus))} if gpus else {})
-        os.execv(sys.executable, [sys.executable, "-m", "proa", "run", *run])
+        command = [sys.executable, "-m", "proa", "run", *run]
+        if sys.platform == "win32":  # where `execv` returns to the shell at once, and splits arguments at spaces
+            signal.signal(signal.SIGINT, lambda *_: None)  # The console sends it to the program too.
+            return subprocess.call(command)
+        os.execv(sys.executable, command)
     try:
         job = Job(count, [options.log_dir or "-", *run], gpus, ",".join(hosts) or None)
-    except (ImportError, OSError) as error:
+    except (ImportError, OSError, NotImplementedError) as error:
         print(f"proa launch: {error}", file=sys.stderr)
         return 1
     for number in signal.SIGINT, signal.SIGTERM:

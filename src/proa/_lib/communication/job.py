@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from proa._lib.communication import launched, shared_memory
-from proa._lib.communication.wire import INSTALL, INTERRUPTED
+from proa._lib.communication.wire import INSTALL, INTERRUPTED, check_platform
 from proa._lib.gpus import among_visible
 
 FOLDER = "PROA_JOB_FOLDER"  # where the ranks of one machine leave their process ids and exit statuses
@@ -71,6 +71,7 @@ class Job:
     def __init__(
         self, count: int, arguments: Sequence[str], gpus: Sequence[int], hosts: str | None = None, payload: bytes = b""
     ) -> None:
+        check_platform()
         command = [_mpiexec(hosts is None), *(["-hosts", hosts] if hosts else []), "-n", str(count)]
         if hosts is None and (problem := shared_memory.shortage(count)):
             raise OSError(f"{problem}.")

@@ -174,10 +174,16 @@ current: Wire | None = None
 on_end: Callable[[int], Any] = lambda status: None  # noqa: E731 (proa's launcher listens here)
 
 
+def check_platform() -> None:
+    if sys.platform == "win32":
+        raise NotImplementedError("Training in several processes is not supported on Windows. Use one, or WSL.")
+
+
 def connect() -> Wire:
     """The connection, made on first use by all ranks together."""
     global current
     if current is None:
+        check_platform()
         overlap = settings.choice("PROA_OVERLAP", "auto", "0", "1")
         place = _ranks.place()
         shared_memory.prepare(place)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import signal
+import sys
 import threading
 import time
 from typing import Any, Self
 
 _ECHO_SECONDS = 0.2  # A launcher may pass on the Ctrl-C that the terminal has already sent.
+_HELD = [signal.SIGINT, signal.SIGTERM]
+if sys.platform == "win32":  # where no other process can send SIGTERM
+    _HELD.append(signal.SIGBREAK)
 
 
 class HeldSignals:
@@ -20,7 +24,7 @@ class HeldSignals:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
+            for number in _HELD:
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._previous[number] = signal.signal(number, self._note)
         return self
