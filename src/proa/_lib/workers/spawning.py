@@ -45,15 +45,15 @@ class _ByValue:
 
     def __init__(self, call: Any) -> None:
         self.call = call
+        self.error: Exception | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
             return pickle.loads, (dumps(self.call),)
-        except (TypeError, ValueError, pickle.PicklingError) as error:
-            raise TypeError(
-                f"DataLoader: this system cannot fork, so each worker needs a pickle of the dataset, collate_fn and "
-                f"worker_init_fn: {error}. Open files and databases on first use, or pass num_workers=0."
-            ) from error
+        except Exception as error:
+            # Windows has started the process by now, and with nothing to read it would take some other pipe.
+            self.error = error
+            return functools.partial, (int,)
 
 
 def start(serve: Callable[[], None], name: str) -> BaseProcess:
@@ -68,6 +68,12 @@ def start(serve: Callable[[], None], name: str) -> BaseProcess:
             process.start()
         finally:
             main.__spec__ = spec
+    if target.error:
+        process.join()
+        raise TypeError(
+            "DataLoader: this system cannot fork, so each worker needs a pickle of the dataset, collate_fn and "
+            f"worker_init_fn: {target.error}. Open files and databases on first use, or pass num_workers=0."
+        ) from target.error
     return process
 
 
