@@ -5,7 +5,7 @@ import pytest
 import proa as paddle
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the statistics are Linux's")
+@pytest.mark.skipif(sys.platform not in ("linux", "win32"), reason="other systems have no statistics")
 def test_memory_statistics():
     before = paddle.device.memory_allocated()
     held = b"1" * 2**26

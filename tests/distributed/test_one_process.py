@@ -189,3 +189,17 @@ def test_mpi_starts_in_zeroed_memory():
             block = libc.malloc(4096)
         assert ctypes.string_at(block, 4096) == bytes(4096)
         libc.free(block)
+
+
+def test_windows_refuses_several_ranks(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert _launcher.main(["-n", "2", "train.py"]) == 1
+    assert "not supported on Windows" in capsys.readouterr().err
+    with pytest.raises(NotImplementedError, match="several processes is not supported on Windows"):
+        wire.connect()
+
+
+def test_a_launch_of_one_rank_runs_the_program(project):
+    project.write("main.py", "import paddle, sys; print(paddle.distributed.get_world_size(), sys.argv[1:]); exit(3)")
+    result = project.run(project.proa, "launch", "-n", "1", "main.py", "a b")
+    assert (result.returncode, result.stdout) == (3, "1 ['a b']\n")

@@ -2,14 +2,19 @@
 
 import logging
 import os
-import pty
 import subprocess
 import sys
 import warnings
 
-import jax
 import pytest
 import support
+
+pytest.importorskip("jax")
+pytest.importorskip("pty", exc_type=ImportError)
+
+import pty
+
+import jax
 from distributed import jobs, machine
 
 import proa as paddle

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import resumable
+import support
 from resumable import Journal, run
 
 import proa
@@ -43,6 +44,7 @@ def test_ctrl_c_anywhere_and_a_resume_give_the_same_bits(tmp_path, setup, where)
     assert run(tmp_path / "run", Journal(), seed=2, **SETUPS[setup]) == unbroken(setup)
 
 
+@support.not_on_windows("signals for a group of processes")
 @pytest.mark.parametrize(("name", "status", "kept"), [("SIGKILL", -9, 8), ("SIGTERM", 143, 9)])
 def test_a_job_that_is_killed_in_mid_epoch(tmp_path, name, status, kept):
     command = [sys.executable, resumable.__file__, tmp_path / "run", tmp_path / "result", name, "9"]
@@ -71,13 +73,14 @@ def test_a_second_ctrl_c_does_not_wait(tmp_path):
     assert proa.load(tmp_path / "run")["position"]["iteration"] == 0
 
 
-def test_a_handler_of_the_users_runs_after_the_save(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGTERM, *([signal.SIGBREAK] if sys.platform == "win32" else [])])
+def test_a_handler_of_the_users_runs_after_the_save(tmp_path, number):
     seen = []
-    before = signal.signal(signal.SIGTERM, lambda *_: seen.append(proa.load(tmp_path / "run")["position"]["step"]))
+    before = signal.signal(number, lambda *_: seen.append(proa.load(tmp_path / "run")["position"]["step"]))
     try:
-        result = run(tmp_path / "run", Journal("train", 2, lambda: signal.raise_signal(signal.SIGTERM)))
+        result = run(tmp_path / "run", Journal("train", 2, lambda: signal.raise_signal(number)))
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(number, before)
     assert (seen, result) == ([2], unbroken("plain"))
 
 

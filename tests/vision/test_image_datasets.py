@@ -4,6 +4,7 @@ import http.server
 import io
 import pickle
 import re
+import sys
 import tarfile
 import threading
 
@@ -197,8 +198,9 @@ def photos(tmp_path):
         image.save(write(root / name, b""))
     for name in ".DS_Store", "cats/._A.JPG", "cats/Thumbs.db", ".ipynb_checkpoints/a.png", "__MACOSX/cats/a.png":
         write(root / name, b"litter")
-    (root / "cats/more/loop").symlink_to(root / "cats")
-    (root / "cats/top").symlink_to(root)
+    if sys.platform != "win32":  # where only administrators make links
+        (root / "cats/more/loop").symlink_to(root / "cats")
+        (root / "cats/top").symlink_to(root)
     return root
 
 

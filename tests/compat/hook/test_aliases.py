@@ -1,5 +1,6 @@
 """`import paddle` gives proa. Each case is a process of its own, since the aliases cannot be taken back."""
 
+import multiprocessing
 import os
 import venv
 
@@ -57,7 +58,7 @@ def test_a_real_paddle_is_left_alone_until_asked(project):
     assert project.output(project.proa, "run", "main.py") == "proa\n"
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_multiprocessing(project, method):
     source = f"""
         import multiprocessing

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import support
 from compat.mindspore import resumable_train
 from compat.mindspore.resumable_train import Journal, run
 
@@ -68,6 +69,7 @@ def test_a_sunk_epoch_is_entered_in_the_middle(tmp_path):
     assert [line[2] for line in result["journal"] if line[0] == "train"] == [7, 14, 21]
 
 
+@support.not_on_windows("signals for a group of processes")
 @pytest.mark.parametrize(("name", "status", "kept"), [("SIGKILL", -9, 8), ("SIGTERM", 143, 9)])
 def test_a_job_that_is_killed_in_mid_epoch(tmp_path, name, status, kept):
     command = [sys.executable, resumable_train.__file__, tmp_path / "run", name, "9"]
@@ -76,6 +78,7 @@ def test_a_job_that_is_killed_in_mid_epoch(tmp_path, name, status, kept):
     assert run(tmp_path / "run", Journal(), entropy=2, workers=2) == unbroken("workers")
 
 
+@support.needs_fork
 @pytest.mark.skipif(os.cpu_count() < 2, reason="One core runs no workers.")
 def test_a_signal_that_reaches_the_workers_first(tmp_path):
     def end_workers():

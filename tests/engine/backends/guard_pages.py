@@ -4,13 +4,22 @@ import contextlib
 import ctypes
 import functools
 import mmap
+import sys
 from unittest import mock
 
 from proa._engine.backends.cpu import memory
 from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.symbols import late
 
-_PROT_NONE = 0
+_PROT_NONE, _PAGE_NOACCESS = 0, 1
+
+
+def _forbid(address):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(mmap.PAGESIZE)
+    if sys.platform == "win32":
+        assert ctypes.windll.kernel32.VirtualProtect(*page, _PAGE_NOACCESS, ctypes.byref(ctypes.c_ulong()))
+    else:
+        assert ctypes.CDLL(None).mprotect(*page, _PROT_NONE) == 0
 
 
 def guarded(nbytes, side):
@@ -20,7 +29,7 @@ def guarded(nbytes, side):
     base = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
     ctypes.memset(base + mmap.PAGESIZE, 0xFF, inside)
     for page in (base, base + mmap.PAGESIZE + inside):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page), ctypes.c_size_t(mmap.PAGESIZE), _PROT_NONE) == 0
+        _forbid(page)
     start = mmap.PAGESIZE + (inside - nbytes if side == "end" else 0)
     return mapping, start, base + start
 

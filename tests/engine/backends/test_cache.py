@@ -110,6 +110,7 @@ def test_cache_that_cannot_be_written_still_serves(folder, monkeypatch, call, co
     assert len(list(folder.iterdir())) == 1
 
 
+@support.not_on_windows("modes or user ids")
 def test_cache_is_private_whatever_the_umask(tmp_path, monkeypatch):
     monkeypatch.setenv("PROA_CACHE_DIR", str(tmp_path))
     umask = os.umask(0)
@@ -120,6 +121,7 @@ def test_cache_is_private_whatever_the_umask(tmp_path, monkeypatch):
     assert [stat.S_IMODE(path.stat().st_mode) for path in sorted(tmp_path.rglob("*"))] == [0o700, 0o600]
 
 
+@support.not_on_windows("modes or user ids")
 @pytest.mark.parametrize("permissions", [0o777, 0o770], ids=oct)
 def test_folder_that_others_can_write_is_not_used(folder, permissions):
     cache.store("old", b"code")
@@ -129,12 +131,14 @@ def test_folder_that_others_can_write_is_not_used(folder, permissions):
     assert len(list(folder.iterdir())) == 1
 
 
+@support.not_on_windows("modes or user ids")
 def test_entry_that_others_can_write_is_a_miss(folder):
     cache.store("key", b"code")
     next(folder.iterdir()).chmod(0o666)
     assert cache.load("key") is None
 
 
+@support.not_on_windows("modes or user ids")
 def test_folder_of_another_user_is_not_used(folder, monkeypatch):
     cache.store("key", b"code")
     monkeypatch.setattr("os.geteuid", lambda: folder.stat().st_uid + 1)

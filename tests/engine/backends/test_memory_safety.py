@@ -45,6 +45,7 @@ def test_kernels_stay_between_guard_pages(side, first_setting):
     assert support.output_of(support.start_python(_GUARDED, side, first_setting)).endswith("done\n")
 
 
+@support.not_on_windows("SIGSEGV")
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_guard_page_catches_one_byte(side):
     process = support.start_python(_OVERRUN, side)

@@ -237,7 +237,9 @@ def test_ctrl_c_at_random_points(kind, rtol):
     assert 0 in outcomes and outcomes[-1] == 1
 
 
+@support.not_on_windows("limit on the address space")
 def test_the_device_runs_out_of_memory():
+    pytest.importorskip("jax")
     code = """if True:
     import resource, numpy as np, proa
 

@@ -160,6 +160,7 @@ def test_an_error_is_raised_in_the_thread_that_made_it():
         good + 1
 
 
+@support.needs_fork
 def test_an_error_before_a_fork_is_not_lost():
     F.embedding(late(7), proa.ones([3, 2]))
     with warnings.catch_warnings(action="ignore"):

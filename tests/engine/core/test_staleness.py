@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+import support
 from numpy.testing import assert_allclose, assert_array_equal
 from regression import START, Regression, X, after, gradient
 
@@ -182,6 +183,7 @@ def test_threads_train_at_once_and_read_each_others_tensors():
         assert_allclose((pending[rate] + 1).numpy(), after(300, rate) * 2 + 1)
 
 
+@support.needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_fork_in_mid_step():
     model = Regression()

@@ -6,6 +6,8 @@ import pytest
 import support
 from engine.core.primitives.table import gathered
 
+pytest.importorskip("jax")
+
 from proa._engine.backends.xla.interpreter import RULES
 from proa._engine.core.primitive import REGISTRY
 from proa._engine.core.tensor import read

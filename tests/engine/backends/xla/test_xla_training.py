@@ -3,10 +3,13 @@
 import os
 import warnings
 
-import jax
 import numpy as np
 import pytest
 import support
+
+pytest.importorskip("jax")
+
+import jax
 
 import proa
 import proa.nn.functional as F
@@ -207,6 +210,7 @@ def test_a_checkpoint_from_the_device_loads_on_the_host(tmp_path):
     np.testing.assert_array_equal(proa.load(tmp_path / "conv.pdparams")["weight"].numpy(), layer.weight.numpy())
 
 
+@support.needs_fork
 @pytest.mark.filterwarnings("ignore:os.fork")
 def test_a_forked_child_computes_on_the_host_and_cannot_read_the_device():
     proa.set_device("xla:cpu")
