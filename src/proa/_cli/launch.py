@@ -28,7 +28,9 @@ def run(target: str, arguments: list[str], *, is_module: bool) -> int:
         del sys.path[0]  # the launcher's folder
     sys.argv = ["-m" if is_module else target, *arguments]
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={}, __loader__=BuiltinImporter)
+    vars(main).update(__builtins__=builtins, __loader__=BuiltinImporter)
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     try:
         try:
             if is_module:
