@@ -139,6 +139,8 @@ def same(first, second, rtol=0):
 @pytest.fixture(params=["cpu", "xla:cpu"])
 def rtol(request):
     """On XLA the last bits depend on how a step is cut."""
+    if request.param != "cpu":
+        pytest.importorskip("jax")
     with support.backend(request.param):
         yield 0 if request.param == "cpu" else 1e-3
 
