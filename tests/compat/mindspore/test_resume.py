@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import support
 from compat.mindspore import resumable_train
 from compat.mindspore.resumable_train import Journal, run
 
@@ -68,6 +69,7 @@ def test_a_sunk_epoch_is_entered_in_the_middle(tmp_path):
     assert [line[2] for line in result["journal"] if line[0] == "train"] == [7, 14, 21]
 
 
+@support.not_on_windows("signals for a group of processes")
 @pytest.mark.parametrize(("name", "status", "kept"), [("SIGKILL", -9, 8), ("SIGTERM", 143, 9)])
 def test_a_job_that_is_killed_in_mid_epoch(tmp_path, name, status, kept):
     command = [sys.executable, resumable_train.__file__, tmp_path / "run", name, "9"]
@@ -76,6 +78,7 @@ def test_a_job_that_is_killed_in_mid_epoch(tmp_path, name, status, kept):
     assert run(tmp_path / "run", Journal(), entropy=2, workers=2) == unbroken("workers")
 
 
+@support.needs_fork
 @pytest.mark.skipif(os.cpu_count() < 2, reason="One core runs no workers.")
 def test_a_signal_that_reaches_the_workers_first(tmp_path):
     def end_workers():
@@ -111,10 +114,13 @@ def test_monitors_and_saved_files_go_on_as_in_one_run(tmp_path, capsys):
     assert sorted(os.listdir(tmp_path / "files")) == ["net-3_3.ckpt", "net-3_6.ckpt"]
 
 
-def test_a_checkpoint_of_version_1_resumes(tmp_path):
+def test_a_checkpoint_of_version_1_resumes(tmp_path, monkeypatch):
     # It is what `resumable_train.py PATH SIGKILL 9` leaves, in a session of its own, and is never written again.
     (tmp_path / "run").write_bytes((Path(__file__).parent / "samples/proa1_train.state").read_bytes())
-    journal, expected = run(tmp_path / "run", Journal(), entropy=2)["journal"], unbroken("plain")["journal"]
+    seed = proa.load(tmp_path / "run")["data"]["seed"]
+    journal = run(tmp_path / "run", Journal(), entropy=2)["journal"]
+    monkeypatch.setattr(ms.dataset._engine, "_fresh_seed", lambda: seed)
+    expected = run(None, Journal())["journal"]
     # The file has this CPU's arithmetic only from step 9 on, so its events, random numbers and labels are compared.
     assert [line[:4] for line in journal] == [line[:4] for line in expected]
     assert [line[4] for line in journal if "train" in line] == [line[4] for line in expected if "train" in line]

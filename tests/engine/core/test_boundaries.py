@@ -139,6 +139,8 @@ def same(first, second, rtol=0):
 @pytest.fixture(params=["cpu", "xla:cpu"])
 def rtol(request):
     """On XLA the last bits depend on how a step is cut."""
+    if request.param != "cpu":
+        pytest.importorskip("jax")
     with support.backend(request.param):
         yield 0 if request.param == "cpu" else 1e-3
 
@@ -237,7 +239,9 @@ def test_ctrl_c_at_random_points(kind, rtol):
     assert 0 in outcomes and outcomes[-1] == 1
 
 
+@support.not_on_windows("limit on the address space")
 def test_the_device_runs_out_of_memory():
+    pytest.importorskip("jax")
     code = """if True:
     import resource, numpy as np, proa
 
