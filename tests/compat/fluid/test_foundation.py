@@ -78,7 +78,7 @@ def test_changing_lengths_share_few_plans(monkeypatch):
     loss = layers.mean(layers.sequence_pool(rows, "max")) + layers.mean(rows)
     fluid.optimizer.SGD(0.1).minimize(loss)
     executor, planned = started(), mock.Mock(side_effect=trie.plan)
-    monkeypatch.setattr(trie, "plan", planned)
+    monkeypatch.setattr(type(trie), "plan", planned)
     for rows in range(17, 60):
         feed = {"words": fluid.create_random_int_lodtensor([[rows - 16, 16]], [1], None, 0, 8)}
         executor.run(feed=feed, fetch_list=[loss])

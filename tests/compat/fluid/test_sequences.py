@@ -139,7 +139,7 @@ def test_a_step_that_keeps_rows_apart_has_one_shape():
 @pytest.mark.parametrize("name", MODELS)
 def test_200_batches_share_few_plans(name, monkeypatch):
     fetches, executor, planned = MODELS[name](), started(), mock.Mock(side_effect=trie.plan)
-    monkeypatch.setattr(trie, "plan", planned)
+    monkeypatch.setattr(type(trie), "plan", planned)
     for feed in batches(200):
         executor.run(feed=feed, fetch_list=fetches)
     assert 0 < planned.call_count <= 4

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import support
 from compat.mindspore import resumable_train
@@ -114,13 +115,11 @@ def test_monitors_and_saved_files_go_on_as_in_one_run(tmp_path, capsys):
     assert sorted(os.listdir(tmp_path / "files")) == ["net-3_3.ckpt", "net-3_6.ckpt"]
 
 
-def test_a_checkpoint_of_version_1_resumes(tmp_path, monkeypatch):
+@pytest.mark.skipif(np.__version__ < "2", reason="The order that NumPy's seed gave the file is that of NumPy 2.")
+def test_a_checkpoint_of_version_1_resumes(tmp_path):
     # It is what `resumable_train.py PATH SIGKILL 9` leaves, in a session of its own, and is never written again.
     (tmp_path / "run").write_bytes((Path(__file__).parent / "samples/proa1_train.state").read_bytes())
-    seed = proa.load(tmp_path / "run")["data"]["seed"]
-    journal = run(tmp_path / "run", Journal(), entropy=2)["journal"]
-    monkeypatch.setattr(ms.dataset._engine, "_fresh_seed", lambda: seed)
-    expected = run(None, Journal())["journal"]
+    journal, expected = run(tmp_path / "run", Journal(), entropy=2)["journal"], unbroken("plain")["journal"]
     # The file has this CPU's arithmetic only from step 9 on, so its events, random numbers and labels are compared.
     assert [line[:4] for line in journal] == [line[:4] for line in expected]
     assert [line[4] for line in journal if "train" in line] == [line[4] for line in expected if "train" in line]

@@ -204,8 +204,8 @@ def test_a_graph_that_fails_after_an_update_by_hand(reads_the_loss):
 @pytest.mark.parametrize("kind", [Untallied, Fluid, MindSpore])
 @pytest.mark.usefixtures("both_ways_of_recording")
 def test_ctrl_c_at_random_points(kind, rtol):
-    expected, program = boundaries(kind, 30), kind()
-    for _ in range(3):
+    expected, program = boundaries(kind, 36), kind()
+    for _ in range(7):  # until a step plans nothing, and so has the usual count of events
         program.step()
     saved(program)
     events = itertools.count()
@@ -218,7 +218,7 @@ def test_ctrl_c_at_random_points(kind, rtol):
         -1,
         count - 10,
     ]  # Two whole steps settle the plans.
-    done, outcomes = 3, []
+    done, outcomes = 7, []
     for point in points:
         with contextlib.suppress(KeyboardInterrupt), at_event(point, interrupt):
             program.step()
@@ -269,3 +269,17 @@ def test_the_device_runs_out_of_memory():
     """
     # Otherwise each thread that happens to allocate reserves 64 MB of the limited address space.
     assert support.output_of(support.start_python(code, MALLOC_ARENA_MAX="1")) == "True True True\n" * 2
+
+
+def test_ctrl_c_leaves_no_gradient_for_the_next_step():
+    expected = boundaries(MindSpore, 6)
+    for point in itertools.count(0, 3):
+        program = MindSpore()
+        for _ in range(4):
+            program.step()
+        with contextlib.suppress(KeyboardInterrupt), at_event(point, interrupt) as fired:
+            program.step()
+        if not fired:
+            break
+        program.step()
+        assert any(same(saved(program), boundary) for boundary in expected[4:]), point

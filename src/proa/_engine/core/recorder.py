@@ -64,10 +64,10 @@ def _held(references: tuple[int, ...]) -> tuple[bool, ...]:
 class Recording:
     """Where a thread's ops go: to its `Recorder`, or to what stands in for that while a function is traced."""
 
-    __slots__ = ()
+    __slots__ = ("armed", "site")
 
     armed: bool  # an optimizer has stepped, so the next op begins another graph
-    site: Site | None = None  # for a trace, of the op whose gradient it is at
+    site: Site | None  # of the op whose gradient is being recorded, for a trace
 
     def record(self, primitive: Primitive, attrs: Attrs, values: Sequence[Value]) -> tuple[Op, list[Value]]:
         raise NotImplementedError
@@ -84,7 +84,7 @@ class Recorder(Recording):
     """
 
     __slots__ = (
-        "step", "slots", "ops", "trail", "bounds", "check_sites", "armed", "at_once", "journal", "thread",
+        "step", "slots", "ops", "trail", "bounds", "check_sites", "at_once", "journal", "thread",
         "_is_recording", "_begun", "__weakref__",
     )  # fmt: skip
 

@@ -23,7 +23,7 @@ class Tracer(Recording):
     def __init__(self) -> None:
         self.variables: dict[Value, Var] = {}
         self.nodes: list[Node] = []
-        self.armed = False
+        self.armed, self.site = False, None
 
     def value(self, var: Var) -> Value:
         value = Value(var.spec, None)

@@ -124,7 +124,8 @@ class Failure:
 def descendants(base: type) -> Iterator[Any]:
     """`base` and every class that derives from it."""
     yield base
-    for kind in type.__subclasses__(base):
+    kinds: list[type] = type.__subclasses__(base)
+    for kind in kinds:
         yield from descendants(kind)
 
 

@@ -22,7 +22,7 @@ from proa._engine.backends.cpu.codegen.values import I32, I64, PTR, Val
 KERNEL, UNITS, TASKS, ARGUMENT_COUNT, PATCH_COUNT, BACK, STARTED, ELAPSED, HEADER = range(9)
 # In a launch that word is a guard: 0, or one of these, which test the word that the last argument points at.
 GUARD, SKIP_IF_SET, SKIP_IF_ZERO = BACK, 1, 2
-# The table's fixed entries. A failed check sets FAILED to its number plus one. PROGRESS is the place of the next command.
+# The table's fixed entries. A failed check sets FAILED to its number plus one. PROGRESS is the next command's place.
 DONE, FAILED, BAD_VALUE, TABLE, ARENA, IS_RUNNING, PROGRESS, FIXED_ENTRIES = range(8)
 # A program's own header: where its commands end, and what to write to DONE after them.
 END, FINISHES, COMMANDS = range(3)

@@ -124,7 +124,7 @@ def emit_turn(code: Builder, lane: Val, is_taken: Val) -> Iterator[None]:
 
 
 def emit_launch(code: Builder, lane: Val, kernel: Val, units: Val, tasks: Val) -> None:
-    """Emit the code that runs `kernel` on the words at `ARGUMENTS` and waits for it. It takes a thread for each task."""
+    """Emit the code that runs `kernel` on the words at `ARGUMENTS`, with a thread for each task, and waits."""
     pool, threads, scratch = _pointer(lane[_POOL]), lane[_THREADS], _pointer(lane[_SCRATCH])
     first, seats = code.variable(0), code.variable(code.min(tasks, threads))
     with code.when((seats.value > 1) & (callers := _atomic_load(code, pool + _CALLERS * 8)).ne(lane[_BIT])):

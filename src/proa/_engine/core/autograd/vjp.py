@@ -29,11 +29,14 @@ def vjp(
     try:
         if roots:
             backward(roots, seeds, retain)
-    finally:
         found = []
         for leaf in sources:
             found.append(leaf._grad if leaf._grad_rows is None else leaves.get_grad(leaf))
             leaf._grad = leaf._grad_rows = None
+    except BaseException:  # Ctrl-C may come in that loop too, and the next step would add to what it left.
+        for leaf in sources:
+            leaf._grad = leaf._grad_rows = None
+        raise
     return found
 
 

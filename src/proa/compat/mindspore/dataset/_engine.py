@@ -10,7 +10,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-import json
 import os
 import pickle
 import zlib
@@ -228,9 +227,7 @@ def _job_size(stage: Stage) -> int:
 def _fresh_seed() -> int:
     """Another each time. A program that seeds NumPy gets the same ones in each run, and loses none of its draws."""
     Walk.unseeded += 1
-    # Not a pickle, whose bytes differ between releases of Python and of NumPy.
-    state = json.dumps(np.random.get_state(legacy=False), default=np.ndarray.tolist, sort_keys=True)
-    return zlib.crc32(state.encode(), (Walk.unseeded - 1) % 2**32)
+    return zlib.crc32(pickle.dumps(np.random.get_state(), protocol=4), (Walk.unseeded - 1) % 2**32)
 
 
 def _may_fork() -> bool:

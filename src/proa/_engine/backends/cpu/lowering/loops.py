@@ -72,7 +72,7 @@ def tasks_for(units: int, work: int) -> int:
 
 
 def tasks_worth(units: int, shares: int, most: int) -> int:
-    """For work that is worth so many `shares` of a thread: equally many tasks for each thread, and at `most` so many."""
+    """For work that is worth so many `shares` of a thread: equally many tasks for each, and at `most` so many."""
     threads = maximum(minimum(shares, host.thread_count()), 1)
     return minimum(
         maximum(units, 1), threads * minimum(maximum(shares // threads, 1), most if host.thread_count() > 1 else 1)

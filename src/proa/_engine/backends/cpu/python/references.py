@@ -16,7 +16,7 @@ from proa._engine.backends.cpu.codegen.machine import address_in, immortal
 
 Reference = tuple[str, Any]  # the name of a rule below, and an argument that `marshal` can store
 
-# Python 3.11 keeps the fields of an object in an array, until its `__dict__` is asked for. This is where it points to that.
+# Python 3.11 keeps an object's fields in an array, until its `__dict__` is asked for. Here it points to that.
 VALUES, _MOST_VALUES = -32, 30 * 8
 _TP_NEW = 65  # the number of that slot
 _HOOKS = "__getattribute__", "__setattr__", "__del__"
@@ -108,7 +108,8 @@ def _attribute(function: FunctionType, name: str) -> int:
 
 
 def _classes_from(base: type) -> Iterator[type]:
-    for kind in type.__subclasses__(base):
+    kinds: list[type] = type.__subclasses__(base)
+    for kind in kinds:
         if str(vars(kind).get("__module__")).startswith("proa."):
             yield kind
             yield from _classes_from(kind)

@@ -230,7 +230,7 @@ class _Statements(Expressions):
     def _attempt(
         self, body: Callable[[], None], orelse: Callable[[], None], handle: Callable[[Val, str], None]
     ) -> None:
-        """`handle` is given the exception and the label of the end. Unless it goes there, the exception is raised again."""
+        """`handle` is given the exception and the label of the end. Unless it goes there, it is raised again."""
         code, outer, end = self.code, self.handler, self.code.label()
         self.handler = (failure := code.label()), len(self.live)
         body()

@@ -52,7 +52,7 @@ def _definitions(file: str) -> dict[CodeType, tuple[ast.FunctionDef, ast.Module]
     """By their code, so that a file which has changed since its import matches nothing."""
     module = ast.parse("".join(linecache.getlines(file)))
     trees = {
-        min(node.lineno for node in [tree, *tree.decorator_list]): tree
+        min([tree.lineno, *(node.lineno for node in tree.decorator_list)]): tree
         for tree in ast.walk(module)
         if type(tree) is ast.FunctionDef
     }
@@ -115,7 +115,7 @@ def twins_of(functions: Sequence[Any], *, may_compile: bool) -> dict[FunctionTyp
         or not entries.keys() >= objects.ROUTINES.keys()
     ):
         return {}
-    images, symbols, imports = [], {}, {}
+    images, symbols, imports = [], {}, dict[str, Any]()
     definitions = {each: _MethodDef(each.__name__.encode(), None, _FASTCALL_WITH_KEYWORDS) for each in functions}
     made = {function: _builtin(function, machine.immortal(definitions[function])) for function in functions}
     known = twins | made
@@ -156,7 +156,7 @@ def install(*, waits: bool = False, may_start_compiler: bool = False) -> None:
 
 
 def _start_compiler() -> subprocess.Popen[bytes]:
-    """It takes seconds, which a program should not wait for. What it has not done by the exit is left to a later run."""
+    """It takes seconds, which a program should not wait for. What is not done at exit is left to a later run."""
     modules, nowhere = sorted({function.__module__ for function in marked}), subprocess.DEVNULL
     root = os.path.dirname(next(iter(sys.modules["proa"].__path__)))
     environment = os.environ | {"PYTHONPATH": root, "PROA_RECORDER": "interpreted"}
