@@ -10,7 +10,7 @@ import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, MemberDescriptorType
-from typing import Any
+from typing import Any, cast
 
 from proa._engine.backends.cpu.codegen.machine import address_in, immortal
 
@@ -144,10 +144,10 @@ def _places_of(name: str) -> int:
     for kind in _declared().get(name, ()):
         found = inspect.getattr_static(kind, name, ...)
         if type(found) is MemberDescriptorType:
-            setattr(probe := object.__new__(kind), name, name)
+            setattr(probe := cast(Any, object).__new__(kind), name, name)
             words += id(kind), _offset_of(name, id(probe), kind.__basicsize__), 0
         elif sys.version_info < (3, 12) and kind.__dictoffset__ and not inspect.isdatadescriptor(found):
-            setattr(probe := object.__new__(kind), name, name)
+            setattr(probe := cast(Any, object).__new__(kind), name, name)
             if values := _word_at(id(probe) + VALUES):
                 words += (
                     id(kind),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from proa._engine.core.bounds import bounds_of
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives.elementwise import astype, masked, widened
 from proa._engine.core.primitives.lookup import checked
@@ -49,7 +50,7 @@ def _cross_entropy(x: Core, label: Core, weight: Core | None = None, *, options:
 
 def _checked(what: str, label: Core, classes: int, ignore: int | None = None) -> Core:
     """`checked`, which would spend an op on widening the usual int32 labels even when they are known to fit."""
-    bounds = getattr(label._value.data, "bounds", None)
+    bounds = bounds_of(label._value) if label.dtype.is_integer else None
     return label if bounds and bounds[0] >= 0 and bounds[1] < classes else checked(what, label, classes, ignore=ignore)
 
 
