@@ -99,7 +99,9 @@ class Wine(Guest):
             "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe,winemenubuilder.exe,mscoree,mshtml=",
             "LC_ALL": "C.UTF-8",
         }
-        run("wine", *command, cwd=cwd, env=os.environ | settings | variables)
+        # Python cannot start there if its output goes to a plain file.
+        piped = "bash", "-o", "pipefail", "-c", 'wine "$@" 2>&1 | cat', "wine"
+        run(*piped, *command, cwd=cwd, env=os.environ | settings | variables)
 
 
 class Arm(Guest):

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import copy
 import enum
-import glob
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from proa import static, version
+from proa import version
 from proa._engine.core.tensor import Tensor as Eager
+from proa._engine.core.tensor import from_array, wrap
 from proa._lib.files import journal
-from proa._lib.files.errors import MissingFileError
+from proa._lib.files.errors import FormatError
 from proa._lib.mode import eagerly
-from proa._lib.programs.model_file import SUFFIX
+from proa._lib.programs import model_file
+from proa._lib.programs.finding import GRAPHS, PARAMETERS, SUFFIX
+from proa._lib.programs.input_spec import InputSpec
+from proa._lib.programs.prediction import Prediction
 from proa.inference._config import Config
 
 DataType = enum.Enum("DataType", "FLOAT32 INT64 INT32 UINT8 INT8 FLOAT16 BOOL FLOAT64 BFLOAT16", start=0)
@@ -24,44 +27,30 @@ DataType.__doc__ = "The element type of a handle."
 PlaceType = enum.Enum("PlaceType", "UNK CPU GPU XPU", start=-1)
 PlaceType.__doc__ = "A kind of device."
 
-_STANDS_FOR_PREFIX = (SUFFIX, ".pdmodel", ".json", ".pdiparams")
-
-
-def _prefix(path: str) -> str:
-    return os.path.normpath(next((path.removesuffix(end) for end in _STANDS_FOR_PREFIX if path.endswith(end)), path))
-
 
 def _location(config: Config) -> tuple[str, dict[str, str]]:
-    """The path and the options that `static.load_inference_model`, which knows the formats, finds the model by."""
+    """The path and the options that a model is found by."""
     folder, graph, params = config.model_dir(), config.prog_file(), config.params_file()
-    if os.path.isdir(folder):
-        if journal.is_file(os.path.join(folder, "__model__")):  # Paddle 1.x, with a file for each parameter
-            return folder, {}
-        found = sorted(glob.glob(f"*{SUFFIX}", root_dir=folder))
-        if len(found) != 1:
-            raise MissingFileError(f"create_predictor: expected one *{SUFFIX} in {folder}, found {found}.")
-        return _prefix(os.path.join(folder, found[0])), {}
     if not (folder or graph):
         raise ValueError("create_predictor: the Config names no model.")
-    prefix = _prefix(folder or graph)
-    if not params or _prefix(params) == prefix:
-        return prefix, {}
-    if journal.is_file(graph) and not graph.endswith(_STANDS_FOR_PREFIX):  # Paddle 1.x, with the parameters in one file
-        return os.path.dirname(graph) or ".", {
-            "model_filename": os.path.basename(graph), "params_filename": os.path.abspath(params),
-        }  # fmt: skip
-    raise ValueError(
-        f"create_predictor: {graph} and {params} have different prefixes, but proa keeps a graph and its parameters "
-        f"in one file, {prefix}{SUFFIX}."
-    )
+    if not params:
+        return os.path.normpath(folder or graph).removesuffix(SUFFIX).removesuffix(PARAMETERS), {}
+    stem = os.path.splitext(graph)[0] if graph.endswith(GRAPHS) else graph.removesuffix(SUFFIX)
+    if journal.is_file(stem + SUFFIX):  # which holds its parameters
+        return stem, {}
+    return os.path.dirname(graph) or ".", {"model_filename": graph, "params_filename": os.path.abspath(params)}
 
 
 class Tensor:
     """An input or an output of a predictor. Arrays are copied both ways."""
 
-    def __init__(self, variable: Any) -> None:
-        self._variable, self._shape = variable, list(variable._declared[0] if variable._declared else variable.shape)
-        self._array: np.ndarray | None = None
+    def __init__(self, spec: InputSpec) -> None:
+        self._spec, self._shape = spec, list(spec.shape)
+        self._tensor: Eager | None = None
+
+    def name(self) -> str:
+        """The name that the predictor has for it."""
+        return str(self._spec.name)
 
     def reshape(self, shape: Sequence[int]) -> None:
         """Announce the shape of the next array, which is optional."""
@@ -71,41 +60,44 @@ class Tensor:
         """Keep a copy of `data` for the next runs."""
         if not isinstance(data, np.ndarray):
             raise TypeError(f"copy_from_cpu: expected a NumPy array, got {type(data).__name__}.")
-        self._array, self._shape = data.copy(), list(data.shape)
+        self.share_external_data(from_array(data))
 
     def share_external_data(self, data: Eager) -> None:
         """`copy_from_cpu` for a tensor."""
-        self.copy_from_cpu(data.numpy())
+        self._tensor, self._shape = wrap(data._value), list(data._value.spec.shape)
 
     def copy_to_cpu(self) -> np.ndarray:
         """A copy of the array."""
-        if self._array is None:
-            raise RuntimeError(f"copy_to_cpu: {self._variable.name!r} has no value yet. Call run() first.")
-        return self._array.copy()
+        if self._tensor is None:
+            raise RuntimeError(f"copy_to_cpu: {self.name()!r} has no value yet. Call run() first.")
+        with eagerly():
+            return self._tensor.numpy()
 
     def shape(self) -> list[int]:
         """The shape of the array, or before there is one the saved shape, with -1 for any size."""
         return list(self._shape)
 
     def type(self) -> DataType:
-        """The element type that the model was saved with."""
-        return DataType[self._variable.dtype.name.upper()]
+        """The element type."""
+        return DataType[(self._spec if self._tensor is None else self._tensor).dtype.name.upper()]
 
 
 class Predictor:
     """A saved model that is ready to run, in either mode. `create_predictor` makes one."""
 
     def __init__(self, config: Config) -> None:
-        path, options = _location(config)
-        self._executor = static.Executor()
-        self._scope = static.Scope()
-        with static.scope_guard(self._scope):
-            self._program, self._feeds, self._fetches = static.load_inference_model(path, self._executor, **options)
+        self._load(*_location(config))
         self._make_handles()
 
+    def _load(self, path: str, options: dict[str, str]) -> None:
+        stored, methods = model_file.load(path, **options)
+        if "forward" not in methods:
+            raise FormatError(f"Cannot load {path}: it has only the methods {list(methods)}.")
+        self._prediction = Prediction(stored, methods["forward"])
+
     def _make_handles(self) -> None:
-        self._inputs = {name: Tensor(self._program.global_block().var(name)) for name in self._feeds}
-        self._outputs = {f"fetch_name_{index}": Tensor(variable) for index, variable in enumerate(self._fetches)}
+        self._inputs = {str(spec.name): Tensor(spec) for spec in self._prediction.method.inputs}
+        self._outputs = {str(spec.name): Tensor(spec) for spec in self._prediction.method.outputs}
 
     def get_input_names(self) -> list[str]:
         """The inputs, in the saved order."""
@@ -127,24 +119,27 @@ class Predictor:
         """Run on what the handles hold. Given tensors instead, it returns a list of tensors."""
         if inputs is not None:
             if len(inputs) != len(self._inputs):
-                raise ValueError(f"Predictor.run: the model takes {self._feeds}, but got {len(inputs)} tensors.")
+                raise ValueError(f"Predictor.run: the model takes {list(self._inputs)}, but got {len(inputs)} tensors.")
             for handle, tensor in zip(self._inputs.values(), inputs):
                 handle.share_external_data(tensor)
-        if missing := [name for name, handle in self._inputs.items() if handle._array is None]:
+        if missing := [name for name, handle in self._inputs.items() if handle._tensor is None]:
             raise RuntimeError(
                 f"Predictor.run: the inputs {missing} have no value. Call copy_from_cpu on their handles."
             )
-        feed = {name: handle._array for name, handle in self._inputs.items()}
-        results = self._executor.run(self._program, feed, self._fetches, scope=self._scope, return_numpy=False)
-        with eagerly():
-            for handle, result in zip(self._outputs.values(), results):
-                handle._array, handle._shape = result.numpy(), result.shape
+        for handle in self._outputs.values():
+            handle._tensor = None  # so that its memory serves this run
+        results = self._prediction.run([handle._tensor for handle in self._inputs.values()])
+        for handle, result in zip(self._outputs.values(), results):
+            handle.share_external_data(result)
         return True if inputs is None else results
+
+    def zero_copy_run(self) -> bool:
+        """Run on what the handles hold."""
+        return bool(self.run())
 
     def clone(self) -> Predictor:
         """A predictor with the same parameters and handles of its own, for another thread."""
         twin = copy.copy(self)
-        twin._executor = static.Executor()
         twin._make_handles()
         return twin
 

@@ -14,7 +14,8 @@ from proa._lib.layers.layer import Layer
 from proa._lib.parameters import Parameter, unique_name
 from proa._lib.programs import hooks, model_file
 from proa._lib.programs.files import check_options
-from proa._lib.programs.model_file import Method, Stored
+from proa._lib.programs.finding import find
+from proa._lib.programs.models import Method, Stored
 from proa._lib.programs.signature import check
 from proa._lib.programs.to_static import StaticFunction
 from proa._lib.programs.tracing import Target, modes_of, target_of
@@ -38,7 +39,7 @@ def _or_the_betas(function: Function) -> Function:
 
 @_or_the_betas
 def save(layer: Any, path: Any, input_spec: Sequence[Any] | None = None, **configs: Any) -> None:
-    """Write a layer or a function to `path`.model.safetensors, as a graph and weights that need none of its code.
+    """Write a layer or a function to `path`.json and `path`.pdiparams, which need none of its code.
 
     The inputs are those of `input_spec`, else those given to `to_static`, else those of the last call with any batch
     size. `output_spec` keeps only some outputs. Other `to_static` methods whose inputs are known are saved too.
@@ -130,4 +131,4 @@ def load(path: Any, **configs: Any) -> TranslatedLayer:
     try:
         return TranslatedLayer(stored, methods)
     except FormatError as error:
-        raise FormatError(f"Cannot load {prefix}{model_file.SUFFIX}: {error}.") from None
+        raise FormatError(f"Cannot load {find(prefix).graph}: {error}.") from None

@@ -9,10 +9,13 @@ from typing import Any
 
 from proa import fft, linalg, metric, signal, tensor
 from proa._engine.core.tensor import Tensor
+from proa._lib.interchange import table
+from proa._lib.ops.suppression import multiclass_nms3
 from proa._lib.programs import hooks
+from proa._lib.programs.backward import gradients_now
 from proa.amp import auto_cast
 from proa.nn import MultiHeadAttention, functional
-from proa.static import _layer_data
+from proa.static import _layer_data, _operators  # noqa: F401
 from proa.static._mode import diversions, static_mode
 from proa.vision import ops
 
@@ -105,7 +108,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         ("vision.ops.", ops, _DETECTION),
     )
     for name in names.split()
-}
+} | {"multiclass_nms3": multiclass_nms3, "gradients": gradients_now, "operator": table.operator}
 
 
 @functools.cache

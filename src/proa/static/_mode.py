@@ -19,6 +19,7 @@ from proa._lib.programs.layer_call import LayerCall, state_of
 from proa._lib.programs.program import default_main_program
 from proa._lib.programs.ragged import keeping_lod
 from proa._lib.programs.record import record
+from proa._lib.programs.rewriting import called
 from proa._lib.programs.variable import Variable, unconverted
 from proa._lib.trees import leaves
 from proa.nn import functional
@@ -28,7 +29,7 @@ from proa.tensor import flatten
 
 # Every public function of these modules is recorded, and every method of `Tensor`.
 _MODULES = ("tensor", "nn.functional", "linalg", "fft", "signal", "vision.ops")
-_MORE = ("metric:accuracy", "autograd:PyLayer.apply")
+_MORE = ("metric:accuracy", "_lib.ops.suppression:multiclass_nms3")
 # These do not compute tensors, or must read a value, which a variable refuses.
 _LEFT_ALONE = """
     manual_seed get_cuda_rng_state set_cuda_rng_state
@@ -83,6 +84,13 @@ def _layer_call(method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return record(name, LayerCall(layer, method), (state_of(layer), *inputs), kwargs)
 
 
+def _custom(apply: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """A program may call the user's Python in each run, but a model file holds no code."""
+    if Variable._size_of is None:
+        return _recording("apply")(apply, args, kwargs)
+    return _spelled_out.py_layer(*args, **kwargs)
+
+
 def _as(counterpart: Callable[..., Any]) -> Handler:
     return lambda _, args, kwargs: counterpart(*args, **kwargs)
 
@@ -112,6 +120,7 @@ _COUNTERPARTS: dict[str, Handler] = {
     "nn._common:_zero_row": _given_real(parameters.at_startup),
     "nn.initializer:Initializer.__call__": _given_real(parameters.initialize),
     "_lib.state_dicts:load": _given_real(parameters.load_layer_state),
+    "autograd:PyLayer.apply": _custom,
     "autograd:grad": _as(backward.grad),
     "autograd:backward": _refused("backward()", "Use optimizer.minimize, static.append_backward or static.gradients."),
     "tensor:Tensor.backward": _refused("backward()", "Use optimizer.minimize or static.append_backward."),
@@ -126,7 +135,7 @@ _COUNTERPARTS: dict[str, Handler] = {
     "optimizer:Optimizer.step": _refused("Optimizer.step", "Call minimize(loss) once; each run then takes a step."),
     "amp:AmpScaler.scale": _refused("A loss scaler", "Use static.amp.decorate(optimizer).minimize(loss)."),
     "_lib.programs.to_static:StaticFunction.__call__": _as(
-        lambda own, /, *args, **kwargs: unconverted(own.dygraph_function)(*args, **kwargs)
+        lambda own, /, *args, **kwargs: unconverted(called(own.dygraph_function))(*args, **kwargs)
     ),
 }
 

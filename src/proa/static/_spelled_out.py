@@ -7,12 +7,19 @@ from typing import Any
 
 from proa._engine.core import old_rules
 from proa._engine.core.autocast import casting
+from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
+from proa._lib.interchange import table
 from proa._lib.ops.support import frozen, is_channels_last, per_axis, window_padding
+from proa._lib.programs.custom import with_gradient
+from proa._lib.programs.program import default_main_program
+from proa._lib.programs.rewriting import called
+from proa._lib.trees import leaves, mapped
+from proa.autograd import PyLayerContext
 from proa.nn import functional
-from proa.tensor import cast, full, triu
+from proa.tensor import cast, full, triu, zeros_like
 
 
 def causal_mask(layer: Any, length: Any) -> Tensor:
@@ -47,3 +54,40 @@ def convolve(
         options["output_padding"], options["output_size"] = transposed
     result: Tensor = getattr(functional, name)(x, weight, bias, **options)
     return result
+
+
+def py_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    context, inputs = PyLayerContext(), leaves([args, list(kwargs.values())], Tensor)
+    with grad_mode(False):
+        results = called(layer.forward)(context, *args, **kwargs)
+    tracked = [
+        x for x in leaves(results, Tensor) if x.dtype.is_float and not any(x is own for own in context._constant)
+    ]
+    places = [place for place, x in enumerate(inputs) if x.dtype.is_float]
+    if not (tracked and places):
+        return results
+
+    def backward(*grads: Tensor) -> list[Tensor]:
+        given = dict(zip(tracked, grads))
+        groups = [
+            group for group in (results if isinstance(results, list | tuple) else [results]) if leaves(group, Tensor)
+        ]
+        with grad_mode(False):
+            found = leaves(
+                called(layer.backward)(context, *mapped(lambda x: given[x] if x in given else zeros_like(x), groups))
+            )
+        return [zeros_like(inputs[place]) if found[place] is None else found[place] for place in places]
+
+    def refusal(*_: Tensor) -> list[Tensor]:
+        message = f"The gradient of {layer.__name__} could not be exported with the model."
+        table.operator("assert", [full([], False, "bool"), []], {"message": message}, [])
+        return [zeros_like(inputs[place]) for place in places]
+
+    adopted = [
+        [default_main_program()._adopted(x) for x in xs] for xs in ([inputs[place] for place in places], tracked)
+    ]
+    try:
+        connected = dict(zip(tracked, with_gradient(backward, *adopted)))
+    except Exception:  # The model is still worth having for prediction.
+        connected = dict(zip(tracked, with_gradient(refusal, *adopted)))
+    return mapped(lambda leaf: connected.get(leaf, leaf) if isinstance(leaf, Tensor) else leaf, results)

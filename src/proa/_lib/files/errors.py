@@ -56,3 +56,9 @@ def bytes_left(file: IO[bytes]) -> int:
     end = file.seek(0, os.SEEK_END)
     file.seek(here)
     return end - here
+
+
+def expect(kind: Any, item: Any) -> Any:
+    if type(item) is not kind:
+        raise ValueError(f"expected {kind.__name__}, found {item!r:.60}")
+    return item

@@ -10,7 +10,7 @@ from proa._lib.files.errors import MAX_RANK, FormatError
 from proa._lib.files.variables import DTYPES
 from proa._lib.files.wire import Data, Message
 
-_TENSOR = 7  # among the kinds of variable
+_TENSOR, _ARRAY = 7, 13  # among the kinds of variable
 _VARIABLE, _VARIABLES = 13, 14  # among the kinds of attribute
 
 
@@ -23,6 +23,8 @@ class Declared(NamedTuple):
     persistable: bool = False
     checks_feed: bool = False
     stop_gradient: bool = False
+    is_array: bool = False
+    block: int = 0
 
 
 class Operator(NamedTuple):
@@ -35,8 +37,7 @@ class Operator(NamedTuple):
 class Description(NamedTuple):
     version: int  # 1008005 for 1.8.5, or 0
     tensors: dict[str, Declared]
-    ops: list[Operator]
-    inner_ops: list[Operator]  # of branches and loops
+    blocks: list[list[Operator]]  # the outermost first
 
 
 def _floats(message: Message, field: int, dtype: str) -> list[float]:
@@ -82,20 +83,26 @@ def _operator(message: Message) -> Operator:
     return Operator(message.text(3), inputs, outputs, attrs)
 
 
-def _declared(message: Message) -> Declared:
-    holder = message.message(2).message(3)
+def _declared(message: Message, block: int) -> Declared:
+    is_array = message.message(2).integer(1) == _ARRAY
+    holder = message.message(2).message(4 if is_array else 3)
     number, shape = holder.message(1).integer(1, 5), holder.message(1).integers(2)
     if number not in DTYPES or len(shape) > MAX_RANK:
         raise FormatError(f"its variable {message.text(1)!r:.60} has the type {number} and {len(shape)} axes")
-    flags = (bool(message.integer(field)) for field in (3, 4, 6))
-    return Declared(tuple(max(size, -1) for size in shape), DTYPES[number], holder.integer(2), *flags)
+    flags: Any = (bool(message.integer(field)) for field in (3, 4, 6))
+    return Declared(tuple(max(size, -1) for size in shape), DTYPES[number], holder.integer(2), *flags, is_array, block)
 
 
 def parse(data: Data) -> Description:
     program = Message(data)
     if not (blocks := program.messages(1)):
         raise FormatError("it is empty, or not a program of Paddle's")
-    variables = [each for each in blocks[0].messages(3) if each.message(2).integer(1) == _TENSOR]
-    first, *inner = ([_operator(op) for op in block.messages(4)] for block in blocks)
-    tensors = {variable.text(1): _declared(variable) for variable in variables}
-    return Description(program.message(4).integer(1), tensors, first, [op for ops in inner for op in ops])
+    tensors = {
+        variable.text(1): _declared(variable, number)
+        for number, block in reversed(list(enumerate(blocks)))
+        for variable in block.messages(3)
+        if variable.message(2).integer(1) in (_TENSOR, _ARRAY)
+    }
+    return Description(
+        program.message(4).integer(1), tensors, [list(map(_operator, each.messages(4))) for each in blocks]
+    )

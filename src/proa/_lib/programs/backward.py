@@ -12,6 +12,7 @@ from proa._engine.core.autograd.vjp import vjp
 from proa._engine.core.tensor import Tensor, spec_of, wrap, zeros_like
 from proa._engine.core.value import Value
 from proa._lib.gradients import grad as eager_grad
+from proa._lib.mode import in_dynamic_mode
 from proa._lib.programs.program import Operator, Program, default_main_program
 from proa._lib.programs.record import check_static
 from proa._lib.programs.variable import Variable
@@ -29,6 +30,11 @@ class Differentiate:
     is_differentiated: bool = False
     leaves_only: Sequence[Tensor] | None = None  # every leaf of the tape, if the sources are among them
     wanted: Sequence[int] | None = None  # if set, only these are returned, and all stay in `.grad` for the update
+
+    @property
+    def blocked(self) -> list[Variable]:
+        """The stops that hold for this pass alone."""
+        return [variable for variable in self.stops if not variable._is_stopped]
 
     def __call__(
         self, targets: list[Tensor], sources: list[Tensor], seeds: Any = None, blocked: Any = None
@@ -50,6 +56,13 @@ class Differentiate:
         for index in self.wanted:
             grads[index] = wrap(leaves.get_grad(sources[index])._value)  # type: ignore[union-attr]
         return grads
+
+
+def gradients_now(targets: Any, sources: Any, seeds: Any, blocked: Any, is_differentiated: bool) -> list[Any]:
+    """What a model file has for `gradients`, in either mode."""
+    if in_dynamic_mode():
+        return Differentiate(frozenset(), True, is_differentiated)(targets, sources, seeds, blocked)
+    return gradients(targets, sources, seeds, blocked)
 
 
 def program_of(name: str, target: Any) -> Program:

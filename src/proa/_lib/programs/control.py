@@ -32,7 +32,7 @@ def _loop(goes_on: Callable[..., list[Tensor]], body: Callable[..., list[Tensor]
     return carried
 
 
-def _variable(item: Any) -> Any:
+def as_variable(item: Any) -> Any:
     """`item` as a variable, if it is a tensor or a number."""
     if isinstance(item, int | float):
         return record("to_tensor", hooks.api().named("to_tensor"), (item,), {})
@@ -52,7 +52,7 @@ def _outline(tree: Any) -> Any:
     return "tensor" if isinstance(tree, Variable) else tree
 
 
-def _block(function: Callable[..., Any], like: Sequence[Any] = ()) -> tuple[Block, Any]:
+def block_of(function: Callable[..., Any], like: Sequence[Any] = ()) -> tuple[Block, Any]:
     """A block of the calls that `function` makes on arguments like these, and what it returns."""
     program = default_main_program()
     block = Block(program, program.current_block())
@@ -60,7 +60,7 @@ def _block(function: Callable[..., Any], like: Sequence[Any] = ()) -> tuple[Bloc
     try:
         for source in leaves(like, Variable):
             block.arguments.append(variable_like(source, program._name("carried")))
-        result = mapped(_variable, function(*_filled(like, block.arguments)))
+        result = mapped(as_variable, function(*_filled(like, block.arguments)))
     finally:
         program._current = block.parent or block
     block.results = leaves(result, Variable)
@@ -72,9 +72,8 @@ def _append(name: str, function: Any, args: tuple[Any, ...], one: Any, other: An
     if _outline(one) != _outline(other):
         raise ValueError(f"{name}: both sides must give the same structure, got {_outline(one)} and {_outline(other)}.")
     program = default_main_program()
-    block, stem, made = program.current_block(), program._name(name), []
-    blocks: list[Block] = leaves(args, Block)
-    is_constant = all(variable.stop_gradient for inner in blocks for variable in inner.results)
+    stem, made = program._name(name), []
+    is_constant = all(variable.stop_gradient for inner in leaves(args, Block) for variable in inner.results)
     for index, (a, b) in enumerate(zip(leaves(one, Variable), leaves(other, Variable))):
         a = b if b._is_array else a  # whose entries are described once one is written
         if a.dtype is not b.dtype or (a.ndim != b.ndim and not release.may_be_fluid()):
@@ -82,15 +81,22 @@ def _append(name: str, function: Any, args: tuple[Any, ...], one: Any, other: An
             raise error(f"{name}: result {index} must have one dtype and rank, got {a._text()} and {b._text()}.")
         shape = [size if size == another else -1 for size, another in zip(a._shape, b._shape)]
         stops = (is_constant and a.stop_gradient) or not a.dtype.is_float
-        made.append(Variable(block, f"{stem}.tmp_{index}", shape, a.dtype, stops))
+        made.append(Variable(program.current_block(), f"{stem}.tmp_{index}", shape, a.dtype, stops))
         made[-1].lod_level, made[-1]._is_array = b.lod_level, b._is_array
+    append_holding(name, function, args, made)
+    return _filled(one, made)
+
+
+def append_holding(name: str, function: Any, args: tuple[Any, ...], made: list[Variable]) -> None:
+    """Add a branch or a loop, which does all that the blocks among `args` do."""
+    blocks: list[Block] = leaves(args, Block)
     inner_ops = [op for inner in blocks for op in inner.ops]
     own = set().union(*(inner._own() for inner in blocks))
     writes = tuple(dict.fromkeys(variable for op in inner_ops for variable in op.writes if variable not in own))
     flows = {v for v in made if v.dtype.is_float} | {v for op in inner_ops for v in op.flows if v not in own}
     has_effect = any(op.has_effect for op in inner_ops)
-    block._append(Operator(name, function, args, {}, made, writes, frozenset(flows), has_effect=has_effect))
-    return _filled(one, made)
+    operator = Operator(name, function, args, {}, made, writes, frozenset(flows), has_effect=has_effect)
+    default_main_program().current_block()._append(operator)
 
 
 def _predicate(name: str, pred: Any) -> Any:
@@ -111,8 +117,8 @@ def cond(
     true_fn, false_fn = true_fn or (lambda: None), false_fn or (lambda: None)
     if in_dynamic_mode() or isinstance(pred, bool):
         return true_fn() if pred else false_fn()
-    pred = _predicate("cond", _variable(pred))
-    (if_true, one), (if_false, other) = _block(true_fn), _block(false_fn)
+    pred = _predicate("cond", as_variable(pred))
+    (if_true, one), (if_false, other) = block_of(true_fn), block_of(false_fn)
     return _append("cond", _branch, (pred, if_true, if_false), one, other)
 
 
@@ -138,8 +144,8 @@ def while_loop(
         while cond(*carried):
             carried = step(*carried)
         return carried
-    first = mapped(_variable, list(loop_vars))
-    (goes_on, pred), (turn, following) = _block(cond, first), _block(step, first)
+    first = mapped(as_variable, list(loop_vars))
+    (goes_on, pred), (turn, following) = block_of(cond, first), block_of(step, first)
     _predicate("while_loop", pred)
     results: list[Any] = _append("while_loop", _loop, (goes_on, turn, leaves(first, Variable)), first, following)
     return results

@@ -1,9 +1,7 @@
-"""Checks the graph of a model file, and makes its calls: on tensors, or in static mode on variables."""
+"""Checks the calls in a model file, and makes a body of them."""
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import functools
 import keyword
 from collections.abc import Callable, Mapping, Sequence
@@ -11,100 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from proa._engine.core import old_rules
-from proa._engine.core.autocast import Policy, casting
-from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.tensor import Tensor
-from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
+from proa._lib.files.errors import expect
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.programs import hooks
-from proa._lib.programs.control import cond, while_loop
+from proa._lib.programs.body import CONTROL, Body, Call, Reference
 from proa._lib.programs.layer_call import LayerCall, state_of
 from proa._lib.programs.record import record
-from proa._lib.trees import leaves, mapped
-
-Values = dict[int, Tensor]
-
-
-@dataclasses.dataclass(slots=True)
-class Reference:
-    number: int
-
-
-def _filled(tree: Any, values: Values) -> Any:
-    kind = type(tree)
-    if kind is Reference:
-        return values[tree.number]
-    if kind in (list, tuple, dict, slice) or kind in hooks.api().caches.values():
-        return mapped(lambda leaf: values[leaf.number] if type(leaf) is Reference else leaf, tree)
-    return tree
-
-
-@dataclasses.dataclass
-class Call:
-    function: Callable[..., Any]
-    args: list[Any]
-    kwargs: dict[str, Any]
-    results: list[int | None]
-    blocks: list[Body]
-    no_grad: bool
-    policy: Policy | None
-
-    def make(self, values: Values) -> Any:
-        args = [functools.partial(block.run, values) for block in self.blocks]
-        args += [_filled(item, values) for item in self.args]
-        kwargs = {key: _filled(item, values) for key, item in self.kwargs.items()}
-        # The file has what fluid's operators stood for, and not the operators.
-        rules = old_rules.CASTS if in_dynamic_mode() else old_rules.CASTS | old_rules.SHAPES
-        if not self.no_grad and self.policy is None:
-            return old_rules.run(rules, self.function, *args, **kwargs)
-        with (
-            grad_mode(False) if self.no_grad else contextlib.nullcontext(),
-            casting(self.policy) if self.policy else contextlib.nullcontext(),
-        ):
-            return old_rules.run(rules, self.function, *args, **kwargs)
-
-
-@dataclasses.dataclass
-class Body:
-    """A function, a branch or the body of a loop."""
-
-    arguments: list[int]
-    calls: list[Call]
-    results: Any
-    stops: set[int]
-    changed: set[int]  # in place, anywhere in the file
-
-    def run(self, outer: Values, *arguments: Tensor) -> Any:
-        values = dict(outer)
-        for number, tensor in zip(self.arguments, arguments, strict=True):
-            values[number] = self._own(number, tensor)
-        for call in self.calls:
-            result = call.make(values)
-            results = [result] if isinstance(result, Tensor) else leaves(result)
-            if len(results) != len(call.results):
-                raise ValueError(f"A call of the model gave {len(results)} results, not {len(call.results)} as saved.")
-            for target, tensor in zip(call.results, results):
-                if target is not None:
-                    values[target] = self._own(target, tensor)
-        return _filled(self.results, values)
-
-    def _own(self, number: int, tensor: Tensor) -> Tensor:
-        """As in a program, a write to one value never reaches another."""
-        if (self.changed or number in self.stops) and in_dynamic_mode():
-            tensor = alias(tensor)
-        if number in self.stops:
-            tensor.stop_gradient = True
-        return tensor
-
-
-def _cond(if_true: Callable[[], Any], if_false: Callable[[], Any], pred: Tensor) -> Any:
-    return cond(pred, if_true, if_false)
-
-
-def _while_loop(goes_on: Callable[..., Any], body: Callable[..., Any], *first: Tensor) -> Any:
-    return while_loop(lambda *carried: goes_on(*carried)[0], body, first)
 
 
 def _call_layer(call: LayerCall, shapes: list[list[int]], state: list[Tensor], *args: Any, **kwargs: Any) -> Any:
@@ -115,13 +27,7 @@ def _call_layer(call: LayerCall, shapes: list[list[int]], state: list[Tensor], *
     return record(type(call.layer).__name__, call, (state, *args), kwargs)
 
 
-_CONTROL: dict[str, Callable[..., Any]] = {"static.nn.cond": _cond, "static.nn.while_loop": _while_loop}
-
-
-def expect(kind: Any, item: Any) -> Any:
-    if type(item) is not kind:
-        raise ValueError(f"expected {kind.__name__}, found {item!r:.60}")
-    return item
+_BLOCKS = {"static.nn.cond": 2, "static.nn.while_loop": 2, "with_gradient": 1}
 
 
 class Decoder:
@@ -136,7 +42,8 @@ class Decoder:
         arguments = [self._new(number, known) for number in expect(list, block["arguments"])]
         calls = [self._call(expect(dict, call), known) for call in expect(list, block["calls"])]
         stops = {self._reference(number, known).number for number in expect(list, block["stop_gradient"])}
-        return Body(arguments, calls, self._data(block["results"], known), stops, self._changed)
+        sources = {self._reference(number, known).number for number in expect(list, block.get("sources", []))}
+        return Body(arguments, calls, self._data(block["results"], known), stops, self._changed, sources)
 
     def _new(self, number: Any, known: set[int]) -> int:
         if expect(int, number) in known:
@@ -163,9 +70,10 @@ class Decoder:
                 self._reference(call["state"][key], known) for key in hooks.api().layers.state_paths(layer_call.layer)
             ]
             function, args = functools.partial(_call_layer, layer_call, shapes), [state, *args]
-        elif name in _CONTROL:
-            first, second = call["blocks"]
-            function, blocks = _CONTROL[name], [self.body(first, known), self.body(second, known)]
+        elif name in _BLOCKS:
+            if len(expect(list, call["blocks"])) != _BLOCKS[name]:
+                raise ValueError(f"{name} needs {_BLOCKS[name]} blocks")
+            function, blocks = CONTROL[name], [self.body(block, known) for block in call["blocks"]]
         elif (found := hooks.api().named(name)) is not None:
             function = found
         else:

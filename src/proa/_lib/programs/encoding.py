@@ -12,7 +12,9 @@ import numpy as np
 from proa._engine.ir import dtypes
 from proa._lib.places import CPUPlace
 from proa._lib.programs import hooks
+from proa._lib.programs.backward import Differentiate
 from proa._lib.programs.control import _branch, _loop
+from proa._lib.programs.custom import with_gradient
 from proa._lib.programs.layer_call import LayerCall
 from proa._lib.programs.program import Block, Operator, Program
 from proa._lib.programs.replay import _needed
@@ -80,7 +82,11 @@ class Encoder:
                 raise refusal(op, "a model file", error) from None
         made = [*arguments, *(variable for op in ops for variable in op.outputs)]
         stops = [self._ids[variable._key] for variable in made if variable._is_stopped and variable._key in self._ids]
-        return {"arguments": ids, "calls": calls, "results": self._data(results), "stop_gradient": stops}
+        block = {"arguments": ids, "calls": calls, "results": self._data(results), "stop_gradient": stops}
+        sources = [
+            self._id(variable) for op in ops if isinstance(op.function, Differentiate) for variable in op.args[1]
+        ]
+        return block | {"sources": sources} if sources else block
 
     def _inner(self, block: Block) -> dict[str, Any]:
         return self._block(block.arguments, block.ops, block.results)
@@ -104,6 +110,11 @@ class Encoder:
             args, call = args[:1], {"call": "static.nn.cond", "blocks": blocks}
         elif op.function is _loop:
             args, call = args[2], {"call": "static.nn.while_loop", "blocks": blocks}
+        elif op.function is with_gradient:
+            args, call = args[1:], {"call": "with_gradient", "blocks": blocks}
+        elif isinstance(op.function, Differentiate):
+            is_differentiated = not all(variable._is_stopped for variable in op.outputs)
+            args, call = (*args, op.function.blocked, is_differentiated), {"call": "gradients"}
         elif isinstance(op.function, LayerCall):
             args, call = args[1:], self._layer_call(op.function, args[0])
         elif name := hooks.api().public_name(op.function):

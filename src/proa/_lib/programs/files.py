@@ -22,6 +22,7 @@ from proa._lib.mode import eagerly, thread
 from proa._lib.programs import hooks, model_file
 from proa._lib.programs.compiled import CompiledProgram
 from proa._lib.programs.encoding import extracted
+from proa._lib.programs.models import Model, Modes, Stored
 from proa._lib.programs.program import Program, default_main_program, program_guard
 from proa._lib.programs.record import data
 from proa._lib.programs.scope import global_scope
@@ -146,7 +147,7 @@ def load_program_state(model_path: Any, var_list: Any = None) -> dict[str, np.nd
 
 
 def save_inference_model(path_prefix: Any, feed_vars: Any, fetch_vars: Any, executor: Any, **kwargs: Any) -> None:
-    """Write the calls that lead from `feed_vars` to `fetch_vars`, with their parameters, as one file with no code.
+    """Write the calls that lead from `feed_vars` to `fetch_vars`, with their parameters, as `jit.save` does.
 
     They are taken from `program`, by default the main one, and the values from the global scope.
     """
@@ -157,18 +158,18 @@ def save_inference_model(path_prefix: Any, feed_vars: Any, fetch_vars: Any, exec
     model_file.write(prefix, {"forward": modes_of(caller, program, feeds, fetches)})
 
 
-def modes_of(caller: str, program: Program, feeds: list[Any], fetches: list[Any]) -> model_file.Modes:
+def modes_of(caller: str, program: Program, feeds: list[Any], fetches: list[Any]) -> Modes:
     """The part of `program` between `feeds` and `fetches`, for evaluation and as it is."""
     if not fetches or not all(isinstance(item, Variable) for item in feeds + fetches):
         raise ValueError(f"{caller}: feed_vars and fetch_vars must hold variables, got {feeds} and {fetches}.")
     if foreign := [variable.name for variable in feeds + fetches if variable not in program._variables]:
         raise ValueError(f"{caller}: {foreign} are not variables of the program. Pass the right one as program=.")
     evaluation = extracted(program.clone(for_test=True), feeds, fetches)
-    return model_file.Modes(evaluation, extracted(program, feeds, fetches))
+    return Modes(evaluation, extracted(program, feeds, fetches))
 
 
 def load_inference_model(path_prefix: Any, executor: Any, **kwargs: Any) -> list[Any]:
-    """[program, feed names, fetch variables] of a model that proa, or Paddle 1.x or 2.x, has saved.
+    """[program, feed names, fetch variables] of a model that proa or any release of Paddle has saved.
 
     Its parameters take their names in the global scope. The program also holds them, so it works in any scope.
     """
@@ -183,7 +184,7 @@ def load_inference_model(path_prefix: Any, executor: Any, **kwargs: Any) -> list
 
 
 def program_of_model(
-    source: str, model: model_file.Model, place: Callable[[model_file.Stored], Tensor] = lambda entry: entry.tensor
+    source: str, model: Model, place: Callable[[Stored], Tensor] = lambda entry: entry.tensor
 ) -> list[Any]:
     """[program, feed names, fetch variables], in which `place` says what stands for each stored tensor."""
     (stored, methods), program = model, Program()

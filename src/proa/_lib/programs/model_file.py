@@ -1,78 +1,36 @@
-"""A model as one safetensors file with its graph in the header, so that the two are replaced and checked together."""
+"""Writes and reads the files of a model: Paddle's own, and the safetensors that hold proa's calls."""
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+import warnings
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from proa._engine.core.primitives.elementwise import conform
-from proa._engine.core.recorder import set_default_float
-from proa._engine.core.tensor import Tensor, read, spec_of
-from proa._engine.core.value import new_object
-from proa._engine.ir import dtypes
-from proa._engine.ir.errors import DTypeError
-from proa._engine.ir.spec import Spec
-from proa._lib.files import arrays as file_arrays
+from proa._engine import release
+from proa._engine.core.tensor import Tensor, from_array
 from proa._lib.files import folders, journal, program_desc, safetensors, variables
-from proa._lib.files.errors import MAX_DEPTH, MAX_RANK, FormatError, MissingFileError, is_path, name_of, reading
-from proa._lib.mode import eagerly, in_dynamic_mode
-from proa._lib.parameters import ParamAttr, Parameter
-from proa._lib.programs import hooks
-from proa._lib.programs.decoding import Body, Decoder, Values, expect
-from proa._lib.programs.encoding import Encoder, Function
-from proa._lib.programs.finding import CUSTOMARY, SUFFIX, find
-from proa._lib.programs.input_spec import InputSpec
+from proa._lib.files.errors import FormatError, MissingFileError, bytes_left, expect, is_path, name_of, reading
+from proa._lib.interchange import legacy, pir_reading, running
+from proa._lib.interchange.graph import Block, Graph, Operator, Value
+from proa._lib.interchange.lowering import GAP, lowered
+from proa._lib.interchange.pir_reading import OWN
+from proa._lib.interchange.pir_writing import program_of
+from proa._lib.mode import eagerly
+from proa._lib.programs import stored_calls
+from proa._lib.programs.finding import CUSTOMARY, GRAPHS, PARAMETERS, SUFFIX, find, is_graph
+from proa._lib.programs.models import Model, Modes, Outside, declared_tensor
 
-VERSION = 1
+VERSION = 1  # of the member that proa adds to Paddle's JSON
 _GRAPH = "proa.graph"
+_BAD_GRAPH = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, MemoryError, RuntimeError)
 
-
-class Modes(NamedTuple):
-    """One method of a model. Where there is no graph for training, `train` says why."""
-
-    eval: Function
-    train: Function | str
-
-
-class Stored(NamedTuple):
-    tensor: Tensor
-    keys: list[str]  # in `state_dict`; none for a constant
-
-
-@dataclasses.dataclass
-class Method:
-    inputs: list[InputSpec]
-    eval: Body
-    train: Body | str
-    default_dtype: dtypes.DType
-    feeding: list[tuple[int, bool]]  # for each input of a program, its levels of LoD and whether its shape is checked
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Method:
-        return self  # It never changes.
-
-    def run(self, values: Values, inputs: Sequence[Tensor], training: bool) -> Any:
-        body, outer = self.train if training else self.eval, dtypes.default_float()
-        if isinstance(body, str):
-            raise RuntimeError(f"This model was saved for evaluation only. Call eval(). In training mode: {body}")
-        if outer is self.default_dtype:
-            return body.run(values, *inputs)
-        if not in_dynamic_mode():
-            name = self.default_dtype.name
-            raise DTypeError(f"This model was saved with the default dtype {name}. Call set_default_dtype({name!r}).")
-        try:
-            set_default_float(self.default_dtype)
-            return body.run(values, *inputs)
-        finally:
-            set_default_float(outer)
-
-
-Model = tuple[dict[int, Stored], dict[str, Method]]  # new tensors by their numbers, and the methods
-Outside = Callable[[list[str]], Mapping[str, np.ndarray]]  # reads the variables that are in files of their own
+Keys = Mapping[Tensor, list[str]] | None
 
 
 def prefix_of(caller: str, path: Any) -> str:
@@ -84,53 +42,70 @@ def prefix_of(caller: str, path: Any) -> str:
     return prefix
 
 
-def write(prefix: str, methods: Mapping[str, Modes], keys: Mapping[Tensor, list[str]] | None = None) -> None:
-    """`keys` gives those of eager tensors in `state_dict`. Without it, every variable goes by its name."""
-    encode(methods, keys)[0](prefix + SUFFIX)
+def _checksum(document: Mapping[str, Any]) -> int:
+    """Of what it says, and not of its bytes, which an editor or git may change."""
+    return zlib.crc32(stored_calls.as_text({**document, OWN: {**document[OWN], "checksum": 0}}).encode())
 
 
-def _input(variable: Any) -> dict[str, Any]:
-    entry = {"name": variable.name, "shape": variable._declared[0], "dtype": variable._declared[1].name}
-    if variable.lod_level:
-        entry["lod_level"] = variable.lod_level
-    return entry if variable._checks_shape else entry | {"any_shape": True}
+def write(prefix: str, methods: Mapping[str, Modes], keys: Keys = None) -> None:
+    """Paddle's two files. The graph has operators for Paddle and, where that does not look, the calls for proa."""
+    calls, tensors, values = stored_calls.encoded(methods, keys), dict[str, Any](), dict[Tensor, Value]()
 
+    def store(tensor: Any, name: str = "constant") -> str:
+        name = next(n for n in (name, *(f"{name}_{i}" for i in range(len(tensors) + 1))) if n not in tensors)
+        tensors[name] = tensor
+        return name
 
-def encode(
-    methods: Mapping[str, Modes], keys: Mapping[Tensor, list[str]] | None = None, *, apart: bool = False
-) -> tuple[Callable[[Any], None], dict[str, Tensor]]:
-    """What writes the model to a path or a binary file, and by name the variables that it leaves out if `apart`."""
-    encoder, encoded = Encoder(), {}
-    for name, (evaluation, training) in methods.items():
-        inputs = list(map(_input, evaluation.inputs))
-        encoded[name] = method = {"inputs": inputs, "eval": encoder.function(evaluation)}
-        try:
-            method["train"] = training if isinstance(training, str) else encoder.function(training)
-        except NotImplementedError as error:
-            method["train"] = str(error).partition(", called at")[0] + " cannot be exported."
-    tensors: dict[str, Any] = {f"array@{index}": array for index, array in enumerate(encoder.arrays)}
-    entries, outside = [], dict[str, Tensor]()
-    for number, variable in encoder.stored.items():
+    for entry, variable in zip(calls.graph["stored"], calls.variables):
         tensor = variable._stored(None)
-        own = [variable.name] if keys is None else keys.get(tensor, [])
-        key = own[0] if own and own[0] not in tensors else f"constant@{number}"
-        entry = {"value": number, "name": variable.name, "keys": own, "order": spec_of(tensor).order}
-        if apart and own and variable.name not in outside:
+        entry["tensor"] = store(tensor, variable.name)
+        values[tensor] = Value(tensor.dtype, tuple(tensor.shape), entry["tensor"], stops=variable.stop_gradient)
+    held = list(values.values())
+    for index, array in enumerate(calls.arrays):
+        with eagerly():
+            tensor = from_array(array)
+        held.append(Value(tensor.dtype, array.shape, store(tensor, f"array@{index}"), stops=True))
+    function = methods.get("forward", next(iter(methods.values()))).eval
+    graph = lowered(function, lambda variable: values[variable._stored(None)])
+    document = _operators_of(Graph(held, graph.body), store)
+    document[OWN] = {"version": VERSION, "variables": sorted(tensors), "calls": calls.graph, "checksum": 0}
+    document[OWN]["checksum"] = _checksum(document)
+    text = stored_calls.as_text(document).encode()
+    usual, other = GRAPHS if release.of("paddle") >= (3,) else GRAPHS[::-1]
+    writers: dict[str, folders.Writer | None] = {
+        usual: lambda file: file.write(text), PARAMETERS: lambda file: variables.write(file, tensors), SUFFIX: None,
+    }  # fmt: skip
+    if is_graph(prefix + other):  # It would be loaded with these parameters.
+        writers[other] = None
+    with eagerly():
+        folders.write_under(prefix, writers)
+
+
+def _operators_of(graph: Graph, store: Callable[[np.ndarray], str]) -> dict[str, Any]:
+    gaps = [f"{each.origin} since {each.attrs['reason']}" for each in graph.body.walk() if each.kind == GAP]
+    try:
+        document = program_of(graph, lambda array: store(from_array(array)))
+    except NotImplementedError as error:
+        gaps, results = [f"the model, since {error}"], [value.another() for value in graph.body.results]
+        whole = Block(graph.body.arguments, [Operator(GAP, [], {}, results)], results)
+        document = program_of(Graph(graph.stored, whole), store)
+    if gaps:
+        warnings.warn(f"Only proa can run this model. Paddle has no operators for {gaps[0]}.", stacklevel=4)
+    return document
+
+
+def encode(methods: Mapping[str, Modes], keys: Keys) -> tuple[Callable[[Any], None], dict[str, Tensor]]:
+    """What writes fluid's `__model__` to a binary file, and by name the variables that have files of their own."""
+    calls, outside = stored_calls.encoded(methods, keys), dict[str, Tensor]()
+    tensors: dict[str, Any] = {f"array@{index}": array for index, array in enumerate(calls.arrays)}
+    for entry, variable in zip(calls.graph["stored"], calls.variables):
+        tensor = variable._stored(None)
+        if entry["keys"] and variable.name not in outside:
             outside[variable.name], entry["outside"] = tensor, {"shape": tensor.shape, "dtype": tensor.dtype.name}
         else:
-            tensors[key], entry["tensor"] = tensor, key
-        if isinstance(variable, Parameter):
-            entry["parameter"] = {
-                "trainable": not variable.stop_gradient, "need_clip": bool(variable.need_clip),
-                "learning_rate": float(variable.optimize_attr["learning_rate"]),
-            }  # fmt: skip
-        entries.append(entry)
-    graph = {
-        "version": VERSION, "default_dtype": dtypes.default_float().name, "stored": entries,
-        "arrays": len(encoder.arrays), "methods": encoded,
-    }  # fmt: skip
-    text = json.dumps(graph, separators=(",", ":"), allow_nan=False, default=lambda number: number.item())
-    _check_depth(graph)
+            entry["tensor"] = f"constant@{entry['value']}"
+            tensors[entry["tensor"]] = tensor
+    text = stored_calls.as_text(calls.graph)
 
     def write_to(target: Any) -> None:
         with eagerly():
@@ -139,115 +114,68 @@ def encode(
     return write_to, outside
 
 
-def _check_depth(graph: Any) -> None:
-    level = [graph]
-    for _ in range(MAX_DEPTH):
-        inner = (item.values() if isinstance(item, dict) else item for item in level)
-        if not (level := [part for parts in inner for part in parts if isinstance(part, dict | list)]):
-            return
-    raise ValueError(f"the graph is nested more than {MAX_DEPTH} deep")
-
-
 def load(prefix: str, model_filename: str | None = None, params_filename: str | None = None) -> Model:
-    """The model under a prefix or in a folder, which proa or Paddle 1.x or 2.x wrote."""
+    """The model under a prefix or in a folder, which proa or any release of Paddle wrote."""
     path, folder, _ = find(prefix, model_filename, params_filename)
 
     def outside(names: list[str]) -> Mapping[str, np.ndarray]:
         combined = find(prefix, model_filename, params_filename).combined
         is_guess = params_filename is None and combined == CUSTOMARY
         is_apart = is_guess and all(journal.is_file(folders.inside(folder, name)) for name in names)
+        if combined is None and path.endswith(".json"):
+            combined = os.path.basename(path).removesuffix(".json") + PARAMETERS
         return variables.load(folder, names, None if is_apart else combined)
 
     return folders.read(folder, [path], lambda: read_model(path, outside))  # Every save replaces the graph.
 
 
+@contextlib.contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    try:
+        with eagerly():
+            yield
+    except (FormatError, MissingFileError, NotImplementedError):
+        raise  # of a parameter's file, or for operators
+    except _BAD_GRAPH as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise FormatError(f"Cannot load {path}: its graph cannot be used: {cause:.300}.") from error
+
+
 def read_model(source: Any, outside: Outside) -> Model:
     """From a path or a binary file."""
-    path = name_of(source)
+    path, document, description = name_of(source), None, None
     with reading(source) as file:
-        start = file.read(32)
+        start = file.read(pir_reading.START)
         file.seek(0)
-        is_paddles = not (safetensors.begins(start) or path.endswith(SUFFIX))
-        description = program_desc.parse(file.read()) if is_paddles else None
-    if description is not None:
-        model: Model = hooks.borrowed("_operators._graph").model_of(description, path, outside)
-        return model
-    with eagerly():
+        if path.endswith(".json") or pir_reading.begins(start):
+            document = pir_reading.document_in(file)
+        elif not (safetensors.begins(start) or path.endswith(SUFFIX)):
+            pir_reading.check_size(bytes_left(file))
+            description = program_desc.parse(file.read())
+    with _blaming(path):
+        if description is not None:
+            return running.model_of(*legacy.graph_of(description), path, outside)
+        if document is not None and OWN in document:
+            return _own_model(document, outside)
+        if document is not None:
+            return running.model_of(pir_reading.graph_of(document), [], path, outside)
         contents = safetensors.read(source)
         if _GRAPH not in contents.metadata or not contents.is_verified:
             lack = "has no checksum" if _GRAPH in contents.metadata else "holds no graph"
             raise FormatError(f"Cannot load {path}: it {lack}, so it is damaged or not an exported model.")
-        try:
-            return _parsed(json.loads(contents.metadata[_GRAPH]), contents.tensors, outside)
-        except (FormatError, MissingFileError):
-            raise  # of a parameter's file
-        except (
-            ValueError,
-            TypeError,
-            LookupError,
-            AttributeError,
-            ArithmeticError,
-            MemoryError,
-            RuntimeError,
-        ) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise FormatError(f"Cannot load {path}: its graph cannot be used: {cause}.") from error
+        return stored_calls.decoded(json.loads(contents.metadata[_GRAPH]), contents.tensors, outside)
 
 
-def declared_tensor(name: str, array: np.ndarray, shape: Sequence[int], dtype: str) -> Tensor:
-    """The array of a parameter's file, which must be what the graph declares."""
-    fits = array.ndim == len(shape) and all(size in (-1, found) for size, found in zip(shape, array.shape))
-    if not (fits or (array.size == 1 and not shape)) or file_arrays.dtype_name(array) != dtype:
-        raise FormatError(
-            f"Cannot load {name!r:.200}: the model needs {dtype}{list(shape)}, and the file of its parameters has "
-            f"{file_arrays.dtype_name(array)}{list(array.shape)}."
-        )
-    return file_arrays.tensor_of(array)
-
-
-def _parsed(graph: Any, tensors: dict[str, Any], outside: Outside) -> Model:
-    if not 1 <= expect(int, graph["version"]) <= VERSION:
-        raise ValueError(f"it has format version {graph['version']}, and this release reads up to {VERSION}. Upgrade")
-    _check_depth(graph)
-    arrays = {index: read(tensors[f"array@{index}"]) for index in range(expect(int, graph["arrays"]))}
-    apart = {expect(str, entry["name"]): entry["outside"] for entry in graph["stored"] if "outside" in entry}
-    found = {name: declared_tensor(name, array, **apart[name]) for name, array in outside(list(apart)).items()}
-    stored = {
-        expect(int, entry["value"]): stored_as(
-            entry, found[entry["name"]] if "outside" in entry else tensors.pop(entry["tensor"])
-        )
-        for entry in expect(list, graph["stored"])
+def _own_model(document: dict[str, Any], outside: Outside) -> Model:
+    own = expect(dict, document[OWN])
+    if expect(int, own["version"]) > VERSION:
+        raise ValueError(f"it has format version {own['version']}, and this release reads up to {VERSION}. Upgrade")
+    if own["checksum"] != _checksum(document):
+        raise ValueError("its checksum does not hold, so it is damaged or was edited")
+    arrays = outside([expect(str, name) for name in own["variables"]])
+    declared = {value.name: value for value in pir_reading.parameters_in(document)}
+    tensors = {
+        name: declared_tensor(name, array, declared[name].shape, declared[name].dtype.name)
+        for name, array in arrays.items()
     }
-    default_dtype, methods = dtypes.as_dtype(expect(str, graph["default_dtype"])), {}
-    for name, method in expect(dict, graph["methods"]).items():
-        inputs = [
-            InputSpec(given["shape"], expect(str, given["dtype"]), expect(str, given["name"]))
-            for given in expect(list, method["inputs"])
-        ]
-        if any(len(spec.shape) > MAX_RANK for spec in inputs):
-            raise ValueError(f"an input has more than {MAX_RANK} axes")
-        bodies: list[Any] = [
-            block if mode == "train" and isinstance(block, str) else Decoder(arrays).body(block, set(stored))
-            for mode, block in (("eval", method["eval"]), ("train", method["train"]))
-        ]
-        if any(isinstance(body, Body) and len(body.arguments) != len(inputs) for body in bodies):
-            raise ValueError(f"the inputs of {name!r:.60} do not match its arguments")
-        feeding = [(expect(int, given.get("lod_level", 0)), not given.get("any_shape")) for given in method["inputs"]]
-        methods[name] = Method(inputs, bodies[0], bodies[1], default_dtype, feeding)
-    return stored, methods
-
-
-def stored_as(entry: Any, tensor: Tensor) -> Stored:
-    """`tensor` with the name, the layout and the part in training that `entry` gives it."""
-    tensor, order = expect(Tensor, tensor), entry["order"]
-    if sorted(expect(int, axis) for axis in order) != list(range(tensor.ndim)):
-        raise ValueError(f"{order!r:.60} is not an order of the axes of {entry['name']!r:.60}")
-    tensor, name = conform(tensor, Spec(tensor.shape, tensor.dtype, order)), expect(str, entry["name"])
-    if (given := entry.get("parameter")) is not None:
-        attr = ParamAttr(
-            learning_rate=given["learning_rate"], trainable=bool(given["trainable"]), need_clip=bool(given["need_clip"])
-        )
-        value, tensor = tensor._value, new_object(Parameter)
-        tensor._describe(value, name, attr)
-    tensor.name = name
-    return Stored(tensor, [expect(str, key) for key in expect(list, entry["keys"])])
+    return stored_calls.decoded(own["calls"], tensors, outside)

@@ -93,7 +93,7 @@ class Probe:
         if (stated := getattr(self.function, "_outcome", None)) is not None:
             return stated(*self.arguments[0], **self.arguments[1])
         try:
-            first = self._first()
+            first = self.first()
             needs_elements = self.follows and any(map(_is_few, first.tensors))
         except RuntimeError as error:
             if error.__cause__ is not _UNKNOWN:
@@ -102,9 +102,9 @@ class Probe:
         if needs_elements:
             self.has_elements = True
             self.count += sum(self._elements(variable).count(None) for variable in self.variables)
-            first = self._first()
+            first = self.first()
         trials = [first]
-        for numbers in dict.fromkeys(self._variations(first.numbers)):
+        for numbers in dict.fromkeys(self.variations(first.numbers)):
             try:
                 trial = first if numbers == first.numbers else self._try(numbers)
             except Exception:
@@ -144,7 +144,7 @@ class Probe:
         return tensors
 
     def _try(self, numbers: Numbers) -> _Trial:
-        with _apart(self.has_elements):
+        with apart(self.has_elements):
             inputs, draws = self._stand_ins(numbers), default_stream.draws
             before = {variable: tensor._value for variable, tensor in inputs.items()}
 
@@ -161,7 +161,14 @@ class Probe:
             elements = [read(tensor).ravel().tolist() if follows and _is_few(tensor) else None for tensor in tensors]
             return _Trial(numbers, result, inputs, writes, tensors, elements, default_stream.draws - draws)
 
-    def _first(self) -> _Trial:
+    def accepts(self, numbers: Numbers) -> bool:
+        try:
+            self._try(numbers)
+        except Exception:
+            return False
+        return True
+
+    def first(self) -> _Trial:
         failures: list[Exception] = []
         for numbers in _distinct(self._candidates()):
             try:
@@ -193,7 +200,7 @@ class Probe:
         hints = [*itertools.chain(*shapes), *integers, *quotients, *(number + 1 for number in integers)]
         return list(dict.fromkeys(hints))[:60]
 
-    def _groups(self) -> list[set[int]]:
+    def groups(self) -> list[set[int]]:
         """Free numbers that may have to be equal: each alone, and those of one axis from the front or the back."""
         groups = [{index} for index in range(self.count)]
         return groups + [
@@ -216,19 +223,19 @@ class Probe:
         yield from ((number,) * self.count for number in hints)
         yield from ((_USUAL,) * self.sizes + (number,) * (self.count - self.sizes) for number in (1, 0))
         yield from self._aligned()
-        for rest, group, number in itertools.product((_USUAL, 1, 224), self._groups(), [*hints, 1, 2 * _USUAL]):
+        for rest, group, number in itertools.product((_USUAL, 1, 224), self.groups(), [*hints, 1, 2 * _USUAL]):
             yield tuple(number if index in group else rest for index in range(self.count))
         yield from ((number,) * self.count for number in (*range(1, 65), 224, 840, 4096))
         yield from itertools.islice(itertools.product(hints[:12], repeat=self.count), 1000)
 
-    def _variations(self, first: Numbers) -> Iterator[Numbers]:
+    def variations(self, first: Numbers) -> Iterator[Numbers]:
         if not first:
             return
         # Beyond any stride or bound among the arguments, unless that could exhaust memory.
         large = 3 if self.has_elements else min(max(10, 2 * max(self._integers(), default=0) // _USUAL + 1), 500)
         yield from (tuple(number * factor for number in first) for factor in (2, large))
         yield (1,) * self.count
-        for group in self._groups():
+        for group in self.groups():
             yield tuple(number * large if index in group else number for index, number in enumerate(first))
         for index, other in itertools.product(range(self.sizes, self.count), (1, 0)):
             yield (*first[:index], other, *first[index + 1 :])
@@ -279,7 +286,7 @@ def _distinct(items: Iterator[Numbers]) -> Iterator[Numbers]:
 
 
 @contextlib.contextmanager
-def _apart(computes: bool) -> Iterator[None]:
+def apart(computes: bool) -> Iterator[None]:
     """Eager calls that leave no trace, in the pending graph or in the generator."""
     outer, draws = state.recorder, default_stream.draws
     recorder = state.recorder = Recorder() if computes else _SpecsOnly()

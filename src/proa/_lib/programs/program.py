@@ -72,6 +72,10 @@ class Operator:
         """The names of what it makes or changes."""
         return [variable.name for variable in (*self.outputs, *self.writes)]
 
+    def name(self) -> str:
+        """Its type, as Paddle 3 spells that."""
+        return f"pd_op.{self.type}"
+
     def _for_test(self) -> Operator:
         function = self.function
         if isinstance(function, LayerCall):
@@ -233,6 +237,20 @@ class Program:
                     dropped.update(v for v in op.writes if v not in used and not isinstance(v, StaticParameter))
             clone._variables = {variable: None for variable in self._variables if variable not in dropped}
             vars(clone).pop("lr_scheduler", None)
+        return clone
+
+    def _prune(self, targets: Any) -> Program:
+        """A copy with only the calls and the variables that `targets` need."""
+        clone, needed = self.clone(), set(leaves(targets, Variable))
+        kept = []
+        for op in reversed(clone._root.ops):
+            if not needed.isdisjoint((*op.outputs, *op.writes)):
+                kept.append(op)
+                needed.update(op.inputs, op.outputs)
+        clone._root.ops = kept[::-1]
+        clone._variables = {
+            variable: None for variable in clone._variables if variable in needed or variable.block.parent
+        }
         return clone
 
     def _rewritten(self, change: Callable[[Operator], Operator | None]) -> Program:

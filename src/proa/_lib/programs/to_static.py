@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from proa._engine.core.recorder import Recorder, state
 from proa._engine.core.tensor import Tensor
 from proa._lib.layers.layer import Layer
+from proa._lib.programs.rewriting import callees
 from proa._lib.programs.signature import as_specs, check, describe
 from proa._lib.trees import leaves
 
@@ -27,7 +28,55 @@ class LastCall(NamedTuple):
     results: list[weakref.ref[Tensor]]
 
 
-class StaticFunction:
+class _Traceable:
+    """What exporters read of a `to_static` function."""
+
+    _concrete: Any = None
+
+    def concrete_program_specify_input_spec(self, input_spec: Any = None, with_hook: bool = False) -> Any:
+        """The function as a program, for these inputs or else for those that it is known to take."""
+        from proa._lib.programs.tracing import concrete_program_of  # which builds on this module
+
+        self._concrete = concrete_program_of(self, input_spec)
+        return self._concrete
+
+    @property
+    def concrete_program(self) -> Any:
+        """Its `inputs`, `outputs`, `parameters` and `main_program`."""
+        return self._concrete or self.concrete_program_specify_input_spec()
+
+    main_program = property(lambda self: self.concrete_program.main_program, doc="The function as a program.")
+    inputs = property(lambda self: self.concrete_program.inputs, doc="The variables that `main_program` is fed.")
+    outputs = property(lambda self: self.concrete_program.outputs, doc="The variables that `main_program` gives.")
+
+
+class _Bound(_Traceable):
+    """A `to_static` method of an instance."""
+
+    def __init__(self, function: StaticFunction, instance: object) -> None:
+        self.__func__, self.__self__ = function, instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.__self__, self.__func__.__name__)
+
+    __signature__ = property(lambda self: inspect.signature(MethodType(self.__func__, self.__self__)))
+    __wrapped__ = property(lambda self: MethodType(self.__func__.dygraph_function, self.__self__))
+    # Each look-up makes another of these, and their variables must belong together.
+    _concrete = property(
+        lambda self: self.__func__._programs.get(id(self.__self__)),
+        lambda self, found: (
+            self.__func__._follows(self.__self__) and self.__func__._programs.update({id(self.__self__): found})
+        ),
+    )
+
+
+class StaticFunction(_Traceable):
     """Calls `dygraph_function`, and has the graph that it records compiled whole at first sight."""
 
     __name__: str
@@ -39,6 +88,7 @@ class StaticFunction:
         self.dygraph_function = function
         self._input_spec = as_specs(input_spec)
         self._last_calls: dict[int, tuple[Any, ...]] = {}  # by the id of the instance, or of None
+        self._programs: dict[int, Any] = {}
 
         parameters = list(inspect.signature(function).parameters.values())
         self._first = int(bool(parameters) and parameters[0].name in ("self", "cls"))  # A spec leaves these out.
@@ -78,7 +128,8 @@ class StaticFunction:
         if owner is not None:
             if not type(owner).__weakrefoffset__:
                 return False
-            weakref.finalize(owner, self._last_calls.pop, id(owner), None)
+            for known in self._last_calls, self._programs:
+                weakref.finalize(owner, known.pop, id(owner), None)
         return True
 
     def _last_call(self, owner: object = None) -> LastCall | None:
@@ -93,7 +144,7 @@ class StaticFunction:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         binds = instance is not None and isinstance(self.dygraph_function, FunctionType)
-        return MethodType(self, instance) if binds else self
+        return _Bound(self, instance) if binds else self
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         # A decorated function goes by name, as a plain one does. A layer's `forward` is copied with its layer.
@@ -103,10 +154,10 @@ class StaticFunction:
 
 
 def _converted(function: Callable[..., Any], input_spec: Sequence[Any] | None) -> StaticFunction:
-    earlier = function.__func__ if isinstance(function, MethodType) else function
+    earlier = function.__func__ if isinstance(function, MethodType | _Bound) else function
     if isinstance(earlier, StaticFunction):  # A new spec replaces the old one.
         plain = earlier.dygraph_function
-        function = MethodType(plain, function.__self__) if isinstance(function, MethodType) else plain
+        function = MethodType(plain, function.__self__) if isinstance(function, MethodType | _Bound) else plain
         input_spec = earlier._input_spec if input_spec is None else input_spec
     return StaticFunction(function, input_spec)
 
@@ -140,16 +191,20 @@ def to_static(
 
 
 def not_to_static(func: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """Return `func` as it is. proa never rewrites Python code, so there is nothing to exempt it from."""
-    return not_to_static if func is None else func
+    """Have an export run `func` as it is, where it rewrites the model's other functions."""
+    if func is None:
+        return not_to_static
+    setattr(getattr(func, "__func__", func), callees.EXEMPT, True)
+    return func
 
 
 def ignore_module(modules: Sequence[ModuleType]) -> None:
-    """Accepted without effect, like `not_to_static`."""
+    """`not_to_static` for all the functions of these modules."""
+    callees.ignored_modules.update(module.__name__ for module in modules)
 
 
 def set_code_level(level: int = 100, also_to_stdout: bool = False) -> None:
-    """Accepted without effect: there is no rewritten code to print."""
+    """Accepted without effect: code is rewritten only for an export, and is not shown."""
 
 
 def set_verbosity(level: int = 0, also_to_stdout: bool = False) -> None:

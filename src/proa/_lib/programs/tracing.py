@@ -16,9 +16,11 @@ from proa._lib.programs import hooks
 from proa._lib.programs.encoding import Function, extracted
 from proa._lib.programs.files import building
 from proa._lib.programs.input_spec import InputSpec
-from proa._lib.programs.model_file import Modes
+from proa._lib.programs.models import Modes
 from proa._lib.programs.program import Operator, Program
 from proa._lib.programs.record import data
+from proa._lib.programs.rewriting import called, rewriting
+from proa._lib.programs.rewriting.expressions import sure
 from proa._lib.programs.signature import as_specs
 from proa._lib.programs.to_static import LastCall, StaticFunction
 from proa._lib.programs.variable import Variable
@@ -56,6 +58,7 @@ class Request(NamedTuple):
     args: list[Any]
     kwargs: dict[str, Any]
     droppable: set[int]  # the positions of arguments that were not asked for
+    optional: frozenset[str | None] = frozenset()  # the names of inputs that go if nothing reads them
 
 
 def _remembered(described: Any, any_batch: bool) -> Any:
@@ -69,6 +72,13 @@ def _remembered(described: Any, any_batch: bool) -> Any:
     return mapped(spec, described)
 
 
+def _left_out(declared: Any, given: Any) -> frozenset[str | None]:
+    """The names of the inputs that `given` lacks, if it is `declared` with fewer keys in its dicts."""
+    whole, part = (leaves(each, InputSpec) for each in (declared or [], given))
+    is_part = any(isinstance(item, dict) for item in given) and all(spec.name and spec in whole for spec in part)
+    return frozenset(spec.name for spec in whole if is_part and spec not in part)
+
+
 def requests(caller: str, target: Target, input_spec: Any, prunes: bool) -> list[Request]:
     """The arguments to trace with, in order of preference."""
     if input_spec is not None and not isinstance(input_spec, list | tuple):
@@ -79,6 +89,8 @@ def requests(caller: str, target: Target, input_spec: Any, prunes: bool) -> list
             return [Request(_remembered(last.args, b), _remembered(last.kwargs, b), set()) for b in (True, False)]
         if any(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in target.parameters):
             raise ValueError(f"{caller}: the inputs are unknown. Pass input_spec, or use to_static and call it first.")
+    if given is not None and (left_out := _left_out(target.declared, given)):
+        return [Request(target.declared or [], {}, set(), left_out)]
     if given is None or not prunes:
         return [Request((target.declared or []) if given is None else given, {}, set())]
     # `input_spec` may leave out arguments that only the pruned outputs need.
@@ -168,22 +180,32 @@ def _inputs(target: Target, request: Request) -> tuple[list[Any], list[Variable]
 
 def traced(target: Target, request: Request, training: bool, outputs: Sequence[int] | None = None) -> Function:
     """The calls of `target` in one mode; with `outputs`, only those that lead to these of its flattened results."""
+    with contextlib.suppress(Exception):
+        return _traced(target, request, training, outputs)
+    with rewriting():
+        return _traced(target, request, training, outputs)
+
+
+def _traced(target: Target, request: Request, training: bool, outputs: Sequence[int] | None) -> Function:
     program, layer = Program(), target.layer
     with building(program), _borrowed(layer, training) as replaced:
         for buffer in [] if layer is None else layer.buffers():
             program._adopted(buffer)  # so that calls on it are recorded, and not computed now
         made, droppable = _inputs(target, request)
-        count = len(request.args)
-        results = target.call(*made[:count], **dict(zip(request.kwargs, made[count:])))
-        results = mapped(lambda leaf: program._adopted(leaf) if isinstance(leaf, Tensor) else leaf, results)
+        given, count = flattened(made, Variable), len(request.args)  # The model may change a dict that it is given.
+        results = called(target.call)(*made[:count], **dict(zip(request.kwargs, made[count:])))
+        if program.current_block().parent is not None:
+            raise RuntimeError("The model cannot be exported: it catches an exception from a branch on a tensor.")
+        results = mapped(lambda leaf: program._adopted(leaf) if isinstance(leaf, Tensor) else sure(leaf), results)
     found = leaves(results, Variable)
     if not found or any(not -len(found) <= index < len(found) for index in outputs or ()):
         raise ValueError(f"The model returns {len(found)} tensors, which is too few to export {outputs or 'it'}.")
     _check_views(list(program.global_block()._all_ops()), results)
     if outputs is not None:
         results = found[outputs[0]] if len(outputs) == 1 else [found[index] for index in outputs]
-    dropped = set(droppable)
-    inputs = [leaf for leaf in flattened(made, Variable) if leaf not in dropped]
+    needed = set(extracted(program, given, results, keeps_state=outputs is None).reads())
+    optional = {variable for variable in given if variable.name in request.optional} - needed
+    inputs = [leaf for leaf in given if leaf not in optional and leaf not in set(droppable)]
     function = extracted(program, inputs, results, keeps_state=outputs is None)
     if any(variable._tensor is tensor for variable in function.reads() for tensor in replaced if tensor is not None):
         raise NotImplementedError(
@@ -233,3 +255,23 @@ def modes_of(target: Target, input_spec: Any, output_spec: Any) -> Modes:
         return Modes(evaluation, traced(target, request, True, outputs))
     except Exception as error:  # Many models need labels in training, and are still worth saving.
         return Modes(evaluation, f"{type(error).__name__}: {error}")
+
+
+class ConcreteProgram(NamedTuple):
+    """A `to_static` function as a program."""
+
+    inputs: list[Variable]
+    outputs: list[Variable]
+    parameters: list[Tensor]
+    main_program: Program
+    startup_program: Program
+
+
+def concrete_program_of(function: Any, input_spec: Any = None) -> ConcreteProgram:
+    """In the mode that its layer is in."""
+    target = target_of("concrete_program", function)
+    request = requests("concrete_program", target, input_spec, False)[-1]
+    found = traced(target, request, target.layer is not None and target.layer.training)
+    outputs = leaves(found.results, Variable)
+    parameters = [variable._stored(None) for variable in found.reads() if variable.persistable]
+    return ConcreteProgram(found.inputs, outputs, parameters, outputs[0].block.program, Program())

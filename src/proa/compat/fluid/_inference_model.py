@@ -13,6 +13,7 @@ from proa._lib.mode import eagerly
 from proa._lib.parameters import Parameter
 from proa._lib.programs import files, model_file
 from proa._lib.programs.finding import GRAPH, OF_LAYER
+from proa._lib.programs.models import Modes, Stored
 from proa._lib.programs.program import default_main_program
 from proa._lib.programs.scope import global_scope
 from proa._lib.programs.variable import StaticParameter, Variable
@@ -21,11 +22,11 @@ from proa.compat.fluid._persistence import main_or
 
 
 def write_model(
-    dirname: Any, modes: model_file.Modes, keys: Mapping[Tensor, list[str]] | None = None,
+    dirname: Any, modes: Modes, keys: Mapping[Tensor, list[str]] | None = None,
     model_filename: str | None = None, params_filename: str | None = None, program_only: bool = False,
 ) -> None:  # fmt: skip
     """Replace the graph and the files of the parameters together."""
-    graph, values = model_file.encode({"forward": modes}, keys, apart=True)
+    graph, values = model_file.encode({"forward": modes}, keys)
     writers = {} if program_only else variables.writers(values, params_filename and os.path.basename(params_filename))
     if (name := os.path.basename(model_filename or GRAPH)) in writers:
         raise ValueError(f"The graph and a parameter cannot both be saved as {name!r}.")
@@ -75,7 +76,7 @@ def load_inference_model(
         raise ValueError("load_inference_model: without dirname, model_filename and params_filename must be bytes.")
     values: dict[str, Tensor] = {}
 
-    def in_scope(entry: model_file.Stored) -> Tensor:
+    def in_scope(entry: Stored) -> Tensor:
         tensor = entry.tensor
         if not entry.keys or tensor.name in values:
             return tensor

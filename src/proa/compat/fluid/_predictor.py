@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from proa import inference
+from proa import inference, static
 from proa._lib.mode import eagerly
 from proa.compat.fluid import _lod_tensor
 
@@ -69,32 +69,41 @@ class ZeroCopyTensor(inference.Tensor):
         self._lod = lod
 
 
+def _handle_for(variable: Any) -> ZeroCopyTensor:
+    return ZeroCopyTensor(static.InputSpec(*variable._declared, variable.name))
+
+
 class AnalysisPredictor(inference.Predictor):
     """A saved model that is ready to run. `create_paddle_predictor` makes one."""
 
     _inputs: Any
     _outputs: Any
 
+    def _load(self, path: str, options: dict[str, str]) -> None:
+        """As a program, which sequences can be fed to."""
+        self._scope = static.Scope()
+        with static.scope_guard(self._scope):
+            self._program, self._feeds, self._fetches = static.load_inference_model(path, None, **options)
+
     def _make_handles(self) -> None:
-        self._inputs = {name: ZeroCopyTensor(self._program.global_block().var(name)) for name in self._feeds}
-        self._outputs = {}
+        self._executor, self._outputs = static.Executor(), {}
+        self._inputs = {name: _handle_for(self._program.global_block().var(name)) for name in self._feeds}
         for place, variable in enumerate(self._fetches):
-            self._outputs[f"{variable.name}@{place}" if variable.name in self._outputs else variable.name] = (
-                ZeroCopyTensor(variable)
-            )
+            name = f"{variable.name}@{place}" if variable.name in self._outputs else variable.name
+            self._outputs[name] = _handle_for(variable)
 
     get_input_tensor, get_output_tensor = inference.Predictor.get_input_handle, inference.Predictor.get_output_handle
 
     def get_input_tensor_shape(self) -> dict[str, list[int]]:
         """The saved shape of each input, with -1 for any size."""
-        return {name: list(handle._variable.shape) for name, handle in self._inputs.items()}
+        return {name: list(handle._spec.shape) for name, handle in self._inputs.items()}
 
     def zero_copy_run(self) -> bool:
         """Run on what the input tensors hold."""
         feed = {
-            name: _lod_tensor.holding(handle._array, handle.lod()) if handle.lod() else handle._array
+            name: _lod_tensor.holding(handle.copy_to_cpu(), handle.lod()) if handle.lod() else handle._tensor
             for name, handle in self._inputs.items()
-            if handle._array is not None
+            if handle._tensor is not None
         }
         results = self._executor.run(self._program, feed, self._fetches, scope=self._scope, return_numpy=False)
         with eagerly():

@@ -1,21 +1,19 @@
-"""A program that Paddle wrote, as a model that proa runs."""
+"""The operators in a file of Paddle's that only this dialect knows."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from proa._engine.core.primitives.elementwise import astype
 from proa._engine.core.primitives.movement import reshaped
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
-from proa._engine.ir.spec import filter_order
-from proa._lib.files.errors import FormatError
-from proa._lib.files.program_desc import Declared, Description, Operator
-from proa._lib.mode import eagerly, in_dynamic_mode
-from proa._lib.programs.input_spec import InputSpec
-from proa._lib.programs.model_file import Method, Model, Outside, Stored, declared_tensor, stored_as
+from proa._lib.files.program_desc import Operator
+from proa._lib.interchange import graph
+from proa._lib.interchange.graph import Value
+from proa._lib.interchange.running import FOREIGN
+from proa._lib.mode import in_dynamic_mode
 from proa._lib.programs.program import default_main_program
 from proa._lib.programs.structured import carried
 from proa._lib.programs.variable import Variable
@@ -24,7 +22,6 @@ from proa.compat.fluid import _operators
 from proa.compat.fluid._operators import _table
 
 _FIRST_EXACT = 2_005_000  # Earlier releases have no tensors without axes, and leave some results undeclared.
-_FROM_PADDLE_2 = {"elementwise_mod": "remainder"}  # the same type with another meaning
 _NEVER_TRAINED = ("Mean", "Variance", "U", "V")
 
 # An operator's result: its slot, place there, name, shape, dtype and levels of LoD, and whether those are exact.
@@ -52,94 +49,26 @@ def operator(kind: str, inputs: Mapping[str, list[Any]], attrs: Mapping[str, Any
     return tensors
 
 
-@dataclasses.dataclass
-class Graph:
-    """Stands where a model of proa's own has a `Body`."""
-
-    stored: list[str]
-    feeds: list[str]
-    steps: list[tuple[Operator, list[Result]]]
-    fetches: list[str]
-    training: bool = False
-
-    def run(self, outer: Mapping[int, Tensor], *arguments: Tensor) -> list[Tensor]:
-        values = {name: outer[number] for number, name in enumerate(self.stored)} | dict(zip(self.feeds, arguments))
-        for op, results in self.steps:
-            inputs = {slot: [values[name] for name in names] for slot, names in op.inputs.items()}
-            attrs = op.attrs | {"is_test": False} if self.training and "is_test" in op.attrs else op.attrs
-            values.update(zip((result[2] for result in results), operator(op.type, inputs, attrs, results)))
-        return [values[name] for name in self.fetches]
+def is_known(kind: str) -> bool:
+    return kind in _operators.rules()
 
 
-def _ends(ops: Sequence[Operator], kind: str) -> list[str]:
-    """The names that are fed or fetched, in order."""
-    chosen = sorted((op for op in ops if op.type == kind), key=lambda op: op.attrs.get("col", 0))
-    return [name for op in chosen for name in (op.outputs.get("Out", []) if kind == "feed" else op.inputs.get("X", []))]
+def foreign(op: Operator, version: int, value: Callable[[str], Value]) -> tuple[graph.Operator, list[str], list[str]]:
+    """An operator of the graph for `op`, what proa lacks to run it, and the slots of outputs that are not computed."""
+    kind = op.type
+    rule = _operators.rules().get(kind)
+    slots = [slot for slot in op.outputs if rule is None or slot in rule.outputs]
+    outputs = [(slot, place, value(name)) for slot in slots for place, name in enumerate(op.outputs[slot])]
+    is_exact = version >= _FIRST_EXACT
+    results = [[slot, place, v.name, list(v.shape), v.dtype.name, v.lod_level, is_exact] for slot, place, v in outputs]
+    attrs = {name: item for name, item in op.attrs.items() if rule and name in rule.names}
 
+    def call(training: bool, *inputs: list[Tensor]) -> Any:
+        own = attrs | {"is_test": False} if training and "is_test" in attrs else attrs
+        return operator(kind, dict(zip(op.inputs, inputs)), own, results)
 
-def _steps(description: Description, known: set[str], fetches: list[str]) -> tuple[list[Any], list[str]]:
-    """The operators with the results that they give, and all that proa lacks to run them."""
-    renamed = _FROM_PADDLE_2 if description.version >= 2_000_000 else {}
-    ops = [
-        op._replace(type=renamed.get(op.type, op.type)) for op in description.ops if op.type not in ("feed", "fetch")
-    ]
-    read = {*fetches, *(name for op in ops for names in op.inputs.values() for name in names)}
-    lacks = [lack for op in [*ops, *description.inner_ops] for lack in _table.lacks(op.type, op.inputs, op.attrs)]
-    steps = []
-    for op in ops:
-        if unknown := [name for names in op.inputs.values() for name in names if name not in known and not lacks]:
-            raise FormatError(f"{op.type!r:.60} reads {unknown[0]!r:.60}, which is not fed, stored or computed")
-        rule, results = _table.RULES.get(op.type), list[Any]()
-        for slot, names in op.outputs.items() if rule else ():
-            if rule and slot not in rule.outputs:
-                lacks += [f"the output {slot} of {op.type}" for name in names if name in read and name not in known]
-                continue
-            for place, name in enumerate(names):
-                shape, dtype, lod_level, *_ = description.tensors.get(name, Declared((), "float32"))
-                results.append([slot, place, name, list(shape), dtype, lod_level, description.version >= _FIRST_EXACT])
-        known.update(result[2] for result in results)
-        attrs = {name: value for name, value in op.attrs.items() if rule and name in rule.names}
-        steps.append((op._replace(attrs=attrs), results))
-    return steps, sorted(set(lacks))
-
-
-def _parameters(description: Description, names: list[str], outside: Outside) -> dict[int, Stored]:
-    slots = {(name, slot) for op in description.ops for slot, names in op.inputs.items() for name in names}
-    arrays, stored = outside(names), {}
-    for number, name in enumerate(names):
-        declared = description.tensors[name]
-        tensor = declared_tensor(name, arrays[name], declared.shape, declared.dtype)
-        is_filter = (name, "Filter") in slots and tensor.ndim > 2
-        entry: dict[str, Any] = {
-            "name": name, "keys": [name], "order": filter_order(tensor.ndim) if is_filter else range(tensor.ndim),
-        }  # fmt: skip
-        if tensor.dtype.is_float:
-            is_fixed = declared.stop_gradient or any((name, slot) in slots for slot in _NEVER_TRAINED)
-            entry["parameter"] = {"trainable": not is_fixed, "need_clip": True, "learning_rate": 1.0}
-        stored[number] = stored_as(entry, tensor)
-    return stored
-
-
-def model_of(description: Description, path: str, outside: Outside) -> Model:
-    """Raises an error that names every operator, input and attribute that is not supported."""
-    _operators.rules()
-    feeds, fetches = _ends(description.ops, "feed"), _ends(description.ops, "fetch")
-    names = sorted(name for name, declared in description.tensors.items() if declared.persistable)
-    known = {*names, *feeds}
-    try:
-        if not fetches or not description.tensors.keys() >= set(feeds):
-            raise FormatError("it lacks inputs or outputs, so it is damaged or was not saved for inference")
-        steps, lacks = _steps(description, known, fetches)
-        if not (lacks or known.issuperset(fetches)):
-            raise FormatError("it does not compute all of its outputs")
-    except FormatError as error:
-        raise FormatError(f"Cannot load {path}: {error}.") from None
-    if lacks:
-        raise NotImplementedError(f"Cannot load {path}: these operators are not supported: {'; '.join(lacks)}.")
-    with eagerly():
-        stored = _parameters(description, names, outside)
-    given = [description.tensors[name] for name in feeds]
-    inputs = [InputSpec(declared.shape, declared.dtype, name) for name, declared in zip(feeds, given)]
-    feeding = [(declared.lod_level, declared.checks_feed) for declared in given]
-    bodies: list[Any] = [Graph(names, feeds, steps, fetches, training) for training in (False, True)]
-    return stored, {"forward": Method(inputs, bodies[0], bodies[1], dtypes.default_float(), feeding)}
+    inputs = {slot: list(map(value, names)) for slot, names in op.inputs.items()}
+    fixed = [each for slot in _NEVER_TRAINED for each in inputs.get(slot, ())]
+    hints = {"call": call, "filters": inputs.get("Filter", ()), "fixed": fixed}
+    made = graph.Operator(FOREIGN, list(inputs.values()), hints, [each for _, _, each in outputs])
+    return made, _table.lacks(kind, op.inputs, op.attrs), [slot for slot in op.outputs if slot not in slots]

@@ -6,24 +6,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from proa._engine.ir import dtypes
-from proa._engine.ir.dtypes import DType
-from proa._lib.files.variables import DTYPES
-
-# Attributes that say how or where 1.x computed, and never what.
-_BOOKKEEPING = """
-    op_role op_role_var op_namescope op_callstack op_device use_mkldnn use_cudnn use_quantizer force_cpu is_test
-    mkldnn_data_type workspace_size_MB exhaustive_search force_fp32_output Scale_in Scale_in_eltwise Scale_out
-    Scale_weights Scale_x Scale_y scale_x scale_y scale_out with_quant_attr out_threshold skip_quant place_type
-    @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@ @ENABLE_CACHE_RUNTIME_CONTEXT@
-""".split()  # noqa: SIM905
-
-
-def dtype_of(attribute: Any) -> DType | None:
-    """The dtype that an attribute gives, perhaps by its number in a file, where -1 is none."""
-    if isinstance(attribute, int):
-        return None if attribute < 0 else dtypes.as_dtype(DTYPES.get(attribute, attribute))
-    return dtypes.as_dtype(attribute)
+from proa._lib.interchange import table
+from proa._lib.interchange.renames import dtype_of, renamed
 
 
 class Rule(NamedTuple):
@@ -49,12 +33,12 @@ def rule(types: str, function: Callable[..., Any], names: str = "X:x", outputs: 
     """
     pairs = dict(pair.split(":") for pair in names.split())
     lists = {slot[:-1] for slot in (*pairs, *outputs.split()) if slot.endswith("*")}
-    renamed = {parameter: parameter for parameter in inspect.signature(function).parameters}
-    renamed |= {slot.rstrip("*"): parameter for slot, parameter in pairs.items()}
+    parameters = {parameter: parameter for parameter in inspect.signature(function).parameters}
+    parameters |= {slot.rstrip("*"): parameter for slot, parameter in pairs.items()}
     for kind in types.split():
         assert kind not in RULES, f"{kind} has two rules"
         RULES[kind] = Rule(
-            function, renamed, lists, outputs.replace("*", "").split(), {*_BOOKKEEPING, *ignored.split()}
+            function, parameters, lists, outputs.replace("*", "").split(), {*table.BOOKKEEPING, *ignored.split()}
         )
 
 
@@ -69,6 +53,9 @@ def lacks(kind: str, inputs: Mapping[str, Sequence[Any]], attrs: Mapping[str, An
 
 def translate(kind: str, inputs: Mapping[str, Sequence[Any]], attrs: Mapping[str, Any]) -> dict[str, list[Any]]:
     """Make the calls of one operator, and return its results by slot."""
+    if kind not in RULES and (shared := renamed(kind, inputs, attrs)) is not None:
+        outputs = zip(shared.slots, table.computed(*shared[:3]))
+        return {slot.rstrip("*"): list(result) if "*" in slot else [result] for slot, result in outputs}
     if missing := lacks(kind, inputs, attrs):
         raise NotImplementedError(f"The operator {missing[0]} is not supported.")
     found = RULES[kind]

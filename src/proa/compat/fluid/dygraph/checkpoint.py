@@ -11,7 +11,7 @@ from proa._lib.files import api, journal
 from proa._lib.files.errors import MissingFileError
 from proa._lib.mode import eagerly
 from proa._lib.parameters import Parameter
-from proa._lib.programs import files, model_file
+from proa._lib.programs import files, finding, model_file
 from proa.compat.fluid.dygraph.jit import SaveLoadConfig
 
 __all__ = ["save_dygraph", "load_dygraph"]
@@ -61,7 +61,7 @@ def load_dygraph(
         if weights is not None or state is not None:
             return weights, state
         if not os.path.isdir(prefix) and not any(
-            os.path.exists(prefix + end) for end in (model_file.SUFFIX, ".pdmodel")
+            os.path.exists(prefix + end) for end in (finding.SUFFIX, *finding.GRAPHS)
         ):
             raise MissingFileError(f"Cannot load {prefix}.pdparams: there is no such file.")
         stored, _ = model_file.load(prefix, configs.model_filename, configs.params_filename)

@@ -20,6 +20,7 @@ from proa._lib.layers import layer as _layer
 from proa._lib.mode import eagerly
 from proa._lib.programs import model_file, to_static, tracing
 from proa._lib.programs.encoding import Function, extracted
+from proa._lib.programs.models import Modes
 from proa._lib.programs.variable import Variable, unconverted
 from proa._lib.trees import leaves, listed, mapped
 from proa.compat.fluid._inference_model import write_model
@@ -70,7 +71,7 @@ def _keys(layer: nn.Layer | None) -> dict[Tensor, list[str]]:
     return keys
 
 
-def _modes(target: tracing.Target, inputs: Any, output_spec: Any = None) -> model_file.Modes:
+def _modes(target: tracing.Target, inputs: Any, output_spec: Any = None) -> Modes:
     """The graphs, in which example tensors have any batch size unless the model needs the one that they have."""
 
     def spec(leaf: Any) -> Any:
@@ -100,7 +101,7 @@ def _save_part(dirname: Any, target: tracing.Target, inputs: Any, feed: Any, fet
         for items, places in ((whole.inputs, feed), (leaves(whole.results, Variable), fetch))
     )
     part = extracted(_program_of(whole), given, results)
-    write_model(dirname, model_file.Modes(part, part), _keys(target.layer))
+    write_model(dirname, Modes(part, part), _keys(target.layer))
 
 
 class ProgramTranslator:
