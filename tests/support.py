@@ -34,6 +34,12 @@ def not_on_windows(lacking):
     return pytest.mark.skipif(sys.platform == "win32", reason=f"Windows has no {lacking}")
 
 
+def assert_alike(found, wanted, **tolerances):
+    """With the same shape and dtype too, which NumPy 1 cannot be asked to check."""
+    assert (found.shape, found.dtype) == (np.shape(wanted), np.asarray(wanted).dtype)
+    np.testing.assert_allclose(found, wanted, **tolerances)
+
+
 def _forget():
     host.target.cache_clear()
     host.thread_count.cache_clear()

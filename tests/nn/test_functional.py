@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import support
 from numpy.lib.stride_tricks import sliding_window_view
 
 import proa
@@ -148,7 +149,7 @@ def test_value_and_gradient(name):
     result, expected = function(*inputs), formula(*arrays)
     seed = np.asarray(rng.standard_normal(np.shape(expected)))
     result.backward(T(seed))
-    np.testing.assert_allclose(result.numpy(), expected, rtol=1e-9, atol=1e-10, strict=True)
+    support.assert_alike(result.numpy(), expected, rtol=1e-9, atol=1e-10)
     ahead, behind = (formula(*(a + step * d for a, d in zip(arrays, directions))) for step in (1e-6, -1e-6))
     slope = sum((x.grad.numpy() * direction).sum() for x, direction in zip(inputs, directions))
     assert slope == pytest.approx(((ahead - behind) * seed).sum() / 2e-6, rel=1e-5, abs=1e-7)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import support
 
 import proa
 from proa import nn
@@ -34,7 +35,7 @@ def compare(model, shapes, path, **options):
             arrays.append((rng.normal(size=shape) if dtype == "float32" else rng.integers(0, 5, shape)).astype(dtype))
         got = session.run(None, {given.name: array for given, array in zip(session.get_inputs(), arrays, strict=True)})
         for found, wanted in zip(got, _flat(model(*map(proa.to_tensor, arrays))), strict=True):
-            np.testing.assert_allclose(found, wanted.numpy(), rtol=1e-4, atol=2e-5, strict=True)
+            support.assert_alike(found, wanted.numpy(), rtol=1e-4, atol=2e-5)
 
 
 def _resnet():

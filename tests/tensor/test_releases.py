@@ -41,7 +41,7 @@ def test_a_loss_can_be_indexed():
     array = loss.numpy()
     assert (array[0], loss[0].item(), array.shape, repr(array)) == (3, 3, (), repr(np.array(3, "float32")))
     assert type(pickle.loads(pickle.dumps(array))) is type(np.asarray(loss)) is np.ndarray
-    assert type(array * 2) is np.float32
+    assert type(array * 2) is type(np.array(3, "float32") * 2)
     for indexed in (array, loss):
         with pytest.raises(IndexError):
             indexed[1]

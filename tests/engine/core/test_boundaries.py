@@ -212,12 +212,8 @@ def test_ctrl_c_at_random_points(kind, rtol):
     with at_event(-1, None, events):
         program.step()
     count = next(events)
-    points = [
-        *np.random.default_rng(0).permutation(count)[:24],
-        -1,
-        -1,
-        count - 10,
-    ]  # Two whole steps settle the plans.
+    # Two whole steps settle the plans. Some of the last events come after the update.
+    points = [*np.random.default_rng(0).permutation(count)[:22], -1, -1, *range(count - 10, count - 2, 2)]
     done, outcomes = 7, []
     for point in points:
         with contextlib.suppress(KeyboardInterrupt), at_event(point, interrupt):
@@ -236,7 +232,7 @@ def test_ctrl_c_at_random_points(kind, rtol):
         done += outcomes[-1]
         if not kind.owns_the_step:
             program.net.clear_gradients()
-    assert 0 in outcomes and outcomes[-1] == 1
+    assert 0 in outcomes and 1 in outcomes[-4:]
 
 
 @support.not_on_windows("limit on the address space")

@@ -12,7 +12,7 @@ import numpy as np
 from proa._engine.core.primitive import Composite
 from proa._engine.ir import dtypes
 from proa._engine.ir.graph import Graph, Node, Var
-from proa._engine.ir.symbols import Late, Symbol, present
+from proa._engine.ir.symbols import Late, Symbol, is_none, present
 from proa._lib.interchange.builder import FAR, Builder, Size, known
 from proa._lib.interchange.graph import Value
 from proa._lib.interchange.symbolic import VARIES, Data
@@ -55,7 +55,7 @@ class Lowering:
             if type(size) is Symbol
         }
 
-    def graph(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
+    def graph(self, graph: Graph, inputs: Sequence[Value], *, is_inner: bool = False) -> list[Value]:
         values: dict[Var, Any] = dict(zip(graph.inputs, inputs))
 
         def value(var: Var) -> Value:
@@ -68,7 +68,7 @@ class Lowering:
         for node in graph.nodes:
             results = self._node(node, list(map(value, node.inputs)))
             values.update(zip(node.outputs, [results] if isinstance(results, Value) else results))
-        return list(map(value, graph.outputs))
+        return [values[var] if is_inner and var in values else value(var) for var in graph.outputs]
 
     def size(self, item: Any) -> Size:
         b = self.b
@@ -127,10 +127,10 @@ class Lowering:
                 return _RULES[name](self, node, *inputs, **node.op.attrs)
         if (expansion := node.op.expansion()) is None:
             raise NotImplementedError(f"it needs the operation {name!r}, which has no counterpart")
-        return self.graph(expansion, inputs)
+        return self.graph(expansion, inputs, is_inner=True)
 
 
-def _check(low: Lowering, node: Node, index: Value, **attrs: Any) -> Value:
+def _check(low: Lowering, node: Node, index: Value, /, **attrs: Any) -> Value:
     """Other runtimes make their own checks."""
     if not attrs["low"] and attrs["ignore"] is None:
         low.in_range.add(index)
@@ -172,6 +172,8 @@ def _slice(low: Lowering, node: Node, x: Value, *_: Value, window: Any) -> Value
 
 def _update_slice(low: Lowering, node: Node, x: Value, part: Value, *_: Value, window: Any, add: bool) -> Value:
     b = low.b
+    if any(is_none(size) for _, size, _ in window):
+        return x
     part = b.binary("add", _slice(low, node, x, window=window), part) if add else part
     if not window:
         return b.expand(part, low.sizes(node.outputs[0]))

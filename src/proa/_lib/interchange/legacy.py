@@ -85,7 +85,7 @@ class _Reader:
     def _control(self, op: program_desc.Operator, around: list[int]) -> Iterator[Operator]:
         before, inner = set(self.made), self.block(op.attrs["sub_block"], around)
         for name in sorted(self.made - before):
-            if name in self.description.tensors and self.description.tensors[name].block in around:
+            if name in self.description.tensors and self.description.tensors[name].block == around[-1]:
                 yield self._unset(name)
         if op.type == "while":
             inner.results = [self.value(op.inputs["Condition"][0])]

@@ -35,6 +35,7 @@ from proa._lib.trees import leaves, mapped
 
 GAP = "proa_only"  # stands for a call that has no operators. Its attribute `reason` says why.
 _RETYPING = ("reshape", "flatten", "squeeze", "unsqueeze", "transpose", "t", "cast", "resize", "set")
+_LISTS = ("perm", "output_sizes", "kernel_sizes", "anchors")  # attributes for which a call may give one number
 _SPREAD = ("reshape", "view", "expand", "tile")  # whose sizes may come as separate arguments
 
 
@@ -141,7 +142,33 @@ class _Calls:
         if op.blocks or any(variable.lod_level or variable._is_array for variable in op.inputs):
             raise NotImplementedError("it works on fluid's blocks, arrays or sequences")
         found = self._whole(op) if op.policy is None else None
-        return self._from_primitives(op) if found is None else leaves(found)
+        try:
+            return self._from_primitives(op) if found is None else leaves(found)
+        except NotImplementedError:
+            if (found := self._as_it_is(op)) is None:
+                raise
+            return found
+
+    def _as_it_is(self, op: program.Operator) -> list[Value] | None:
+        """The operator that the table computes by this very function, if the call is a plain one."""
+        name = hooks.api().public_name(op.function)
+        kind, rule = next(
+            ((k, r) for k, r in table.rules().items() if name and hooks.api().named(name) is r.function), ("", None)
+        )
+        if (
+            rule is None
+            or op.writes
+            or len(op.outputs) != rule.outputs
+            or (given := _arguments(op, self.value)) is None
+        ):
+            return None
+        inputs = [given.pop(key) for key in list(given)[: len(rule.inputs)]]
+        attrs = {name: given.pop(key) for name, key in rule.attrs.items() if key}
+        attrs |= {"dtype": dtypes.as_dtype(attrs["dtype"])} if "dtype" in attrs else {}
+        is_plain = all(
+            isinstance(item, int | float | str | dtypes.DType) and name not in _LISTS for name, item in attrs.items()
+        )
+        return self.b.add(kind, inputs, self.b.wanted, **attrs) if is_plain and not any(given.values()) else None
 
     def _truth(self, value: Value) -> Value:
         return self.b.cast(value, dtypes.bool_)
@@ -191,16 +218,7 @@ class _Calls:
             old_rules.has_old_shapes() and any(v.shape == (1,) for v in self.b.wanted)
         ):
             return None
-        if name in _SPREAD and len(args) > 2:
-            args = (args[0], list(args[1:]))
-        respell(name, kwargs, getattr(function, "_aliases", {}))
-        try:
-            given = inspect.signature(function).bind(*args, **kwargs)
-        except TypeError:  # another spelling of an argument
-            return None
-        given.apply_defaults()
-        arguments = {key: item for key, item in given.arguments.items() if key not in ("name", "out")}
-        return rule(self.b, **arguments) if given.arguments.get("out") is None else None
+        return None if (given := _arguments(op, self.value)) is None else rule(self.b, **given)
 
     def _from_primitives(self, op: program.Operator) -> list[Value]:
         def results(tensors: dict[Variable, Tensor]) -> list[Tensor]:
@@ -243,6 +261,22 @@ class _Calls:
         with symbolic.on_symbols(Probe(name, function, now, {})) as specs:
             graph = symbolic.traced(function, specs)
             return Lowering(self.b, graph, inputs).graph(graph, inputs)
+
+
+def _arguments(op: program.Operator, value: Callable[[Any], Any]) -> dict[str, Any] | None:
+    """Those of a call by their names, or None if it spells them in another way."""
+    args, kwargs = mapped(value, (op.args, dict(op.kwargs)))
+    if op.type.removesuffix("_") in _SPREAD and len(args) > 2:
+        args = (args[0], list(args[1:]))
+    respell(op.type, kwargs, getattr(op.function, "_aliases", {}))
+    kwargs.pop("name", None)
+    try:
+        given = inspect.signature(op.function).bind(*args, **kwargs)
+    except TypeError:
+        return None
+    given.apply_defaults()
+    given.arguments.pop("name", None)
+    return given.arguments if given.arguments.pop("out", None) is None else None
 
 
 def _made(op: program.Operator, tensors: Mapping[Variable, Tensor]) -> dict[Variable, Tensor]:

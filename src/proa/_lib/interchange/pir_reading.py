@@ -132,7 +132,10 @@ class _Reader:
     def parameter(self, entry: Any) -> None:
         value = self._new(entry["O"]["%"], expect(Value, _typed(entry["O"]["TT"])))
         value.name, value.stops = expect(str, entry["A"][3]), bool(entry.get("OA", [0, 0])[1])
-        self.stored.append(value)
+        if entry.get("OA", [1])[0]:  # Otherwise it has no elements, as the state of a recurrent layer's dropout.
+            self.stored.append(value)
+        else:
+            self.values[entry["O"]["%"]] = None
 
     def _operator(self, entry: Any, block: Block, depth: int) -> None:
         dialect, _, kind = expect(str, entry["#"]).partition(".")

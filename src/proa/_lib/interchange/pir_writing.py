@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import itertools
 import math
 from collections.abc import Callable
@@ -32,14 +33,11 @@ _OUTPUTS = {
     "roi_pool": 2,
 }
 _OUTPUTS |= {"quantize_linear": 4, "dequantize_linear": 4}
+# Of the attributes that have no effect, and so may have been left out.
 _DEFAULTS: dict[str, Any] = {
-    "is_test": True,
-    "seed": 0,
-    "fix_seed": False,
-    "stable": True,
-    "output_size": -1,
-    "im2col_step": 1,
-}
+    "place": _ANYWHERE, "is_test": True, "seed": 0, "fix_seed": False, "stable": True, "output_size": -1, "im2col_step": 1,
+    "lambda": 20.0, "epsilon": 1e-12, "infer_flags": [], "round_type": 0, "qmin": -128, "qmax": 127, "num": 0,
+}  # fmt: skip
 
 
 def program_of(graph: Graph, store: Callable[[np.ndarray], str]) -> dict[str, Any]:
@@ -210,9 +208,10 @@ class _Writer:
 
     def _operator(self, operator: Operator) -> None:
         rule, kind = table.rules()[operator.kind], operator.kind
-        attrs = {
-            name: operator.attrs.get(name, _ANYWHERE if name == "place" else _DEFAULTS.get(name)) for name in rule.attrs
-        }
+        parameters = inspect.signature(rule.function).parameters
+        usual = {name: parameters[key].default for name, key in rule.attrs.items() if key in parameters}
+        usual = _DEFAULTS | {name: item for name, item in usual.items() if item is not inspect.Parameter.empty}
+        attrs = {name: operator.attrs.get(name, usual.get(name)) for name in rule.attrs}
         if missing := [name for name, item in attrs.items() if item is None and "dtype" not in name]:
             raise NotImplementedError(f"{kind} lacks the attribute {missing[0]}")
         inputs = [self._input(item, mark) for item, mark in zip(operator.inputs, rule.inputs, strict=True)]

@@ -89,6 +89,10 @@ linspace | Start Stop Num | Out |
 eye | num_rows num_columns | Out |
 one_hot_v2 > one_hot | X depth_tensor/depth | Out | -dtype
 sequence_mask | X MaxLenTensor/maxlen | Y |
+uniform_random > uniform | ShapeTensor/ShapeTensorList*/shape min max | Out | -diag_val
+gaussian_random > gaussian | ShapeTensor/ShapeTensorList*/shape | Out |
+randint | ShapeTensor/ShapeTensorList*/shape | Out |
+multinomial | X num_samples | Out |
 shape | Input | Out |
 size > numel | Input | Out |
 cast | X | Out | out_dtype:dtype -in_dtype
@@ -264,6 +268,10 @@ def renamed(old: str, slots: Mapping[str, Sequence[Any]], attributes: Mapping[st
         kind, inputs = "split_with_num", [inputs[0], inputs[2]]
     elif old == "repeat_interleave" and "RepeatsTensor" in given:
         kind, inputs = "repeat_interleave_with_tensor_index", [*inputs, *given.pop("RepeatsTensor")]
+    elif old == "strided_slice" and all(isinstance(each, list) for each in inputs[2:]):  # Backwards, -1 was no end.
+        inputs[2] = [
+            -(2**31) if end == -1 and isinstance(step, int) and step < 0 else end for end, step in zip(*inputs[2:])
+        ]
     elif old == "tril_triu":
         kind = "tril" if attrs.pop("lower", True) else "triu"
     elif old == "range":

@@ -217,6 +217,12 @@ def _scatter(b: Builder, out: Outputs, x: Value, index: Value, updates: Value, o
     return b("ScatterND", x, places, b("Gather", updates, last))
 
 
+def _put_along(b: Builder, out: Outputs, *inputs: Value, axis: int, reduce: str, include_self: bool = True) -> str:
+    if reduce not in ("assign", "add") or not include_self:
+        raise NotImplementedError(f"it has reduce={reduce!r} and include_self={include_self}")
+    return b("ScatterElements", *inputs, axis=axis, **({"reduction": "add"} if reduce == "add" else {}))
+
+
 def _triangle(is_lower: bool, b: Builder, out: Outputs, x: Value, diagonal: int) -> str:
     rows, columns = b("Add", b.unsqueeze(b.count(b.size(x, -2)), 1), b.number(diagonal)), b.count(b.size(x, -1))
     return b("Where", b("LessOrEqual" if is_lower else "GreaterOrEqual", columns, rows), x, b.number(0, x.dtype))
@@ -320,5 +326,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "flatten": _flatten, "squeeze": _squeeze, "unsqueeze": _unsqueeze, "split": _split, "split_with_num": _split_evenly,
     "slice": _slice, "strided_slice": _strided, "flip": _flip, "roll": _roll, "set_value_with_tensor": _set,
     "scatter": _scatter, "meshgrid": _meshgrid, "repeat_interleave": _repeated, "pad": _pad, "pad3d": _pad3d,
+    "put_along_axis": _put_along,
     "repeat_interleave_with_tensor_index": _repeated, "linspace": _linspace, "array_write_": _array_write,
 }  # fmt: skip

@@ -20,11 +20,11 @@ from proa._engine.core.tensor import Tensor, scalar, spec_of
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.spec import Shape
-from proa._engine.ir.symbols import ceil_div, minimum
+from proa._engine.ir.symbols import LARGEST, ceil_div, minimum
 from proa._lib.ops.dropout import dropout, dropout_of_rows, drops
 from proa._lib.ops.support import number
 
-_long: float = 256 * 256  # scores of one head, from which they outweigh the other activations
+_long = 256 * 256  # scores of one head, from which they outweigh the other activations
 _PIECE = 1 << 21  # scores
 _ROWS = 1024  # queries in a piece of one head. Each such piece has a gradient for all the keys and values.
 _STAIR = 64  # queries, a multiple of which see the same keys under a causal mask
@@ -197,7 +197,7 @@ def attend(
 def in_one_piece() -> Iterator[None]:
     """For export: cutting long attention into pieces saves memory, but would tie the graph to its sizes."""
     global _long
-    outer, _long = _long, math.inf
+    outer, _long = _long, LARGEST**2 + 1
     try:
         yield
     finally:

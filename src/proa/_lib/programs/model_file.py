@@ -14,6 +14,7 @@ import numpy as np
 
 from proa._engine import release
 from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.ir import dtypes
 from proa._lib.files import folders, journal, program_desc, safetensors, variables
 from proa._lib.files.errors import FormatError, MissingFileError, bytes_left, expect, is_path, name_of, reading
 from proa._lib.interchange import legacy, pir_reading, running
@@ -65,6 +66,8 @@ def write(prefix: str, methods: Mapping[str, Modes], keys: Keys = None) -> None:
         with eagerly():
             tensor = from_array(array)
         held.append(Value(tensor.dtype, array.shape, store(tensor, f"array@{index}"), stops=True))
+    if not held:  # Paddle's predictor needs a parameter.
+        held.append(Value(dtypes.float32, (1,), store(np.zeros(1, np.float32), "unused"), stops=True))
     function = methods.get("forward", next(iter(methods.values()))).eval
     graph = lowered(function, lambda variable: values[variable._stored(None)])
     document = _operators_of(Graph(held, graph.body), store)

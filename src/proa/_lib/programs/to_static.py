@@ -194,7 +194,8 @@ def not_to_static(func: Callable[..., Any] | None = None) -> Callable[..., Any]:
     """Have an export run `func` as it is, where it rewrites the model's other functions."""
     if func is None:
         return not_to_static
-    setattr(getattr(func, "__func__", func), callees.EXEMPT, True)
+    if isinstance(function := getattr(func, "__func__", func), FunctionType):
+        setattr(function, callees.EXEMPT, True)
     return func
 
 

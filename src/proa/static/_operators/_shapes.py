@@ -12,7 +12,7 @@ from proa import tensor
 from proa._engine.core import indexing
 from proa._engine.core.tensor import Tensor, from_array
 from proa._lib.interchange.table import rule
-from proa._lib.programs.structured import carried
+from proa._lib.programs.structured import TensorList, carried
 from proa.nn import functional
 
 
@@ -23,12 +23,12 @@ def _full(shape: Sequence[int], value: Any, dtype: Any) -> Tensor:
 
 
 def _full_like(x: Tensor, value: Any = 0, dtype: Any = None) -> Tensor:
-    if isinstance(value, Tensor):
-        return _filled_with(value, x.shape, dtype or x.dtype)
-    return _full(x.shape, value, dtype or x.dtype)
+    return _filled_with(value, x.shape, dtype or x.dtype)
 
 
-def _filled_with(value: Tensor, shape: Sequence[int], dtype: Any) -> Tensor:
+def _filled_with(value: Any, shape: Sequence[int], dtype: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        return _full(shape, value, dtype)
     return indexing.expanded(tensor.cast(tensor.reshape(value, []), dtype), tuple(shape))
 
 
@@ -54,7 +54,7 @@ rule("full_like", ".%", _full_like, "dtype -place")
 rule("empty_like", ".", _full_like, "dtype -place")
 rule("fill", ".%", _full_like)
 rule("empty", "#", tensor.zeros, "dtype -place")
-rule("full_with_tensor", ".#", _filled_with, "dtype")
+rule("full_with_tensor", "%#", _filled_with, "dtype")
 rule("full_batch_size_like", ".", _like_batch, "shape dtype value! input_dim_idx output_dim_idx -place")
 rule("full_int_array", "", _constant, "value:values! dtype -place")
 rule("assign_value", "", _constant, "shape dtype values! -place")
@@ -105,6 +105,8 @@ def _index(rank: int, axes: Any, starts: Any, ends: Any, steps: Any, dropped: An
 
 
 def _slice(x: Tensor, starts: Any, ends: Any, axes: Any, decrease_axis: Any = ()) -> Tensor:
+    if isinstance(x, TensorList):
+        return x.items[starts[0]] if decrease_axis else TensorList(x.items[starts[0] : ends[0]])
     return x[_index(x.ndim, axes, starts, ends, [1] * len(axes), decrease_axis)]
 
 

@@ -155,6 +155,33 @@ def _scatter_nd(b: Builder, index: Value, updates: Value, shape: Any) -> Value:
     return b.last("scatter_nd_add", b.full(b.integers(shape), 0, updates.dtype), index, updates)
 
 
+def _along(b: Builder, arr: Value, indices: Value, axis: int, broadcast: bool) -> Value | None:
+    """The indices in the shape that the operators take."""
+    others = [other for other in range(arr.ndim) if other != axis % max(arr.ndim, 1)]
+    if not arr.ndim or (broadcast and any(arr.shape[other] == 1 != indices.shape[other] for other in others)):
+        return None
+    sizes = [b.size(arr if broadcast and other in others else indices, other) for other in range(arr.ndim)]
+    return b.expand(b.cast(indices, dtypes.int64), sizes) if broadcast else b.cast(indices, dtypes.int64)
+
+
+def _take_along(b: Builder, arr: Value, indices: Value, axis: int, broadcast: bool) -> Value | None:
+    index = _along(b, arr, indices, axis, broadcast) if arr.dtype.itemsize >= 4 else None
+    return index and b.last("take_along_axis", arr, index, axis=axis % arr.ndim)
+
+
+def _put_along(
+    b: Builder, arr: Value, indices: Value, values: Any, axis: int, reduce: str, include_self: bool, broadcast: bool
+) -> Value | None:
+    is_usual = reduce in ("assign", "add") and include_self and arr.dtype.itemsize >= 4
+    if not is_usual or (index := _along(b, arr, indices, axis, broadcast)) is None:
+        return None
+    parts = b.cast(values, arr.dtype) if isinstance(values, Value) else b.number(values, arr.dtype)
+    for each in () if broadcast else range(parts.ndim):
+        parts = b.slice(parts, each, 0, b.size(index, each))
+    parts = b.expand(parts, b.sizes(index))
+    return b.same("put_along_axis", arr, index, parts, axis=axis % arr.ndim, reduce=reduce, include_self=True)
+
+
 def _one_hot(b: Builder, x: Value, num_classes: Any) -> Value | None:
     if not isinstance(num_classes, Value) and num_classes < 0:
         return None
@@ -174,5 +201,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "scatter_nd_add": lambda b, x, index, updates: b.same("scatter_nd_add", x, index, updates),
     "Tensor.__getitem__": _getitem, "Tensor.__setitem__": _setitem, "strided_slice": _slice, "gather": _gather,
     "index_select": _gather, "masked_select": lambda b, x, mask: b.last("masked_select", *b.alike(x, mask)), "nonzero": _nonzero, "where": _where, "scatter": _scatter,
+    "take_along_axis": _take_along, "put_along_axis": _put_along,
     "scatter_nd": _scatter_nd, "nn.functional.one_hot": _one_hot, "nn.functional.sequence_mask": _sequence_mask,
 }  # fmt: skip

@@ -57,14 +57,24 @@ def _pool(
     kind: str, b: Builder, x: Value, kernel_size: Any = None, stride: Any = None, padding: Any = 0, output_size: Any = None,
     ceil_mode: bool = False, exclusive: bool = True, data_format: str = "NCL", return_mask: bool = False,
     divisor_override: Any = None,
-) -> Value | None:  # fmt: skip
+) -> Any:  # fmt: skip
     rank, is_last, adaptive = x.ndim - 2, is_channels_last(kind, data_format), kernel_size is None
     given = output_size if adaptive else kernel_size
-    if return_mask or divisor_override or leaves((given, stride, padding), Value) or None in leaves(given):
+    if divisor_override or leaves((given, stride, padding), Value) or None in leaves(given):
         return None
     kernel = list(per_axis(kind, "kernel_size", given, rank))
     strides = [1] * rank if adaptive else kernel if stride is None else list(per_axis(kind, "stride", stride, rank))
     attrs, shape = _padding(padding, rank, data_format), list(b.wanted[0].shape)
+    is_uneven = adaptive and kind == "max" and set(kernel) != {1}  # Paddle's `pool2d` gets that wrong.
+    if is_uneven and not return_mask and -1 not in x.shape[2:]:
+        return None
+    if return_mask or is_uneven:
+        if rank != 2 or is_last or isinstance(padding, str) or attrs["paddings"][::2] != attrs["paddings"][1::2]:
+            return None
+        window = {"kernel_size": kernel, "strides": strides, "paddings": attrs["paddings"][::2], "adaptive": adaptive}
+        outputs = [b.wanted[0], Value(dtypes.int32, b.wanted[0].shape)]
+        b.add("max_pool2d_with_index", [x], outputs, **window, global_pooling=False, ceil_mode=bool(ceil_mode))
+        return outputs[: len(b.wanted)]
     if rank == 1:
         x, kernel, strides, attrs["paddings"] = (
             b.unsqueeze(x, 2),
@@ -98,11 +108,8 @@ def _resize(
     sizes, factors = (each * (rank if len(each) == 1 else 1) for each in (sizes, factors))
     attrs |= {name: n for name, n in zip(list(attrs)[::-1], sizes[::-1]) if isinstance(n, int)}
     attrs |= {"scale": factors, "interp_method": mode, "align_corners": bool(align_corners), "align_mode": align_mode}
-    space = "DHW" if rank == 3 else "HW"
     given = sizes if leaves(sizes, Value) else None
-    return b.last(
-        f"{mode}_interp", x, None, given, None, data_format=f"N{space}C" if is_last else f"NC{space}", **attrs
-    )
+    return b.last(f"{mode}_interp", x, None, given, None, data_format="NHWC" if is_last else "NCHW", **attrs)
 
 
 def _with_statistics(b: Builder, kind: str, count: int, inputs: list[Any], **attrs: Any) -> Value:

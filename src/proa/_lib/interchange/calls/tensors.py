@@ -209,6 +209,13 @@ def _uniform(b: Builder, shape: Any, min: Any = 0.0, max: Any = 1.0, seed: int =
     return None if seed else b.last("uniform", b.integers(shape), min, max, dtype=b.wanted[0].dtype, seed=0)
 
 
+def _randint(b: Builder, low: Any, high: Any, shape: Any, **_: Any) -> Value | None:
+    low, high = (0, low) if high is None else (low, high)
+    if leaves((low, high), Value):
+        return None
+    return b.last("randint", b.integers(shape), low=int(low), high=int(high), dtype=b.wanted[0].dtype)
+
+
 def _plain(kind: str) -> Callable[..., Value | None]:
     def rule(b: Builder, x: Any, **attrs: Any) -> Value | None:
         return (
@@ -243,7 +250,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "flip": lambda b, x, axis: b.last("flip", x, axis=[n % x.ndim for n in leaves(axis)]) if x.ndim else x,
     "randn": lambda b, shape, **_: b.last("gaussian", b.integers(shape), mean=0.0, std=1.0, seed=0, dtype=b.wanted[0].dtype),
     "multinomial": lambda b, x, num_samples, replacement, **_: b.last("multinomial", x, num_samples, replacement=replacement),
-    "concat": functools.partial(_joined, "concat"), "stack": functools.partial(_joined, "stack"),
+    "randint": _randint, "concat": functools.partial(_joined, "concat"), "stack": functools.partial(_joined, "stack"),
     "argmax": functools.partial(_extreme, "argmax"), "argmin": functools.partial(_extreme, "argmin"),
     "sort": functools.partial(_sorted, 0), "argsort": functools.partial(_sorted, 1),
     "full": _full, "full_like": _full_like, "arange": _arange, "linspace": _linspace, "eye": _eye, "to_tensor": _to_tensor,

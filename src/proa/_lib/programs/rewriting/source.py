@@ -272,9 +272,9 @@ def rewritten(code: CodeType, names: dict[str, Any]) -> CodeType | None:
     except SyntaxError:
         return None
     found = [(node, owner) for node, owner in _definitions(module, "_") if _is_source_of(node, code)]
-    if not found or _is_left_alone(found[0][0]):
+    if not found or _is_left_alone(found[-1][0]):  # Of lambdas inside each other, the last is the innermost.
         return None
-    node, owner = _rewritten(copy.deepcopy(found[0][0])), found[0][1]
+    node, owner = _rewritten(copy.deepcopy(found[-1][0])), found[-1][1]
     node.decorator_list, node.args.defaults, node.args.kw_defaults = [], [], [None] * len(node.args.kw_defaults)
     inner = node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)
     text = f"def outer({', '.join([RUNTIME, *code.co_freevars])}):\n class {owner}: X"

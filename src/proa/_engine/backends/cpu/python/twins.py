@@ -82,7 +82,18 @@ def _translator() -> bytes:
 
 def _name_of(function: Any) -> str:
     """Of its entry in the cache."""
-    own = _digest(function.__module__) + marshal.dumps(function.__code__, 2)
+    # The code too, since the file may have changed after its import. A set has no fixed order.
+    codes = [
+        (
+            code.co_qualname,
+            code.co_firstlineno,
+            code.co_code,
+            code.co_names,
+            [c for c in code.co_consts if type(c) not in (CodeType, frozenset)],
+        )
+        for code in _codes_in(function.__code__)
+    ]
+    own = _digest(function.__module__) + repr(codes).encode()
     return f"python_{hashlib.sha256(_translator() + own).hexdigest()}"
 
 
