@@ -11,6 +11,8 @@ def at_event(number, action, counter=None):
     counter, fired = counter or itertools.count(), []
 
     def hook(frame, event, argument):
+        if event == "c_return" and argument.__name__ == "__enter__":  # Python 3.14 would never call `__exit__`.
+            return
         if event in ("call", "c_return") and next(counter) == number:
             sys.setprofile(None)
             fired.append(True)

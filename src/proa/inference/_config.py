@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 import os
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
+from proa._engine.backends.cpu import host
 from proa._lib.places import CustomPlace, resolve
 
 PrecisionType = enum.Enum("PrecisionType", "Float32 Int8 Half Bfloat16", start=0)
@@ -22,15 +24,24 @@ _WITHOUT_EFFECT = """
     delete_pass disable_glog_info enable_profile enable_new_ir enable_new_executor enable_cinn set_optimization_level
     set_optim_cache_dir enable_onnxruntime disable_onnxruntime enable_ort_optimization set_trt_dynamic_shape_info
     enable_tuned_tensorrt_dynamic_shape enable_tensorrt_memory_optim exp_disable_tensorrt_ops disable_gpu
+    collect_shape_range_info enable_custom_passes enable_openvino_engine enable_save_optim_model enable_lite_engine
+    enable_tensorrt_dla enable_tensorrt_inspector enable_tensorrt_varseqlen exp_disable_mixed_precision_ops
+    exp_enable_mixed_precision_ops exp_disable_tensorrt_dynamic_shape_ops exp_disable_tensorrt_subgraph
+    exp_enable_use_cutlass mark_trt_engine_outputs set_bfloat16_op set_tensorrt_optimization_level set_xpu_config
+    set_xpu_device_id use_optimized_model
 """
-_NEVER_IN_USE = "use_gpu use_xpu mkldnn_enabled onednn_enabled tensorrt_engine_enabled onnxruntime_enabled"
+_NEVER_IN_USE = """
+    use_gpu use_xpu mkldnn_enabled onednn_enabled mkldnn_int8_enabled onednn_int8_enabled tensorrt_engine_enabled
+    onnxruntime_enabled openvino_engine_enabled lite_engine_enabled tensorrt_dla_enabled tensorrt_dynamic_shape_enabled
+    tuned_tensorrt_dynamic_shape shape_range_info_collected model_from_memory use_feed_fetch_ops_enabled
+"""
 _LOWERING = "enable_mkldnn_bfloat16 enable_onednn_bfloat16 enable_mkldnn_int8 enable_onednn_int8"
 
 
 class Config:
     """Names a saved model: by its folder, by its folder and prefix, or by its graph's and its parameters' files.
 
-    A name that ends in `.pdmodel`, `.json` or `.pdiparams` stands for the one file that proa saves under that prefix.
+    If there is no graph of that name, `.pdmodel` and `.json` stand for each other.
     """
 
     Precision = PrecisionType
@@ -69,6 +80,15 @@ class Config:
         """The name given for the parameters' file."""
         return self._params
 
+    def cpu_math_library_num_threads(self) -> int:
+        """The threads that proa computes on, which `PROA_THREADS` sets."""
+        return int(host.thread_count())
+
+    def pass_builder(self) -> Any:
+        """Paddle's passes, of which proa has none."""
+        idle = dict.fromkeys(("append_pass", "insert_pass", "delete_pass", "set_passes", "turn_on_debug"), _nothing)
+        return SimpleNamespace(all_passes=list, **idle)
+
     def summary(self) -> str:
         """The settings, as text."""
         return f"model: {self._folder or self._graph}\ndevice: cpu"
@@ -99,6 +119,10 @@ class Config:
         _check_precision(precision_mode)
 
 
+def _nothing(*_: Any) -> None:
+    pass
+
+
 def _check_precision(precision: Any) -> None:
     if precision is not PrecisionType.Float32:
         raise NotImplementedError(
@@ -119,5 +143,6 @@ def _add(names: str, doc: str, answer: Callable[[str], Any]) -> None:
 
 
 _add(_WITHOUT_EFFECT, "Accepted without effect.", lambda _: None)
+_add("ir_optim new_ir_enabled glog_info_disabled", "True, whatever was asked.", lambda _: True)
 _add(_NEVER_IN_USE, "False: proa does not use it.", lambda _: False)
 _add(_LOWERING, "Refused: a model runs in the dtypes it was saved with.", _check_precision)

@@ -36,6 +36,7 @@ from proa._lib.trees import leaves, mapped
 GAP = "proa_only"  # stands for a call that has no operators. Its attribute `reason` says why.
 _RETYPING = ("reshape", "flatten", "squeeze", "unsqueeze", "transpose", "t", "cast", "resize", "set")
 _LISTS = ("perm", "output_sizes", "kernel_sizes", "anchors")  # attributes for which a call may give one number
+_LOSING_AXES = "slice squeeze gather numel dot matmul sum mean max min prod all any argmax argmin p_norm logsumexp"
 _SPREAD = ("reshape", "view", "expand", "tile")  # whose sizes may come as separate arguments
 
 
@@ -197,6 +198,8 @@ class _Calls:
         outputs = [[next(made) for _ in item] if type(item) is list else item and next(made) for item in results]
         if kind != "assert":  # which Paddle leaves out too
             self.b.add(kind, mapped(self.value, list(inputs)), outputs, **attrs)
+        if kind in _LOSING_AXES.split() and self.b.wanted[0].shape == (1,):  # which may stand for no axes
+            return [self.b.op("reshape", [self.b.wanted[0], [1]], self.b.wanted[0].dtype, [1])]
         return self.b.wanted
 
     def _whole(self, op: program.Operator) -> Any:

@@ -27,7 +27,7 @@ from proa._lib.programs.program import Program, default_main_program, program_gu
 from proa._lib.programs.record import data
 from proa._lib.programs.scope import global_scope
 from proa._lib.programs.variable import Variable
-from proa._lib.trees import leaves, listed
+from proa._lib.trees import flattened, listed
 
 _STAMP = "ParametersChecksum@@"  # in a .pdopt file: which parameters it goes with
 _FOLLOWING = ".pdopt.next"  # where the first release had the new .pdopt if it was killed between the two files
@@ -197,4 +197,4 @@ def program_of_model(
             inputs[-1]._checks_shape = checks_shape
         values = {number: program._adopted(place(entry)) for number, entry in stored.items()}
         results = method.run(values, inputs, training=False)
-    return [program, [variable.name for variable in inputs], leaves(results, Variable)]
+    return [program, [variable.name for variable in inputs], flattened(results, Variable)]

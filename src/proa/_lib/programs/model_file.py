@@ -26,6 +26,7 @@ from proa._lib.mode import eagerly
 from proa._lib.programs import stored_calls
 from proa._lib.programs.finding import CUSTOMARY, GRAPHS, PARAMETERS, SUFFIX, find, is_graph
 from proa._lib.programs.models import Model, Modes, Outside, declared_tensor
+from proa._lib.trees import flattened
 
 VERSION = 1  # of the member that proa adds to Paddle's JSON
 _GRAPH = "proa.graph"
@@ -69,6 +70,7 @@ def write(prefix: str, methods: Mapping[str, Modes], keys: Keys = None) -> None:
     if not held:  # Paddle's predictor needs a parameter.
         held.append(Value(dtypes.float32, (1,), store(np.zeros(1, np.float32), "unused"), stops=True))
     function = methods.get("forward", next(iter(methods.values()))).eval
+    function = function._replace(results=flattened(function.results, Tensor))  # as Paddle orders them
     graph = lowered(function, lambda variable: values[variable._stored(None)])
     document = _operators_of(Graph(held, graph.body), store)
     document[OWN] = {"version": VERSION, "variables": sorted(tensors), "calls": calls.graph, "checksum": 0}

@@ -12,7 +12,7 @@ from proa._engine.core.tensor import Tensor, wrap
 from proa._lib.mode import eagerly
 from proa._lib.programs.models import Method, Stored
 from proa._lib.programs.signature import check
-from proa._lib.trees import leaves
+from proa._lib.trees import flattened
 
 
 class Prediction:
@@ -28,7 +28,7 @@ class Prediction:
             recorder = state.recorder
             if type(recorder) is Recorder:
                 recorder.at_once = True
-            results: list[Tensor] = leaves(
+            results: list[Tensor] = flattened(
                 self.method.run(self._values, [wrap(x._value) for x in inputs], False), Tensor
             )
             recorder.run("prediction")

@@ -17,22 +17,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from proa._engine import release
+from proa._engine.core import old_rules
+from proa._engine.core.autocast import current_policy
 from proa._engine.core.autograd.tape import TapeNode, grad_mode
 from proa._engine.core.random import default_stream
 from proa._engine.core.recorder import Recorder, Recording, state
 from proa._engine.core.tensor import Tensor, filled, from_array, read, wrap
 from proa._engine.core.value import Value
+from proa._engine.ir.dtypes import DType, default_float
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.graph import Op
 from proa._engine.ir.spec import Spec
 from proa._lib.generators import Generator
 from proa._lib.mode import eagerly
-from proa._lib.programs import ragged
+from proa._lib.programs import hooks, ragged
 from proa._lib.programs.results import Outcome, Result, level_of
 from proa._lib.programs.variable import Variable
 from proa._lib.trees import leaves, mapped
 
 _USUAL = 24
+_FINAL = TypeError | AttributeError | NotImplementedError
 _FEW = 8  # elements, in a tensor that may serve as a shape
 _UNKNOWN = LookupError("a probe does not know it")
 # Calls through which it is safe to follow the integers that shapes are made of.
@@ -45,6 +50,8 @@ _CHOOSING = {"nms", "matrix_nms", "multiclass_nms3", "generate_proposals", "dist
 _COUNTING = {"roi_align", "roi_pool", "psroi_pool"}
 
 Numbers = tuple[int, ...]
+_outcomes: dict[Any, Outcome] = {}
+_MOST_KEPT = 10_000
 
 
 class _Trial(NamedTuple):
@@ -92,6 +99,33 @@ class Probe:
         """Raises what the call raises if no numbers suit it."""
         if (stated := getattr(self.function, "_outcome", None)) is not None:
             return stated(*self.arguments[0], **self.arguments[1])
+        if self.name == "split" and (parts := _parts(*self.arguments[0], **self.arguments[1])) is not None:
+            return parts
+        if (key := self._key()) is None:
+            return self._probed()
+        if (known := _outcomes.get(key)) is None:
+            if len(_outcomes) > _MOST_KEPT:
+                _outcomes.clear()
+            if not (known := self._probed()).writes:
+                _outcomes[key] = known
+        return known
+
+    def _key(self) -> Any:
+        """A network makes the same calls many times, and an export traces it more than once."""
+
+        def described(leaf: Any) -> Any:
+            if isinstance(leaf, Variable):
+                return places[leaf], leaf._shape, leaf.dtype, leaf._known
+            return leaf if isinstance(leaf, int | float | str | DType | None) else plain.clear()
+
+        places, plain = {variable: place for place, variable in enumerate(self.variables)}, [True]
+        text = repr(mapped(described, self.arguments))
+        if not plain or Variable._size_of is None or hooks.api().public_name(self.function) is None:
+            return None
+        settings = release.of("paddle"), old_rules.thread.rules, default_float(), current_policy()
+        return hooks.api().public_name(self.function), text, settings
+
+    def _probed(self) -> Outcome:
         try:
             first = self.first()
             needs_elements = self.follows and any(map(_is_few, first.tensors))
@@ -174,7 +208,8 @@ class Probe:
             try:
                 return self._try(numbers)
             except Exception as error:
-                is_final = isinstance(error, TypeError | AttributeError | NotImplementedError)
+                # A tensor of any length may serve as one size.
+                is_final = isinstance(error, AttributeError | NotImplementedError if self.has_elements else _FINAL)
                 if is_final or error.__cause__ is _UNKNOWN or not self.count:
                     raise
                 failures.append(error)
@@ -271,6 +306,17 @@ class Probe:
             for tensor in leaves(first.result, Tensor)
         )
         return Outcome(result, dict(zip(first.writes, rest)), shares, first.draws)
+
+
+def _parts(x: Any = None, num_or_sections: Any = None, axis: Any = 0, **_: Any) -> Outcome | None:
+    """Of a split by sizes that are computed, which no stand-ins would add up to."""
+    if not isinstance(num_or_sections, list | tuple) or not leaves(num_or_sections, Variable) or type(axis) is not int:
+        return None
+    sizes, before, after = [], x._shape[: axis % x.ndim], x._shape[axis % x.ndim + 1 :]
+    for item in num_or_sections:
+        known = (item._known or [None])[0] if isinstance(item, Variable) else int(item)
+        sizes.append(-1 if known is None else known)
+    return Outcome([Result((*before, size, *after), x.dtype) for size in sizes], {}, shares=True)
 
 
 def _common(numbers: Sequence[int]) -> int | None:

@@ -18,7 +18,7 @@ from proa._lib.programs.encoding import Encoder
 from proa._lib.programs.input_spec import InputSpec
 from proa._lib.programs.models import Method, Model, Modes, Outside, declared_tensor, stored_as
 from proa._lib.programs.variable import Variable
-from proa._lib.trees import leaves
+from proa._lib.trees import flattened, leaves
 
 VERSION = 1
 
@@ -41,7 +41,9 @@ def encoded(methods: Mapping[str, Modes], keys: Mapping[Tensor, list[str]] | Non
     encoder, blocks, entries = Encoder(), {}, []
     for name, (evaluation, training) in methods.items():
         blocks[name] = method = {"inputs": list(map(_input, evaluation.inputs)), "eval": encoder.function(evaluation)}
-        method["outputs"] = [{"shape": v._shape, "dtype": v.dtype.name} for v in leaves(evaluation.results, Variable)]
+        method["outputs"] = [
+            {"shape": v._shape, "dtype": v.dtype.name} for v in flattened(evaluation.results, Variable)
+        ]
         try:
             method["train"] = training if isinstance(training, str) else encoder.function(training)
         except NotImplementedError as error:

@@ -45,6 +45,13 @@ class _Traceable:
         """Its `inputs`, `outputs`, `parameters` and `main_program`."""
         return self._concrete or self.concrete_program_specify_input_spec()
 
+    def rollback(self: Any) -> Any:
+        """The plain function, which a layer then has again."""
+        plain = self.__wrapped__
+        if isinstance(owner := getattr(plain, "__self__", None), Layer):
+            vars(owner)[plain.__name__] = plain
+        return plain
+
     main_program = property(lambda self: self.concrete_program.main_program, doc="The function as a program.")
     inputs = property(lambda self: self.concrete_program.inputs, doc="The variables that `main_program` is fed.")
     outputs = property(lambda self: self.concrete_program.outputs, doc="The variables that `main_program` gives.")
