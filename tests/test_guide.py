@@ -71,7 +71,8 @@ def test_own_data_to_a_resumed_and_exported_model(task, make, tmp_path):
     assert "KeyboardInterrupt" in start_python(RUN, tmp_path, 10, "train.py").communicate(timeout=600)[1]
     assert [path.name for path in out.iterdir()] == ["run.ckpt"]
     assert "Epoch 1/10" not in output_of(start_python(RUN, tmp_path, 0, "train.py"))
-    assert (out / "net.model.safetensors").read_bytes() == (unbroken / "net.model.safetensors").read_bytes()
+    for name in "net.json", "net.pdiparams":
+        assert (out / name).read_bytes() == (unbroken / name).read_bytes()
 
     printed = output_of(start_python(RUN, tmp_path, 0, "predict.py", *files))
     assert [line.split()[1] for line in printed.splitlines()] == classes

@@ -53,3 +53,12 @@ def test_a_failure_is_one_line_and_writes_nothing(tmp_path, monkeypatch, capsys,
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert sorted(os.listdir()) == ["damaged", "nested"]
+
+
+@pytest.mark.parametrize("name", ["net.json", "net.pdiparams", "."])
+def test_inspect_an_exported_model(name, tmp_path, capsys):
+    proa.jit.save(proa.nn.Linear(4, 2), tmp_path / "net", [proa.static.InputSpec([None, 4], name="x")])
+    assert main(["inspect", str(tmp_path / name)]) == 0
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert {"forward input x float32 [-1, 4]", "arrays 2, with 10 elements"} <= set(lines)
+    assert any(line.startswith("forward output") and line.endswith("float32 [-1, 2]") for line in lines)

@@ -52,8 +52,8 @@ def test_tensors_clones_and_errors(expected):
         (ValueError, "no input 'y'", lambda: predictor.get_input_handle("y")),
         (ValueError, "shape", lambda: predictor.run([paddle.ones([3, 5])])),
         (
-            ValueError,
-            "different prefixes",
+            FileNotFoundError,
+            "b.pdiparams",
             lambda: inference.Predictor(inference.Config("out/net.json", "b.pdiparams")),
         ),
         (FileNotFoundError, "no such file", lambda: inference.Predictor(inference.Config("a.json", "a.pdiparams"))),

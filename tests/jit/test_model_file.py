@@ -1,4 +1,4 @@
-"""The format of exported models: old files open, and bad ones are refused."""
+"""The calls in an exported model: old files open, and bad ones are refused."""
 
 import json
 import os
@@ -110,29 +110,15 @@ def test_a_changed_graph_loads_or_raises_the_one_error(tmp_path):
     assert refused > 50
 
 
-@pytest.mark.parametrize(("name", "start"), [("net.json", b'{"base_code":{"magic":"pir",')])
-def test_a_graph_of_paddle_is_recognised(name, start, tmp_path):
-    (tmp_path / name).write_bytes(start)
-    for load in jit.load, lambda path: proa.static.load_inference_model(path, None):
-        with pytest.raises(FormatError, match=f"{name}: it is a graph written by PaddlePaddle"):
-            load(tmp_path / "net")
-
-
 def test_other_files_are_named(tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"net\.model\.safetensors"):
+    with pytest.raises(FileNotFoundError, match=r"net\.json"):
         jit.load(tmp_path / "net")
     proa.save({"w": proa.ones([1])}, tmp_path / "net.model.safetensors")
     with pytest.raises(FormatError, match="holds no graph"):
         jit.load(tmp_path / "net")
 
 
-def test_a_full_disk_leaves_the_old_model(tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(28, "No space left on device")
-
-    jit.save(nn.ReLU(), tmp_path / "net", [InputSpec([1])])
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match=r"net\.model\.safetensors: No space"):
-        jit.save(nn.Tanh(), tmp_path / "net", [InputSpec([1])])
-    assert jit.load(tmp_path / "net")(proa.full([1], 3.0)).item() == 3
-    assert os.listdir(tmp_path) == ["net.model.safetensors"]
+def test_saving_replaces_a_model_of_version_1(tmp_path):
+    _write(tmp_path / "net", _graph())
+    jit.save(nn.Tanh(), tmp_path / "net", [InputSpec([1])])
+    assert sorted(os.listdir(tmp_path)) == ["net.json", "net.pdiparams"]

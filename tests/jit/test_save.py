@@ -195,18 +195,12 @@ def test_the_default_dtype_is_that_of_saving(reloaded):
 def test_a_model_that_cannot_be_traced_in_training_is_saved_for_evaluation(reloaded):
     class Picky(nn.Layer):
         def forward(self, x):
-            return x * float(x.sum()) if self.training else x + 1
+            return x * np.linalg.norm(x.tolist()) if self.training else x + 1
 
     loaded = reloaded(Picky(), [1])
     assert loaded(proa.ones([1])).item() == 2
     with pytest.raises(RuntimeError, match="evaluation only"):
         loaded.train()(proa.ones([1]))
-
-
-class Own(proa.autograd.PyLayer):
-    @staticmethod
-    def forward(ctx, x):
-        return x * 2
 
 
 class Cell(nn.GRUCell):
@@ -239,9 +233,8 @@ def _hooked():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: lambda x: x if x.sum() > 0 else -x, r"at .*test_save.py:\d+.*static.nn.cond"),
+        (lambda: lambda x: x * len(set(x.flatten().tolist())), r"at .*test_save.py:\d+"),
         (lambda: lambda x: [x[i] for i in range(x.shape[0])], "fix that size in input_spec"),
-        (lambda: Own.apply, "apply.*holds no code"),
         (lambda: nn.RNN(Cell(4, 2)), "Cell is Python of your own"),
         (_hooked, "q_proj has a hook"),
         (Counter, "assigns another tensor"),

@@ -148,6 +148,13 @@ def test_resizing_along_dynamic_axes(tmp_path):
     compare(resized, [("b", 2, "t", "s")], tmp_path)
 
 
+def test_sizes_that_follow_from_values_and_from_other_sizes(tmp_path):
+    def function(x):
+        return (x > 0).nonzero(), F.conv1d(x, proa.ones([1, 2, 3]), stride=2, padding="SAME")
+
+    compare(function, [("b", 2, "t")], tmp_path)
+
+
 def test_a_loaded_model_exports(tmp_path):
     proa.jit.save(nn.LSTM(3, 4), tmp_path / "net", [InputSpec([None, None, 3])])
     compare(proa.jit.load(tmp_path / "net"), [("b", "t", 3)], tmp_path)
@@ -155,18 +162,17 @@ def test_a_loaded_model_exports(tmp_path):
 
 def test_tracing_beams_back_needs_a_fixed_number_of_steps(tmp_path):
     compare(F.gather_tree, [(6, "b", 5, "int64")] * 2, tmp_path)
-    with pytest.raises(NotImplementedError, match=r"gather_tree.*Fix that size"):
+    with pytest.raises(NotImplementedError, match=r"gather_tree.*no counterpart"):
         compare(F.gather_tree, [("t", 2, 5, "int64")] * 2, tmp_path)
 
 
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: x.nonzero(), r"nonzero, called at .*test_export.py:\d+, cannot be exported to ONNX"),
+        (lambda x: x.cumprod(1), r"cumprod, called at .*test_export.py:\d+, cannot be exported to ONNX"),
         (lambda x: F.dropout(x), "dropout.*random numbers"),
         (lambda x: F.max_pool1d(x, 2, return_mask=True), "max_pool1d"),
         (lambda x: F.adaptive_avg_pool1d(x, 3), "adaptive_avg_pool1d.*Fix that size"),
-        (lambda x: F.conv1d(x, proa.ones([1, 2, 3]), stride=2, padding="SAME"), "conv1d.*Fix that size"),
     ],
 )
 def test_what_has_no_mapping_is_refused_and_the_old_file_stays(function, message, tmp_path):

@@ -57,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     info = commands.add_parser("info", help="show the CPU, vector width, threads, devices and kernel cache")
     info.set_defaults(command=_info)
 
-    inspect = commands.add_parser("inspect", help="list a checkpoint's names, dtypes and shapes, and verify it")
+    inspect = commands.add_parser("inspect", help="list the names, dtypes and shapes in a checkpoint or a model")
     inspect.add_argument("source", metavar="FILE")
     convert = commands.add_parser("convert", help="convert between .pdparams, .pdopt, .safetensors and .ckpt")
     convert.add_argument("source", metavar="IN")

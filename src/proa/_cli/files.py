@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from proa._engine.core.tensor import Tensor
 from proa._lib.files import api, arrays, ckpt
 from proa._lib.files.errors import MAX_DEPTH
+from proa._lib.programs import finding, model_file
 
 _MAX_ENTRIES = 1_000_000
 _NESTED = (Mapping, list, tuple, np.ndarray, Tensor)
@@ -42,7 +44,32 @@ def _printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
+def _print_table(rows: Sequence[tuple[str, str, str]]) -> None:
+    widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
+    for name, kind, detail in rows:
+        print(f"{name:<{widths[0]}}  {kind:<{widths[1]}}  {detail}")
+
+
+def _inspect_model(path: str) -> None:
+    """Loading it verifies the files, and names every operator that proa lacks."""
+    folder, name = os.path.split(path)
+    if os.path.isdir(path) or name.endswith(finding.PARAMETERS):
+        stored, methods = model_file.load(path.removesuffix(finding.PARAMETERS))
+    else:
+        stored, methods = model_file.load(folder or ".", name)
+    tensors = [entry.tensor for entry in stored.values()]
+    rows: list[Any] = [(tensor.name, tensor.dtype, tensor.shape) for tensor in tensors]
+    for title, method in methods.items():
+        for role, specs in ("input", method.inputs), ("output", method.outputs):
+            rows += [(f"{title} {role} {spec.name}", spec.dtype, spec.shape) for spec in specs]
+    _print_table([(_printable(name), dtype.name, str(list(shape))) for name, dtype, shape in rows])
+    print(f"\nformat     exported model\narrays     {len(tensors):,}, with {sum(t.size for t in tensors):,} elements")
+
+
 def inspect(path: str, allow: Sequence[str]) -> None:
+    if os.path.isdir(path) or path.endswith((*finding.GRAPHS, finding.PARAMETERS, finding.GRAPH)):
+        _inspect_model(path)
+        return
     contents = api.read(path, return_numpy=True, allow=allow)
     entries, rows = _entries(contents.value, path), []
     for name, value in entries.items():
@@ -53,9 +80,7 @@ def inspect(path: str, allow: Sequence[str]) -> None:
             rows.append(
                 (_printable(name), type(value).__name__, f"{len(value)} items" if is_long else f"{value!r:.60}")
             )
-    widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
-    for name, kind, detail in rows:
-        print(f"{name:<{widths[0]}}  {kind:<{widths[1]}}  {detail}")
+    _print_table(rows)
     found = [value for value in entries.values() if isinstance(value, np.ndarray)]
     size, nbytes = sum(array.size for array in found), sum(array.nbytes for array in found)
     print(f"\nformat     {contents.format}\narrays     {len(found):,}, with {size:,} elements in {nbytes:,} bytes")

@@ -79,7 +79,8 @@ class Tensor:
 
     def type(self) -> DataType:
         """The element type."""
-        return DataType[(self._spec if self._tensor is None else self._tensor).dtype.name.upper()]
+        holder: Any = self._spec if self._tensor is None else self._tensor
+        return DataType[holder.dtype.name.upper()]
 
 
 class Predictor:

@@ -89,8 +89,8 @@ def _declared(message: Message, block: int) -> Declared:
     number, shape = holder.message(1).integer(1, 5), holder.message(1).integers(2)
     if number not in DTYPES or len(shape) > MAX_RANK:
         raise FormatError(f"its variable {message.text(1)!r:.60} has the type {number} and {len(shape)} axes")
-    flags: Any = (bool(message.integer(field)) for field in (3, 4, 6))
-    return Declared(tuple(max(size, -1) for size in shape), DTYPES[number], holder.integer(2), *flags, is_array, block)
+    rest: Any = (*(bool(message.integer(field)) for field in (3, 4, 6)), is_array, block)
+    return Declared(tuple(max(size, -1) for size in shape), DTYPES[number], holder.integer(2), *rest)
 
 
 def parse(data: Data) -> Description:

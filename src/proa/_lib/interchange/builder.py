@@ -178,7 +178,7 @@ class Builder:
     def slice(self, x: Value, axis: int, start: Size, end: Size, step: int = 1) -> Value:
         """As Python slices."""
         shape, is_fixed = list(x.shape), x.shape[axis] >= 0 and not leaves((start, end), Value)
-        shape[axis] = len(range(x.shape[axis])[start:end:step]) if is_fixed else -1  # type: ignore[misc]
+        shape[axis] = len(range(x.shape[axis])[start:end:step]) if is_fixed else -1  # type: ignore[index]
         if step != 1:
             return self.op("strided_slice", [x, [start], [end], [step]], x.dtype, shape, axes=[axis])
         flags = [1 if is_fixed else -1]
@@ -219,4 +219,4 @@ class Builder:
 
     def appended(self, array: Value, x: Value) -> Value:
         inputs = [array, x, self.op("array_length", [array], int64, [1])]
-        return self.add("array_write_", inputs, [array.another()])[0]  # type: ignore[no-any-return]
+        return self.add("array_write_", inputs, [array.another()])[0]

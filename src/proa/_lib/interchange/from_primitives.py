@@ -49,7 +49,7 @@ class Lowering:
     def __init__(self, builder: Builder, graph: Graph, values: Sequence[Value]) -> None:
         self.b, self.in_range = builder, set[Value]()
         self.axes = {
-            size.name: (value, axis)
+            size.name: (value, axis)  # type: ignore[attr-defined]
             for var, value in zip(graph.inputs, values)
             for axis, size in enumerate(var.spec.shape)
             if type(size) is Symbol
@@ -63,7 +63,7 @@ class Lowering:
                 return self._constant(var)
             if values[var] is None:
                 raise NotImplementedError("the positions of a pool's maxima have no counterpart")
-            return values[var]  # type: ignore[no-any-return]
+            return values[var]
 
         for node in graph.nodes:
             results = self._node(node, list(map(value, node.inputs)))

@@ -94,7 +94,10 @@ def _renamed(block: Block, outer: dict[Value, Value], changed: list[Value], is_l
         return now[item]
 
     def made(item: Any) -> Any:
-        return now.__setitem__(item, item.another()) or now[item] if type(item) is Value else item
+        if type(item) is not Value:
+            return item
+        now[item] = item.another()
+        return now[item]
 
     for operator in block.operators:
         inputs = mapped(current, operator.inputs)

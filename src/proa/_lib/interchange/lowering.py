@@ -129,7 +129,8 @@ class _Calls:
             pred, blocks = self._truth(self.value(op.args[0])), [self._block(block) for block in op.blocks]
             return b.add("if", [pred], list(map(_typed, op.outputs)), *blocks)
         if function is control._loop:
-            return self._loop(*op.args, list(map(_typed, op.outputs)))
+            test, turn, first = op.args
+            return self._loop(test, turn, first, list(map(_typed, op.outputs)))
         if function is with_gradient:
             return list(map(self.value, op.args[2]))
         if function is Unset:
@@ -211,7 +212,8 @@ class _Calls:
                 dict(zip(layers.state_paths(function.layer), args[0])),
                 ("inputs", "initial_states", "sequence_length"),
             )
-            return recurrent(self.b, layers.described(function.layer), state, *map(given.get, names))
+            inputs: list[Any] = list(map(given.get, names))
+            return recurrent(self.b, layers.described(function.layer), state, *inputs)
         name = hooks.api().public_name(function) or ""
         if op.writes and name != "Tensor.__setitem__":
             if op.outputs or len(op.writes) > 1 or not op.args or op.writes[0] is not op.args[0]:
@@ -221,7 +223,7 @@ class _Calls:
             old_rules.has_old_shapes() and any(v.shape == (1,) for v in self.b.wanted)
         ):
             return None
-        return None if (given := _arguments(op, self.value)) is None else rule(self.b, **given)
+        return None if (named := _arguments(op, self.value)) is None else rule(self.b, **named)
 
     def _from_primitives(self, op: program.Operator) -> list[Value]:
         def results(tensors: dict[Variable, Tensor]) -> list[Tensor]:
@@ -286,7 +288,9 @@ def _made(op: program.Operator, tensors: Mapping[Variable, Tensor]) -> dict[Vari
     args, kwargs = mapped(lambda leaf: tensors[leaf] if isinstance(leaf, Variable) else leaf, (op.args, op.kwargs))
     with casting(op.policy):
         if isinstance(op.function, Differentiate):
-            results = gradients_now(*args, [tensors[v] for v in op.function.blocked if v in tensors], True)
+            targets, sources, seeds = args
+            blocked = [tensors[v] for v in op.function.blocked if v in tensors]
+            results = gradients_now(targets, sources, seeds, blocked, True)
         else:
             results = op.function(*args, **kwargs)
     return {variable: tensor for tensor, variable in zip(leaves(results), leaves(op.result)) if variable is not None}

@@ -35,7 +35,8 @@ _OUTPUTS = {
 _OUTPUTS |= {"quantize_linear": 4, "dequantize_linear": 4}
 # Of the attributes that have no effect, and so may have been left out.
 _DEFAULTS: dict[str, Any] = {
-    "place": _ANYWHERE, "is_test": True, "seed": 0, "fix_seed": False, "stable": True, "output_size": -1, "im2col_step": 1,
+    "place": _ANYWHERE, "is_test": True, "seed": 0, "fix_seed": False, "stable": True, "output_size": -1,
+    "im2col_step": 1,
     "lambda": 20.0, "epsilon": 1e-12, "infer_flags": [], "round_type": 0, "qmin": -128, "qmax": 127, "num": 0,
 }  # fmt: skip
 
@@ -209,7 +210,7 @@ class _Writer:
     def _operator(self, operator: Operator) -> None:
         rule, kind = table.rules()[operator.kind], operator.kind
         parameters = inspect.signature(rule.function).parameters
-        usual = {name: parameters[key].default for name, key in rule.attrs.items() if key in parameters}
+        usual = {name: parameters[key].default for name, key in rule.attrs.items() if key and key in parameters}
         usual = _DEFAULTS | {name: item for name, item in usual.items() if item is not inspect.Parameter.empty}
         attrs = {name: operator.attrs.get(name, usual.get(name)) for name in rule.attrs}
         if missing := [name for name, item in attrs.items() if item is None and "dtype" not in name]:
@@ -228,7 +229,7 @@ class _Writer:
 
     def _control(self, operator: Operator) -> None:
         """An array that a block only changes is not among its results, as in Paddle's own files."""
-        first, before, regions = int(operator.kind == "while"), dict(self._latest), []
+        first, before, regions = int(operator.kind == "while"), dict(self._latest), list[Any]()
         given = [{"%": self._id(value)} for value in operator.inputs]
         outer, ends, results = self.ops, [], []
         for block in operator.blocks:

@@ -188,7 +188,7 @@ class _Row(NamedTuple):
 
 
 def _rows() -> dict[str, _Row]:
-    rows = {}
+    rows: dict[str, _Row] = {}
     for line in _ROWS.replace("\n    ", " ").strip().splitlines():
         names, *rest = line.split("|")
         old, _, new = names.partition(">")
@@ -217,12 +217,8 @@ def renamed(old: str, slots: Mapping[str, Sequence[Any]], attributes: Mapping[st
     """None unless the table has such an operator, with all the inputs and attributes that this one has."""
     if (row := ROWS.get(old)) is None:
         return None
-    given, attrs, kind, inputs = (
-        {slot: list(items) for slot, items in slots.items() if len(items)},
-        dict(attributes),
-        row.kind,
-        [],
-    )
+    given = {slot: list(items) for slot, items in slots.items() if len(items)}
+    attrs, kind, inputs = dict(attributes), row.kind, list[Any]()
     if text := attrs.pop("str_value", None):  # which has all the digits
         attrs["value"] = int(text) if text.lstrip("-").isdigit() else float(text)
     if old == "select_input" and len(given.get("X", ())) == 2:

@@ -111,7 +111,7 @@ def _fold(body: Block) -> None:
 
 
 def _parameters(graph: Graph, outside: Outside) -> dict[int, Any]:
-    filters, fixed = set(), set()
+    filters, fixed = set[Value](), set[Value]()
     for each in graph.body.walk():
         filters.update(leaves(each.inputs[1:2], Value) if "conv" in each.kind else each.attrs.get("filters", ()))
         fixed.update(leaves(each.inputs[_STATISTICS.get(each.kind, slice(0))], Value), each.attrs.get("fixed", ()))

@@ -82,7 +82,7 @@ def _samples(probe: Probe) -> list[Numbers]:
 def on_symbols(probe: Probe) -> Iterator[list[Spec]]:
     """The specs of the call's variables. What the block makes of them must hold for every size that was tried."""
     scope, samples = Scope(), _samples(probe)
-    sizes = (scope.input(values) if len(set(values)) > 1 else values[0] for values in zip(*samples))
+    sizes: Iterator[Any] = (scope.input(values) if len(set(values)) > 1 else values[0] for values in zip(*samples))
     outer, mode.is_strict = mode.is_strict, True
     try:
         yield [Spec([next(sizes) if size < 0 else size for size in v._shape], v.dtype) for v in probe.variables]

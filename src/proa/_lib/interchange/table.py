@@ -26,7 +26,7 @@ BOOKKEEPING = frozenset(
     activation_bits weight_bits @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@ @ENABLE_CACHE_RUNTIME_CONTEXT@
     """.split()  # noqa: SIM905
 )
-# What an input is. A file has `INTEGERS` as one tensor and `SIZES` as several; what is `EITHER` is not read if a tensor.
+# What an input is. A file has `INTEGERS` as one tensor and `SIZES` as several; a tensor that is `EITHER` is not read.
 TENSOR, TENSORS, INTEGERS, SIZES, NUMBER, EITHER = ".*#&$%"
 
 

@@ -71,7 +71,8 @@ def _windows(b: Builder, x: Value, windows: Callable[[int], taps.Taps], is_sum: 
 
 @_in_any_layout
 def _pool(
-    b: Builder, shape: Any, x: Value, kernel_size: Any, *, strides: Any, paddings: Any, ceil_mode: bool, exclusive: bool,
+    b: Builder, shape: Any, x: Value, kernel_size: Any, *, strides: Any, paddings: Any, ceil_mode: bool,
+    exclusive: bool,
     pooling_type: str, global_pooling: bool, adaptive: bool, padding_algorithm: str,
 ) -> str:  # fmt: skip
     kind, rank, kernel = "MaxPool" if pooling_type == "max" else "AveragePool", x.ndim - 2, fixed(kernel_size, "size")
@@ -112,7 +113,7 @@ def _resize(
     if (is_linear and (sizes or is_whole)) or (interp_method == "nearest" and is_whole):
         leading = b("Slice", b("Shape", x), b.ints([0]), b.ints([2]))
         target = (
-            ["", b("Concat", leading, b.ints(sizes), axis=0)] if sizes else [b.constant(np.float32([1, 1, *scale]))]
+            ["", b("Concat", leading, b.ints(sizes), axis=0)] if sizes else [b.constant(np.array([1, 1, *scale], "f4"))]
         )
         grid = (
             "align_corners" if align_corners else "pytorch_half_pixel" if is_linear and not align_mode else "asymmetric"
@@ -139,13 +140,8 @@ def _batch_norm(
     b: Builder, shape: Any, x: Value, mean: Value, variance: Value, scale: Any, bias: Any, **attrs: Any
 ) -> str:
     if attrs["trainable_statistics"] and not attrs["use_global_stats"]:
-        return _normalized(
-            b,
-            x,
-            [0, *range(2, x.ndim)],
-            *(b.unsqueeze(n, *range(1, x.ndim - 1)) for n in (scale, bias)),
-            attrs["epsilon"],
-        )
+        scale, bias = (b.unsqueeze(n, *range(1, x.ndim - 1)) for n in (scale, bias))
+        return _normalized(b, x, [0, *range(2, x.ndim)], scale, bias, attrs["epsilon"])
     return b("BatchNormalization", x, scale, bias, mean, variance, epsilon=attrs["epsilon"])
 
 
@@ -231,7 +227,7 @@ def _recurrent(
     sides, half, finals = 1 + is_bidirec, len(weights) // 2, []
     rows = b.constant(np.add.outer(np.multiply(_GATES.get(mode, [0]), hidden_size), np.arange(hidden_size)).ravel())
     attrs: dict[str, Any] = {"hidden_size": hidden_size, "direction": "bidirectional" if is_bidirec else "forward"}
-    attrs |= {"GRU": {"linear_before_reset": 1}, "RNN_RELU": {"activations": ["Relu"] * sides}}.get(mode, {})  # type: ignore[arg-type]
+    attrs |= {"GRU": {"linear_before_reset": 1}, "RNN_RELU": {"activations": ["Relu"] * sides}}.get(mode, {})  # type: ignore[call-overload]
     for level in range(num_layers):
         cells = range(level * sides, (level + 1) * sides)
         given, own, *biases = (
@@ -251,7 +247,8 @@ def _recurrent(
 
 def _roi_align(b: Builder, out: Outputs, x: Value, boxes: Value, counts: Value, aligned: bool, **attrs: Any) -> str:
     return b(
-        "RoiAlign", x, boxes, spread(b, counts), output_height=attrs["pooled_height"], output_width=attrs["pooled_width"],
+        "RoiAlign", x, boxes, spread(b, counts), output_height=attrs["pooled_height"],
+        output_width=attrs["pooled_width"],
         sampling_ratio=max(attrs["sampling_ratio"], 0), spatial_scale=attrs["spatial_scale"],
         coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
     )  # fmt: skip
@@ -272,7 +269,7 @@ def _one_image(b: Builder, boxes: str, scores: str, attrs: dict[str, Any]) -> tu
     if attrs["nms_top_k"] >= 0:
         best, places = b.many("TopK", 2, eligible, b.ints([b("Min", count, b.number(attrs["nms_top_k"]))]), axis=1)
         eligible = b("ScatterElements", b("Expand", lowest, b("Shape", scores)), places, best, axis=1)
-    corners = b("Add", boxes, b.constant(np.float32([0, 0, 1, 1]) * (not attrs["normalized"])))
+    corners = b("Add", boxes, b.constant(np.array([0, 0, 1, 1], "f4") * (not attrs["normalized"])))
     limits = (b.number(attrs[name], float32) for name in ("nms_threshold", "score_threshold"))
     kept = b("NonMaxSuppression", b.unsqueeze(corners, 0), b.unsqueeze(eligible, 0), count, *limits)
     kept = b("Gather", kept, b.ints([1, 2]), axis=1)
@@ -313,14 +310,19 @@ def _gated(gate: Callable[[Builder, Value], str]) -> Callable[..., str]:
 
 
 RULES: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys("conv2d depthwise_conv2d conv3d conv2d_transpose depthwise_conv2d_transpose conv3d_transpose".split(), _conv),  # noqa: SIM905
+    **dict.fromkeys(("conv2d", "depthwise_conv2d", "conv3d"), _conv),
+    **dict.fromkeys(("conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose"), _conv),
     **{f"{method}_interp": _resize for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear")},
     **dict.fromkeys(("silu", "swish"), _gated(lambda b, x: b("Sigmoid", x))),
     "mish": _gated(lambda b, x: b("Tanh", b("Softplus", x))),
-    "hardswish": lambda b, out, x: b("HardSwish", x) if b.opset >= 14 else b("Mul", x, b("HardSigmoid", x, alpha=1 / 6)),
+    "hardswish": lambda b, out, x: (
+        b("HardSwish", x) if b.opset >= 14 else b("Mul", x, b("HardSigmoid", x, alpha=1 / 6))
+    ),
     "relu6": lambda b, out, x: b("Clip", x, b.number(0, x.dtype), b.number(6, x.dtype)),
     "hardtanh": lambda b, out, x, t_min, t_max: b("Clip", x, b.number(t_min, x.dtype), b.number(t_max, x.dtype)),
-    "pixel_shuffle": _in_any_layout(lambda b, shape, x, upscale_factor: b("DepthToSpace", x, blocksize=upscale_factor, mode="CRD")),
+    "pixel_shuffle": _in_any_layout(
+        lambda b, shape, x, upscale_factor: b("DepthToSpace", x, blocksize=upscale_factor, mode="CRD")
+    ),
     "hardsigmoid": _named("HardSigmoid", alpha="slope", beta="offset"),
     "leaky_relu": _named("LeakyRelu", alpha="negative_slope"),
     "elu": _named("Elu", alpha="alpha"), "celu": _named("Celu", alpha="alpha"),

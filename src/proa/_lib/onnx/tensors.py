@@ -1,4 +1,4 @@
-"""ONNX nodes for the operators of arithmetic and shapes. A rule gets the builder, its outputs, inputs and attributes."""
+"""ONNX nodes for arithmetic and shapes. A rule gets the builder, its outputs, inputs and attributes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ Outputs = list[Any]
 _SAME = {
     "abs": "Abs", "acos": "Acos", "acosh": "Acosh", "asin": "Asin", "asinh": "Asinh", "atan": "Atan", "atanh": "Atanh",
     "ceil": "Ceil", "cos": "Cos", "cosh": "Cosh", "erf": "Erf", "exp": "Exp", "floor": "Floor", "isinf": "IsInf",
-    "isnan": "IsNaN", "log": "Log", "logical_not": "Not", "reciprocal": "Reciprocal", "sigmoid": "Sigmoid", "sign": "Sign",
+    "isnan": "IsNaN", "log": "Log", "logical_not": "Not", "reciprocal": "Reciprocal", "sigmoid": "Sigmoid",
+    "sign": "Sign",
     "sin": "Sin", "sinh": "Sinh", "sqrt": "Sqrt", "tan": "Tan", "tanh": "Tanh", "relu": "Relu", "softsign": "Softsign",
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "elementwise_pow": "Pow", "maximum": "Max",
     "minimum": "Min", "equal": "Equal", "less_than": "Less", "less_equal": "LessOrEqual", "greater_than": "Greater",
@@ -199,7 +200,7 @@ def _set(
     if none_axes:
         raise NotImplementedError("it assigns to an index with None in it")
     numbered = b("Reshape", b.count(b("Size", x)), b("Shape", x))
-    places, flat = _strided(b, out, numbered, *bounds, axes=axes), b.ints([-1])  # type: ignore[call-arg]
+    places, flat = _strided(b, out, numbered, *bounds, axes=axes), b.ints([-1])  # type: ignore[misc]
     places = b("Squeeze", places, b.ints(decrease_axes)) if decrease_axes else places
     parts = (b("Reshape", each, flat) for each in (x, places, b("Expand", part, b("Shape", places))))
     return b("Reshape", b("ScatterElements", *parts), b("Shape", x))
@@ -300,25 +301,37 @@ RULES: dict[str, Callable[..., Any]] = {
     "full": lambda b, out, shape, value, **_: _full(b, out, value, shape),
     "full_like": lambda b, out, x, value, **_: _full(b, out, value, b("Shape", x)),
     "full_int_array": lambda b, out, value, **_: b.ints(value),
-    "assign_value": lambda b, out, shape, dtype, values, **_: b.constant(np.array(values).astype(dtype.numpy).reshape(shape)),
+    "assign_value": lambda b, out, shape, dtype, values, **_: b.constant(
+        np.array(values).astype(dtype.numpy).reshape(shape)
+    ),
     "arange": lambda b, out, *bounds, dtype, **_: b("Range", *(b.number(n, dtype) for n in bounds)),
-    "one_hot": lambda b, out, x, n: b.cast(b("Equal", b.unsqueeze(b.cast(x, dtypes.int64), -1), b.count(n)), out[0].dtype),
+    "one_hot": lambda b, out, x, n: b.cast(
+        b("Equal", b.unsqueeze(b.cast(x, dtypes.int64), -1), b.count(n)), out[0].dtype
+    ),
     "reshape": lambda b, out, x, shape: b("Reshape", x, b.ints(shape)),
     "transpose": lambda b, out, x, perm: b("Transpose", x, perm=[axis % x.ndim for axis in perm]),
     "concat": lambda b, out, parts, axis: b("Concat", *parts, axis=int(fixed(axis, "axis"))),
     "stack": lambda b, out, parts, axis: b("Concat", *(b.unsqueeze(part, axis) for part in parts), axis=axis),
-    "gather": lambda b, out, x, index, axis: b("Gather", x, b("Reshape", index, b.ints([-1])) if index.ndim > 1 else index, axis=int(fixed(axis, "axis"))),
+    "gather": lambda b, out, x, index, axis: b(
+        "Gather", x, b("Reshape", index, b.ints([-1])) if index.ndim > 1 else index, axis=int(fixed(axis, "axis"))
+    ),
     "index_select": lambda b, out, x, index, axis: b("Gather", x, index, axis=axis),
     "gather_nd": lambda b, out, x, index: b("GatherND", x, b.cast(index, dtypes.int64)),
     "take_along_axis": lambda b, out, x, index, axis: b("GatherElements", x, index, axis=axis),
-    "scatter_nd_add": lambda b, out, x, index, parts: b("ScatterND", x, b.cast(index, dtypes.int64), parts, reduction="add"),
+    "scatter_nd_add": lambda b, out, x, index, parts: b(
+        "ScatterND", x, b.cast(index, dtypes.int64), parts, reduction="add"
+    ),
     "masked_select": lambda b, out, x, mask: b("Compress", x, b("Reshape", mask, b.ints([-1]))),
     "nonzero": lambda b, out, x: b("Transpose", b("NonZero", x)),
     "create_array": lambda b, out, **_: b("SequenceEmpty", dtype=code_of(out[0].dtype)),
     "array_length": lambda b, out, array: b.ints([b("SequenceLength", array)]),
     "array_read": lambda b, out, array, index: b("SequenceAt", array, b.number(index)),
-    "array_pop": lambda b, out, array, index: [b(kind, array, b.number(index)) for kind in ("SequenceErase", "SequenceAt")],
-    "array_to_tensor": lambda b, out, array, axis, use_stack: b("ConcatFromSequence", array, axis=axis, new_axis=int(use_stack)),
+    "array_pop": lambda b, out, array, index: [
+        b(kind, array, b.number(index)) for kind in ("SequenceErase", "SequenceAt")
+    ],
+    "array_to_tensor": lambda b, out, array, axis, use_stack: b(
+        "ConcatFromSequence", array, axis=axis, new_axis=int(use_stack)
+    ),
     "argmax": functools.partial(_extreme, "ArgMax"), "argmin": functools.partial(_extreme, "ArgMin"),
     "tril": functools.partial(_triangle, True), "triu": functools.partial(_triangle, False),
     "remainder": _remainder, "floor_divide": _floor_divide, "scale": _scale, "round": _round, "cumsum": _cumsum,

@@ -104,7 +104,7 @@ def _differentiated(
     for source in used:
         label = f"{source.name}@GRAD"
         label = program._name(label) if label in taken else label
-        grads[source._key] = Variable(block, label, source.shape, source.dtype, name != "gradients")
+        grads[source._key] = Variable(block, label, source._shape, source.dtype, name != "gradients")
     if used:
         is_forward = name == "gradients"  # These may be part of a loss, or of what a test measures.
         op = Operator(

@@ -86,7 +86,7 @@ def write(prefix: str, methods: Mapping[str, Modes], keys: Keys = None) -> None:
         folders.write_under(prefix, writers)
 
 
-def _operators_of(graph: Graph, store: Callable[[np.ndarray], str]) -> dict[str, Any]:
+def _operators_of(graph: Graph, store: Callable[[Any], str]) -> dict[str, Any]:
     gaps = [f"{each.origin} since {each.attrs['reason']}" for each in graph.body.walk() if each.kind == GAP]
     try:
         document = program_of(graph, lambda array: store(from_array(array)))

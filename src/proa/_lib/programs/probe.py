@@ -106,7 +106,8 @@ class Probe:
         if (known := _outcomes.get(key)) is None:
             if len(_outcomes) > _MOST_KEPT:
                 _outcomes.clear()
-            if not (known := self._probed()).writes:
+            known = self._probed()
+            if not known.writes:
                 _outcomes[key] = known
         return known
 

@@ -70,7 +70,8 @@ class ZeroCopyTensor(inference.Tensor):
 
 
 def _handle_for(variable: Any) -> ZeroCopyTensor:
-    return ZeroCopyTensor(static.InputSpec(*variable._declared, variable.name))
+    shape, dtype = variable._declared
+    return ZeroCopyTensor(static.InputSpec(shape, dtype, variable.name))
 
 
 class AnalysisPredictor(inference.Predictor):

@@ -18,7 +18,7 @@ def _pooled(function: Callable[..., Any], x: Tensor, boxes: Tensor, counts: Any,
     return function(x, boxes, tensor.to_tensor(boxes.shape[:1], "int32") if counts is None else counts, size, **options)
 
 
-def _matrix_nms(boxes: Tensor, scores: Tensor, **options: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _matrix_nms(boxes: Tensor, scores: Tensor, **options: Any) -> tuple[Tensor | None, ...]:
     found, counts, index = ops.matrix_nms(boxes, scores, **options, return_index=True, return_rois_num=True)
     return found, index, counts
 
@@ -56,8 +56,10 @@ rule(
 rule("distribute_fpn_proposals", "..", _distributed, "min_level max_level refer_level refer_scale pixel_offset", 3)
 rule("box_coder", "...", _box_coder, "code_type box_normalized axis variance")
 rule(
-    "prior_box", "..", lambda x, image, step_w, step_h, **options: ops.prior_box(x, image, steps=[step_w, step_h], **options),
-    "min_sizes max_sizes aspect_ratios variances:variance flip clip step_w step_h offset min_max_aspect_ratios_order", 2,
+    "prior_box", "..", lambda x, image, step_w, step_h,
+    **options: ops.prior_box(x, image, steps=[step_w, step_h], **options),
+    "min_sizes max_sizes aspect_ratios variances:variance flip clip step_w step_h offset min_max_aspect_ratios_order",
+    2,
 )  # fmt: skip
 rule(
     "yolo_box", "..", ops.yolo_box,

@@ -13,7 +13,8 @@ from proa.nn import functional
 
 _UNARY = """
     abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh digamma erf erfinv exp expm1 floor inverse isfinite
-    isinf isnan lgamma log log10 log1p log2 logical_not reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc
+    isinf isnan lgamma log log10 log1p log2 logical_not reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh
+    trunc
 """
 _BINARY = """
     add atan2 bitwise_and bitwise_or bitwise_xor bmm dot equal equal_all floor_divide fmax fmin greater_equal

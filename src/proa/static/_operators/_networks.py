@@ -71,7 +71,8 @@ def _resize(
 
 def _batch_norm(
     x: Tensor, mean: Tensor, variance: Tensor, scale: Any, bias: Any, is_test: bool = False, momentum: float = 0.9,
-    epsilon: float = 1e-5, data_format: str = "NCHW", use_global_stats: bool = False, trainable_statistics: bool = False,
+    epsilon: float = 1e-5, data_format: str = "NCHW", use_global_stats: bool = False,
+    trainable_statistics: bool = False,
 ) -> Tensor:  # fmt: skip
     training = (trainable_statistics or not is_test) and not use_global_stats
     return functional.batch_norm(x, mean, variance, scale, bias, training, momentum, epsilon, _format(data_format, x))

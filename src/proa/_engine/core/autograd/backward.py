@@ -73,7 +73,7 @@ def _record(roots: Sequence[Edge], seeds: Sequence[Value], retain_graph: bool) -
             return _backward_directly(roots, seeds, retain_graph)
     recorder, root = state.recorder, roots[0] if len(roots) == 1 else None
     usual = _usual.get(root.op) if type(root) is TapeNode else None
-    if usual is not None and (matched := usual.match(root, seeds[0])) is not None:
+    if usual is not None and (matched := usual.match(root, seeds[0])) is not None:  # type: ignore[arg-type]
         usual.known.last_run = trie.runs
         return _finish(usual.known, usual.attrs, matched[0], matched[1], matched[2], retain_graph)
     if type(recorder) is not Recorder or (nodes := _steps_from(roots)) is None:

@@ -13,10 +13,14 @@ from proa._lib.interchange.graph import Value
 from proa._lib.ops.support import per_axis
 from proa._lib.trees import leaves
 
-_WHOLE = ("nms_top_k", "keep_top_k", "background_label", "pre_nms_top_n", "post_nms_top_n", "sampling_ratio", "axis")
-_WHOLE += ("min_level", "max_level", "refer_level", "refer_scale", "class_num", "downsample_ratio")
-_FLAGS = ("normalized", "use_gaussian", "pixel_offset", "aligned", "clip_bbox", "iou_aware", "box_normalized", "flip")
-_FLAGS += ("clip", "min_max_aspect_ratios_order")
+_WHOLE = (
+    "nms_top_k", "keep_top_k", "background_label", "pre_nms_top_n", "post_nms_top_n", "sampling_ratio", "axis",
+    "min_level", "max_level", "refer_level", "refer_scale", "class_num", "downsample_ratio",
+)  # fmt: skip
+_FLAGS = (
+    "normalized", "use_gaussian", "pixel_offset", "aligned", "clip_bbox", "iou_aware", "box_normalized", "flip",
+    "clip", "min_max_aspect_ratios_order",
+)  # fmt: skip
 
 
 def _typed(attrs: dict[str, Any]) -> dict[str, Any]:
@@ -95,7 +99,8 @@ def _box_coder(
 
 
 def _prior_box(
-    b: Builder, input: Value, image: Value, min_sizes: Any, max_sizes: Any, aspect_ratios: Any, variance: Any, steps: Any,
+    b: Builder, input: Value, image: Value, min_sizes: Any, max_sizes: Any, aspect_ratios: Any, variance: Any,
+    steps: Any,
     **attrs: Any,
 ) -> Any:  # fmt: skip
     lists = {
@@ -115,7 +120,8 @@ def _yolo_box(b: Builder, x: Value, img_size: Value, anchors: Any, **attrs: Any)
 
 
 def _deformable(
-    b: Builder, x: Value, offset: Value, weight: Value, bias: Any, mask: Any, deformable_groups: int, groups: int, **window: Any
+    b: Builder, x: Value, offset: Value, weight: Value, bias: Any, mask: Any, deformable_groups: int, groups: int,
+    **window: Any
 ) -> Value:  # fmt: skip
     attrs = {f"{name}s": list(per_axis("deform_conv2d", name, n, 2, least=0)) for name, n in window.items()}
     counts = {"deformable_groups": deformable_groups, "groups": groups, "im2col_step": 1}

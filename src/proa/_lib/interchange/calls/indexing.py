@@ -19,8 +19,8 @@ def _is_mask(item: Any) -> bool:
 
 
 def _items(b: Builder, x: Value, index: Any) -> list[Any] | None:
-    """The entries of an index, without an ellipsis and with tensors for arrays. Integers may be tensors without axes."""
-    items = []
+    """An index's entries, without an ellipsis and with tensors for arrays. Integers may be tensors without axes."""
+    items: list[Any] = []
     for item in index if isinstance(index, tuple) else [index]:
         if isinstance(item, list | tuple | range | np.ndarray):
             if leaves(item, Value):
@@ -112,7 +112,8 @@ def _setitem(b: Builder, x: Value, index: Any, value: Any) -> Value | None:
             elif not _is_all(item):
                 rows.append((axis, *_bounds(b, item)))
         part = b.squeeze(part, *range(part.ndim - x.ndim + len(dropped)))
-        return b.assigned(x, part, *zip(*rows), dropped)
+        axes, starts, ends, steps = zip(*rows)
+        return b.assigned(x, part, axes, starts, ends, steps, dropped)
     sizes, wide = b.sizes(x), dtypes.int32 if x.dtype.itemsize < 4 and not x.dtype.is_float else x.dtype
     places = _indexed(b, b.reshape(b.arange(b.times(*sizes)), sizes), items)
     part = b.expand(b.cast(b.squeeze(part, *range(part.ndim - places.ndim)), wide), b.sizes(places))
@@ -200,7 +201,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "index_sample": lambda b, x, index: b.last("take_along_axis", x, b.cast(index, dtypes.int64), axis=1),
     "scatter_nd_add": lambda b, x, index, updates: b.same("scatter_nd_add", x, index, updates),
     "Tensor.__getitem__": _getitem, "Tensor.__setitem__": _setitem, "strided_slice": _slice, "gather": _gather,
-    "index_select": _gather, "masked_select": lambda b, x, mask: b.last("masked_select", *b.alike(x, mask)), "nonzero": _nonzero, "where": _where, "scatter": _scatter,
+    "index_select": _gather, "masked_select": lambda b, x, mask: b.last("masked_select", *b.alike(x, mask)),
+    "nonzero": _nonzero, "where": _where, "scatter": _scatter,
     "take_along_axis": _take_along, "put_along_axis": _put_along,
     "scatter_nd": _scatter_nd, "nn.functional.one_hot": _one_hot, "nn.functional.sequence_mask": _sequence_mask,
 }  # fmt: skip

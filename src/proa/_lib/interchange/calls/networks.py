@@ -54,7 +54,8 @@ def _conv(
 
 
 def _pool(
-    kind: str, b: Builder, x: Value, kernel_size: Any = None, stride: Any = None, padding: Any = 0, output_size: Any = None,
+    kind: str, b: Builder, x: Value, kernel_size: Any = None, stride: Any = None, padding: Any = 0,
+    output_size: Any = None,
     ceil_mode: bool = False, exclusive: bool = True, data_format: str = "NCL", return_mask: bool = False,
     divisor_override: Any = None,
 ) -> Any:  # fmt: skip
@@ -105,7 +106,7 @@ def _resize(
     attrs: dict[str, Any] = dict.fromkeys(("out_d", "out_h", "out_w"), -1)
     sizes = [] if size is None else b.integers(size)
     factors = [float(factor) for factor in leaves([] if scale_factor is None else scale_factor)]
-    sizes, factors = (each * (rank if len(each) == 1 else 1) for each in (sizes, factors))
+    sizes, factors = sizes * (rank if len(sizes) == 1 else 1), factors * (rank if len(factors) == 1 else 1)
     attrs |= {name: n for name, n in zip(list(attrs)[::-1], sizes[::-1]) if isinstance(n, int)}
     attrs |= {"scale": factors, "interp_method": mode, "align_corners": bool(align_corners), "align_mode": align_mode}
     given = sizes if leaves(sizes, Value) else None
@@ -115,7 +116,7 @@ def _resize(
 def _with_statistics(b: Builder, kind: str, count: int, inputs: list[Any], **attrs: Any) -> Value:
     x = inputs[0]
     b.add(kind, inputs, [y := x.another(), *(Value(x.dtype, (-1,)) for _ in range(count))], **attrs)
-    return y  # type: ignore[no-any-return]
+    return y
 
 
 def _affine(b: Builder, x: Value, count: int, weight: Any, bias: Any) -> list[Value] | None:
@@ -240,7 +241,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     },
     "hardtanh": _activation("hardtanh", min="t_min", max="t_max"),
     "mish": lambda b, x: b.same("mish", x, **{"lambda": 20.0}),
-    "affine_grid": lambda b, theta, out_shape, align_corners: b.last("affine_grid", theta, b.integers(out_shape), align_corners=align_corners),
+    "affine_grid": lambda b, theta, out_shape, align_corners: b.last(
+        "affine_grid", theta, b.integers(out_shape), align_corners=align_corners
+    ),
     "pixel_shuffle": lambda b, x, **attrs: b.last("pixel_shuffle", x, **attrs),
     "gather_tree": lambda b, ids, parents: b.last("gather_tree", ids, parents) if ids.shape[0] < 0 else None,
     "interpolate": _resize, "upsample": _resize, "batch_norm": _batch_norm, "layer_norm": _layer_norm,

@@ -127,7 +127,8 @@ def _pad(
     if mode == "constant" and len(widths) == 2 * x.ndim and not isinstance(pad, Value):
         pairs = list(zip(widths[::2], widths[1::2]))[:: 1 if pad_from_left_axis else -1]
         if not leaves(widths, Value):
-            return b.last("pad", x, float(value), paddings=leaves(pairs)) if min(widths, default=-1) >= 0 else None
+            paddings = leaves(pairs)
+            return b.last("pad", x, float(value), paddings=paddings) if min(paddings, default=-1) >= 0 else None
         sizes = [b.plus(size, b.plus(*pair)) for size, pair in zip(b.sizes(x), pairs)]
         ends = [b.plus(size, pair[0]) for size, pair in zip(b.sizes(x), pairs)]
         return b.assigned(b.full(sizes, value, x.dtype), x, range(x.ndim), [p[0] for p in pairs], ends, [1] * x.ndim)
@@ -248,12 +249,17 @@ RULES: dict[str, Callable[..., Any]] = {
     "chunk": lambda b, x, chunks, axis: _split(b, x, chunks, axis) if x.shape[axis] < 0 else None,
     "unstack": lambda b, x, axis, num: _unbind(b, x, axis),
     "flip": lambda b, x, axis: b.last("flip", x, axis=[n % x.ndim for n in leaves(axis)]) if x.ndim else x,
-    "randn": lambda b, shape, **_: b.last("gaussian", b.integers(shape), mean=0.0, std=1.0, seed=0, dtype=b.wanted[0].dtype),
-    "multinomial": lambda b, x, num_samples, replacement, **_: b.last("multinomial", x, num_samples, replacement=replacement),
+    "randn": lambda b, shape, **_: b.last(
+        "gaussian", b.integers(shape), mean=0.0, std=1.0, seed=0, dtype=b.wanted[0].dtype
+    ),
+    "multinomial": lambda b, x, num_samples, replacement, **_: b.last(
+        "multinomial", x, num_samples, replacement=replacement
+    ),
     "randint": _randint, "concat": functools.partial(_joined, "concat"), "stack": functools.partial(_joined, "stack"),
     "argmax": functools.partial(_extreme, "argmax"), "argmin": functools.partial(_extreme, "argmin"),
     "sort": functools.partial(_sorted, 0), "argsort": functools.partial(_sorted, 1),
-    "full": _full, "full_like": _full_like, "arange": _arange, "linspace": _linspace, "eye": _eye, "to_tensor": _to_tensor,
+    "full": _full, "full_like": _full_like, "arange": _arange, "linspace": _linspace, "eye": _eye,
+    "to_tensor": _to_tensor,
     "reshape": _reshape, "flatten": _flatten, "squeeze": _squeeze, "split": _split, "unbind": _unbind,
     "meshgrid": _meshgrid, "repeat_interleave": _repeated, "roll": _roll, "nn.functional.pad": _pad, "clip": _clip,
     "mean": _mean, "cumsum": _cumsum, "cumprod": _cumprod, "topk": _topk, "unique": _unique, "matmul": _matmul,

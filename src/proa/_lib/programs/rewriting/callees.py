@@ -97,7 +97,8 @@ def _function(function: FunctionType, codes: dict[CodeType, CodeType | None]) ->
 
 
 _RUNTIME = SimpleNamespace(
-    **{name: getattr(expressions, name) for name in ("both", "either", "negated", "chosen", "compared", "sure", "items")},
+    **{name: getattr(expressions, name) for name in ("both", "either", "negated", "chosen", "compared")},
+    **{name: getattr(expressions, name) for name in ("sure", "items")},
     is_python=expressions.is_python, Branch=statements.Branch, Loop=statements.Loop, Steps=statements.Steps,
     UNSET=patterns.UNSET, called=called,
 )  # fmt: skip

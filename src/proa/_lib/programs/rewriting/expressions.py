@@ -119,9 +119,8 @@ class _Items:
         if type(wider) is patterns.Conflict:
             Unusable(wider.what).refuse()
         place = index % patterns.length_of(array)
-        self._items[:] = [
-            Many(table.operator("array_write_", [array, value, place], {}, [patterns.declared(wider.item, True)])[0])
-        ]  # type: ignore[arg-type]
+        result = patterns.declared(wider.item, True)
+        self._items[:] = [Many(table.operator("array_write_", [array, value, place], {}, [result])[0])]  # type: ignore[arg-type]
 
     def __delitem__(self, index: Any) -> None:
         _pop(self._items, index) if has_many(self._items) else self._items.__delitem__(index)
@@ -249,4 +248,5 @@ def substitute(function: Any) -> Any:
     ):
         return None
     applies, other = _BUILT_IN[function]
-    return lambda *args, **kwargs: (other if applies(*args) else function)(*args, **kwargs)
+    usual: Any = function
+    return lambda *args, **kwargs: (other if applies(*args) else usual)(*args, **kwargs)

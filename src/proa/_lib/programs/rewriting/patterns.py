@@ -1,4 +1,4 @@
-"""What two paths through a program have in common. Where their tensors or numbers differ, a variable takes the place."""
+"""What two paths through a program have in common. A variable stands where their tensors or numbers differ."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Unusable:
 
     __getattr__ = __call__ = __bool__ = __len__ = __iter__ = __getitem__ = __setitem__ = __index__ = __float__ = refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __neg__ = refuse
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __format__ = refuse  # type: ignore[assignment]
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __format__ = refuse
     __hash__ = object.__hash__
 
 
@@ -174,8 +174,10 @@ def slots(pattern: Any) -> Iterator[tuple[Carried, bool]]:
     if type(pattern) is Nested:
         for part in pattern.parts.values():
             yield from slots(part)
-    elif type(pattern) is Carried or type(pattern) is Growing:
-        yield (pattern, False) if type(pattern) is Carried else (pattern.item, True)
+    elif type(pattern) is Carried:
+        yield pattern, False
+    elif type(pattern) is Growing and pattern.item is not None:
+        yield pattern.item, True
 
 
 def variables_for(pattern: Any, stem: str) -> list[Variable]:
@@ -200,7 +202,8 @@ def filled(pattern: Any, variables: Iterator[Variable]) -> Any:
         for key, part in parts.items():
             result[key] = part
         return result
-    return pattern.kind(*parts.values()) if hasattr(pattern.kind, "_fields") else pattern.kind(parts.values())
+    kind: Any = pattern.kind
+    return kind(*parts.values()) if hasattr(kind, "_fields") else kind(parts.values())
 
 
 def flattened(pattern: Any, value: Any, contents: Contents) -> list[Any]:
@@ -244,6 +247,7 @@ def as_array(items: Sequence[Any], item: Any = None) -> Any:
             Unusable(pattern.what).refuse()
         item = pattern.item
     result = [declared(item, True)]
+    array: Any
     if items and type(items[0]) is Many:
         array, items = items[0].array, items[1:]
     else:

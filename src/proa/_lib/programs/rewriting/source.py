@@ -1,4 +1,4 @@
-"""Rewrites a function's syntax. Its statements stay in its own frame, so names, `super` and tracebacks work as before."""
+"""Rewrites a function's syntax. Its statements stay in its frame, so names, `super` and tracebacks still work."""
 
 from __future__ import annotations
 import __future__

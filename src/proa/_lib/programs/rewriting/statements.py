@@ -135,7 +135,9 @@ class Branch:
                     name for name in self._names if not name.startswith("_proa") and side.at(name) is not other.at(name)
                 ]
                 side.names |= dict.fromkeys(dead, UNSET)
-        places = dict.fromkeys([*self._names, *self._before.changed_in(first), *self._before.changed_in(second)])
+        places: dict[Any, None] = dict.fromkeys(
+            [*self._names, *self._before.changed_in(first), *self._before.changed_in(second)]
+        )
         pattern = Nested(
             dict, {p: joined(Same(first.at(p), first.contents), second.at(p), second.contents) for p in places}
         )
@@ -154,6 +156,8 @@ def branched(condition: Variable, blocks: Iterable[Block], pattern: Any, ends: I
 
 class Loop:
     """Its body is traced again until a turn leaves all that it changes as general as it found it."""
+
+    _block: Block
 
     def __init__(self, names: str) -> None:
         self._names, self.is_traced, self._trials = _listed(names), False, 0
@@ -239,7 +243,7 @@ def counted(items: Any) -> Counted | None:
 
 
 class Steps:
-    """The items of a `for`. Python's own are gone through one by one, each under the condition that no break has come."""
+    """The items of a `for`. Python's own are taken one by one, each on condition that no break has come."""
 
     def __init__(self, items: Any) -> None:
         self._counted, self.place, self.item = counted(items), 0, UNSET
