@@ -83,10 +83,10 @@ def _operator(message: Message) -> Operator:
     return Operator(message.text(3), inputs, outputs, attrs)
 
 
-def _declared(message: Message, block: int) -> Declared:
-    is_array = message.message(2).integer(1) == _ARRAY
-    holder = message.message(2).message(4 if is_array else 3)
-    number, shape = holder.message(1).integer(1, 5), holder.message(1).integers(2)
+def _declared(message: Message, kind: Message, block: int) -> Declared:
+    is_array = kind.integer(1) == _ARRAY
+    tensor = (holder := kind.message(4 if is_array else 3)).message(1)
+    number, shape = tensor.integer(1, 5), tensor.integers(2)
     if number not in DTYPES or len(shape) > MAX_RANK:
         raise FormatError(f"its variable {message.text(1)!r:.60} has the type {number} and {len(shape)} axes")
     rest: Any = (*(bool(message.integer(field)) for field in (3, 4, 6)), is_array, block)
@@ -98,10 +98,10 @@ def parse(data: Data) -> Description:
     if not (blocks := program.messages(1)):
         raise FormatError("it is empty, or not a program of Paddle's")
     tensors = {
-        variable.text(1): _declared(variable, number)
+        variable.text(1): _declared(variable, kind, number)
         for number, block in reversed(list(enumerate(blocks)))
         for variable in block.messages(3)
-        if variable.message(2).integer(1) in (_TENSOR, _ARRAY)
+        if (kind := variable.message(2)).integer(1) in (_TENSOR, _ARRAY)
     }
     return Description(
         program.message(4).integer(1), tensors, [list(map(_operator, each.messages(4))) for each in blocks]

@@ -15,6 +15,8 @@ _WIDTHS = {FIXED64: 8, FIXED32: 4}
 
 def read_varint(data: Data, at: int) -> tuple[int, int]:
     """The unsigned number that begins at `at`, and where it ends."""
+    if at < len(data) and data[at] < 0x80:
+        return data[at], at + 1
     number = 0
     for place, byte in enumerate(data[at : at + 10]):
         number |= (byte & 0x7F) << 7 * place
@@ -30,13 +32,16 @@ def signed(number: int) -> int:
 
 def fields(data: Data) -> Iterator[tuple[int, int, Any]]:
     """Each field's number, wire type and value: an unsigned integer for a varint, else a view of its bytes."""
-    view, at = memoryview(data), 0
-    while at < len(view):
-        key, at = read_varint(view, at)
+    view, at, end = memoryview(data), 0, len(data)
+    while at < end:
+        key, at = (view[at], at + 1) if view[at] < 0x80 else read_varint(view, at)
         number, kind = key >> 3, key & 7
-        if not number or kind not in (VARINT, DELIMITED, *_WIDTHS):
+        if number and kind in (VARINT, DELIMITED):
+            size, at = (view[at], at + 1) if at < end and view[at] < 0x80 else read_varint(view, at)
+        elif number and kind in _WIDTHS:
+            size = _WIDTHS[kind]
+        else:
             raise FormatError(f"it is damaged or of another format: it has a field {number} of wire type {kind}")
-        size, at = (_WIDTHS[kind], at) if kind in _WIDTHS else read_varint(view, at)
         if kind == VARINT:
             yield number, kind, size
         elif size > len(view) - at:
@@ -61,10 +66,10 @@ class Message:
 
     def blocks(self, number: int) -> list[memoryview]:
         """The bytes of each occurrence of a field of strings, bytes, messages or fixed-width numbers."""
-        found = self._fields.get(number, [])
-        if any(kind == VARINT for kind, _ in found):
+        found = self._fields.get(number, ())
+        if len(blocks := [value for kind, value in found if kind != VARINT]) != len(found):
             raise FormatError(f"it is damaged or of another format: field {number} is a number")
-        return [value for _, value in found]
+        return blocks
 
     def integers(self, number: int) -> list[int]:
         """A repeated field of signed integers, bools or enums, packed or not."""
@@ -97,7 +102,7 @@ class Message:
 
     def message(self, number: int) -> Message:
         """The message in a field; an empty one if it is absent."""
-        return [Message(b""), *self.messages(number)][-1]
+        return Message([b"", *self.blocks(number)][-1])
 
 
 def varint(number: int) -> bytes:

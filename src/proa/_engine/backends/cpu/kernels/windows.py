@@ -16,7 +16,7 @@ from proa._engine.backends.cpu.codegen.values import Type, Val
 from proa._engine.ir.dtypes import DType
 
 
-def _entries(code: Builder, table: Val, index: Val) -> Iterator[tuple[Val, Val]]:
+def entries(code: Builder, table: Val, index: Val) -> Iterator[tuple[Val, Val]]:
     """A table begins with the word at which each list starts; the lists hold pairs."""
     for word in code.range(table[index], table[index + 1], 2):
         yield table[word], table[word + 1]
@@ -50,8 +50,8 @@ def window(mode: str, dtype: DType, vectors: int, is_ragged: bool) -> Builder:
                 if mode == "max":
                     first = (lines[lines[line] + 1] + columns[columns[column] + 1]).resize("i32").splat(lanes)
                     places = [code.variable(first) for _ in masks]
-                for line_offset, line_extra in _entries(code, lines, line):
-                    for offset, extra in _entries(code, columns, column):
+                for line_offset, line_extra in entries(code, lines, line):
+                    for offset, extra in entries(code, columns, column):
                         for v, (total, mask) in enumerate(zip(totals, masks)):
                             at = channel + v * lanes
                             value = elements.load(code, dtype, source + line_offset + offset + at * size, lanes, mask)
@@ -104,8 +104,8 @@ def unpool(dtype: DType, vectors: int, is_ragged: bool) -> Builder:
                 # Adding zero turns -0.0 into 0.0, as the sum over overlapping windows does.
                 grads = [elements.load(code, dtype, y + at * size, lanes, m) + 0 for at, m in zip(starts, masks)]
                 chosen = [code.load(positions, where + at * 4, mask) for at, mask in zip(starts, masks)]
-                for line_offset, line_position in _entries(code, lines, line):
-                    for offset, position in _entries(code, columns, column):
+                for line_offset, line_position in entries(code, lines, line):
+                    for offset, position in entries(code, columns, column):
                         here, place = (line_position + position).resize("i32"), out + line_offset + offset
                         for v, mask in enumerate(masks):
                             share = code.select(chosen[v].eq(here), grads[v], 0)
@@ -133,11 +133,11 @@ def filter_grad(dtype: DType, vectors: int, is_ragged: bool) -> Builder:
             for channel in code.range(0, channels, lanes * vectors):
                 masks = _masks(code, channel, vector, vectors, is_ragged)
                 grads = y + row * code.integer("y_line") + channel * size
-                for line_offset, first_tap in _entries(code, lines, line):
+                for line_offset, first_tap in entries(code, lines, line):
                     source = x + image * code.integer("x_image") + line_offset + channel * size
                     for tap in code.range(code.integer("line_taps")):
                         totals = [code.variable(0, vector) for _ in masks]
-                        for x_offset, y_offset in _entries(code, columns, tap):
+                        for x_offset, y_offset in entries(code, columns, tap):
                             for v, (total, mask) in enumerate(zip(totals, masks)):
                                 value = code.load(vector, source + x_offset + v * lanes * size, mask)
                                 grad = code.load(vector, grads + y_offset + v * lanes * size, mask)

@@ -89,7 +89,8 @@ def _correlate(context: Context, x: View, filters: View, out: View, geometry: Ge
 def _conv(context: Context, op: Op, x: View, w: View) -> View:
     geometry, out = op.attrs["geometry"], context.result(op.outputs[0])
     if _is_depthwise(geometry, w.shape):
-        windows.filtered(context, x, w, out, _windows(geometry, x.shape[2:], w.shape[2:]))
+        row = windows.Row(geometry.stride[-1], geometry.padding[-1][0]) if geometry.dilation[-1] == 1 else None
+        windows.filtered(context, x, w, out, _windows(geometry, x.shape[2:], w.shape[2:]), row)
         return out
     w = context.dense(w, filter_order(len(w.shape)))
 
@@ -150,7 +151,9 @@ def _spreading_is_cheaper(geometry: Geometry, y: Shape, w: Shape, size: Shape) -
 def _conv_input_grad(context: Context, op: Op, y: View, w: View) -> View:
     geometry, size, out = op.attrs["geometry"], op.attrs["size"], context.result(op.outputs[0])
     if _is_depthwise(geometry, w.shape):
-        windows.filtered(context, y, w, out, [axis.transposed for axis in _windows(geometry, size, w.shape[2:])])
+        is_plain = geometry.stride[-1] == geometry.dilation[-1] == 1
+        row = windows.Row(1, w.shape[-1] - 1 - geometry.padding[-1][0], True) if is_plain else None
+        windows.filtered(context, y, w, out, [axis.transposed for axis in _windows(geometry, size, w.shape[2:])], row)
         return out
     w = context.dense(w, filter_order(len(w.shape)))
     direct = functools.partial(_direct_input_grad, context, y, w, out, geometry)

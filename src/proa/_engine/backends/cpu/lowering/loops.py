@@ -361,6 +361,8 @@ def _stride_names(name: str, outer: int) -> list[str]:
 def _keep_in_scratch(context: Context, chain: Chain, inputs: dict[int, View]) -> dict[int, int]:
     """Have the product write each strip to its thread's scratch. Gives a row's bytes for each step that reads it."""
     product = chain.launch.arguments
+    if "private" not in product:
+        return {}
     depth, block = product["depth"], product["depth_block"]
     if (varies(depth) and 4 * largest(depth) > MAX_DEPTH_BLOCK) or not assume(less(depth, block + 1)):
         return {}

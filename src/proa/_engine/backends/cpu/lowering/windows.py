@@ -11,12 +11,12 @@ import numpy as np
 
 from proa._engine.backends.cpu import host
 from proa._engine.backends.cpu.commands import Launch, View
-from proa._engine.backends.cpu.kernels import windows
+from proa._engine.backends.cpu.kernels import depthwise, windows
 from proa._engine.backends.cpu.lowering import loops
 from proa._engine.backends.cpu.lowering.context import Context, lowers
 from proa._engine.ir.graph import Op
 from proa._engine.ir.spec import Shape, channels_last, dense_strides, filter_order
-from proa._engine.ir.symbols import ceil_div, is_several, late, maximum, minimum
+from proa._engine.ir.symbols import ceil_div, is_none, is_several, late, maximum, minimum
 from proa._engine.ir.taps import Taps
 
 _CHUNK_PIXELS = 1024  # that one partial gradient of depthwise weights sums. It must never change.
@@ -27,6 +27,14 @@ class _Word(NamedTuple):
 
     by_index: Shape
     by_tap: Shape
+
+
+class Row(NamedTuple):
+    """Windows without gaps, the first of which begins `left` pixels before the input."""
+
+    stride: int
+    left: int
+    is_reversed: bool = False  # the weights
 
 
 def _lists(is_used: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -58,16 +66,16 @@ def _table_of(rank: int, *items: Any) -> np.ndarray:
     return _table(axes, _Word(*fields[:2]), _Word(*fields[2:]) if fields[2:] else None)
 
 
-def _tables(axes: Sequence[Taps], offset: _Word, extra: _Word | None) -> dict[str, Any]:
-    def table(which: slice) -> Any:
-        recipes = [axis.recipe for axis in axes[which]]
-        if not recipes:
-            return _table((), _Word((), ()), extra and _Word((), ()))
-        return late(
-            _table_of, len(recipes), *recipes, *(n for field in (*offset, *(extra or ())) for n in field[which])
-        )
+def _table_for(axes: Sequence[Taps], which: slice, offset: _Word, extra: _Word | None) -> Any:
+    recipes = [axis.recipe for axis in axes[which]]
+    if not recipes:
+        return _table((), _Word((), ()), extra and _Word((), ()))
+    return late(_table_of, len(recipes), *recipes, *(n for field in (*offset, *(extra or ())) for n in field[which]))
 
-    return {"lines": table(slice(-1)), "columns": table(slice(-1, None))}
+
+def _tables(axes: Sequence[Taps], offset: _Word, extra: _Word | None) -> dict[str, Any]:
+    parts = {"lines": slice(-1), "columns": slice(-1, None)}
+    return {name: _table_for(axes, which, offset, extra) for name, which in parts.items()}
 
 
 def _in_bytes(strides: Sequence[int], view: View) -> Shape:
@@ -149,10 +157,27 @@ def _unpool(context: Context, y: View, where: View, out: View, axes: Sequence[Ta
     context.launch(Launch(kernel, units, loops.tasks_for(units, work), arguments))
 
 
-def filtered(context: Context, x: View, w: View, out: View, axes: Sequence[Taps]) -> None:
-    """Depthwise convolution, or with transposed `axes` its input's gradient."""
+def filtered(context: Context, x: View, w: View, out: View, axes: Sequence[Taps], row: Row | None) -> None:
+    """Depthwise convolution, or with transposed `axes` its input's gradient. `row` describes a plain last axis."""
     x, w = _images(context, context.widened(x)), context.dense(context.widened(w), filter_order(len(w.shape)))
-    _launch(context, "filter", x, out, axes, other=w, **_tables(axes, _by_pixel(x), _by_tap(w)))
+    taps, itemsize = w.shape[-1], x.dtype.itemsize
+    if row is None or row.stride > 2 or taps > depthwise.MAX_TAPS or not out.dtype.is_float or is_none(x.size):
+        _launch(context, "filter", x, out, axes, other=w, **_tables(axes, _by_pixel(x), _by_tap(w)))
+        return
+    lines, channels, width = math.prod(out.shape[2:-1]), out.shape[1], out.shape[-1]
+    along = w.sliced(len(w.shape) - 1, taps - 1, taps, -1) if row.is_reversed else w
+    arguments = {
+        "x": x, "x_image": x.strides[0] * itemsize, "x_pixel": x.strides[-1] * itemsize, "x_width": x.shape[-1],
+        "other": along, "tap_step": along.strides[-1] * itemsize, "left": row.left,
+        "lines": _table_for(axes, slice(-1), _by_pixel(x), _by_tap(w)), "out": out, "line_count": lines,
+        "width": width, "channels": channels, "strip": width, "then": 0, "then_at": 0,
+    }  # fmt: skip
+    units, count = out.shape[0] * lines, math.prod(w.shape[2:])
+    tasks = loops.tasks_for(units, units * width * maximum(channels, 16) * (4 + 2 * count))
+    kernel = depthwise.filter_line(out.dtype, taps, row.stride, _channel_blocks(out)[1])
+    launch = context.launch(Launch(kernel, units, tasks, arguments, 2 * out.size * count))
+    *batch, last = (0, *range(2, len(out.shape)))
+    context.chain = loops.Chain(launch, batch, [last], 1, channels)
 
 
 def overlap_add(context: Context, patches: View, out: View, axes: Sequence[Taps], pixel: Shape, tap: Shape) -> None:
@@ -177,7 +202,7 @@ def filter_grad(context: Context, x: View, y: View, out: View, axes: Sequence[Ta
     partials = context.empty([-(-rows // chunk), taps * channels], x.dtype)
     arguments = {
         "x": x, "x_image": x.strides[0] * itemsize, "y": y, "y_line": y.shape[-1] * channels * itemsize,
-        "lines": _tables(axes, _by_pixel(x), _by_tap(out))["lines"],
+        "lines": _table_for(axes, slice(-1), _by_pixel(x), _by_tap(out)),
         "columns": late(_lists_by_tap, last.recipe, x.strides[-1] * itemsize, channels * itemsize),
         "line_count": lines, "channels": channels, "chunk": chunk, "rows": rows,
         "taps": taps, "line_taps": out.shape[-1],

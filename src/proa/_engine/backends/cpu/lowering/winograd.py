@@ -18,12 +18,13 @@ from proa._engine.ir import dtypes
 from proa._engine.ir.geometry import Geometry
 from proa._engine.ir.graph import Op
 from proa._engine.ir.spec import Shape, channels_last
-from proa._engine.ir.symbols import ceil_div, is_several, less, maximum, present
+from proa._engine.ir.symbols import ceil_div, is_several, largest, less, maximum, minimum, present
 
 _PLANES = len(INPUT) ** 2
 # Transforming and moving one element of a plane costs about this many multiply-adds. It must never change.
 _COST_OF_MOVING = 16
 _CHUNK_BYTES, _CHUNK_TILES, _MAX_CHUNKS = 4 << 20, 256, 32  # These fix the order of a sum, and must never change.
+_MAX_BANDS = 8  # Each costs planning.
 
 
 def applies(op: Op, y: Shape, w: Shape) -> int:
@@ -121,12 +122,24 @@ def _convolve(
     filters = _planes(*taps.shape[1:])
     _between_planes(context, FILTER, taps, filters)
     for part in context.parts(x.shape[0], _chunks(x, out)):
-        source, target = x.sliced(0, *part), out.sliced(0, *part)
-        tiles = _from_image(context, INPUT, source, target.shape, corner, verdict)
-        sums = _planes(tiles.shape[1], out.shape[1])
-        products.multiply(context, tiles, filters.permuted([0, 2, 1]) if backward else filters, sums, 1)
-        sizes = _image(target, target.shape) | {"x.plane": sums.strides[0] * 4}
-        _launch(context, OUTPUT, ("planes", "image"), "output", x=sums, y=target, **sizes)
+        source, images = x.sliced(0, *part), out.sliced(0, *part)
+        for first, size in context.parts(_tiles(out.shape[2]), _bands(source, images)):
+            top = first * BLOCK
+            target = images.sliced(2, top, minimum(size * BLOCK, out.shape[2] - top))
+            tiles = _from_image(context, INPUT, source, target.shape, (corner[0] - top, corner[1]), verdict)
+            sums = _planes(tiles.shape[1], out.shape[1])
+            products.multiply(context, tiles, filters.permuted([0, 2, 1]) if backward else filters, sums, 1)
+            sizes = _image(target, target.shape) | {"x.plane": sums.strides[0] * 4}
+            _launch(context, OUTPUT, ("planes", "image"), "output", x=sums, y=target, **sizes)
+
+
+def _bands(x: View, y: View) -> int:
+    """How many bands of lines let the planes of a large image stay in the cache, where no sum's order depends on it."""
+    if x.shape[1] >= 2 * products.PART_DEPTH or x.strides[1] != 1:
+        return 1
+    tiles = largest(y.shape[0] * _tiles(y.shape[2]) * _tiles(y.shape[3]))
+    nbytes = 4 * _PLANES * tiles * largest(x.shape[1] + y.shape[1])
+    return max(min(nbytes // _CHUNK_BYTES, tiles // _CHUNK_TILES, _MAX_BANDS), 1)
 
 
 def weight_grad(
