@@ -44,8 +44,8 @@ def _location(config: Config) -> tuple[str, dict[str, str]]:
 class Tensor:
     """An input or an output of a predictor. Arrays are copied both ways."""
 
-    def __init__(self, spec: InputSpec) -> None:
-        self._spec, self._shape = spec, list(spec.shape)
+    def __init__(self, variable: InputSpec) -> None:
+        self._spec, self._shape = variable, list(variable.shape)
         self._tensor: Eager | None = None
 
     def name(self) -> str:

@@ -60,7 +60,7 @@ def test_onnxruntime_gives_the_same_outputs_on_other_inputs(name, tmp_path):
         (nn.ReLU, "MINDIR", "MINDIR"),
         (nn.ReLU, "AIR", "AIR"),
         (nn.RReLU, "ONNX", "random"),
-        (lambda: lambda x: x if x.sum() > 0 else -x, "ONNX", "reads a computed tensor"),
+        (lambda: lambda x: x if x.sum() > 0 else -x, "ONNX", "reads the value of a computed tensor"),
         (lambda: nn.BatchNorm1d(2, use_batch_statistics=True), "ONNX", "changes .*mean"),
     ],
 )

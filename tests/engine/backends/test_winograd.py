@@ -115,3 +115,12 @@ def test_one_plan_decides_anew_in_each_run_and_every_mode_alike():
             for actual, wanted in zip(results(), expected):
                 support.assert_same_bits(actual, wanted)
     support.assert_same_bits(expected[6], expected[0])
+
+
+def test_large_images_go_in_bands_that_serve_smaller_ones_too():
+    rng = np.random.default_rng(0)
+    w = rng.standard_normal((48, 52, 3, 3), np.float32) / 20
+    for height, width in (130, 150), (141, 122), (122, 131), (9, 390), (127, 150):
+        x, grad = (rng.standard_normal((1, channels, height, width), np.float32) for channels in (52, 48))
+        for found, wanted in zip(computed(x, w, grad), by_definition(x, w, grad), strict=True):
+            np.testing.assert_allclose(found, wanted, atol=2e-5 * np.abs(wanted).max())
