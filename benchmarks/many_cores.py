@@ -83,10 +83,9 @@ if __name__ == "__main__":
     print("|---" * (len(CORES) + 2) + "|")
     for name in sys.argv[1:] or ["mlp", "lenet", "mnist_cnn", "lstm_lm", "transformer", "resnet50"]:
         python, cells = python_of(name), []
-        one = python + sum(nanoseconds for _, nanoseconds in launches_of(name, 1))
         for cores in CORES:
             launches = launches_of(name, cores)
             total = python + sum(on_cores(*launch, cores) for launch in launches)
-            cells.append(f"{one / total:.1f}")
+            cells.append(f"{(python + sum(nanoseconds for _, nanoseconds in launches)) / total:.1f}")
         serial = sum(nanoseconds for tasks, nanoseconds in launches if tasks <= 1)
         print(f"| {name} | {' | '.join(cells)} | {serial / total:.0%} |", flush=True)

@@ -205,15 +205,15 @@ def test_a_graph_that_fails_after_an_update_by_hand(reads_the_loss):
 @pytest.mark.usefixtures("both_ways_of_recording")
 def test_ctrl_c_at_random_points(kind, rtol):
     expected, program = boundaries(kind, 36), kind()
-    for _ in range(7):  # until a step plans nothing, and so has the usual count of events
-        program.step()
-    saved(program)
-    events = itertools.count()
-    with at_event(-1, None, events):
-        program.step()
-    count = next(events)
+    counts = []
+    for _ in range(8):
+        with at_event(-1, None, events := itertools.count()):
+            program.step()
+        counts.append(next(events))
+        saved(program)
+    count = min(counts)  # A step that plans or compiles has far more events.
     # Two whole steps settle the plans. Some of the last events come after the update.
-    points = [*np.random.default_rng(0).permutation(count)[:22], -1, -1, *range(count - 10, count - 2, 2)]
+    points = [5, 20, *np.random.default_rng(0).permutation(count)[:20], -1, -1, *range(count - 10, count - 2, 2)]
     done, outcomes = 7, []
     for point in points:
         with contextlib.suppress(KeyboardInterrupt), at_event(point, interrupt):
