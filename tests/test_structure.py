@@ -55,6 +55,6 @@ def test_no_string_names_a_module_of_a_higher_floor():
     assert {own for own, _ in upward} == {"_lib.paths", "_lib.files.unpickling", "_lib.communication.job"}
 
 
-def test_frames_are_read_only_to_word_an_error_or_to_export_control_flow():
+def test_frames_are_read_only_to_name_a_line_or_to_export_control_flow():
     readers = [own[-1] for own, source in SOURCES.items() for _ in re.findall(r"_getframe\(|currentframe\(", source)]
-    assert sorted(readers) == ["aliases", "numerics", "statements", "value", "value"]
+    assert sorted(readers) == ["__init__", "aliases", "eager", "numerics", "statements", "value", "value"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -54,6 +55,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, a notebook or a folder")
     check.set_defaults(command=_check)
 
+    diff = commands.add_parser(
+        "diff",
+        help="compare a script's numbers on proa with those of the original",
+        description="Compare the first steps of a script. The status is 1 if they differ, and 2 if a side cannot run.",
+        usage="proa diff --against PYTHON|FILE [OPTION ...] (SCRIPT | -m MODULE) [ARG ...]",
+        allow_abbrev=False,
+    )
+    sides = diff.add_mutually_exclusive_group()
+    sides.add_argument("--against", metavar="PYTHON|FILE", help="the original's interpreter, or a recording")
+    sides.add_argument("--against-options", metavar="OPTIONS", help="proa itself, with these options of `proa run`")
+    diff.add_argument("--options", default="", help="options of `proa run` for the second side")
+    diff.add_argument("--steps", type=int, metavar="N", help="how many steps of the optimizer (default: 3)")
+    diff.add_argument("--record", metavar="FILE", help="only record the first side")
+    diff.add_argument("--write-recorder", metavar="FILE", help="write the one file that records where there is no proa")
+    diff.add_argument("--json", action="store_true", help="print the verdict as JSON")
+    diff.add_argument("--plot", metavar="FILE", help="draw both losses and the error by layer; needs matplotlib")
+    diff.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
+    diff.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its own arguments")
+    diff.set_defaults(command=_diff, parser=diff)
+
     info = commands.add_parser("info", help="show the CPU, vector width, threads, devices and kernel cache")
     info.set_defaults(command=_info)
 
@@ -102,6 +123,26 @@ def _run(options: argparse.Namespace) -> int:
 
             stack.enter_context(profiled(_DEFAULT_TRACE if options.trace is None else options.trace))
         return launch.run(program[0], program[1:], is_module=options.is_module)
+
+
+def _diff(options: argparse.Namespace) -> int:
+    from proa._cli.diff import command
+
+    if options.write_recorder:
+        command.write_recorder(options.write_recorder)
+        return 0
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    has_side = options.against or options.against_options is not None or options.record
+    for is_wrong, message in [
+        (not program, "name a script, or a module with -m"),
+        (not has_side, "name the other side with --against or --against-options"),
+        (options.steps is not None and options.steps < 1, "--steps must be at least 1"),
+        (options.record and (options.plot or options.options), "--record compares nothing: drop --plot and --options"),
+        (options.plot and not importlib.util.find_spec("matplotlib"), "--plot needs matplotlib"),
+    ]:
+        if is_wrong:
+            options.parser.error(message)
+    return command.main(options, ["-m"] * options.is_module + program)
 
 
 def _check(options: argparse.Namespace) -> int:

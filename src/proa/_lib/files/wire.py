@@ -102,7 +102,7 @@ class Message:
 
     def message(self, number: int) -> Message:
         """The message in a field; an empty one if it is absent."""
-        return Message([b"", *self.blocks(number)][-1])
+        return Message(blocks[-1] if (blocks := self.blocks(number)) else b"")
 
 
 def varint(number: int) -> bytes:

@@ -80,7 +80,6 @@ class Cell(Members):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._has_usual_call = cls.__call__ is Cell.__call__
         cls._runs_once = getattr(cls.construct, "__module__", "").startswith("proa.")
         if not cls._runs_once and inspect.isfunction(construct := vars(cls).get("construct")):
             cls.construct = functools.wraps(construct)(as_compiled(construct))  # type: ignore[method-assign]
@@ -135,6 +134,7 @@ class Cell(Members):
             self._was_called = True
         extras = self._hooks, self._float_type, self._output_type, self._owns_gradient and not self._runs_once
         if not any(extras) and not hasattr(self, "bprop"):
+            self._has_usual_call = type(self).__call__ is _USUAL_CALL  # A tool may have wrapped even that of `Cell`.
             self._is_simple, self._is_plain = True, self._has_usual_call and not self._shares_forward
         return self._call(*args, **kwargs)
 
@@ -340,3 +340,6 @@ class Cell(Members):
             return f"{self.cls_name}({self.extend_repr()})"
         lines = "\n".join(filter(None, [self.extend_repr(), *children]))
         return f"{self.cls_name}(\n{textwrap.indent(lines, '  ')}\n)"
+
+
+_USUAL_CALL = Cell.__call__

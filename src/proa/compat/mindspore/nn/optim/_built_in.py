@@ -123,9 +123,13 @@ def _centralizing(param: Core, grad: Core, *slots: Core, rule: Rule, **settings:
     return rule(param, centralized(grad), *slots, **settings)
 
 
+_USUAL_CALL = BuiltIn.__call__
+
+
 def apply_gradients(optimizer: Any, grads: list[Value], skip: Core | None = None) -> None:
     """Step any optimizer, unless `skip` is true. That is read only if the user's own Python takes part in a step."""
-    if type(optimizer).construct is BuiltIn.construct and not optimizer._hooks:
+    kind = type(optimizer)
+    if kind.construct is BuiltIn.construct and kind.__call__ is _USUAL_CALL and not optimizer._hooks:
         optimizer._step(grads, skip)
     elif skip is None or not skip:
         optimizer(tuple([shell(wrap(value)) for value in grads]))
