@@ -1,5 +1,6 @@
 """Changes the files of its folder in the usual ways, and makes sure that it sees what it did."""
 
+import bz2
 import os
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ assert Path("old/kept.txt").read_text() == "mine"
 with open("old/kept.txt", "a") as file:
     file.write(" and more")
 assert Path("old/kept.txt").read_text() == "mine and more"
+bz2.open("packed.bz2", "w").close()
 os.replace("old/kept.txt", "old/moved.txt")
 assert os.listdir("old") == ["moved.txt"]
 shutil.rmtree("old")

@@ -23,6 +23,8 @@ def completed(verdict: dict[str, Any]) -> dict[str, Any]:
             is_due = has_nan or "NaN" not in reason
             if re.fullmatch(kinds, first["kind"]) and first["what"].removeprefix("the ").startswith(what) and is_due:
                 first["deliberate"] = reason
+        if str(first["theirs"]).startswith("float32[") and str(first["ours"]).startswith(("float16[", "bfloat16[")):
+            first["deliberate"] = "mixed precision on a CPU, which Paddle leaves off"
         if first.get("is_sparse"):
             first["deliberate"] = "Adam on a sparse gradient, whose bias correction is a step ahead in Paddle"
     return {"status": int(first is not None), **verdict}

@@ -23,7 +23,9 @@ class Paddle:
 
     def __init__(self) -> None:
         self.root: Any = importlib.import_module(self.name)
-        found(self.root, "static")  # proa's must see the real functions.
+        if "proa" in sys.modules and self.name == "paddle" and self.is_eager():
+            self.root.enable_static()  # The first time, proa looks up its functions. It must find the real ones.
+            self.root.disable_static()
 
     @property
     def fluid(self) -> Any:

@@ -100,6 +100,8 @@ class Events:
 
         key = session.key(place.name)
         result = self._event(key, place, run, args[1:], kwargs, self.is_built_in(layer))
+        if self._dialect.is_eager() and not any(map(self._is_trained, leaves(self._tensor, result))):
+            session.note_prediction()
         for name in self._own_state[place.name]:
             if not self._dialect.needs_gradient(self._weights.tensors[name]):
                 self._weights.check_statistic(key, name, place)
@@ -148,7 +150,11 @@ class Events:
         else:
             result = run(*args, **kwargs)
         outputs = tensors[:1] if place.kind == "__setitem__" else leaves(self._tensor, result)
-        for index, tensor in enumerate(outputs):
+        first = {id(tensor): index for index, tensor in reversed(list(enumerate(outputs)))}
+        for index, tensor in enumerate(list(outputs)):
+            if first[id(tensor)] != index:  # A cell gives its output as its state too.
+                outputs[index] = outputs[first[id(tensor)]]
+                continue
             if self._dialect.is_parameter(tensor) and not writes:
                 continue
             own_key, what = f"{key} out{index}", f"output {index}" if len(outputs) > 1 else "the output"
@@ -162,6 +168,9 @@ class Events:
                 if ours.elements.size == 1 and ours.elements.dtype.kind == "f" and self._is_trained(tensor):
                     self._session.note_loss(theirs, ours)
                 outputs[index] = tensor if writes else self._moved(tensor, theirs, ours)
+            # Where a layer makes one of its outputs from another, their gradients depend on how it is written.
+            if len(first) > 1 and place.kind[0].isupper():
+                self._made.setdefault(id(outputs[index]), _Made(outputs[index]))
             self._follow(own_key, place, outputs[index], writes)
         return result if place.kind == "__setitem__" else replaced(self._tensor, result, outputs)
 
@@ -258,6 +267,8 @@ class Events:
         return self._made[id(tensor)].users
 
     def _gradient(self, key: str, maker: Place, around: Place, users: list[Place], gradient: Any) -> Any:
+        if gradient is None or not gradient._is_initialized() or 0 in gradient.shape:
+            return None
         was_busy, self.is_busy = self.is_busy, True
         try:
             ours = self._dialect.array(gradient)

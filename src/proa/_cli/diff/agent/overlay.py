@@ -6,7 +6,6 @@ import builtins
 import contextlib
 import errno
 import functools
-import io
 import os
 import pathlib
 import shutil
@@ -138,10 +137,14 @@ class Overlay:
                 setattr(accessor, name, getattr(os, name))
             for group in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks:
                 group.update([getattr(os, name)] * (real in group))
-        vars(builtins)["open"] = vars(io)["open"] = functools.partial(self._open, self._real["open"])
-        if getattr(accessor, "open", None) is self._real["open"]:
-            vars(accessor)["open"] = io.open
-        vars(shutil)["rmtree"] = functools.partial(self._remove, self._real["rmtree"])
+        for name, function in ("open", self._open), ("rmtree", self._remove):
+            real, own = self._real[name], functools.partial(function, self._real[name])
+            for holder in list(sys.modules.values()):  # Some have taken it under a name of their own.
+                members = getattr(holder, "__dict__", {})
+                for key in [key for key, member in list(members.items()) if member is real]:
+                    setattr(holder, key, own)
+            if getattr(accessor, name, None) is real:
+                setattr(accessor, name, own)
 
     @contextlib.contextmanager
     def lifted(self) -> Iterator[None]:

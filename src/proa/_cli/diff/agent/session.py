@@ -17,6 +17,8 @@ from .overlay import Overlay
 from .recording import Array
 from .sites import Site
 
+_PREDICTIONS = 1000  # for each step that is asked for, so that a script which never trains ends too
+
 
 class Place(NamedTuple):
     """A layer, a call or an optimizer, as the report names it."""
@@ -66,6 +68,9 @@ class Session:
     def note_loss(self, theirs: Array, ours: Array) -> None:
         pass
 
+    def note_prediction(self) -> None:
+        """A layer has run without gradients."""
+
     def end_step(self) -> None:
         if self.step == self.steps:
             self.step += 1
@@ -105,17 +110,22 @@ class Recorder(Session):
     def __init__(self, path: str, steps: int, overlay: Overlay) -> None:
         self._writer = recording.Writer(path)
         self._lists: dict[str, list[str]] = {}
-        self._last = ""
+        self._last, self._predictions = "", 0
         super().__init__(steps, overlay)
 
     def meet(self, key: str, array: Array, is_needed: bool = True) -> None:
         if not is_needed and array.elements.size > recording.MAX_ELEMENTS:
             array = array.sampled()
         self._writer.put(key, array)
-        if self._writer.nbytes > recording.MAX_BYTES:
+        is_full = self._writer.nbytes > recording.MAX_BYTES
+        if is_full or self._predictions > _PREDICTIONS * self.steps:
+            limit = f"{recording.MAX_BYTES >> 30} GiB" if is_full else "layers that run without gradients"
             self._last = key
-            self.notes.add(f"The recording ends in step {self.step}, at its limit of {recording.MAX_BYTES >> 30} GiB.")
+            self.notes.add(f"The recording ends in step {self.step}, at its limit of {limit}.")
             self.stop()
+
+    def note_prediction(self) -> None:
+        self._predictions += 1
 
     def agree_on(self, key: str, place: Place, what: str, items: list[str]) -> None:
         self._lists[key] = items
