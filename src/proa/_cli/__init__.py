@@ -41,8 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     run.add_argument("--profile", action="store_true", help="at the end, show where the time went and write a trace")
     run.add_argument("--trace", metavar="FILE", help=f"profile, and write the trace here (default: {_DEFAULT_TRACE})")
     run.add_argument("--check-numerics", action="store_true", help="stop at the first op that makes a NaN or infinity")
-    run.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
-    run.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its own arguments")
+    _add_program(run)
     run.set_defaults(command=_run, parser=run)
 
     commands.add_parser("launch", help="run a program in several processes that train together")
@@ -71,8 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     diff.add_argument("--write-recorder", metavar="FILE", help="write the one file that records where there is no proa")
     diff.add_argument("--json", action="store_true", help="print the verdict as JSON")
     diff.add_argument("--plot", metavar="FILE", help="draw both losses and the error by layer; needs matplotlib")
-    diff.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
-    diff.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its own arguments")
+    _add_program(diff)
     diff.set_defaults(command=_diff, parser=diff)
 
     info = commands.add_parser("info", help="show the CPU, vector width, threads, devices and kernel cache")
@@ -92,6 +90,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     return options.command(options)
 
 
+def _add_program(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its own arguments")
+
+
+def _program(options: argparse.Namespace) -> list[str]:
+    program: list[str] = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        options.parser.error("name a script, or a module with -m")
+    return program
+
+
 def _run(options: argparse.Namespace) -> int:
     from proa._cli import launch
     from proa._engine import release
@@ -99,9 +109,7 @@ def _run(options: argparse.Namespace) -> int:
     from proa._lib import places
     from proa.compat.hook import choice, sources
 
-    program = options.program[1:] if options.program[:1] == ["--"] else options.program
-    if not program:
-        options.parser.error("name a script, or a module with -m")
+    program = _program(options)
     for stated in options.releases:
         try:
             release.state(stated)
@@ -131,10 +139,9 @@ def _diff(options: argparse.Namespace) -> int:
     if options.write_recorder:
         command.write_recorder(options.write_recorder)
         return 0
-    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    program = _program(options)
     has_side = options.against or options.against_options is not None or options.record
     for is_wrong, message in [
-        (not program, "name a script, or a module with -m"),
         (not has_side, "name the other side with --against or --against-options"),
         (options.steps is not None and options.steps < 1, "--steps must be at least 1"),
         (options.record and (options.plot or options.options), "--record compares nothing: drop --plot and --options"),

@@ -13,7 +13,6 @@ from typing import Any, Callable
 
 from .dialects import MindSpore, Paddle
 from .events import Events
-from .programs import Programs
 from .session import Place, Session
 from .sites import is_users, site_of
 from .trees import leaves
@@ -58,7 +57,7 @@ class _Batches:
 class Watcher:
     def __init__(self, session: Session, dialect: Paddle) -> None:
         self._session, self._dialect, self._events = session, dialect, Events(session, dialect)
-        self._programs = self._events.programs = Programs(session, dialect)
+        self._programs = self._events.programs
         self._done: set[tuple[int, str]] = set()
         self._thread = threading.get_ident()
         session.release = f"{dialect.name}=={dialect.root.__version__}"

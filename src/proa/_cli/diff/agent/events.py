@@ -26,6 +26,7 @@ _RANDOM = re.compile(
 _DROPOUT = re.compile(r"[dD]ropout(\d[dD])?$")
 _FROM_ARRAYS = "to_tensor", "to_variable"
 _INNER_DROPOUT = "dropout", "dropout_p"
+_DROPOUT_WAS_OFF = "Dropout inside attention and recurrent layers was off on both sides."
 _CANCELLING = 0.01  # of its largest input, which is how small a result counts as at least
 
 
@@ -38,11 +39,9 @@ class _Made:
 
 
 class Events:
-    programs: Programs
-
     def __init__(self, session: Session, dialect: Paddle) -> None:
         self._session, self._dialect, self._weights = session, dialect, Weights(session, dialect)
-        self._tensor = dialect.tensor_class()
+        self._tensor, self.programs = dialect.tensor_class(), Programs(session, dialect)
         self._made: dict[int, _Made] = {}
         self._layers: dict[int, tuple[Any, str]] = {}
         self._own_state: dict[str, list[str]] = collections.defaultdict(list)
@@ -115,7 +114,7 @@ class Events:
         if not isinstance(rate, float) or not rate:
             yield
             return
-        self._session.notes.add("Dropout inside attention and recurrent layers was off on both sides.")
+        self._session.notes.add(_DROPOUT_WAS_OFF)
         if isinstance(self._dialect, MindSpore) and hasattr(layer, "dropout_op"):
             layer.dropout_op.set_train(False)
         layer.dropout = 0.0
@@ -127,7 +126,7 @@ class Events:
     def call(self, place: Place, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         for name in _INNER_DROPOUT if "attention" in place.name else ():
             if kwargs.get(name):
-                self._session.notes.add("Dropout inside attention and recurrent layers was off on both sides.")
+                self._session.notes.add(_DROPOUT_WAS_OFF)
                 kwargs[name] = 0.0
         plain = re.sub(r"^__i(?=\w{2})(?!nv)", "__", place.name)  # Python falls back on that where there is no other.
         key = self._session.key(f"{place.site.key} {plain}")
