@@ -22,11 +22,13 @@ from proa._engine.core.autograd.backward import backward
 from proa._engine.core.autograd.tape import edge
 from proa._engine.core.tensor import from_array, spec_of, zeros_like
 from proa._engine.core.trie import trie
+from proa._lib import gpus
 
 WIDTHS = (4, 8, 16)
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 needs_links = pytest.mark.skipif(sys.platform == "win32", reason="Windows lets only administrators make links")
 INTERRUPTED = 0xC000013A if sys.platform == "win32" else -signal.SIGINT  # the status of a Python that Ctrl-C has ended
+XLA = os.environ.get("PROA_TEST_DEVICE", "xla:cpu")  # or "gpu:0"
 MODES = ("immediate", "op by op", "fused")
 
 
@@ -70,6 +72,8 @@ def threads(count):
 
 @contextlib.contextmanager
 def backend(name):
+    if name.startswith("gpu"):
+        assert gpus.usable([0]), f"PROA_TEST_DEVICE asks for a GPU.{gpus.why()}"
     with _switched(mock.patch.object(backends, "current", name)):
         backends.switch(name)
         yield

@@ -1,5 +1,6 @@
 """The calls in an exported model: old files open, and bad ones are refused."""
 
+import inspect
 import json
 import os
 import random
@@ -13,7 +14,6 @@ from proa import jit, nn
 from proa._lib.files import safetensors
 from proa._lib.files.errors import FormatError
 from proa.static import InputSpec, _calls
-from proa.static._mode import diversions
 
 FIXTURE = Path(__file__).parent / "fixtures" / "version_1.model.safetensors"  # never to be written again
 
@@ -36,17 +36,14 @@ def test_version_1_opens():
     np.testing.assert_allclose(loaded.train()(x).numpy(), known["train"], rtol=1e-4, atol=1e-5)
 
 
-def test_every_recorded_function_may_be_saved():
-    computes_nothing = """
-        __complex__ _grad_ivar _is_initialized _numel _set_grad_ivar apply_ backward broadcast_shapes create_parameter
-        detach_ get_device get_strides is_complex is_dense is_dist is_floating_point is_integer is_same_shape
-        is_selected_rows is_sparse is_sparse_coo is_sparse_csr read_file register_hook retain_grads stride values
-    """
-    modules = "tensor", "nn.functional", "linalg", "fft", "signal", "vision.ops"
-    for path, diversion in diversions().items():
-        module, _, name = path.partition(":")
-        if module in modules and name.removeprefix("Tensor.") not in computes_nothing.split():
-            assert _calls.public_name(diversion.real), f"add {path} to static/_calls.py"
+def test_a_model_file_may_call_nothing_that_takes_a_path_or_code():
+    for name, function in _calls.FUNCTIONS.items():
+        taken = set(inspect.signature(function).parameters)
+        assert not taken & {"path", "file", "filename", "func", "hook", "fn"}, name
+
+
+def test_every_function_that_version_1_could_call_is_still_there():
+    assert set(FIXTURE.with_name("version_1_calls.txt").read_text().split()) <= _calls.FUNCTIONS.keys()
 
 
 def _first_call(graph):

@@ -147,16 +147,25 @@ def _find(path: str) -> Any:
 
 
 @functools.cache
+def recorded() -> dict[str, FunctionType]:
+    """The functions that become a call of a program, by every path that each has, such as "nn.functional:relu"."""
+    paths = [f"{module}:{name}" for module in _MODULES for name in importlib.import_module(f"proa.{module}").__all__]
+    paths += [f"tensor:Tensor.{name}" for name in vars(Tensor)]
+    found = {path: _find(path) for path in [*(path for path in paths if _last(path) not in _LEFT_ALONE), *_MORE]}
+    return {path: function for path, function in found.items() if isinstance(function, FunctionType)}
+
+
+def _last(path: str) -> str:
+    return path.replace(":", ".").rpartition(".")[2]
+
+
+@functools.cache
 def diversions() -> dict[str, Diversion]:
-    """Each diverted function once, by a path such as "nn.functional:relu"."""
+    """Each diverted function once, by its first path."""
     handlers = dict(_COUNTERPARTS)
     handlers |= {f"nn:{kind}.{name}": _layer_call for kind, names in _LAYER_METHODS.items() for name in names}
-    paths = [f"{module}:{name}" for module in _MODULES for name in importlib.import_module(f"proa.{module}").__all__]
-    paths += [*(f"tensor:Tensor.{name}" for name in vars(Tensor)), *_MORE]
-    for path in paths:
-        name = path.replace(":", ".").rpartition(".")[2]
-        if name not in _LEFT_ALONE or path in _MORE:
-            handlers.setdefault(path, _recording(name))
+    for path in recorded():
+        handlers.setdefault(path, _recording(_last(path)))
     found: dict[FunctionType, str] = {}
     for path in handlers:
         if isinstance(function := _find(path), FunctionType):

@@ -16,7 +16,7 @@ from proa._engine.core import families
 from proa._engine.core.primitive import composite
 from proa._engine.core.tensor import read
 from proa._engine.ir import patterns, symbols
-from proa._engine.ir.patterns import Generalizer, formulas
+from proa._engine.ir.patterns import Formulas, Generalizer
 
 _STEPS = 24
 
@@ -113,7 +113,7 @@ def test_symbols_compute_as_integers_do_wherever_their_guards_hold(seed):
     scope, rng = symbols.Scope(), np.random.default_rng(seed)
     present = rng.integers(2, 30, 2).tolist()
     results = _formulas(seed, scope.input((present[0], 31)), scope.input((present[1], 32)))
-    native, python = Binder(scope, results, []), formulas(scope.inputs, results)
+    native, python = Binder(scope, results, []), Formulas(scope.inputs, results).of
     for sizes in [present, *rng.integers(2, 30, (30, 2)).tolist()]:
         found = native(sizes)
         assert found is not None or sizes is not present

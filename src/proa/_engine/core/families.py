@@ -13,7 +13,7 @@ from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.graph import Op
 from proa._engine.ir.hot import hot
-from proa._engine.ir.patterns import Generalizer, Pattern, Sizes, formulas
+from proa._engine.ir.patterns import Formulas, Generalizer, Pattern, Sizes
 from proa._engine.ir.spec import Kind, Spec
 from proa._engine.ir.symbols import Late, NeedsValue, Symbol, extent, mode
 
@@ -134,7 +134,7 @@ class Family:
         symbols, scope = iter(pattern.sizes), pattern.scope
         outputs = self.member(self.operands(symbols), symbols).outputs
         results = [Late(_spec_of, spec.dtype, spec.order, *spec.shape) if spec.scope else spec for spec in outputs]
-        rule: Callable[[Sizes], tuple[Spec, ...] | None] = formulas(scope.inputs, results, scope.guards.values())
+        rule: Callable[[Sizes], tuple[Spec, ...] | None] = Formulas(scope.inputs, results, scope.guards.values()).of
         return rule
 
 

@@ -24,10 +24,10 @@ class Pattern:
         columns = list(zip(*samples))
         self.sizes: list[Any] = [own[0] if min(own) == max(own) else scope.input(own) for own in columns]
         sources = {own: place for place, own in enumerate(columns) if own in scope.extents}
-        self._pick = _getter([sources[symbol.values] for symbol in scope.inputs])
+        self._pick = picker([sources[symbol.values] for symbol in scope.inputs])
         self._numbers = tuple({own[0] for own in columns if own not in sources})
         known = [symbol.values for symbol in scope.inputs] + [(number,) * len(samples) for number in self._numbers]
-        self._spread = _getter(list(map({own: place for place, own in enumerate(known)}.__getitem__, columns)))
+        self._spread = picker(list(map({own: place for place, own in enumerate(known)}.__getitem__, columns)))
 
     @hot
     def values_in(self, sizes: Sizes) -> Sizes | None:
@@ -81,33 +81,47 @@ def on_refusal(generalizer: Generalizer[Any], error: Exception) -> None:
     generalizer.credit = min(generalizer.credit, 0)
 
 
-def formulas(known: Sequence[Symbol], wanted: Sequence[Any], guards: Iterable[tuple[Symbol, int]] = ()) -> Any:
-    """A Python function from the values of the `known` symbols to those of `wanted`, or to None if a guard fails."""
-    names: dict[str, Any] = {}
-    made = {symbol.name: symbol.name for symbol in known}
-    lines = [f"[{', '.join(made)}] = values"]
+class Formulas:
+    """`of(values)` takes those of the `known` symbols and gives those of `wanted`, or None if a guard fails."""
 
-    def name_of(item: Any) -> str:
-        if type(item) is int:
-            return str(item)
-        if not varies(item):
-            names[name := f"constant{len(names)}"] = item
-            return name
-        if repr(item) not in made:
-            function = FUNCTIONS[item.function] if type(item) is Symbol else item.function
-            call = f"{name_of(function)}({', '.join(map(name_of, item.operands))})"
-            lines.append(f"{made.setdefault(repr(item), f'value{len(made)}')} = {call}")
-        return made[repr(item)]
+    __slots__ = ("_start", "_steps", "_pick")
 
-    for symbol, value in guards:
-        lines.append(f"if {name_of(symbol)} != {value}: return")
-    lines.append(f"return ({''.join([name_of(item) + ', ' for item in wanted])})")
-    exec(compile("\n ".join(["def function(values):", *lines]), f"{__file__}:generated", "exec"), names)
-    return names.pop("function")
+    def __init__(
+        self, known: Sequence[Symbol], wanted: Sequence[Any], guards: Iterable[tuple[Symbol, int]] = ()
+    ) -> None:
+        start: list[Any] = []  # The known values follow, and are counted from the end.
+        places = {symbol.name: place - len(known) for place, symbol in enumerate(known)}
+        steps: list[tuple[Any, Any, int, int | None]] = []
+
+        def place_of(item: Any) -> int:
+            if varies(item) and repr(item) in places:
+                return places[repr(item)]
+            start.append(None if varies(item) else item)
+            place = len(start) - 1
+            if varies(item):
+                function = FUNCTIONS[item.function] if type(item) is Symbol else item.function
+                steps.append((function, picker(list(map(place_of, item.operands))), place, None))
+                places[repr(item)] = place
+            return place
+
+        for symbol, value in guards:
+            place = place_of(symbol)
+            steps.append((None, None, place, value))
+        self._start, self._steps, self._pick = start, steps, picker(list(map(place_of, wanted)))
+
+    @hot
+    def of(self, values: Sequence[int]) -> Any:
+        slots = self._start + list(values)
+        for function, pick, place, guarded in self._steps:
+            if function is not None:
+                slots[place] = function(*pick(slots))
+            elif slots[place] != guarded:
+                return None
+        return tuple(self._pick(slots))
 
 
-def _getter(places: list[int]) -> Callable[[Sequence[Any]], Any]:
+def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Any]:
     """Like `itemgetter`, but it gives a sequence for one place, and for none."""
     if len(places) > 1:
         return operator.itemgetter(*places)
-    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+    return operator.itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))

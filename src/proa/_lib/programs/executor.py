@@ -237,9 +237,8 @@ class Executor:
             del tensors
             if cuts:
                 recorder.run("program run")
-        except BaseException as error:
+        except BaseException:
             take_back_step()
-            replay.explain(error)
             raise
         finally:
             thread.is_eager, state.grad_enabled, state.policy = outer

@@ -1,10 +1,10 @@
-"""Prepares a program for one choice of scope, feeds and fetches: a Python function that makes the eager calls."""
+"""Prepares a program for one choice of scope, feeds and fetches: a routine that makes the eager calls."""
 
 from __future__ import annotations
 
 import dataclasses
-import itertools
-import traceback
+import functools
+import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar
 
@@ -15,13 +15,11 @@ from proa._engine.ir.spec import Spec
 from proa._lib.programs.backward import Differentiate
 from proa._lib.programs.optimize import Update, describe_to
 from proa._lib.programs.program import Block, Operator, Program
+from proa._lib.programs.routine import Routine
 from proa._lib.programs.scope import Scope
 from proa._lib.programs.structured import carried, kept
-from proa._lib.programs.text import Source
 from proa._lib.programs.variable import Variable
-from proa._lib.trees import leaves, mapped
-
-_FILE = f"{__file__}:program"
+from proa._lib.trees import leaves
 
 
 def _needed(ops: Sequence[Operator], fetches: Sequence[Any], fed: set[object], keeps_state: bool) -> set[Operator]:
@@ -38,6 +36,40 @@ def _needed(ops: Sequence[Operator], fetches: Sequence[Any], fed: set[object], k
     return needed
 
 
+def _list(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def _tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _aliases(*tensors: Tensor) -> list[Tensor]:
+    return list(map(carried, tensors))
+
+
+def _fetched(*tensors: Tensor) -> list[Any]:
+    return list(map(kept, tensors))
+
+
+def _parts(result: Any, count: int) -> list[Any]:
+    if len(parts := list(result)) != count:
+        raise ValueError(f"The call gave {len(parts)} results, and {count} when the program was built.")
+    return parts
+
+
+def _with_keywords(function: Callable[..., Any], keywords: dict[str, Any], *args: Any) -> Any:
+    return function(*args, **keywords)
+
+
+def _skip_draws(count: int) -> None:
+    default_stream.draws += count
+
+
+def _set(routine: Routine, name: str, setting: Any) -> None:
+    routine.call(functools.partial(setattr, state, name, setting))
+
+
 class Replay:
     """`run(*fed tensors)` records the calls that are needed, and returns the fetched values."""
 
@@ -47,14 +79,7 @@ class Replay:
         self, program: Program, scope: Scope, feeds: Sequence[Variable], fetches: Sequence[Any], keeps_state: bool
     ) -> None:
         self._scope, self._fed = scope, {variable._key for variable in feeds}
-        self._globals: dict[str, Any] = {
-            "alias": carried, "kept": kept, "Tensor": Tensor, "state": state,
-            "stream": default_stream, "store": scope._store,
-        }  # fmt: skip
-        self._locals: dict[object, str] = {}
         self._stored: dict[Variable, Tensor] = {}
-        self._lines: list[tuple[str, Operator | None]] = []
-        self._serial = itertools.count()
 
         ops = program.global_block().ops
         needed = _needed(ops, fetches, self._fed, keeps_state)
@@ -69,21 +94,16 @@ class Replay:
         self._with_gradients: set[Operator] = set()
         self._load(fetches)
 
-        self._emit(0, f"def run({', '.join(map(self._local, feeds))}):")
+        main = Routine(feeds)
         for variable, tensor in self._stored.items():
-            self._emit(1, f"{self._local(variable)} = {self._constant(tensor)}")
-        for variable in feeds:
-            self._mark(variable, 1)
-        self._emit_ops(ops, needed, 1)
-        made = [*feeds, *(variable for op in self._ops for variable in op.outputs)]
-        for variable in made:
+            main.target(variable, tensor)
+        self._mark(main, feeds)
+        self._add_ops(main, ops, needed)
+        for variable in [*feeds, *(variable for op in self._ops for variable in op.outputs)]:
             if variable.persistable:
-                self._emit(1, f"store({variable.name!r}, {self._local(variable)})")
-        names = [self._local(fetch) for fetch in fetches if isinstance(fetch, Variable)]
-        results = [f"{name}._value if type({name}) is Tensor else kept({name})" for name in names]
-        self._emit(1, f"return [{', '.join(results)}]")
-        exec(compile("\n".join(line for line, _ in self._lines), _FILE, "exec"), self._globals)
-        self.run: Callable[..., list[Any]] = self._globals.pop("run")
+                main.call(scope._store, main.constant(variable.name), main.source(variable))
+        main.result = main.call(_fetched, *map(main.source, leaves(fetches, Variable)))
+        self.run: Callable[..., list[Any]] = main.run
         self._leaves = [(v, tensor) for v, tensor in self._stored.items() if v._tensor is None] if passes else []
         Replay._configured = []
 
@@ -118,106 +138,91 @@ class Replay:
                 describe_to(tensor, variable).stop_gradient = variable._key not in self._sources
             Replay._configured = self._leaves
 
-    def explain(self, error: BaseException) -> None:
-        """Note on `error` where the call that raised it was added to the program."""
-        lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_globals is self._globals]
-        if lines and (op := self._lines[lines[-1] - 1][1]) is not None:
-            error.add_note(f"In the program's call {str(op).splitlines()[0]}, added at {op.site}.")
-
-    def _emit(self, depth: int, line: str, op: Operator | None = None) -> None:
-        self._lines.append(("    " * depth + line, op))
-
-    def _local(self, variable: Variable) -> str:
-        return self._locals.setdefault(variable._key, f"v{len(self._locals)}")
-
-    def _constant(self, item: Any) -> str:
-        name = f"c{next(self._serial)}"
-        self._globals[name] = item
-        return name
-
-    def _expression(self, tree: Any, depth: int) -> str:
+    def _slot(self, routine: Routine, tree: Any) -> int:
+        """Where a run has this argument, with tensors for its variables and functions for its blocks."""
         if isinstance(tree, Variable):
-            return self._local(tree)
+            return routine.source(tree)
         if isinstance(tree, Block):
-            return self._emit_block(tree, depth)
+            inner = self._block(tree)
+            return routine.call(functools.partial, routine.constant(inner.run), *map(routine.source, inner.captured))
         if not leaves(tree, Variable | Block):
-            return self._constant(tree)
+            return routine.constant(tree)
         if isinstance(tree, dict):
-            items = [f"{self._constant(key)}: {self._expression(item, depth)}" for key, item in tree.items()]
-            return f"{{{', '.join(items)}}}"
+            return routine.call(dict, self._slot(routine, list(tree.items())))
         parts = (tree.start, tree.stop, tree.step) if isinstance(tree, slice) else tree
-        text = "".join(f"{self._expression(part, depth)}, " for part in parts)
-        if isinstance(tree, slice) or hasattr(tree, "_fields"):
-            return f"{self._constant(type(tree))}({text})"
-        return f"[{text}]" if isinstance(tree, list) else f"({text})"
+        is_spread = isinstance(tree, slice) or hasattr(tree, "_fields")
+        make = type(tree) if is_spread else _list if isinstance(tree, list) else _tuple
+        return routine.call(make, *[self._slot(routine, part) for part in parts])
 
-    def _emit_block(self, block: Block, depth: int) -> str:
-        name = f"block{next(self._serial)}"
-        self._emit(depth, f"def {name}({', '.join(map(self._local, block.arguments))}):")
-        for variable in block.arguments:
-            self._mark(variable, depth + 1)
-        self._emit_ops(block.ops, block.ops, depth + 1)
-        self._emit(depth + 1, f"return [{', '.join(f'alias({self._local(v)})' for v in block.results)}]")
-        return name
+    def _block(self, block: Block) -> Routine:
+        routine = Routine(block.arguments)
+        self._mark(routine, block.arguments)
+        self._add_ops(routine, block.ops, set(block.ops))
+        routine.result = routine.call(_aliases, *map(routine.source, block.results))
+        return routine
 
-    def _emit_ops(self, ops: Sequence[Operator], needed: Collection[Operator], depth: int) -> None:
+    def _add_ops(self, routine: Routine, ops: Sequence[Operator], needed: Collection[Operator]) -> None:
         policy = None
         for op in ops:
             if op not in needed:
                 if op.draws:  # What is fetched must not change the random numbers of the other calls.
-                    self._emit(depth, f"stream.draws += {op.draws}")
+                    routine.call(_skip_draws, routine.constant(op.draws))
                 continue
-            wanted = None if op.blocks else op.policy
-            if wanted is not policy:
-                self._emit(depth, f"state.policy = {self._constant(policy := wanted)}")
-            self._emit_call(op, depth)
+            if (wanted := None if op.blocks else op.policy) is not policy:
+                _set(routine, "policy", policy := wanted)
+            self._add_call(routine, op)
         if policy is not None:
-            self._emit(depth, "state.policy = None")
+            _set(routine, "policy", None)
 
-    def _emit_call(self, op: Operator, depth: int) -> None:
+    def _add_call(self, routine: Routine, op: Operator) -> None:
         function, kwargs = op.function, op.kwargs
         if isinstance(function, Differentiate):
-            function, kwargs = self._prepared_pass(op, function)
+            function, kwargs = self._prepared_pass(routine, op, function)
         elif isinstance(function, Update):
             function = function.bound(self._scope, op in self._with_gradients)
-        arguments = [self._expression(item, depth) for item in op.args]
-        arguments += [f"{key}={self._expression(item, depth)}" for key, item in kwargs.items()]
-        call = f"{self._constant(function)}({', '.join(arguments)})"
-        pauses = op.no_grad and self.is_differentiated
-        if pauses:
-            self._emit(depth, "state.grad_enabled = False")
+        slots = [self._slot(routine, item) for item in op.args]
+        if leaves(kwargs, Variable | Block):
+            function, slots = _with_keywords, [routine.constant(function), self._slot(routine, kwargs), *slots]
+        elif kwargs:
+            function = functools.partial(function, **kwargs)
+        if pauses := op.no_grad and self.is_differentiated:
+            _set(routine, "grad_enabled", False)
+        self._assign(routine, op.result, function, slots, op)
         outputs = [variable for variable in op.outputs if variable._key not in self._fed]
-        self._emit(depth, f"{self._pattern(op.result)} = {call}" if outputs else call, op)
         for variable in outputs if op.shares else ():  # A write to one variable never reaches another.
-            self._emit(depth, f"{self._local(variable)} = alias({self._local(variable)})")
+            routine.call(carried, routine.source(variable), to=routine.target(variable))
         if pauses:
-            self._emit(depth, "state.grad_enabled = True")
-        for variable in (*outputs, *(variable for variable in op.writes if not variable.persistable)):
-            self._mark(variable, depth)
+            _set(routine, "grad_enabled", True)
+        self._mark(routine, [*outputs, *(variable for variable in op.writes if not variable.persistable)])
 
-    def _pattern(self, result: Any) -> str:
-        """The target of an assignment that takes `result` apart."""
+    def _assign(self, routine: Routine, result: Any, function: Any, slots: Sequence[int], op: Operator) -> None:
+        """Add a call, and take what it returns apart into the variables of `result`."""
+        if isinstance(result, dict):
+            raise NotImplementedError("A call in a static program cannot return a dict of tensors.")
+        is_kept = isinstance(result, Variable) and result._key not in self._fed
+        whole = routine.call(function, *slots, to=routine.target(result) if is_kept else None, op=op)
+        if isinstance(result, list | tuple) and leaves(result, Variable):
+            routine.call(_parts, whole, routine.constant(len(result)), to=whole, op=op)
+            for index, part in enumerate(result):
+                if leaves(part, Variable):
+                    self._assign(routine, part, operator.itemgetter(index), [whole], op)
+        elif is_kept:
+            return
+        routine.call(_list, to=whole)  # What Python still holds would have to be computed.
 
-        def target(leaf: Any) -> Source:
-            return Source("_" if leaf is None or leaf._key in self._fed else self._local(leaf))
+    def _mark(self, routine: Routine, variables: Sequence[Variable]) -> None:
+        for variable in variables:
+            if (stops := variable in self._stops) or variable._key in self._sources:
+                routine.call(setattr, routine.source(variable), *map(routine.constant, ("stop_gradient", stops)))
 
-        def plain(tree: Any) -> Any:
-            if isinstance(tree, dict):
-                raise NotImplementedError("A call in a static program cannot return a dict of tensors.")
-            return list(map(plain, tree)) if isinstance(tree, list | tuple) else tree
-
-        return repr(mapped(target, plain(result)))
-
-    def _mark(self, variable: Variable, depth: int) -> None:
-        if variable in self._stops or variable._key in self._sources:
-            self._emit(depth, f"{self._local(variable)}.stop_gradient = {variable in self._stops}")
-
-    def _prepared_pass(self, op: Operator, function: Differentiate) -> tuple[Differentiate, dict[str, Any]]:
+    def _prepared_pass(
+        self, routine: Routine, op: Operator, function: Differentiate
+    ) -> tuple[Differentiate, dict[str, Any]]:
         later = self._ops[self._ops.index(op) + 1 :]
         retains = op is not self._passes[-1]
         function = dataclasses.replace(function, retains=retains, is_differentiated=retains and op.type == "gradients")
         # Where only some of the passes stop, the tape cannot simply be cut.
-        blocked = [variable for variable in function.stops - self._stops if variable._key in self._locals]
+        blocked = [variable for variable in function.stops - self._stops if routine.has(variable)]
         made = {variable for other in self._ops[: -len(later) - 1] for variable in other.outputs}
         blocked = [variable for variable in blocked if variable in made]
         stored = {variable._key: tensor for variable, tensor in self._stored.items()}

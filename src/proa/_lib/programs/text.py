@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from proa._lib.programs.program import Block, Operator
 
 
-class Source(str):
+class _Source(str):
     """Text that shows without quotes inside a list or dict."""
 
     __repr__ = str.__str__
@@ -22,15 +22,15 @@ class Source(str):
 def describe_op(op: Operator, with_details: bool = False) -> list[str]:
     blocks = op.blocks
 
-    def short(item: Any) -> Source:
+    def short(item: Any) -> _Source:
         if isinstance(item, Variable):
-            return Source(item.name)
+            return _Source(item.name)
         if isinstance(item, np.ndarray):
-            return Source(f"<{item.dtype}{list(item.shape)}>")
+            return _Source(f"<{item.dtype}{list(item.shape)}>")
         if any(item is block for block in blocks):
-            return Source(f"block_{blocks.index(item)}")
+            return _Source(f"block_{blocks.index(item)}")
         is_anonymous = type(item).__repr__ is object.__repr__ or callable(item)
-        return Source(getattr(item, "__name__", type(item).__name__) if is_anonymous else repr(item))
+        return _Source(getattr(item, "__name__", type(item).__name__) if is_anonymous else repr(item))
 
     def text(tree: Any) -> str:
         whole = repr(mapped(short, tree))

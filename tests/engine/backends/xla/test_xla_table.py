@@ -1,4 +1,4 @@
-"""The table of primitives on XLA's CPU client, which runs the same rules as a GPU."""
+"""The table of primitives on XLA: its CPU client, or the device that PROA_TEST_DEVICE names."""
 
 import ml_dtypes
 import numpy as np
@@ -47,7 +47,7 @@ def results(case):
 def test_xla_matches_reference(case):
     with support.backend("reference"), np.errstate(all="ignore"):
         expected = results(case)
-    with support.backend("xla:cpu"), np.errstate(all="ignore"):
+    with support.backend(support.XLA), np.errstate(all="ignore"):
         actual = results(case)
     for index, (found, wanted) in enumerate(zip(actual, expected, strict=True)):
         is_inexact = "float" in wanted.dtype.name or wanted.dtype.kind == "c"

@@ -71,7 +71,7 @@ def test_training_follows_the_cpu_through_changes_of_device():
         expected = [float(step()) for _ in range(6)], weights(net)
     net, step = trainer()
     losses = []
-    for device in ["xla:cpu"] * 3 + ["cpu", "cpu", "xla:cpu"]:  # The CPU overwrites what it has fetched.
+    for device in [support.XLA] * 3 + ["cpu", "cpu", support.XLA]:  # The CPU overwrites what it has fetched.
         proa.set_device(device)
         losses.append(step())
     np.testing.assert_allclose(list(map(float, losses)), expected[0], 1e-4)
@@ -86,7 +86,7 @@ def plans(monkeypatch):
 
 
 def test_a_repeated_step_is_one_executable_that_keeps_its_state_on_the_device(plans):
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     layer, x = nn.Linear(3, 2), proa.to_tensor(np.ones((4, 3), np.float32))
     optimizer, kept = proa.optimizer.Adam(0.1, parameters=layer.parameters()), []
     for index in range(6):
@@ -121,7 +121,7 @@ def mixed_steps(layers, count):
 def test_mixed_precision_is_compiled_once_and_skips_a_step_that_overflows(plans):
     with support.backend("reference"):
         expected = weights(mixed_steps(8, 2)[0])
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     net, scaler = mixed_steps(8, 2)
     assert len(plans) == 1 and scaler.state_dict()["scale"] == 256
     np.testing.assert_allclose(weights(net), expected, atol=0.02)
@@ -136,14 +136,14 @@ def test_the_overflow_check_is_not_repeated_for_each_parameter(plans):
             words = [np.zeros(len(places), dtype) for places, dtype in plans[-1].numbers]
             return stage.function.lower(*arrays, words).compile().as_text().count(" compare(")
 
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     assert comparisons(16) < 2.1 * comparisons(8)
 
 
 def test_a_mindspore_step_is_compiled_once(plans):
     from proa.compat import mindspore as ms
 
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     net = ms.nn.SequentialCell(ms.nn.Dense(3, 4), ms.nn.BatchNorm1d(4))
     step = ms.nn.TrainOneStepCell(ms.nn.WithLossCell(net, ms.nn.MSELoss()), ms.nn.Adam(net.trainable_params(), 0.1))
     x, y = ms.Tensor(np.eye(3, dtype=np.float32)), ms.Tensor(np.ones((3, 4), np.float32))
@@ -157,13 +157,13 @@ def test_weights_start_with_the_bits_of_the_cpu(plans):
         return weights(Net())
 
     expected = start()
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     np.testing.assert_array_equal(start(), expected)
     assert not plans
 
 
 def test_the_device_sees_what_setting_up_wrote_on_the_host():
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     x = proa.to_tensor(np.ones(100, np.float32))
     for total in (100, 200, 400, 800):
         x = x.abs() if total == 400 else x  # Once it starts on the device.
@@ -173,14 +173,14 @@ def test_the_device_sees_what_setting_up_wrote_on_the_host():
 
 
 def test_an_initializer_that_raises_leaves_the_device_in_use():
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     with pytest.raises(NotImplementedError):
         nn.Linear(2, 2, nn.initializer.Initializer())
-    assert proa.get_device() == "xla:cpu"
+    assert proa.get_device() == support.XLA
 
 
 def test_a_bad_label_leaves_the_weights_whole():
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     layer, x = nn.Linear(3, 2), proa.ones([4, 3])
     optimizer, before = proa.optimizer.SGD(0.1, parameters=layer.parameters()), layer.weight.numpy()
     with pytest.raises(IndexError, match=r"label 2 is out of range \[0, 2\).*test_xla_training.py"):
@@ -191,19 +191,19 @@ def test_a_bad_label_leaves_the_weights_whole():
 
 
 def test_half_precision_really_overflows():
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     assert np.isinf(float((proa.to_tensor(300.0).astype("float16") ** 2).astype("float32") / 2))
 
 
 def test_an_op_without_a_rule_runs_on_the_host_in_between():
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     matrix = np.array([[2.0, 1.0], [1.0, 3.0]])
     found = proa.linalg.eigvals(proa.to_tensor(matrix).t() * 2).real().sort() + 1
     np.testing.assert_allclose(found.numpy(), 2 * np.linalg.eigvalsh(matrix) + 1)
 
 
 def test_a_checkpoint_from_the_device_loads_on_the_host(tmp_path):
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     layer = nn.Conv2D(2, 3, 2)
     proa.save(layer.state_dict(), tmp_path / "conv.pdparams")
     proa.set_device("cpu")
@@ -213,7 +213,7 @@ def test_a_checkpoint_from_the_device_loads_on_the_host(tmp_path):
 @support.needs_fork
 @pytest.mark.filterwarnings("ignore:os.fork")
 def test_a_forked_child_computes_on_the_host_and_cannot_read_the_device():
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     on_device = proa.ones([3]).exp()
     if not (child := os.fork()):
         try:
@@ -266,5 +266,5 @@ def test_complex_gradients_follow_the_host():
 
     with support.backend("reference"):
         expected = gradient()
-    proa.set_device("xla:cpu")
+    proa.set_device(support.XLA)
     np.testing.assert_allclose(gradient(), expected, 1e-9)

@@ -18,7 +18,7 @@ from proa._engine.backends.cpu.codegen.builder import Builder
 from proa._engine.backends.cpu.codegen.jit import generated
 from proa._engine.backends.cpu.codegen.values import I64, PTR
 from proa._engine.ir.hot import hot
-from proa._engine.ir.patterns import formulas
+from proa._engine.ir.patterns import Formulas
 from proa._engine.ir.symbols import Late, Scope, Symbol
 
 _AFFINE, _MINIMUM, _MAXIMUM, _LESS, _EQUAL, _SELECT, _QUOTIENT, _REMAINDER, _GUARD = range(9)
@@ -89,7 +89,7 @@ class Binder:
             if type(word) is Late:
                 lates.setdefault(repr(word), (word, []))[1].append(place)
         operands = list({s.name: s for late, _ in lates.values() for s in _symbols_in(late)}.values())
-        self._lates = formulas(operands, [late for late, _ in lates.values()])
+        self._lates = Formulas(operands, [late for late, _ in lates.values()]).of
         self._late_places = [places for _, places in lates.values()]
 
         given = [*words, *wanted, *operands]

@@ -210,6 +210,10 @@ class Expressions(Frame):
 
     def _on_Call(self, node: ast.Call) -> Val | None:
         code, names = self.code, tuple(keyword.arg or "" for keyword in node.keywords)
+        if len(node.args) == 1 and type(spread := node.args[0]) is ast.Starred and not names:
+            function, items = self.value(node.func), self.value(spread.value)
+            given = self.result(code.api("PySequence_Tuple", PTR, items), items)
+            return self.result(code.api("PyObject_Call", PTR, function, given, code.null), given, function)
         if not are_plain(node.args) or "" in names:
             return None
         arguments, is_unary = [*node.args, *(keyword.value for keyword in node.keywords)], len(node.args) == 1
