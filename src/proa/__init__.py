@@ -10,7 +10,19 @@ from math import e, inf, nan, pi
 from proa import tensor
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.dtypes import DType as dtype
-from proa._engine.ir.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
+from proa._engine.ir.dtypes import (
+    bfloat16,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
 from proa._engine.ir.dtypes import bool_ as bool
 from proa._lib import paths as _paths
 from proa._lib.mode import disable_static, in_dynamic_mode
@@ -43,12 +55,14 @@ from proa.tensor import *
 if _typing.TYPE_CHECKING:  # What loads on first use.
     from proa import (
         amp,
+        audio,
         autograd,
         callbacks,
         device,
         distributed,
         distribution,
         fft,
+        geometric,
         hapi,
         hub,
         incubate,
@@ -63,6 +77,7 @@ if _typing.TYPE_CHECKING:  # What loads on first use.
         profiler,
         regularizer,
         signal,
+        sparse,
         static,
         text,
         utils,
@@ -73,14 +88,15 @@ newaxis = None
 
 _aliases.install_second_paths()
 _hooks.api = _functools.cache(lambda: _importlib.import_module("proa.static._calls").API)
+tensor._storage.sparse_of = lambda x, rank: _importlib.import_module("proa.sparse._tensor").to_sparse_coo(x, rank)
 _hooks.dialect_module = lambda name: _importlib.import_module(f"proa.compat.fluid.{name}")
 
 # These load on first use, which keeps `import proa` quick.
 _SUBPACKAGES = (
-    "amp", "autograd", "base", "callbacks", "compat", "dataset", "device", "distributed", "distribution", "fft",
-    "framework", "hapi", "hub", "incubate", "inference", "io", "jit", "linalg", "metric", "nn", "onnx", "optimizer",
-    "pir_utils", "profiler", "reader", "regularizer", "signal", "static", "sysconfig", "text", "utils", "version",
-    "vision",
+    "amp", "audio", "autograd", "base", "callbacks", "compat", "dataset", "device", "distributed", "distribution",
+    "fft", "framework", "geometric", "hapi", "hub", "incubate", "inference", "io", "jit", "linalg", "metric", "nn",
+    "onnx", "optimizer", "pir_utils", "profiler", "reader", "regularizer", "signal", "sparse", "static", "sysconfig",
+    "text", "utils", "version", "vision",
 )  # fmt: skip
 _LATE_NAMES = {
     "enable_static": "static._mode",
@@ -91,6 +107,7 @@ _LATE_NAMES = {
     "batch": "_lib.workers.readers",
     "save": "_lib.files.api",
     "load": "_lib.files.api",
+    "MmapStorage": "compat.paddle.base._memory",
     "get_flags": "_lib.flags",
     "set_flags": "_lib.flags",
     "ParamAttr": "_lib.parameters",
@@ -107,7 +124,7 @@ _LATE_NAMES = {
 
 __all__ = [
     "Tensor", "dtype", "bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64",
-    "e", "inf", "nan", "pi", "newaxis", "tensor", "disable_static", "in_dynamic_mode",
+    "float8_e4m3fn", "float8_e5m2", "e", "inf", "nan", "pi", "newaxis", "tensor", "disable_static", "in_dynamic_mode",
     "grad", "no_grad", "enable_grad", "set_grad_enabled", "is_grad_enabled",
     "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "IPUPlace", "XPUPlace", "get_device", "set_device",
     "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_distribute",
@@ -118,7 +135,7 @@ __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in _SUBPACKAGES or name in ("_C_ops", "_legacy_C_ops", "common_ops_import", "pir", "sparse"):
+    if name in _SUBPACKAGES or name in ("_C_ops", "_legacy_C_ops", "common_ops_import", "pir"):
         return _importlib.import_module(f"proa.{name}")
     if name == "__version__":  # that of the release which proa follows, once it stands in for Paddle
         if _sys.modules.get("paddle") is _sys.modules[__name__]:

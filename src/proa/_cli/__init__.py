@@ -52,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         description="List the names and keywords that a project uses and proa lacks. The status is 1 if there are any.",
     )
     check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, a notebook or a folder")
+    check.add_argument("--all", action="store_true", help="list every line of installed packages too")
     check.set_defaults(command=_check)
 
     diff = commands.add_parser(
@@ -155,7 +156,7 @@ def _diff(options: argparse.Namespace) -> int:
 def _check(options: argparse.Namespace) -> int:
     from proa._cli import check
 
-    return check.main(options.paths)
+    return check.main(options.paths, options.all)
 
 
 def _files(options: argparse.Namespace) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from proa._engine.core import old_rules, views
 from proa._engine.core.checks import as_index, check_axes
 from proa._engine.core.primitives.elementwise import astype
-from proa._engine.core.tensor import Tensor, from_array, wrap
+from proa._engine.core.tensor import Tensor, from_array, from_bits, wrap
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import DTypeError, ShapeError
@@ -219,10 +219,15 @@ def converted(data: Any, dtype: DType | None) -> Tensor:
             dtype = dtypes.default_float() if array.dtype.kind == "f" else dtypes.int64
         elif dtype is None and array.dtype.kind == "c" and not _starts_with_tensor(data):
             dtype = dtypes.complex_of(dtypes.default_float())
+    if array.dtype.name.startswith("float8"):
+        return converted(from_array(array), dtype)
     if array.dtype.kind not in "biufc" and array.dtype != dtypes.bfloat16.numpy:
         raise DTypeError(f"to_tensor: expected numbers, got {array.dtype} from {data!r:.80}.")
     if array.dtype.kind == "c" and dtype is not None and not (dtype.is_complex or dtype is dtypes.bool_):
         raise DTypeError(f"to_tensor: converting {data!r:.80} to {dtype.name} would drop the imaginary part.")
+    if dtype is not None and dtype.is_float8:  # An array of int8 holds their bits.
+        bits = array if array.dtype == np.int8 else dtypes.float8_bits(array, dtype)
+        return from_bits(bits, dtype)
     if dtype is not None and not (dtype is dtypes.bfloat16 and array.dtype == np.uint16):
         array = array.astype(dtype.numpy, copy=False)
     return from_array(array)

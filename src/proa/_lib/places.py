@@ -35,9 +35,32 @@ class Place:
         """Whether this is a CUDA device."""
         return self._name.startswith("gpu:")
 
+    def is_cuda_pinned_place(self) -> bool:
+        """Whether this is host memory that a GPU can copy from."""
+        return self._name == "gpu_pinned"
+
+    def is_xpu_place(self) -> bool:
+        """Whether this is an XPU."""
+        return self._name.startswith("xpu:")
+
+    def is_ipu_place(self) -> bool:
+        """Whether this is an IPU."""
+        return self._name == "ipu"
+
+    def is_custom_place(self) -> bool:
+        """Whether this is a plug-in device."""
+        return self.get_device_type() not in ("cpu", "gpu", "gpu_pinned", "xpu", "xpu_pinned", "ipu", "xla")
+
+    def get_device_type(self) -> str:
+        """The kind of device."""
+        return self._name.partition(":")[0]
+
     def get_device_id(self) -> int:
         """The device's number among those of its kind."""
         return int(self._name.partition(":")[2] or 0)
+
+    gpu_device_id = xpu_device_id = custom_device_id = get_device_id
+    custom_device_type = get_device_type
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Place) and self._name == other._name
@@ -199,3 +222,4 @@ class Kind(enum.Enum):
     """What `Tensor.type` gives."""
 
     DENSE_TENSOR = LOD_TENSOR = 7
+    SELECTED_ROWS, RAW, STRINGS, VOCAB = 8, 17, 26, 27  # which programs compare it with

@@ -7,6 +7,7 @@ import functools
 import threading
 import warnings
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 from proa._engine.core.autocast import Policy
@@ -99,6 +100,11 @@ def amp_state() -> dict[str, Any] | None:
         "dtype": policy.dtype.name,
         "use_promote": policy.use_promote,
     }
+
+
+def amp_global_state() -> SimpleNamespace:
+    """The `amp_dtype` of this thread's `auto_cast`; "float32" outside one."""
+    return SimpleNamespace(amp_dtype="float32" if state.policy is None else state.policy.dtype.name)
 
 
 def get_autocast_dtype(device_type: Any = None) -> str:

@@ -77,3 +77,7 @@ reset_max_memory_reserved = reset_max_memory_allocated
 get_available_custom_device = get_all_custom_device_type
 is_compiled_with_xpu = is_compiled_with_ipu = is_compiled_with_npu = is_compiled_with_rocm
 is_compiled_with_cinn = is_compiled_with_mlu = is_compiled_with_rocm
+
+
+def _convert_to_place(device: str | Place) -> Place:
+    return _places.resolve("device", device)

@@ -5,6 +5,7 @@ from typing import Any as _Any
 
 from proa._lib.paths import provide as _provide
 from proa._lib.unsupported import unsupported as _unsupported
+from proa.distributed import _sharded, stream
 from proa.distributed._collectives import (
     P2POp,
     ReduceOp,
@@ -26,6 +27,7 @@ from proa.distributed._collectives import (
     wait,
 )
 from proa.distributed._data_parallel import DataParallel
+from proa.distributed._data_parallel import sync_params_buffers as sync_params_buffers
 from proa.distributed._groups import (
     Group,
     ParallelEnv,
@@ -53,7 +55,7 @@ QueueDataset = _unsupported("paddle.distributed.QueueDataset", _FEEDS_SERVERS)
 InMemoryDataset = _unsupported("paddle.distributed.InMemoryDataset", _FEEDS_SERVERS)
 
 _is_parallel_ctx_initialized = is_initialized  # Programs reach for it through `parallel.parallel_helper`.
-_get_global_group = get_group
+_get_global_group = _get_default_group = get_group
 _get_reduce_op = _unsupported(
     "paddle.distributed.communication.reduce._get_reduce_op", "pass a ReduceOp to all_reduce."
 )
@@ -64,11 +66,22 @@ __all__ = [
     "ReduceOp", "all_reduce", "reduce", "broadcast", "all_gather", "gather", "scatter", "reduce_scatter", "alltoall",
     "alltoall_single", "barrier", "wait", "send", "recv", "isend", "irecv", "P2POp", "batch_isend_irecv",
     "all_gather_object", "broadcast_object_list", "scatter_object_list", "send_object_list", "recv_object_list",
-    "QueueDataset", "InMemoryDataset",
+    "QueueDataset", "InMemoryDataset", "stream",
 ]  # fmt: skip
+__all__ += _sharded.__all__
+globals().update({name: getattr(_sharded, name) for name in _sharded.__all__})
 
 _provide(__name__, {
     "parallel parallel.parallel_helper collective communication communication.group communication.reduce": __name__,
+    "communication.stream": stream.__name__,
+    "communication.batch_isend_irecv": f"{__name__} {_sharded.__name__}",
+    """
+    auto_parallel auto_parallel._utils auto_parallel.intermediate auto_parallel.intermediate.parallelize
+    auto_parallel.local_layer auto_parallel.ring_attention checkpoint checkpoint.load_state_dict checkpoint.metadata
+    checkpoint.utils flex_checkpoint flex_checkpoint.dcp flex_checkpoint.dcp.load_state_dict
+    flex_checkpoint.dcp.save_state_dict flex_checkpoint.dcp.metadata flex_checkpoint.dcp.sharded_weight
+    flex_checkpoint.dcp.utils fsdp fsdp.fully_shard sharding
+    """: _sharded.__name__,
 })  # fmt: skip
 
 

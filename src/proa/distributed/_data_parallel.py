@@ -11,6 +11,7 @@ from proa._engine.core.tensor import Tensor
 from proa._lib.communication.reducer import Reducer, broadcast_state
 from proa._lib.layers.layer import Layer
 from proa._lib.mode import in_dynamic_mode
+from proa.distributed._collectives import broadcast
 from proa.distributed._groups import Group, peers_of
 
 
@@ -81,3 +82,15 @@ class DataParallel(Layer):
         return self._layers.load_state_dict(*args, **kwargs)
 
     set_dict = load_dict = set_state_dict
+
+
+def sync_params_buffers(
+    model: Layer, comm_group: Group | None = None, src_rank: int = 0, is_model_parallel: bool = False,
+    fuse_params: bool = True,
+) -> None:  # fmt: skip
+    """Give each parameter and buffer the value that it has on `src_rank`, unless it is marked `no_sync`."""
+    for tensor in model.state_dict().values():
+        if not getattr(tensor, "no_sync", False) and not (
+            is_model_parallel and getattr(tensor, "is_distributed", False)
+        ):
+            broadcast(tensor, src_rank, comm_group)

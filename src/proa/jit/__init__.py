@@ -27,6 +27,10 @@ __all__ = [
 
 _paths.provide(
     __name__,
-    {"api translated_layer": "proa.jit", "dy2static dy2static.program_translator": "proa._lib.programs.to_static"},
+    {
+        "api translated_layer": "proa.jit",
+        "marker": "proa.jit._marker proa.jit",
+        "dy2static dy2static.program_translator": "proa._lib.programs.to_static",
+    },
 )
 __getattr__ = _functools.partial(_paths.older_name, __name__)

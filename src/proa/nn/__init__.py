@@ -5,7 +5,7 @@ import importlib
 from proa._lib.layers.layer import Layer
 from proa._lib.parameters import Parameter
 from proa._lib.paths import provide
-from proa.nn import functional, init, initializer, utils
+from proa.nn import functional, init, initializer, quant, utils
 from proa.nn._activation import (
     CELU,
     ELU,
@@ -157,7 +157,7 @@ from proa.nn._transformer import (
 from proa.nn.utils import spectral_norm
 
 __all__ = [
-    "functional", "init", "initializer", "utils",
+    "functional", "init", "initializer", "quant", "utils",
     "Layer",
     "Parameter",
     "Sequential", "LayerList", "ParameterList", "LayerDict", "ParameterDict",
@@ -207,6 +207,7 @@ provide(__name__, {
     ),
     "loss parameter modules.module": "proa.nn",
     "clip": "proa.nn._clip",
+    "initializer.lazy_init": "proa",
     "decode": "proa.nn._decoding",
 })  # fmt: skip
 # Programs search this module's `__dict__` for an activation's name, and a view's is otherwise empty.

@@ -90,3 +90,7 @@ class ClipGradByGlobalNorm(_NormClip):
     def _clipped(grads: Sequence[Tensor], bounds: Sequence[Tensor]) -> list[Tensor]:
         factor = _shrinkage(*bounds, *map(sum_of_squares, grads))
         return [_scaled(grad, factor) for grad in grads]
+
+
+def _squared_l2_norm(x: Tensor) -> Tensor:
+    return sum_of_squares(x).reshape([1])

@@ -362,8 +362,9 @@ class Optimizer(Grouped, Inspectable):
         pass
 
     def _add_accumulator(
-        self, name: str, param: Tensor, dtype: Any = None, fill_value: float = 0.0, shape: Sequence[int] | None = None
-    ) -> Tensor:
+        self, name: str, param: Tensor, dtype: Any = None, fill_value: float = 0.0, shape: Sequence[int] | None = None,
+        type: Any = None, device: Any = None,
+    ) -> Tensor:  # fmt: skip
         spec = spec_of(param) if shape is None else Spec(shape, param.dtype)
         new = filled(spec if dtype is None else spec.with_dtype(dtypes.as_dtype(dtype)), fill_value)
         return self._slots.setdefault(param, {}).setdefault(name, new)

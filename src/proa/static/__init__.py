@@ -18,6 +18,7 @@ from proa.static import amp, nn
 from proa.static._ipu import IpuCompiledProgram, IpuStrategy, ipu_shard_guard, set_ipu_shard
 from proa.static._metrics import auc
 from proa.static._normalize import normalize_program
+from proa.static._placement import device_guard
 from proa.static._py_func import py_func
 
 __all__ = [
@@ -26,7 +27,7 @@ __all__ = [
     "Executor", "Scope", "global_scope", "scope_guard", "set_program_state", "cpu_places", "cuda_places", "Print",
     "CompiledProgram", "BuildStrategy", "IpuStrategy", "IpuCompiledProgram", "ipu_shard_guard", "set_ipu_shard",
     "save", "load", "load_program_state", "save_inference_model", "load_inference_model",
-    "auc", "py_func", "ExponentialMovingAverage", "normalize_program",
+    "auc", "py_func", "ExponentialMovingAverage", "normalize_program", "device_guard",
 ]  # fmt: skip
 
 _paths.provide(__name__, {"io input": __name__})

@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 from proa._engine.core import old_rules, operators
+from proa._engine.core.methods import attached
 from proa._engine.core.random import default_stream
 from proa._engine.core.tensor import Tensor
 from proa._lib import mode
@@ -28,7 +29,7 @@ from proa.static._intercept import Diversion, Handler
 from proa.tensor import flatten
 
 # Every public function of these modules is recorded, and every method of `Tensor`.
-_MODULES = ("tensor", "nn.functional", "linalg", "fft", "signal", "vision.ops")
+_MODULES = ("tensor", "nn.functional", "linalg", "fft", "signal", "vision.ops", "geometric", "nn.quant")
 _MORE = ("metric:accuracy", "_lib.ops.suppression:multiclass_nms3")
 # These do not compute tensors, or must read a value, which a variable refuses.
 _LEFT_ALONE = """
@@ -38,6 +39,8 @@ _LEFT_ALONE = """
     clear_grad clear_gradient requires_grad_ __init__ __len__ __iter__ __contains__ __bool__ __float__ __int__
     __index__ __format__ __repr__ __array__ __dlpack__ __dlpack_device__ __reduce__ __copy__ __deepcopy__
     __iadd__ __isub__ __imul__ __itruediv__ _share_buffer_to _share_underline_tensor_to _slice
+    data_ptr _clear_data _clear _clear_dataptr _md5sum _is_shared_buffer_with _is_initialized
+    _clear_to_zero_allocation to_sparse_coo to_sparse_csr
 """.split()  # noqa: SIM905
 # Methods of layers that are not written in public functions. Each becomes one call.
 _LAYER_METHODS = {
@@ -142,6 +145,8 @@ _COUNTERPARTS: dict[str, Handler] = {
 
 def _find(path: str) -> Any:
     module, _, names = path.partition(":")
+    if (name := names.removeprefix("Tensor.")) in attached and name != names:  # A toolkit may have replaced it since.
+        return getattr(attached[name], "__func__", attached[name])
     found = functools.reduce(getattr, names.split("."), importlib.import_module(f"proa.{module}"))
     return getattr(found, "__func__", found)
 
@@ -150,7 +155,7 @@ def _find(path: str) -> Any:
 def recorded() -> dict[str, FunctionType]:
     """The functions that become a call of a program, by every path that each has, such as "nn.functional:relu"."""
     paths = [f"{module}:{name}" for module in _MODULES for name in importlib.import_module(f"proa.{module}").__all__]
-    paths += [f"tensor:Tensor.{name}" for name in vars(Tensor)]
+    paths += [f"tensor:Tensor.{name}" for name in attached]
     found = {path: _find(path) for path in [*(path for path in paths if _last(path) not in _LEFT_ALONE), *_MORE]}
     return {path: function for path, function in found.items() if isinstance(function, FunctionType)}
 

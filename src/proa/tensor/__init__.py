@@ -71,7 +71,7 @@ _NOT_METHODS = {
 }  # fmt: skip
 _MORE_METHODS = [
     "bernoulli", "cast", "clone", "is_complex", "is_floating_point", "is_integer", "is_tensor", "multinomial", "tril",
-    "triu", *_synonyms.METHODS,
+    "triu", "top_p_sampling", *_synonyms.METHODS,
 ]  # fmt: skip
 
 _names = globals()

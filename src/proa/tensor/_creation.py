@@ -14,7 +14,7 @@ from proa._engine.core.operands import complex_scalar
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives.elementwise import astype, masked, where
 from proa._engine.core.primitives.movement import iota, positions, reshaped
-from proa._engine.core.tensor import Tensor, filled, from_array, read, scalar
+from proa._engine.core.tensor import Tensor, filled, from_bits, read, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.buffer import check_fits
 from proa._engine.ir.dtypes import DType, as_dtype
@@ -214,6 +214,6 @@ def cast(x: Tensor, dtype: Any) -> Tensor:
 def bits_as(x: Tensor, dtype: DType) -> Tensor:
     """The bytes of `x` read as `dtype`, which scales the last axis."""
     try:
-        return from_array(read(x).view(dtype.numpy))
+        return from_bits(read(x), dtype)
     except ValueError:
         raise ShapeError(f"view: the last axis of {x._value.spec} does not divide into {dtype.name}.") from None

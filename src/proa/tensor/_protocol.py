@@ -30,7 +30,7 @@ from proa.tensor._inplace import overwrite
 __all__ = ["set_printoptions"]
 
 _UNPACK = {d: struct.Struct(d.numpy.char).unpack_from for d in dtypes.ALL if d is not dtypes.bfloat16}
-_NOT_COPIED = {"_value", "_node", "_grad", "_grad_rows", "_hooks", "_link"}
+_NOT_COPIED = {"_value", "_node", "_grad", "_grad_rows", "_hooks", "_link", "_cleared", "_exposed"}
 _DLPACK_CPU = 1
 _serial = itertools.count()
 _printing: dict[str, Any] = {
@@ -57,6 +57,8 @@ def set_printoptions(
 def _numbers(x: Tensor) -> np.ndarray:
     """A view of the elements in a dtype that NumPy knows."""
     array = peek(x._value)
+    if x.dtype.is_float8:
+        return dtypes.float8_numbers(array, x.dtype)
     return array.astype(np.float32) if x.dtype is dtypes.bfloat16 else array
 
 
@@ -107,6 +109,14 @@ class Storage:
         """The sizes of the axes."""
         return self._tensor.shape
 
+    _get_dims = shape
+
+    def _is_initialized(self) -> bool:
+        return self._tensor._is_initialized()
+
+    def _clear(self) -> None:
+        self._tensor._clear_data()
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self._tensor.__array__(dtype, copy)
 
@@ -130,6 +140,7 @@ class Members:
         name: str | None = None,
         stop_gradient: bool = True,
         zero_copy: bool = False,
+        persistable: bool = False,
     ) -> None:
         """The elements of a tensor, shared; an array, copied unless `zero_copy`; a list as floats; or sized zeros."""
         resolve("Tensor", place)
@@ -144,6 +155,8 @@ class Members:
             if isinstance(value, Tensor) and value.dtype is self.dtype:
                 views.tie(self, value)
         self.stop_gradient = stop_gradient
+        if persistable:
+            self.persistable = True
         if name is not None:
             self.name = name
 
@@ -311,18 +324,21 @@ class Members:
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("A tensor cannot become an array without a copy.")
-        return self.numpy() if dtype is None else read(self).astype(dtype, copy=False)
+        return self.numpy() if dtype is None else _numbers(self).astype(dtype)
 
     def __dlpack__(self: Any, *, copy: bool | None = None, **options: Any) -> Any:
-        if self.dtype is dtypes.bfloat16:
-            raise BufferError("__dlpack__: bfloat16 cannot be exported.")
+        if self.dtype is dtypes.bfloat16 or self.dtype.is_float8:
+            raise BufferError(f"__dlpack__: {self.dtype.name} cannot be exported.")
         return (read(self) if copy else views.shared_array(self)).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
-        return _rebuilt, (type(self), self.numpy(), self._value.spec.order), _own_attributes(self)
+        import ml_dtypes  # slow to load
+
+        array = read(self).view(getattr(ml_dtypes, self.dtype.name)) if self.dtype.is_float8 else self.numpy()
+        return _rebuilt, (type(self), array, self._value.spec.order), _own_attributes(self)
 
     def __copy__(self: Any) -> Tensor:
         twin = new_object(type(self))

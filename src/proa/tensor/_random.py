@@ -26,6 +26,7 @@ from proa.tensor._sorting import searchsorted, topk
 from proa.tensor._types import finfo
 
 __all__ = [
+    "top_p_sampling",
     "Generator", "seed", "get_rng_state", "set_rng_state", "uniform", "rand", "randn", "standard_normal", "normal",
     "randint", "rand_like", "randn_like", "randint_like", "randperm", "bernoulli", "multinomial", "poisson",
     "binomial", "standard_gamma", "log_normal", "manual_seed", "get_cuda_rng_state", "set_cuda_rng_state",
@@ -247,3 +248,24 @@ def binomial(count: Tensor, prob: Tensor, *, generator: Generator | None = None)
     require("binomial: the count of probabilities outside [0, 1],", (chance >= 0) & (chance <= 1))
     rarer = sample(*_draw(generator), trials, e.minimum(chance, 1 - chance), law="binomial")
     return astype(e.where(chance > 0.5, trials - rarer, rarer), dtypes.int64)
+
+
+@public
+def top_p_sampling(
+    x: Tensor, ps: Tensor, threshold: Tensor | None = None, topp_seed: None = None, seed: int = -1, k: int = 0,
+    mode: str = "truncated", return_top: bool = False,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    """For each row of probabilities, one and its index, drawn from the likeliest that add up to the row's `ps`.
+
+    Those below `threshold` are left out, but for the first. `return_top` adds the `k` largest and their indices.
+    """
+    if topp_seed is not None or mode != "truncated":
+        raise NotImplementedError("top_p_sampling: topp_seed and modes other than 'truncated' are not supported.")
+    order = x.argsort(-1, descending=True)
+    ranked = x.take_along_axis(order, -1).astype("float32")
+    before = ranked.cumsum(-1) - ranked
+    is_kept = before < ps.reshape([-1, 1])
+    is_kept = is_kept if threshold is None else is_kept & (ranked >= threshold.reshape([-1, 1]))
+    own = {} if seed < 0 else {"generator": Generator().manual_seed(seed)}
+    ids = order.take_along_axis(multinomial(ranked * (is_kept | (before == 0)), **own), -1)
+    return x.take_along_axis(ids, -1), ids, *(x.topk(k) if return_top else ())

@@ -8,7 +8,9 @@ from typing import Any, NoReturn
 from proa._engine.core import views
 from proa._engine.core.checks import check_axis
 from proa._engine.core.primitives.elementwise import astype
-from proa._engine.core.tensor import Tensor
+from proa._engine.core.recorder import computed
+from proa._engine.core.tensor import Tensor, filled, read
+from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.dtypes import as_dtype
 from proa._lib.arguments import Function, Ints, dtype_or, named, public, spreading
 from proa._lib.places import Kind
@@ -20,11 +22,13 @@ _TYPES = {
     "float": "float32", "double": "float64", "cfloat": "complex64", "cdouble": "complex128",
 }  # fmt: skip
 _TYPES |= {name: name for name in (*_TYPES.values(), "bool", "bfloat16")}
-# Every tensor is dense, whole and allocated.
 _ANSWERS = {
-    "is_dense": True, "_is_initialized": True, "is_sparse": False, "is_sparse_coo": False, "is_sparse_csr": False,
+    "is_dense": True, "is_sparse": False, "is_sparse_coo": False, "is_sparse_csr": False,
     "is_selected_rows": False, "is_dist": False,
 }  # fmt: skip
+
+# The root package sets it, since `sparse` is built on this one.
+sparse_of: Any = None
 
 
 def _converter(name: str, dtype: str) -> Function:
@@ -32,7 +36,7 @@ def _converter(name: str, dtype: str) -> Function:
 
 
 def _answer(name: str, answer: bool) -> Function:
-    return named(name, f"{answer}, as for every tensor of proa.", lambda self: answer)
+    return named(name, f"{answer}, as for every dense tensor.", lambda self: answer)
 
 
 def _filled_with(name: str, value: int) -> Function:
@@ -87,7 +91,7 @@ class Members:
 
     def values(self) -> NoReturn:
         """An error, since only sparse tensors have `values`."""
-        raise NotImplementedError("Tensor.values: only sparse tensors have it, and proa has none.")
+        raise NotImplementedError("Tensor.values: only sparse tensors have it.")
 
     @public
     def apply_(self: Any, func: Callable[[Tensor], Tensor]) -> Tensor:
@@ -98,7 +102,42 @@ class Members:
         """This tensor, which is dense already."""
         return self
 
-    def _to(self: Any, device: Any = None, dtype: Any = None, blocking: Any = None) -> Tensor:
+    def to_sparse_coo(self: Any, sparse_dim: int) -> Tensor:
+        """The parts that are not zero, indexed by the first `sparse_dim` axes."""
+        return sparse_of(self, sparse_dim)
+
+    def to_sparse_csr(self: Any) -> Tensor:
+        """The elements that are not zero, of a matrix or a batch of them."""
+        return sparse_of(self, self.ndim).to_sparse_csr()
+
+    def data_ptr(self: Any) -> int:
+        """Where to read the elements in row-major order, until this tensor is changed or freed."""
+        if not self._is_initialized():
+            return 0
+        if self._value.spec.is_row_major and type(data := computed(self._value)) is Buffer:
+            return int(data.array(self._value.spec).ctypes.data)
+        self._exposed = read(self)
+        return int(self._exposed.ctypes.data)
+
+    def _is_initialized(self: Any) -> bool:
+        return self._value is not vars(self).get("_cleared")
+
+    def _clear_data(self: Any) -> None:
+        """Let go of the elements. The shape stays, and they read as zeros."""
+        self._link = None
+        self._value = self._cleared = filled(self._value.spec, 0)._value
+
+    _clear = _clear_dataptr = _clear_to_zero_allocation = _clear_data
+
+    def _is_shared_buffer_with(self: Any, other: Tensor) -> bool:
+        return self is other or bool(self._link and other._link and self._link.storage is other._link.storage)
+
+    def _md5sum(self: Any) -> str:
+        import hashlib  # slow to load
+
+        return hashlib.md5(read(self).tobytes(), usedforsecurity=False).hexdigest()
+
+    def _to(self: Any, device: Any = None, dtype: Any = None, blocking: Any = None, copy_tensor: Any = None) -> Tensor:
         return self.to(device=device, dtype=dtype)
 
     def _copy_to(self: Any, place: Any, blocking: bool = True) -> Tensor:

@@ -33,11 +33,11 @@ class finfo:
 
     def __init__(self, dtype: Any) -> None:
         dtype = dtypes.real_of(dtypes.as_dtype(dtype))
-        if not dtype.is_float:
+        if not (dtype.is_float or dtype.is_float8):
             raise DTypeError(f"finfo: expected a floating dtype, got {dtype.name}. Use iinfo for integers.")
         import ml_dtypes  # slow to load
 
-        info = ml_dtypes.finfo(dtype.numpy)
+        info = ml_dtypes.finfo(dtype.name)
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
         self.tiny = self.smallest_normal = float(info.tiny)
         self.resolution, self.bits, self.dtype = 10.0 ** -int(info.precision), info.bits, dtype.name

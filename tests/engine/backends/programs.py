@@ -2,7 +2,7 @@
 
 import numpy as np
 from engine.backends.source import SIZES
-from engine.backends.sparse_programs import blends
+from engine.backends.sparse_programs import blends, messages, quantized_products
 from support import leaf_gradients, tensor
 
 from proa._engine.core.primitives import elementwise as e
@@ -403,5 +403,6 @@ FAMILIES = {
     elementwise: 14, copies: 10, reductions: 16, large_reductions: 10, norms: 8, products: 16, large_products: 10,
     deep_columns: 2, shared_products: 4, convolutions: 12, depthwise_convolutions: 5, deep_convolutions: 8,
     three_by_three_convolutions: 4, pools: 6, lookups: 8, noise: 4, scans: 5, graphs: 12, blends: 6,
-    pooled_convolutions: 6, many_large_images: 1, wide_transposed_products: 3, row_products: 8,
+    pooled_convolutions: 6, many_large_images: 1, wide_transposed_products: 3, row_products: 8, messages: 6,
+    quantized_products: 4,
 }  # fmt: skip

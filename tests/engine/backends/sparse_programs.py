@@ -4,7 +4,9 @@ import numpy as np
 from support import tensor
 
 from proa._engine.core.primitives import blending
-from proa._engine.ir.dtypes import float32, float64
+from proa._engine.core.primitives.edges import propagate
+from proa._engine.core.primitives.quantized import quantized_product
+from proa._engine.ir.dtypes import float32, float64, int64
 
 
 def blends(s):
@@ -19,3 +21,18 @@ def blends(s):
         s.apply(blending.blend_rows_grad, y, index, weight, size=size),
         s.apply(blending.blend_weight_grad, x, index, y),
     ]
+
+
+def messages(s):
+    rows, size, count = s.size(1, 7, 100), s.size(1, 9, 300), s.size(1, 65, 3001)
+    row, dtype = (s.pick(1, 1, 3), s.pick(1, 5, 16, 33)), s.pick(float32, float32, float64, int64)
+    source, target = (tensor(s.rng.integers(-2, end + 2, count)) for end in (rows, size))
+    start, x, weight = (s.operand(shape, dtype) for shape in ((size, *row), (rows, *row), (count, row[0])))
+    return [s.apply(propagate, start, x, source, target, weight, how=s.pick("add", "add", "maximum", "minimum"))]
+
+
+def quantized_products(s):
+    (own, nbytes), groups, parts, blocks = s.pick((2, 64), (4, 32)), s.pick(1, 5, 200), s.pick(1, 3), s.pick(1, 2)
+    codes = tensor(s.rng.integers(-128, 128, (groups, parts * blocks, own, nbytes), np.int8))
+    x, scale = s.operand((s.pick(1, 1, 5), parts * blocks * 64), float32), s.operand((parts, groups * own), float32)
+    return [s.apply(quantized_product, x, codes, scale)]

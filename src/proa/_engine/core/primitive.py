@@ -16,7 +16,7 @@ from proa._engine.core.tracing import trace
 from proa._engine.core.trie import trie
 from proa._engine.core.value import new_object
 from proa._engine.ir.buffer import check_fits, memory_limit
-from proa._engine.ir.dtypes import COMPLEX
+from proa._engine.ir.dtypes import COMPLEX, FLOAT8
 from proa._engine.ir.graph import Graph, Op
 from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
@@ -58,6 +58,7 @@ class Primitive:
     takes_complex = False  # whether it is written for complex numbers; `complex_ops` decides for the others
     expand: Any = None
     on_complex: ClassVar[Callable[[Op, Primitive], Op]]  # set by `complex_ops`, which is written in primitives
+    on_float8: ClassVar[Callable[[Op, Primitive], Op]]  # likewise by `float8`
 
     def __init__(self, name: str, *, register: bool = True) -> None:
         self.name = name
@@ -152,6 +153,9 @@ def _specialize(primitive: Primitive, attrs: Attrs, specs: tuple[Spec, ...]) -> 
     gives_complex = op.attrs.get("dtype") in COMPLEX and primitive.expand is None
     if not primitive.takes_complex and (gives_complex or any(spec.dtype.is_complex for spec in specs)):
         op = Primitive.on_complex(op, primitive)
+        primitive = cast(Primitive, op.primitive)
+    elif op.attrs.get("dtype") in FLOAT8 or any(spec.dtype.is_float8 for spec in specs):
+        op = Primitive.on_float8(op, primitive)
         primitive = cast(Primitive, op.primitive)
     outputs = primitive.infer(*specs, **op.attrs)
     if outputs is None:

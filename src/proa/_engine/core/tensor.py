@@ -62,8 +62,11 @@ class Tensor(Members):
         spec = self._value.spec
         return count_of(spec.shape) if spec.scope is None else spec.size
 
-    def numpy(self) -> np.ndarray:
-        """A copy of the elements. As in Paddle, bfloat16 comes back as its bits in uint16."""
+    def numpy(self, set_to_1d: bool = False, /) -> np.ndarray:
+        """A copy of the elements. As in Paddle, bfloat16 comes as its bits in uint16, and 8-bit floats in int8.
+
+        The argument has no effect: an array of one element can be indexed anyway.
+        """
         array = read(self)
         return indexable(array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array)
 
@@ -118,9 +121,17 @@ def from_array(array: np.ndarray, order: Shape | None = None) -> Tensor:
     spec = Spec(array.shape, dtypes.as_dtype(array.dtype), order)
     if spec.dtype is dtypes.bfloat16 and array.dtype.kind == "u":
         array = array.astype(np.uint16, copy=False).view(spec.dtype.numpy)
+    elif spec.dtype.is_float8:
+        array = array.view(np.int8)
     value = new_object(Value)
     value.spec, value.data = spec, Buffer.holding(array, spec)
     return wrap(value)
+
+
+def from_bits(array: np.ndarray, dtype: DType) -> Tensor:
+    """A tensor that holds a copy of the bytes of `array`. Its last axis is scaled to fit `dtype`."""
+    array = array.view(dtype.numpy)
+    return wrap(Value(spec := Spec(array.shape, dtype), Buffer.holding(array, spec)))
 
 
 @hot
@@ -133,6 +144,8 @@ def filled(spec: Spec, number: Number) -> Tensor:
         number = Late(float, number) if type(number) is Symbol or type(number) is Late else float(number)
     elif dtype is dtypes.bool_:
         number = int(bool(number))
+    elif dtype.is_float8:
+        number = int(dtypes.float8_bits(number, dtype))
     elif not _LEAST <= (number := int(number)) <= _MOST:
         raise OverflowError(f"{number} does not fit in {dtype.name}.")
     if spec.ndim:

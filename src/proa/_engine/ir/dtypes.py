@@ -22,7 +22,8 @@ class DType:
     def __init__(self, name: str, itemsize: int) -> None:
         self.name, self.itemsize = name, itemsize
         self.is_complex = "complex" in self.name
-        self.is_float = "float" in self.name or self.is_complex  # whatever has gradients; see `core/complex_ops.py`
+        self.is_float8 = "float8" in self.name  # only stored, as the bits of int8; see `core/float8.py`
+        self.is_float = ("float" in self.name and not self.is_float8) or self.is_complex  # whatever has gradients
         self.is_integer = "int" in self.name
         half = 1 << 8 * itemsize - 1
         self.limits = (0, 2 * half - 1) if name == "uint8" else (-half, half - 1)  # of an integer type
@@ -31,7 +32,7 @@ class DType:
     @functools.cached_property
     def numpy(self) -> np.dtype:
         if self.name != "bfloat16":
-            return np.dtype(self.name)
+            return np.dtype("int8" if self.is_float8 else self.name)
         import ml_dtypes  # which takes longer to import than all of proa
 
         return np.dtype(ml_dtypes.bfloat16)
@@ -55,13 +56,16 @@ float32 = DType("float32", 4)
 float64 = DType("float64", 8)
 complex64 = DType("complex64", 8)
 complex128 = DType("complex128", 16)
+float8_e4m3fn = DType("float8_e4m3fn", 1)
+float8_e5m2 = DType("float8_e5m2", 1)
 
 ALL = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)  # that kernels know
 COMPLEX = (complex64, complex128)
-EVERY = ALL + COMPLEX
+FLOAT8 = (float8_e4m3fn, float8_e5m2)
+EVERY = ALL + COMPLEX + FLOAT8
 # Paddle spells bfloat16 as uint16 wherever NumPy is involved.
 _KNOWN: dict[Any, DType] = {key: d for d in EVERY for key in (d, d.name)}
-_KNOWN |= {d.numpy: d for d in EVERY if d is not bfloat16}
+_KNOWN |= {d.numpy: d for d in ALL + COMPLEX if d is not bfloat16}
 _KNOWN |= {"uint16": bfloat16, np.dtype(np.uint16): bfloat16}
 
 _default = float32
@@ -110,6 +114,8 @@ def promote(a: DType, b: DType) -> DType:
     """The type of `a + b`: complex beats float, which beats integer, which beats bool; then the wider wins."""
     if a is b:
         return a
+    if a.is_float8 or b.is_float8:
+        raise DTypeError(f"{a.name} and {b.name} have no common type. Convert with astype.")
     if a.is_complex or b.is_complex:
         return complex_of(promote(real_of(a), real_of(b)))
     if a.is_float != b.is_float:
@@ -134,3 +140,20 @@ def complex_of(dtype: DType) -> DType:
 def accumulator(dtype: DType) -> DType:
     """The type that sums of `dtype` are carried in."""
     return float32 if dtype.is_half else dtype
+
+
+def float8_bits(numbers: Any, dtype: DType) -> np.ndarray:
+    """The nearest numbers of an 8-bit float type. As in Paddle, larger ones become the largest."""
+    import ml_dtypes
+
+    kind = getattr(ml_dtypes, dtype.name)
+    largest = float(ml_dtypes.finfo(kind).max)
+    return np.asarray(np.clip(np.asarray(numbers, np.float32), -largest, largest)).astype(kind).view(np.int8)
+
+
+def float8_numbers(bits: np.ndarray, dtype: DType) -> np.ndarray:
+    """The inverse, in float32."""
+    import ml_dtypes
+
+    table = np.arange(256, dtype=np.uint8).view(getattr(ml_dtypes, dtype.name)).astype(np.float32)
+    return np.asarray(table[bits.view(np.uint8)])

@@ -36,6 +36,8 @@ class Entry:
         """The sizes of the axes."""
         return self._read().shape
 
+    _get_dims = shape
+
     def _is_initialized(self) -> bool:
         return self._tensor is not None
 

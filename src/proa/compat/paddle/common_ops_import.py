@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from proa.compat.paddle.base import _internals, core
+from proa.compat.paddle.base import core
 from proa.compat.paddle.base._internals import (
     check_dtype,
     check_type,
     check_variable_and_dtype,
     convert_dtype,
+    convert_np_dtype_to_dtype_,
     in_dygraph_mode,
 )
 from proa.static import Variable, default_main_program
 
 __all__ = [
     "LayerHelper", "Variable", "check_dtype", "check_type", "check_variable_and_dtype", "convert_dtype", "core",
-    "default_main_program", "in_dygraph_mode",
+    "default_main_program", "in_dygraph_mode", "convert_np_dtype_to_dtype_",
 ]  # fmt: skip
 
 
@@ -31,6 +32,6 @@ class LayerHelper:
         return self.kwargs[input_param_name].dtype
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise _internals.LayerHelper()
+        raise NotImplementedError("LayerHelper cannot append Paddle's operators to a program. Call the functions.")
 
     append_op = create_variable_for_type_inference = create_parameter = _refuse

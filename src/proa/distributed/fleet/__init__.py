@@ -39,14 +39,16 @@ __all__ = [
 _provide(
     __name__,
     {
-        "base base.role_maker base.distributed_strategy base.topology base.util_factory": __name__,
+        "base base.role_maker base.distributed_strategy base.util_factory": __name__,
+        "base.topology": f"{__name__} proa.distributed._sharded",
+        "base.private_helper_function": f"{__name__}.utils",
         "dataset": f"{__name__} proa.distributed",
         "layers layers.mpu layers.mpu.mp_layers layers.mpu.mp_ops layers.mpu.random": (
             f"{__name__}.meta_parallel {__name__}._parallel_layers {__name__}._tracker"
         ),
         "model meta_optimizers meta_optimizers.dygraph_optimizer": f"{__name__}.meta_parallel",
-        "meta_optimizers.dygraph_optimizer.hybrid_parallel_optimizer": f"{__name__}.meta_parallel",
+        "meta_optimizers.dygraph_optimizer.hybrid_parallel_optimizer": f"{__name__}.meta_parallel {__name__}._fleet",
         "meta_optimizers.dygraph_optimizer.dygraph_sharding_optimizer": f"{__name__}.meta_parallel",
-        "recompute": f"{__name__}.utils",
+        "recompute recompute.recompute": f"{__name__}.utils {__name__}._recompute",
     },
 )

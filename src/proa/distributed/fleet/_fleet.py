@@ -15,7 +15,7 @@ from proa._lib.layers.layer import Layer
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.unsupported import unsupported
 from proa.distributed._data_parallel import DataParallel
-from proa.distributed._groups import init_parallel_env
+from proa.distributed._groups import Group, init_parallel_env, peers_of
 from proa.distributed.fleet._program_optimizer import ProgramOptimizer
 from proa.distributed.fleet._roles import NO_SERVERS, HybridCommunicateGroup, PaddleCloudRoleMaker, UtilBase
 from proa.distributed.fleet._strategy import DistributedStrategy
@@ -124,3 +124,29 @@ class Fleet(PaddleCloudRoleMaker):
 def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: HybridCommunicateGroup | None = None) -> None:
     """Average the gradients of these parameters over the ranks, as after a backward pass under `no_sync`."""
     Reducer(world(), parameter_list).reduce()
+
+
+def fused_allreduce_gradients_with_group(
+    parameter_list: Iterable[Tensor], group: Group | None, bucket_size: int = 128 << 20, scale: Any = None
+) -> None:
+    """`fused_allreduce_gradients` within `group`."""
+    if scale is not None:
+        raise NotImplementedError("fused_allreduce_gradients_with_group: scale is not supported; it takes the mean.")
+    if peers := peers_of(group):
+        Reducer(peers, parameter_list, bucket_bytes=bucket_size).reduce()
+
+
+def obtain_optimizer_parameters_list(optimizer: Any) -> list[Tensor]:
+    """The parameters of all groups."""
+    entries = optimizer._parameter_list
+    return [param for entry in entries for param in (entry["params"] if isinstance(entry, dict) else [entry])]
+
+
+_obtain_optimizer_parameters_list = obtain_optimizer_parameters_list
+
+
+def unwrap_optimizer(optimizer: Any, optimizer_instances: Any = ()) -> Any:
+    """The optimizer inside any wrappers of these classes."""
+    while isinstance(optimizer, optimizer_instances):
+        optimizer = optimizer._inner_opt
+    return optimizer

@@ -148,3 +148,20 @@ def recompute_sequential(ctx: Mapping[str, Any], functions: Any, *args: Any, **k
         args = recompute(run, layers[start : start + size], *args, **kwargs)
     args = run(layers[size * (segments - 1) :], *args)
     return args[0] if len(args) == 1 else args
+
+
+def check_recompute_necessary(inputs: Any) -> None:
+    """Nothing: `recompute` gives the parameters their gradients, whether or not an input wants one."""
+
+
+@contextlib.contextmanager
+def switch_rng_state_tracker(
+    rng_state: Any, tracker: Any, numpy_state: Any = None, random_state: Any = None
+) -> Iterator[None]:
+    """A context in which the default generator, the named ones, and perhaps NumPy's and Python's, have these states."""
+    outer = _generators()
+    _set_generators((*rng_state[0], numpy_state or outer[2], random_state or outer[3], tracker))
+    try:
+        yield
+    finally:
+        _set_generators(outer)

@@ -5,10 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from proa._engine.core.tensor import Tensor
+from proa._lib.paths import provide
+from proa._lib.unsupported import unsupported
 from proa.incubate.nn import functional
 from proa.nn import Layer
 
-__all__ = ["functional", "FusedLinear", "FusedDropoutAdd"]
+_BLOCKS = "FusedMultiHeadAttention", "FusedFeedForward", "FusedTransformerEncoderLayer", "FusedMultiTransformer"
+globals().update({name: unsupported(f"paddle.incubate.nn.{name}", functional.NOT_FUSED) for name in _BLOCKS})
+
+__all__ = ["functional", "FusedLinear", "FusedDropoutAdd", *_BLOCKS]
+
+provide(
+    __name__, {"layer layer.fused_linear": __name__, "memory_efficient_attention attn_bias": f"{__name__}._attention"}
+)
 
 
 class FusedLinear(Layer):

@@ -6,12 +6,25 @@ from typing import Any
 
 from proa import tensor
 from proa._engine.core.tensor import Tensor
+from proa._lib.unsupported import unsupported
+from proa.incubate.nn import _attention, _norms
+from proa.incubate.nn._attention import *  # noqa: F403
+from proa.incubate.nn._norms import *  # noqa: F403
 from proa.nn import functional
 
 __all__ = [
     "fused_matmul_bias", "fused_linear", "fused_linear_activation", "fused_dropout_add",
     "fused_bias_dropout_residual_layer_norm", "fused_feedforward", "swiglu", "fused_rotary_position_embedding",
+    "int_bincount",
 ]  # fmt: skip
+_FOR_GPUS = """
+    masked_multihead_attention block_multihead_attention blha_get_max_len fused_multi_transformer fused_moe moe_combine
+    moe_gate_dispatch moe_gate_dispatch_permute moe_gate_dispatch_partial_nosoftmaxtopk cal_aux_loss
+    build_src_rank_and_local_expert_id expand_modality_expert_id fp8_gemm_blockwise fp8_quant_blockwise
+""".split()  # noqa: SIM905
+NOT_FUSED = "it is a kernel for serving or sharding on GPUs. Use the model's unfused path."
+globals().update({name: unsupported(f"paddle.incubate.nn.functional.{name}", NOT_FUSED) for name in _FOR_GPUS})
+__all__ += [*_attention.__all__, *_norms.__all__, *_FOR_GPUS]
 
 _UPSCALE = "upscale_in_train"
 
@@ -125,3 +138,9 @@ def fused_rotary_position_embedding(
 
     sines, cosines = spread(sin), spread(cos)
     return tuple(None if x is None else rotated(x) for x in (q, k, v))
+
+
+def int_bincount(x: Tensor, low: int, high: int, dtype: Any = None, name: str | None = None) -> Tensor:
+    """How often each integer from `low` to before `high` occurs."""
+    places = tensor.where((x >= low) & (x < high), x - low, tensor.full_like(x, high - low)).flatten()
+    return tensor.bincount(places, minlength=high - low + 1)[:-1].astype(dtype or x.dtype)

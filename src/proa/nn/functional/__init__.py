@@ -58,7 +58,7 @@ from proa.nn.functional._common import (
 )
 from proa.nn.functional._conv import conv1d, conv1d_transpose, conv2d, conv2d_transpose, conv3d, conv3d_transpose
 from proa.nn.functional._dropout import alpha_dropout, dropout, dropout1d, dropout2d, dropout3d, feature_alpha_dropout
-from proa.nn.functional._flash import flash_attn_qkvpacked
+from proa.nn.functional._flash import flash_attn_qkvpacked, flashmask_attention
 from proa.nn.functional._flash import sdp_kernel as sdp_kernel
 from proa.nn.functional._hierarchies import (
     adaptive_log_softmax_with_loss,
@@ -143,7 +143,7 @@ __all__ = [
     "multi_margin_loss", "npair_loss", "poisson_nll_loss", "triplet_margin_with_distance_loss", "rms_norm", "fold",
     "max_unpool1d", "max_unpool2d", "max_unpool3d", "temporal_shift", "unfold", "fractional_max_pool2d",
     "fractional_max_pool3d", "lp_pool1d", "lp_pool2d", "affine_grid", "grid_sample",
-    "diag_embed", "pdist",]  # fmt: skip
+    "diag_embed", "pdist", "flashmask_attention",]  # fmt: skip
 
 provide(__name__, {
     "activation common conv distance extension input loss norm pooling sdpa vision": __name__,

@@ -15,6 +15,7 @@ from proa.nn.functional._attention import by_head, scaled_dot_product_attention
 
 __all__ = [
     "flash_attention",
+    "flashmask_attention",
     "flash_attn_qkvpacked",
     "flash_attn_unpadded",
     "scaled_dot_product_attention",
@@ -79,3 +80,44 @@ def flash_attn_unpadded(
         inputs = query[None, a:b], key[None, c:d], value[None, c:d]
         parts.append(flash_attention(*inputs, dropout, causal, softmax_scale=scale, **options)[0][0])
     return tensor.concat(parts), None
+
+
+def flashmask_attention(
+    query: Tensor, key: Tensor, value: Tensor, startend_row_indices: Tensor | None = None, *, dropout: float = 0.0,
+    causal: bool = False, window_size: Any = None, return_softmax_lse: bool = False, return_seed_offset: bool = False,
+    fixed_seed_offset: None = None, rng_name: str = "", training: bool = True, name: str | None = None,
+    softmax_scale: float | None = None, block_mask: None = None,
+) -> Tensor:  # fmt: skip
+    """`flash_attention` in which each key is hidden from some ranges of queries. A query that sees none gives zeros.
+
+    `startend_row_indices` is [batch, 1 or key heads, keys, bounds]. With `causal`, the bounds are the start of a range
+    and perhaps its end. Otherwise they are a start and the end of a range from 0, or two whole ranges.
+    """
+    if return_softmax_lse or return_seed_offset or rng_name or fixed_seed_offset is not None or block_mask is not None:
+        raise NotImplementedError("flashmask_attention: seeds, block_mask and further results are not supported.")
+    if startend_row_indices is None and window_size is None:
+        return flash_attention(query, key, value, dropout, causal, training=training, softmax_scale=softmax_scale)[0]
+    rows = tensor.arange(query.shape[1], dtype="int32")[:, None]
+    ahead = tensor.arange(key.shape[1], dtype="int32") - rows - (key.shape[1] - query.shape[1])
+    if startend_row_indices is None:
+        before, after = (window_size, window_size) if isinstance(window_size, int) else window_size
+        is_hidden = (ahead < -before) | (ahead > after)
+    else:
+        check_rank("flashmask_attention", startend_row_indices, 4)
+        bounds = startend_row_indices[:, :, None].unbind(-1)
+        if window_size is not None or len(bounds) not in ((1, 2) if causal else (2, 4)):
+            raise ShapeError(f"flashmask_attention: {len(bounds)} bounds do not fit causal={causal} and window_size.")
+        is_hidden = rows >= bounds[0]
+        if len(bounds) > 1:
+            is_hidden = is_hidden & (rows < bounds[1]) if causal or len(bounds) == 4 else is_hidden | (rows < bounds[1])
+        if len(bounds) == 4:
+            is_hidden = is_hidden | ((rows >= bounds[2]) & (rows < bounds[3]))
+        if 1 < is_hidden.shape[1] < query.shape[2]:
+            is_hidden = is_hidden.repeat_interleave(query.shape[2] // is_hidden.shape[1], 1)
+    is_seen = ~(is_hidden | (ahead > 0) if causal else is_hidden)
+    is_seen = is_seen.reshape([1] * (4 - is_seen.ndim) + is_seen.shape)
+    sees = is_seen.any(-1, keepdim=True)
+    out = scaled_dot_product_attention(
+        query, key, value, is_seen | ~sees, dropout, False, training, scale=softmax_scale
+    )
+    return out * sees.transpose([0, 2, 1, 3]).astype(out.dtype)

@@ -56,3 +56,11 @@ def _conv_weight_grad(x: Array, y: Array, *, size: Shape, **attrs: Any) -> Array
 @lowers("fourier")
 def _fourier(x: Array, *, form: str, axes: Shape, sizes: Shape, norm: str) -> Array:
     return getattr(jnp.fft, form)(x, sizes, axes, norm)
+
+
+@lowers("quantized_product")
+def _quantized_product(x: Array, codes: Array, scale: Array) -> Array:
+    stored = codes.transpose(0, 2, 1, 3).reshape(scale.shape[1], -1, 16).astype(jnp.int32) & 255
+    numbers = stored - 128 if codes.shape[3] == 64 else jnp.concatenate([stored & 15, stored >> 4], 2) - 8
+    weights = (numbers.reshape(*scale.T.shape, -1).astype(x.dtype) * scale.T[..., None]).reshape(len(stored), -1)
+    return jnp.matmul(x, weights.T, precision=lax.Precision.HIGHEST)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 from collections.abc import Callable, Collection, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from proa import enable_static
 from proa._engine import release
+from proa._engine.core.recorder import state
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.dtypes import DType, as_dtype
 from proa._lib import mode
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.parameters import Parameter
-from proa._lib.places import CPU, Place, resolve
+from proa._lib.places import Place, current, resolve
 from proa._lib.unsupported import unsupported
 
 __all__ = [
@@ -45,7 +48,33 @@ def in_dynamic_or_pir_mode() -> bool:
 
 
 def _current_expected_place() -> Place:
-    return CPU
+    return current()
+
+
+_current_expected_place_ = _current_expected_place
+
+
+def _dygraph_tracer() -> SimpleNamespace | None:
+    """What programs read of Paddle's tracer, to repeat a computation as it was."""
+    if not in_dynamic_mode():
+        return None
+    policy = state.policy
+    return _Tracer(
+        _has_grad=state.grad_enabled, _amp_level=AmpLevel[policy.level if policy else "O0"],
+        _amp_dtype=policy.dtype.name if policy else "float32",
+        _get_amp_op_list=lambda: (set(policy.white), set(policy.black)) if policy else (set(), set()),
+    )  # fmt: skip
+
+
+class _Tracer(SimpleNamespace):
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise NotImplementedError(f"The tracer's {name} cannot be set. Use set_grad_enabled or amp.auto_cast.")
+
+
+AmpLevel = enum.Enum("AmpLevel", "O0 O1 O2 OD", start=0)
+# Paddle compares strides and dtypes between its modes, unless it is told not to. In proa the modes cannot differ.
+_no_check_dy2st_diff = _stride_in_no_check_dy2st_diff = contextlib.nullcontext
+LOSS_NAN_ERROR, LOSS_INF_ERROR = "The loss is NaN", "The loss is infinite"
 
 
 def dygraph_only(func: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,7 +6,10 @@ from types import SimpleNamespace
 
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
+from proa._lib import generators
 from proa._lib.places import Kind
+from proa.compat.paddle.base._internals import AmpLevel
+from proa.compat.paddle.base._memory import frombuffer
 from proa.device import (
     CPUPlace,
     CUDAPinnedPlace,
@@ -33,10 +36,26 @@ __all__ = [
     "DataType", "EOFException", "eager", "get_cuda_device_count", "get_all_custom_device_type",
     "set_prim_eager_enabled", "is_compiled_with_cuda", "is_compiled_with_ipu", "is_compiled_with_rocm",
     "is_compiled_with_xpu", "is_compiled_with_npu", "is_compiled_with_mlu", "is_compiled_with_cinn",
-    "is_compiled_with_custom_device",
+    "is_compiled_with_custom_device", "default_cpu_generator", "default_cuda_generator", "size_of_dtype", "frombuffer",
+    "AmpLevel",
 ]  # fmt: skip
 
 eager = SimpleNamespace(Tensor=Tensor)
+
+
+def default_cpu_generator() -> generators.Generator:
+    """The generator that `paddle.seed` starts. It serves every device."""
+    return generators.default
+
+
+def default_cuda_generator(device_id: int = 0) -> generators.Generator:
+    """`default_cpu_generator()`."""
+    return generators.default
+
+
+def size_of_dtype(dtype: dtypes.DType) -> int:
+    """The bytes in one element."""
+    return dtype.itemsize
 
 
 class _DTypes(type):
@@ -62,7 +81,9 @@ class VarDesc:
     """
 
     VarType = _members("VarType", "", {"float16": "FP16", "float32": "FP32", "float64": "FP64", "bfloat16": "BF16"})
-    VarType.LOD_TENSOR = VarType.DENSE_TENSOR = Kind.DENSE_TENSOR  # type: ignore[attr-defined]
+    for _name, _kind in Kind.__members__.items():
+        setattr(VarType, _name, _kind)
+    VarType.FP8_E4M3FN, VarType.FP8_E5M2 = dtypes.FLOAT8  # type: ignore[attr-defined]
 
 
 class EOFException(Exception):

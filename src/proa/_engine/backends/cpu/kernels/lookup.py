@@ -99,3 +99,29 @@ def check_range() -> Builder:
         with code.when(((value < low) | (value >= high)) & (value.ne(ignore) | code.integer("ignores").eq(0))):
             table[executor.FAILED], table[executor.BAD_VALUE] = code.integer("number") + 1, value
     return code
+
+
+@generated
+def propagate(dtype: DType, how: str, is_scalar: bool) -> Builder:
+    """Like `scatter`, of the rows x[source[e], h] * weight[e, h]. A unit owns some rows of the result."""
+    code = Builder()
+    x, out, source, target, weight = code.pointers("x out source target weight")
+    rows, size, count, heads, owners = code.integers("rows size count heads owners")
+    nbytes = code.integer("width") * dtype.itemsize
+    for owner in code.units():
+        for edge in code.range(count):
+            start, end = source[edge], target[edge]
+            with code.when(start.below(rows) & end.below(size) & ((end >> 3) & (owners - 1)).eq(owner)):
+                _prefetch_row(code, x, source, edge, heads * nbytes)
+                for head in code.range(heads):
+                    at = edge * code.integer("weight_by_edge") + head * code.integer("weight_by_head")
+                    factor = elements.load(code, dtype, weight + at)
+                    for column, lanes, mask in _row(code, is_scalar):
+                        within = head * nbytes + column * dtype.itemsize
+                        place = out + (end * heads * nbytes + within)
+                        sent = elements.load(code, dtype, x + (start * heads * nbytes + within), lanes, mask) * factor
+                        value = operations.apply(
+                            how, [elements.load(code, dtype, place, lanes, mask), sent], dtype, dtype
+                        )
+                        elements.store(code, dtype, place, value, mask)
+    return code

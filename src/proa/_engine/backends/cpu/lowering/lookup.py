@@ -30,15 +30,29 @@ def _take(context: Context, op: Op, x: View, index: View) -> View:
     return out
 
 
+def _owners(width: int) -> int:
+    """Among how many units the rows of a result are dealt out. Each reads all indices, so narrow rows have one."""
+    return 1 << (host.thread_count() - 1).bit_length() if largest(width) >= 16 else 1
+
+
+@lowers("propagate")
+def _propagate(context: Context, op: Op, start: View, x: View, source: View, target: View, weight: View) -> View:
+    (rows, heads, width), weight = x.shape, context.stored(weight)
+    by_edge, by_head = (stride * x.dtype.itemsize for stride in weight.strides)
+    arguments = {"x": context.dense(x), "source": context.dense(source), "target": context.dense(target)}
+    arguments |= {"weight": weight, "out": context.copied(start)}
+    owners, kernel = _owners(heads * width), lookup.propagate(x.dtype, op.attrs["how"], width == 1)
+    sizes = {"rows": rows, "size": start.shape[0], "count": source.size, "heads": heads, "width": width}
+    sizes |= {"owners": owners, "weight_by_edge": by_edge, "weight_by_head": by_head}
+    context.launch(Launch(kernel, owners, tasks_for(owners, source.size * heads * width * 4), arguments | sizes))
+    return arguments["out"]
+
+
 @lowers("scatter")
 def _scatter(context: Context, op: Op, x: View, index: View, parts: View) -> View:
     arguments = {"index": context.dense(index), "parts": context.dense(parts), "out": context.copied(x)}
     outer, size, width = _sizes(x, op.attrs["axis"])
-    owners = (
-        1 << (host.thread_count() - 1).bit_length()
-        if largest(width) >= 16 and present(outer) < host.thread_count()
-        else 1
-    )
+    owners = _owners(width) if present(outer) < host.thread_count() else 1
     sizes = {"size": size, "width": width, "count": index.size, "owners": owners}
     kernel, tasks = lookup.scatter(x.dtype, width == 1, op.attrs["add"]), tasks_for(outer * owners, parts.size * 4)
     context.launch(Launch(kernel, outer * owners, tasks, arguments | sizes))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from proa._engine.backends.cpu.commands import View
+from proa._engine.backends.cpu.commands import Launch, View
+from proa._engine.backends.cpu.kernels import quantized
 from proa._engine.backends.cpu.lowering import products
 from proa._engine.backends.cpu.lowering.context import Context, lowers
+from proa._engine.backends.cpu.lowering.loops import tasks_for
 from proa._engine.ir.graph import Op
 
 
@@ -31,4 +33,14 @@ def _matmul(context: Context, op: Op, a: View, b: View) -> View:
         context.copy(out, c)
     else:
         products.offer_chain(context, launch, tuple(separate), (*rows, n if is_swapped else m), m if is_swapped else n)
+    return out
+
+
+@lowers("quantized_product")
+def _quantized_product(context: Context, op: Op, x: View, codes: View, scale: View) -> View:
+    out, (groups, blocks, own, nbytes) = context.result(op.outputs[0]), codes.shape
+    arguments = {"x": context.dense(x), "codes": context.dense(codes), "scale": context.dense(scale), "out": out}
+    sizes = {"rows": x.shape[0], "columns": out.shape[1], "blocks": blocks, "part_blocks": blocks // scale.shape[0]}
+    kernel, tasks = quantized.product(int(nbytes) // 8, int(own)), tasks_for(groups, x.size * out.shape[1])
+    context.launch(Launch(kernel, groups, tasks, arguments | sizes, 2 * x.size * out.shape[1]))
     return out
