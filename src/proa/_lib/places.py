@@ -39,6 +39,10 @@ class Place:
         """Whether this is host memory that a GPU can copy from."""
         return self._name == "gpu_pinned"
 
+    def is_xpu_pinned_place(self) -> bool:
+        """False: no tensor is kept for an XPU."""
+        return False
+
     def is_xpu_place(self) -> bool:
         """Whether this is an XPU."""
         return self._name.startswith("xpu:")

@@ -3,9 +3,11 @@
 import importlib as _importlib
 from typing import Any as _Any
 
+from proa._lib.files.shards import ShardedWeight, build_sharded_state_dict
 from proa._lib.paths import provide as _provide
 from proa._lib.unsupported import unsupported as _unsupported
 from proa.distributed import _sharded, stream
+from proa.distributed._checkpoint import load_state_dict, save_state_dict
 from proa.distributed._collectives import (
     P2POp,
     ReduceOp,
@@ -66,7 +68,8 @@ __all__ = [
     "ReduceOp", "all_reduce", "reduce", "broadcast", "all_gather", "gather", "scatter", "reduce_scatter", "alltoall",
     "alltoall_single", "barrier", "wait", "send", "recv", "isend", "irecv", "P2POp", "batch_isend_irecv",
     "all_gather_object", "broadcast_object_list", "scatter_object_list", "send_object_list", "recv_object_list",
-    "QueueDataset", "InMemoryDataset", "stream",
+    "QueueDataset", "InMemoryDataset", "stream", "save_state_dict", "load_state_dict", "ShardedWeight",
+    "build_sharded_state_dict",
 ]  # fmt: skip
 __all__ += _sharded.__all__
 globals().update({name: getattr(_sharded, name) for name in _sharded.__all__})
@@ -81,7 +84,7 @@ _provide(__name__, {
     checkpoint.utils flex_checkpoint flex_checkpoint.dcp flex_checkpoint.dcp.load_state_dict
     flex_checkpoint.dcp.save_state_dict flex_checkpoint.dcp.metadata flex_checkpoint.dcp.sharded_weight
     flex_checkpoint.dcp.utils fsdp fsdp.fully_shard sharding
-    """: _sharded.__name__,
+    """: f"{_sharded.__name__} {__name__} proa._lib.files.shards",
 })  # fmt: skip
 
 

@@ -11,12 +11,12 @@ _NAMES = """
     ProcessMesh shard_tensor reshard shard_layer shard_optimizer shard_dataloader shard_scaler dtensor_from_fn
     unshard_dtensor to_static Strategy DistModel ShardingStage1 ShardingStage2 ShardingStage3 ColWiseParallel
     RowWiseParallel SequenceParallelBegin SequenceParallelEnd SequenceParallelEnable SequenceParallelDisable
-    PrepareLayerInput PrepareLayerOutput LocalLayer parallelize save_state_dict load_state_dict ShardedWeight
-    build_sharded_state_dict shard_weight group_sharded_parallel save_group_sharded_model
+    PrepareLayerInput PrepareLayerOutput LocalLayer parallelize
+    shard_weight group_sharded_parallel save_group_sharded_model
 """.split()  # noqa: SIM905
 _INTERNAL = """
-    _patch_grads_for_step shard_seq_load_balance _load_state_dict get_rank_to_read_files LocalTensorIndex
-    LocalTensorMetadata Metadata flatten_state_dict merge_state_dict_metadata dedup_key_in_dict
+    _patch_grads_for_step shard_seq_load_balance _load_state_dict get_rank_to_read_files
+    flatten_state_dict merge_state_dict_metadata dedup_key_in_dict
     create_sharded_weight_with_new_local fully_shard _coalescing_manager
 """.split()  # noqa: SIM905
 REASON = "each rank holds the whole model and optimizer. Use DataParallel."

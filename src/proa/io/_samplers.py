@@ -122,6 +122,8 @@ class WeightedRandomSampler(Sampler[int]):
 class BatchSampler(Sampler[list[int]]):
     """Lists of `batch_size` indices, either of `dataset` or from `sampler`."""
 
+    _acc_steps = 1  # which subclasses read
+
     def __init__(
         self,
         dataset: Any = None,

@@ -19,6 +19,7 @@ from proa._engine.ir import dtypes
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Spec
+from proa._lib.files.shards import ShardedWeight, build_sharded_state_dict
 from proa._lib.optimization.clipping import Pairs
 from proa._lib.optimization.prepared import MASTER, Group, Method, Prepared, Slot
 from proa._lib.unsupported import refuse_overrides
@@ -345,14 +346,25 @@ class Optimizer(Grouped, Inspectable):
             self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
         self._slots, self._signature, self._prepared = loaded, None, Prepared()
 
+    def sharded_state_dict(self, model_sharded_state_dict: Mapping[str, ShardedWeight]) -> dict[str, ShardedWeight]:
+        """The state so far, under the paths of its parameters in the model, for `distributed.save_state_dict`."""
+        paths = {part.local_tensor: key for key, part in sorted(model_sharded_state_dict.items(), reverse=True)}
+        named = {
+            f"{paths[param]}.{'w' if name == MASTER else name}_0": tensor
+            for param, slots in self._slots.items()
+            for name, tensor in slots.items()
+        }
+        return build_sharded_state_dict(named)
+
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Another name for `set_state_dict`."""
         self.set_state_dict(state_dict)
 
     # What follows is the protocol that subclasses of Paddle's optimizers are written against.
 
-    def _create_accumulators(self, block: None, parameters: list[Tensor]) -> None:
-        pass
+    def _create_accumulators(self, block: Any, parameters: list[Tensor]) -> None:
+        if not self._has_own_update:
+            self._make_slots(parameters, self._wanted_slots())
 
     def _append_optimize_op(self, block: None, param_and_grad: tuple[Tensor, Tensor]) -> None:
         groups = self._regrouped(param_and_grad[:1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import sys
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NoReturn
@@ -144,20 +145,28 @@ _COUNTERPARTS: dict[str, Handler] = {
 
 
 def _find(path: str) -> Any:
+    """proa's own function, although a toolkit may have put another under its public name."""
     module, _, names = path.partition(":")
-    if (name := names.removeprefix("Tensor.")) in attached and name != names:  # A toolkit may have replaced it since.
-        return getattr(attached[name], "__func__", attached[name])
-    found = functools.reduce(getattr, names.split("."), importlib.import_module(f"proa.{module}"))
-    return getattr(found, "__func__", found)
+    found = functools.reduce(getattr, names.split("."), package := importlib.import_module(f"proa.{module}"))
+    found = getattr(found, "__func__", found)
+    if not isinstance(found, FunctionType) or _is_own(found):
+        return found
+    homes = [vars(own) for name, own in list(sys.modules.items()) if name.startswith(f"{package.__name__}._")]
+    candidates = [home.get(names.removeprefix("Tensor.")) for home in ([attached] if "Tensor." in names else homes)]
+    return next(filter(_is_own, candidates), found)
 
 
 @functools.cache
 def recorded() -> dict[str, FunctionType]:
     """The functions that become a call of a program, by every path that each has, such as "nn.functional:relu"."""
     paths = [f"{module}:{name}" for module in _MODULES for name in importlib.import_module(f"proa.{module}").__all__]
-    paths += [f"tensor:Tensor.{name}" for name in attached]
+    paths += [f"tensor:Tensor.{name}" for name in vars(Tensor)]
     found = {path: _find(path) for path in [*(path for path in paths if _last(path) not in _LEFT_ALONE), *_MORE]}
-    return {path: function for path, function in found.items() if isinstance(function, FunctionType)}
+    return {path: function for path, function in found.items() if _is_own(function)}
+
+
+def _is_own(function: Any) -> bool:
+    return isinstance(function, FunctionType) and function.__globals__["__name__"].startswith("proa.")
 
 
 def _last(path: str) -> str:

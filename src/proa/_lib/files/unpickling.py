@@ -15,6 +15,7 @@ import numpy as np
 
 from proa._engine.ir import dtypes
 from proa._lib.files.errors import MAX_DEPTH, MAX_RANK, MAX_TUPLE_ITEMS, FormatError
+from proa._lib.files.shards import RECORDS
 
 OnTensor = Callable[[str | None, np.ndarray], Any]
 
@@ -133,7 +134,7 @@ class _Unpickler(_Base):
     def __init__(self, file: _Bounded, allow: Iterable[Any], encoding: str, on_tensor: OnTensor) -> None:
         super().__init__(file, encoding=encoding)
         self.source, self.on_tensor = file, on_tensor
-        self.allowed = {_qualified(entry): entry for entry in allow}
+        self.allowed = {_qualified(entry): entry for entry in (*allow, *RECORDS.values())} | RECORDS
         self.unfinished: dict[int, Any] = {}  # arrays and dtypes that await their state
         self.tensors: dict[int, Any] = {}  # whose attributes are passed over
         self.tuples: dict[int, tuple[Any, int, int]] = {}  # each nested one, with its depth and its items in all

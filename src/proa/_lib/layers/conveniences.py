@@ -9,6 +9,8 @@ from proa._engine.core.tensor import filled
 from proa._engine.ir import dtypes
 from proa._engine.ir.spec import Spec
 from proa._lib import state_dicts
+from proa._lib.arrangements import arranged
+from proa._lib.files.shards import ShardedWeight, build_sharded_state_dict
 from proa._lib.names import generate as unique_name
 from proa._lib.spellings import also
 
@@ -35,6 +37,19 @@ class Conveniences:
     """Older programs use these names for members of their own, which then hide the method."""
 
     _needs_precision = False  # whether `float16` and `bfloat16` leave the layer alone by default
+
+    def sharded_state_dict(self: Any, structured_name_prefix: str = "") -> dict[str, ShardedWeight]:
+        """`state_dict`, in the form that `distributed.save_state_dict` takes."""
+        found = build_sharded_state_dict(self.state_dict(include_sublayers=False), None, structured_name_prefix)
+        for name, layer in self._sub_layers.items():
+            found |= {} if layer is None else layer.sharded_state_dict(f"{structured_name_prefix}{name}.")
+        return found
+
+    def full(self: Any, aoa_config: Any = None, memory_growth_threshold: int = 0) -> Iterator[tuple[str, Any]]:
+        """The names and tensors that the statements of `aoa_config` make of the state, one at a time."""
+        own = {key: part.local_tensor.detach for key, part in self.sharded_state_dict().items()}
+        known, used = arranged(own, aoa_config)
+        return ((key, make()) for key, make in known.items() if key not in used)
 
     def modules(self: Any) -> Iterator[Any]:
         """This layer and all below it."""
