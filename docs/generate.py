@@ -120,12 +120,11 @@ def unbuilt(path: str, seen: set[int]) -> Iterator[str]:
 def compatibility() -> list[str]:
     """The page as it is written, with its last section made afresh."""
     written = (HERE / "compatibility.md").read_text("utf-8").partition(LISTS)[0]
-    operators, legacy = (set(lookup.exports(f"paddle.{name}")) for name in ("_C_ops", "_legacy_C_ops"))
+    operators, legacy = (set(lookup.exports(f"paddle.{name}") or ()) for name in ("_C_ops", "_legacy_C_ops"))
     table = [
         "| Of | Status | Names |",
         "|---|---|---|",
         *unbuilt("paddle", set()),
-        *unbuilt("paddle.sparse", set()),
         *listed("_C_ops", "Built", operators),
         *listed("_legacy_C_ops", "Built, beside those", legacy - operators),
         *listed("set_flags", "Without effect", flags._hints),

@@ -30,7 +30,7 @@ def test_the_generated_pages(tmp_path):
     assert "`paddle.utils.cpp_extension.setup` (3)" in coverage and "`paddle.concat`" not in coverage
     assert re.search(r"\| paddle \| \d+ of 430 \|", coverage)
     written, fresh = ((folder / "compatibility.md").read_text("utf-8") for folder in (REPOSITORY / "docs", tmp_path))
-    assert "`FLAGS_use_mkldnn`" in fresh and "`sparse_coo_tensor`" in fresh
+    assert "`FLAGS_use_mkldnn`" in fresh and "`shard_tensor`" in fresh
     assert written == fresh, "Run `python docs/generate.py`."
 
 

@@ -88,7 +88,7 @@ newaxis = None
 
 _aliases.install_second_paths()
 _hooks.api = _functools.cache(lambda: _importlib.import_module("proa.static._calls").API)
-tensor._storage.sparse_of = lambda x, rank: _importlib.import_module("proa.sparse._tensor").to_sparse_coo(x, rank)
+_hooks.sparse_of = lambda x, rank: _importlib.import_module("proa.sparse._tensor").to_sparse_coo(x, rank)
 _hooks.dialect_module = lambda name: _importlib.import_module(f"proa.compat.fluid.{name}")
 
 # These load on first use, which keeps `import proa` quick.

@@ -31,6 +31,15 @@ CASES = {
         "import paddle\npaddle.nn.Linear(1, 2, act='relu', **more)\npaddle.concat([], along=1)",
         ["2: paddle.nn.Linear does not take the keyword 'act'", "3: paddle.concat does not take the keyword 'along'"],
     ),
+    "member of an object": (
+        "import paddle\nnet = paddle.nn.Linear(1, 2)\nnet.weight, net.absent()",
+        ["3: paddle.nn.Linear.absent is missing"],
+    ),
+    "member of a tensor": (
+        "import paddle\nx = paddle.zeros([1])\nx.sum().absent",
+        ["3: paddle.Tensor.absent is missing"],
+    ),
+    "object of two kinds": ("import paddle\nx = 1\nif f(): x = paddle.zeros([1])\nx.absent", []),
     "only raises": (
         "from paddle.sysconfig import get_lib",
         ["1: paddle.sysconfig.get_lib is not available: it has no C++ libraries."],
@@ -46,13 +55,14 @@ CASES = {
 def check(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
-    def run(files, *paths):
+    def run(files, *paths, whole=False):
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         status = main(["check", *(paths or ["."])])
         printed = capsys.readouterr()
-        return status, (printed.out + printed.err).splitlines()
+        lines = (printed.out + printed.err).splitlines()
+        return status, lines if whole else [line for line in lines if not line.startswith(("Stops ", "Not seen"))]
 
     return run
 
@@ -103,9 +113,38 @@ def test_the_other_dialects(project):
     """
     project.write("a.py", textwrap.dedent(source))
     result = project.run(project.proa, "check", "a.py")
-    assert result.stdout.splitlines()[:-1] == [
+    assert [line for line in result.stdout.splitlines() if line.startswith("a.py")] == [
         "a.py:2: mindspore.nn.Absent is missing",
         "a.py:2: paddle.fluid.layers.absent is missing",
         "a.py:3: paddle.nn.functional.linear does not take the keyword 'absent'",
     ]
     assert result.returncode == 1
+
+
+def test_a_constant_argument_that_is_refused(check):
+    status, lines = check({"a.py": "import paddle\npaddle.metric.Auc(curve='PR')\npaddle.metric.Auc(curve=given)"})
+    assert (status, len(lines)) == (1, 2)
+    assert lines[0].startswith("a.py:2: paddle.metric.Auc refuses these arguments:") and "ROC" in lines[0]
+
+
+def test_it_follows_imports_into_installed_packages(check, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    files = {
+        "job/train.py": "import kit, helper",
+        "job/helper.py": "import paddle\ndef f(): paddle.late",
+        "job/unused.py": "import paddle\npaddle.unused",
+        "site-packages/kit/__init__.py": "from . import models",
+        "site-packages/kit/models.py": "from paddle import early\nimport paddle\ndef f(): paddle.perhaps()",
+    }
+    status, lines = check(files, "job/train.py", whole=True)
+    assert status == 1
+    assert [line.rpartition(os.sep)[2] for line in lines[:6]] == [
+        "Stops an import:",
+        "models.py:1: paddle.early is missing",
+        "Stops the program if the line runs:",
+        "helper.py:2: paddle.late is missing",
+        "In installed packages, if the line runs:",
+        "kit: paddle.perhaps. --all lists the lines.",
+    ]
+    assert lines[6].startswith("Not seen: ")
+    assert check({}, "job/train.py", "--all")[1][-2].endswith("models.py:3: paddle.perhaps is missing")

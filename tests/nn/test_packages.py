@@ -80,6 +80,5 @@ def test_names_that_are_only_imported_say_so_when_used():
     helper = importlib.import_module("proa.compat.paddle.common_ops_import").LayerHelper("op", input=proa.ones([1]))
     assert helper.input_dtype() == proa.float32
     assert importlib.import_module("proa.compat.paddle.pir").Value is proa.static.Variable
-    for function in (helper.append_op, importlib.import_module("proa.sparse").sparse_coo_tensor):
-        with pytest.raises(NotImplementedError, match="not available in proa"):
-            function()
+    with pytest.raises(NotImplementedError, match="LayerHelper cannot append"):
+        helper.append_op()

@@ -54,6 +54,10 @@ def _reversed(statement: _Statement) -> _Statement:
     return _Statement(statement.right, statement.left, settings)
 
 
+def _numbered(name: str, numbers: Mapping[str, str]) -> str:
+    return _NUMBER.sub(lambda own: numbers.get(own[0], own[0]), name)
+
+
 def _for_each_number(statement: _Statement, names: Iterable[str]) -> Iterator[_Statement]:
     marked = next((name for name in statement.left + statement.right if "$" in name), None)
     if marked is None:
@@ -62,10 +66,7 @@ def _for_each_number(statement: _Statement, names: Iterable[str]) -> Iterator[_S
     pattern = re.compile(r"(\d+)".join(map(re.escape, _NUMBER.split(marked.removesuffix("^T")))))
     for match in filter(None, map(pattern.fullmatch, names)):
         numbers = dict(zip(_NUMBER.findall(marked), match.groups()))
-        left, right = (
-            [_NUMBER.sub(lambda own, at=numbers: at.get(own[0], own[0]), name) for name in side]
-            for side in statement[:2]
-        )  # type: ignore[misc]
+        left, right = ([_numbered(name, numbers) for name in side] for side in statement[:2])
         yield _Statement(left, right, statement.settings)
 
 

@@ -68,8 +68,8 @@ def load(
         data, channels, rate = sound.readframes(count), sound.getnchannels(), sound.getframerate()
     # Programs that stream a file cannot know its length, and write the largest.
     samples = np.frombuffer(data, np.int16, len(data) // (2 * channels) * channels).reshape(-1, channels)
-    samples = samples.astype(np.float32) / np.float32(_FULL_SCALE if normalize else 1)
-    return from_array(samples.T if channels_first else samples), rate
+    scaled = samples.astype(np.float32) / np.float32(_FULL_SCALE if normalize else 1)
+    return from_array(scaled.T if channels_first else scaled), rate
 
 
 def save(

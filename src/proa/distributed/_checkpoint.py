@@ -32,7 +32,7 @@ from proa.distributed._groups import Group, get_rank
 class _UnderPaddlesNames(pickle._Pickler):
     def save_global(self, obj: Any, name: str | None = None) -> None:
         if obj not in RECORDS.values():
-            return super().save_global(obj, name)  # type: ignore[misc,no-any-return]
+            return super().save_global(obj, name)  # type: ignore[misc]
         self.write(pickle.GLOBAL + f"{HOMES[0]}\n{obj.__name__}\n".encode())  # type: ignore[attr-defined]
 
 
@@ -85,7 +85,7 @@ def _joined(key: str, blocks: list[Any], places: list[tuple[Any, str]], read: An
     total, is_set = np.zeros(shape, first.dtype), np.zeros(shape, bool)
     for index, file in places:
         block = next(own for own in blocks if tuple(own.global_offset) == tuple(index.global_offset))
-        where = (*(slice(start, start + size) for start, size in zip(block.global_offset, block.local_shape)), ...)
+        where: Any = (*(slice(start, start + size) for start, size in zip(block.global_offset, block.local_shape)), ...)
         span = slice(*index.flattened_range) if index.is_flattened else slice(None)
         if (part := read(file)[key]).size != len(range(total[where].size)[span]):
             raise FormatError(f"Cannot load {file}: {key} does not have the size that the metadata gives.")

@@ -27,7 +27,7 @@ def alltoall(
     """`distributed.alltoall` of lists, or `alltoall_single` of tensors."""
     out, given = out_tensor_or_tensor_list, in_tensor_or_tensor_list
     if isinstance(given, list | tuple):
-        return _collectives.alltoall(out_tensor_list=out, in_tensor_list=given, group=group, sync_op=sync_op)
+        return _collectives.alltoall(out_tensor_list=out, in_tensor_list=[*given], group=group, sync_op=sync_op)
     return alltoall_single(out, given, group=group, sync_op=sync_op)
 
 

@@ -109,7 +109,7 @@ def multiply(x: SparseTensor, y: Any) -> SparseTensor:
     _check_pair("multiply", x, y)  # type: ignore[arg-type]
     first, second = x.coalesce(), checked("multiply", y).coalesce()
     flat = [own._flat(range(x.sparse_dim())) for own in (first, second)]
-    _, left, right = np.intersect1d(*flat, assume_unique=True, return_indices=True)
+    _, left, right = np.intersect1d(flat[0], flat[1], assume_unique=True, return_indices=True)
     return moved(x, first._places[:, left], rows(first.values(), left) * rows(second.values(), right), x.shape)
 
 

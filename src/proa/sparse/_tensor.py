@@ -58,12 +58,12 @@ class SparseTensor(Tensor):
             "Expected a dense tensor, got a sparse one. Use the functions of paddle.sparse, or to_dense()."
         )
 
-    shape = property(lambda self: list(self._shape))  # type: ignore[assignment]
-    dtype = property(lambda self: self._values.dtype)  # type: ignore[assignment]
-    ndim = property(lambda self: len(self._shape))  # type: ignore[assignment]
-    size = property(lambda self: math.prod(self._shape))  # type: ignore[assignment]
+    shape = property(lambda self: list(self._shape))
+    dtype = property(lambda self: self._values.dtype)
+    ndim = property(lambda self: len(self._shape))
+    size = property(lambda self: math.prod(self._shape))
 
-    @property  # type: ignore[override]
+    @property
     def stop_gradient(self) -> bool:
         return self._values.stop_gradient
 
@@ -90,7 +90,7 @@ class SparseTensor(Tensor):
     def detach(self) -> SparseTensor:
         return self._with(self._values.detach())
 
-    def clone(self) -> SparseTensor:  # type: ignore[override]
+    def clone(self) -> SparseTensor:
         return self._with(self._values.clone())
 
     def astype(self, dtype: Any) -> SparseTensor:
@@ -124,7 +124,7 @@ class SparseTensor(Tensor):
         """How many entries are stored."""
         return self._places.shape[1]
 
-    def values(self) -> Tensor:  # type: ignore[override]
+    def values(self) -> Tensor:
         """The stored entries."""
         return self._values
 
@@ -174,7 +174,7 @@ class SparseTensor(Tensor):
         own = self.to_sparse_coo(self.ndim).coalesce()
         return SparseTensor(own._places, own._values, self._shape, True, self._index)
 
-    def numpy(self, set_to_1d: bool = False, /) -> np.ndarray:
+    def numpy(self, set_to_1d: bool = False) -> np.ndarray:
         return self.to_dense().numpy()
 
     def __repr__(self) -> str:
@@ -213,7 +213,7 @@ def picked(dense: Tensor, pattern: SparseTensor) -> SparseTensor:
 def to_sparse_coo(x: Tensor, sparse_dim: int) -> SparseTensor:
     if not 1 <= sparse_dim <= x.ndim:
         raise ShapeError(f"to_sparse_coo: sparse_dim must be from 1 to {x.ndim}, got {sparse_dim}.")
-    places = np.array(read(x != 0).any(tuple(range(sparse_dim, x.ndim))).nonzero(), np.int64)
+    places = np.array(np.nonzero(read(x != 0).any(tuple(range(sparse_dim, x.ndim)))), np.int64)
     return picked(x, SparseTensor(places, x, x.shape, False, dtypes.int64))
 
 

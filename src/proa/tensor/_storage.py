@@ -14,6 +14,7 @@ from proa._engine.ir.buffer import Buffer
 from proa._engine.ir.dtypes import as_dtype
 from proa._lib.arguments import Function, Ints, dtype_or, named, public, spreading
 from proa._lib.places import Kind
+from proa._lib.programs import hooks
 from proa.tensor import _creation
 
 # Methods that convert, each under the name of a dtype or of its C type.
@@ -28,7 +29,6 @@ _ANSWERS = {
 }  # fmt: skip
 
 # The root package sets it, since `sparse` is built on this one.
-sparse_of: Any = None
 
 
 def _converter(name: str, dtype: str) -> Function:
@@ -104,11 +104,11 @@ class Members:
 
     def to_sparse_coo(self: Any, sparse_dim: int) -> Tensor:
         """The parts that are not zero, indexed by the first `sparse_dim` axes."""
-        return sparse_of(self, sparse_dim)
+        return hooks.sparse_of(self, sparse_dim)
 
     def to_sparse_csr(self: Any) -> Tensor:
         """The elements that are not zero, of a matrix or a batch of them."""
-        return sparse_of(self, self.ndim).to_sparse_csr()
+        return hooks.sparse_of(self, self.ndim).to_sparse_csr()
 
     def data_ptr(self: Any) -> int:
         """Where to read the elements in row-major order, until this tensor is changed or freed."""

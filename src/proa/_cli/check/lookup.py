@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from proa._cli.check.constants import UNKNOWN
 from proa._engine.core.tensor import Tensor
 from proa._lib import arguments
+from proa._lib.layers.layer import Layer
 from proa._lib.mode import disable_static
 from proa._lib.programs.hooks import borrowed
 from proa.compat.hook.aliases import real_name_of
@@ -52,7 +53,8 @@ def instance(name: str) -> str | None:
 
 
 def _family(kind: type) -> list[type]:
-    return [kind, *(each for own in kind.__subclasses__() for each in _family(own))]
+    children: list[type] = type.__subclasses__(kind)
+    return [kind, *(each for own in children for each in _family(own))]
 
 
 @functools.cache
@@ -61,7 +63,7 @@ def _attributes(kind: type) -> set[str] | None:
     names: set[str] = set()
     for own in {*kind.__mro__[:-1], *(_family(Tensor) if issubclass(kind, Tensor) else ())}:
         names |= {*dir(own), *inspect.get_annotations(own)}
-        is_base = own.__name__ in ("Layer", "Cell") or issubclass(own, Tensor)
+        is_base = own in Layer.__mro__ or own.__name__ == "Cell" or issubclass(own, Tensor)
         for name, member in vars(own).items():
             used = set(
                 getattr(getattr(inspect.unwrap(member) if callable(member) else None, "__code__", None), "co_names", ())

@@ -33,7 +33,7 @@ class Members:
     def __iadd__(self, y: Any) -> Tensor: ...
     def __imul__(self, y: Any) -> Tensor: ...
     def __index__(self) -> builtins.int: ...
-    def __init__(self, value: Any = ..., *sizes: Any, dtype: Any = ..., place: Any = ..., name: Any = ..., stop_gradient: Any = ..., zero_copy: Any = ...) -> None:
+    def __init__(self, value: Any = ..., *sizes: Any, dtype: Any = ..., place: Any = ..., name: Any = ..., stop_gradient: Any = ..., zero_copy: Any = ..., persistable: Any = ...) -> None:
         """The elements of a tensor, shared; an array, copied unless `zero_copy`; a list as floats; or sized zeros."""
     def __int__(self) -> builtins.int: ...
     def __invert__(self, primitive: Any = ...) -> Tensor: ...
@@ -70,16 +70,25 @@ class Members:
     def __sub__(self, y: Any) -> Tensor: ...
     def __truediv__(self, y: Any) -> Tensor: ...
     def __xor__(self, y: Any) -> Tensor: ...
+    def _clear(self) -> None:
+        """Let go of the elements. The shape stays, and they read as zeros."""
+    def _clear_data(self) -> None:
+        """Let go of the elements. The shape stays, and they read as zeros."""
+    def _clear_dataptr(self) -> None:
+        """Let go of the elements. The shape stays, and they read as zeros."""
+    def _clear_to_zero_allocation(self) -> None:
+        """Let go of the elements. The shape stays, and they read as zeros."""
     def _copy_to(self, place: Any, blocking: Any = ...) -> Tensor: ...
     def _grad_ivar(self) -> Any: ...
-    def _is_initialized(self) -> Any:
-        """True, as for every tensor of proa."""
+    def _is_initialized(self) -> builtins.bool: ...
+    def _is_shared_buffer_with(self, other: Any) -> builtins.bool: ...
+    def _md5sum(self) -> builtins.str: ...
     def _numel(self) -> builtins.int: ...
     def _set_grad_ivar(self, gradient: Any = ...) -> None: ...
     def _share_buffer_to(self, other: Any) -> None: ...
     def _share_underline_tensor_to(self, other: Any) -> None: ...
     def _slice(self, begin_idx: Any, end_idx: Any) -> Tensor: ...
-    def _to(self, device: Any = ..., dtype: Any = ..., blocking: Any = ...) -> Tensor: ...
+    def _to(self, device: Any = ..., dtype: Any = ..., blocking: Any = ..., copy_tensor: Any = ...) -> Tensor: ...
     def abs(self, *args: Any, **kwargs: Any) -> Tensor:
         """|x|."""
     def abs_(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -318,6 +327,8 @@ class Members:
         """A view that gradients do not flow through. After `x.data = y`, `x` shares the elements of `y`."""
     @data.setter
     def data(self, value: Any) -> None: ...
+    def data_ptr(self) -> builtins.int:
+        """Where to read the elements in row-major order, until this tensor is changed or freed."""
     def deg2rad(self, *args: Any, **kwargs: Any) -> Tensor:
         """Degrees as radians."""
     def detach(self) -> Tensor:
@@ -561,9 +572,9 @@ class Members:
         """False for a view that skips or reorders elements of its base."""
     is_cuda: Any
     def is_dense(self) -> Any:
-        """True, as for every tensor of proa."""
+        """True, as for every dense tensor."""
     def is_dist(self) -> Any:
-        """False, as for every tensor of proa."""
+        """False, as for every dense tensor."""
     def is_empty(self, *args: Any, **kwargs: Any) -> Tensor:
         """Whether `x` has no elements, as a 0-d bool tensor."""
     def is_floating_point(self, *args: Any, **kwargs: Any) -> builtins.bool:
@@ -576,13 +587,13 @@ class Members:
     def is_same_shape(self, y: Any) -> builtins.bool:
         """Whether `y` has this tensor's shape."""
     def is_selected_rows(self) -> Any:
-        """False, as for every tensor of proa."""
+        """False, as for every dense tensor."""
     def is_sparse(self) -> Any:
-        """False, as for every tensor of proa."""
+        """False, as for every dense tensor."""
     def is_sparse_coo(self) -> Any:
-        """False, as for every tensor of proa."""
+        """False, as for every dense tensor."""
     def is_sparse_csr(self) -> Any:
-        """False, as for every tensor of proa."""
+        """False, as for every dense tensor."""
     def is_tensor(self) -> builtins.bool:
         """Whether `x` is a tensor."""
     def isclose(self, y: Any = ..., rtol: Any = ..., atol: Any = ..., equal_nan: Any = ..., *args: Any, **kwargs: Any) -> Tensor:
@@ -1047,8 +1058,14 @@ class Members:
         """This tensor on a device, in a dtype, or both; another tensor stands for its own."""
     def to_dense(self) -> Tensor:
         """This tensor, which is dense already."""
+    def to_sparse_coo(self, sparse_dim: Any) -> Tensor:
+        """The parts that are not zero, indexed by the first `sparse_dim` axes."""
+    def to_sparse_csr(self) -> Tensor:
+        """The elements that are not zero, of a matrix or a batch of them."""
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
+    def top_p_sampling(self, ps: Any = ..., threshold: Any = ..., topp_seed: Any = ..., seed: Any = ..., k: Any = ..., mode: Any = ..., return_top: Any = ..., *args: Any, **kwargs: Any) -> builtins.tuple[Tensor, ...]:
+        """For each row of probabilities, one and its index, drawn from the likeliest that add up to the row's `ps`."""
     def topk(self, k: Any = ..., axis: Any = ..., largest: Any = ..., sorted: Any = ..., *args: Any, **kwargs: Any) -> Any:
         """The `k` largest or smallest elements along `axis`, by default the last, in order, and their indices."""
     def trace(self, offset: Any = ..., axis1: Any = ..., axis2: Any = ..., *args: Any, **kwargs: Any) -> Tensor:

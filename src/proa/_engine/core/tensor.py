@@ -62,7 +62,7 @@ class Tensor(Members):
         spec = self._value.spec
         return count_of(spec.shape) if spec.scope is None else spec.size
 
-    def numpy(self, set_to_1d: bool = False, /) -> np.ndarray:
+    def numpy(self, set_to_1d: bool = False) -> np.ndarray:
         """A copy of the elements. As in Paddle, bfloat16 comes as its bits in uint16, and 8-bit floats in int8.
 
         The argument has no effect: an array of one element can be indexed anyway.

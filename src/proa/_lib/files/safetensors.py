@@ -35,7 +35,9 @@ _CODES = {
     "bool": "BOOL", "uint8": "U8", "int8": "I8", "int16": "I16", "int32": "I32", "int64": "I64", "uint32": "U32",
     "uint64": "U64", "float16": "F16", "uint16": "BF16", "float32": "F32", "float64": "F64",
 }  # fmt: skip
+_FLOAT8 = {"F8_E4M3": dtypes.float8_e4m3fn, "F8_E5M2": dtypes.float8_e5m2}  # As arrays they are their bits, in int8.
 _TYPES = {code: np.dtype(name).newbyteorder("<") for name, code in _CODES.items()}
+_TYPES |= dict.fromkeys(_FLOAT8, np.dtype("int8"))
 
 
 class Contents(NamedTuple):
@@ -66,7 +68,10 @@ def write(
         notes[_MINDSPORES_KEY] = str(_mindspores_checksum(found))
     specs = {
         key: safetensors.TensorSpec(
-            dtype=arrays.dtype_name(array), shape=array.shape, data_ptr=array.ctypes.data, data_len=array.nbytes
+            dtype=tensors[key].dtype.name if isinstance(tensors[key], Tensor) else arrays.dtype_name(array),
+            shape=array.shape,
+            data_ptr=array.ctypes.data,
+            data_len=array.nbytes,
         )
         for key, array in found.items()
     }
@@ -150,7 +155,8 @@ def read_open(file: IO[bytes], source: Any, *, return_numpy: bool) -> Contents:
     start = file.tell()
     header, metadata = _verified_header(file)
     try:
-        tensors = _from_path(file.name, header, metadata, convert) if is_path(source) else None
+        narrow = {key: _FLOAT8[entry["dtype"]] for key, entry in header.items() if entry["dtype"] in _FLOAT8}
+        tensors = _from_path(file.name, header, metadata, convert) if is_path(source) and not narrow else None
         if tensors is None:
             file.seek(start)
             entries = dict(safetensors.deserialize(file.read()))
@@ -163,6 +169,8 @@ def read_open(file: IO[bytes], source: Any, *, return_numpy: bool) -> Contents:
             raise FormatError("its checksum is damaged")
         checksum.compare(_mindspores_checksum(tensors), int(stored))
         is_verified = True
+    if not return_numpy:
+        tensors |= {key: tensors[key].view(dtype) for key, dtype in narrow.items()}
     keys, places = dict(zip(map(str, range(len(tensors))), sorted(tensors))), metadata.pop(_ORDER, "").split(",")
     if sorted(places) == sorted(keys):  # Another program may have changed the tensors and kept the entry.
         tensors = {keys[place]: tensors[keys[place]] for place in places}

@@ -18,7 +18,8 @@ class Api(NamedTuple):
     layers: Any  # describes and rebuilds the layers that record as one call
 
 
-# The root package sets these two, which load on first use.
+# The root package sets these three, which load on first use.
+sparse_of: Any = None  # gives the COO form of a dense tensor
 api: Callable[[], Api]
 dialect_module: Any = None  # gives a module of the dialect whose calls and operators a model file may hold
 stored_form: Callable[[Any], Any] | None = None  # for the calls of that dialect, once it is loaded

@@ -46,7 +46,7 @@ class TensorList(Structured):
             item._mapped(function) if isinstance(item, Structured) else function(item) for item in self.items
         )
 
-    def numpy(self) -> Any:
+    def numpy(self, set_to_1d: bool = False) -> Any:
         return [item.numpy() for item in self.items]
 
 

@@ -114,8 +114,7 @@ def argsort(x: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
 def _cross_entropy_with_softmax(
     input: Tensor, label: Tensor, soft_label: bool, use_softmax: bool, stable: bool, ignore_index: int, axis: int
 ) -> tuple[Tensor, Tensor]:
-    options = {"soft_label": soft_label, "use_softmax": use_softmax, "ignore_index": ignore_index, "axis": axis}
-    loss = functional.cross_entropy(input, label, reduction="none", **options)
+    loss = functional.cross_entropy(input, label, None, ignore_index, "none", soft_label, axis, use_softmax)
     return functional.softmax(
         input, axis
     ) if use_softmax else input, loss if loss.ndim == input.ndim else loss.unsqueeze(axis)

@@ -20,6 +20,7 @@ def found(root: Any, paths: str) -> list[Any]:
 
 class Paddle:
     name, title = "paddle", "Paddle"
+    has_tape = True  # Otherwise gradients are the results of a function, and an optimizer is a layer that takes them.
 
     def __init__(self) -> None:
         self.root: Any = importlib.import_module(self.name)
@@ -117,6 +118,7 @@ class Paddle:
 
 class MindSpore(Paddle):
     name, title = "mindspore", "MindSpore"
+    has_tape = False
 
     def modules(self) -> list[Any]:
         return found(self.root, "ops mint mint.nn.functional")

@@ -11,7 +11,7 @@ import threading
 from types import FrameType, FunctionType
 from typing import Any, Callable
 
-from .dialects import MindSpore, Paddle
+from .dialects import Paddle
 from .events import Events
 from .session import Place, Session
 from .sites import is_users, site_of
@@ -133,7 +133,7 @@ class Watcher:
 
     def _layer(self, frame: FrameType, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         layer, events = args[0], self._events
-        if isinstance(self._dialect, MindSpore) and isinstance(layer, tuple(self._dialect.optimizer_classes())):
+        if not self._dialect.has_tape and isinstance(layer, tuple(self._dialect.optimizer_classes())):
             return events.apply_gradients(_place_of(layer, frame), real, args, kwargs)
         if events.is_entering(layer) or (_LIKE_NO_LAYER.match(type(layer).__name__) and events.is_built_in(layer)):
             return events.watched(real, args, kwargs)

@@ -10,7 +10,7 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from .dialects import MindSpore, Paddle
+from .dialects import Paddle
 from .measures import GRADIENT, VALUE, size_of
 from .programs import Programs
 from .recording import Array, array_of
@@ -115,7 +115,7 @@ class Events:
             yield
             return
         self._session.notes.add(_DROPOUT_WAS_OFF)
-        if isinstance(self._dialect, MindSpore) and hasattr(layer, "dropout_op"):
+        if hasattr(layer, "dropout_op"):
             layer.dropout_op.set_train(False)
         layer.dropout = 0.0
         try:
@@ -174,7 +174,7 @@ class Events:
         return result if place.kind == "__setitem__" else replaced(self._tensor, result, outputs)
 
     def _is_trained(self, tensor: Any) -> bool:
-        return isinstance(self._dialect, MindSpore) or self._dialect.needs_gradient(tensor)
+        return not self._dialect.has_tape or self._dialect.needs_gradient(tensor)
 
     def _check_form(self, place: Place, what: str, theirs: Array, ours: Array) -> None:
         """A batch may have another shape on each side, and a random draw may not."""
@@ -215,7 +215,7 @@ class Events:
     def _given(self, tensor: Any, theirs: Array, ours: Array, in_place: bool = False) -> Any:
         if theirs.shape == ours.shape and np.array_equal(theirs.elements, ours.elements):
             return tensor
-        if in_place and not isinstance(self._dialect, MindSpore):
+        if in_place and self._dialect.has_tape:
             self._dialect.assign(tensor, theirs)
             return tensor
         if theirs.shape == ours.shape and self._dialect.needs_gradient(tensor) and not tensor.is_leaf:
@@ -259,7 +259,7 @@ class Events:
         """Have its gradient meet the other side's too. Gives the list of its users."""
         if id(tensor) not in self._made or is_changed:
             made = self._made[id(tensor)] = _Made(tensor)
-            can_hook = not isinstance(self._dialect, MindSpore) and hasattr(tensor, "register_hook")
+            can_hook = self._dialect.has_tape and hasattr(tensor, "register_hook")
             if can_hook and self._dialect.needs_gradient(tensor) and not is_changed and not tensor.is_leaf:
                 around = self._open[-1][1] if self._open else place
                 tensor.register_hook(functools.partial(self._gradient, key, place, around, made.users))

@@ -118,5 +118,5 @@ def _argsort(x: Array, *, axis: int, descending: bool, count: int | None) -> Arr
 @lowers("propagate")
 def _propagate(start: Array, x: Array, source: Array, target: Array, weight: Array, *, how: str) -> Array:
     place = start.at[_or_beyond(jnp.where(is_inside(source, len(x)), target, -1), len(start))]
-    combine = {"add": place.add, "maximum": place.max, "minimum": place.min}[how]
+    combine: Any = {"add": place.add, "maximum": place.max, "minimum": place.min}[how]
     return combine(take(x, source, axis=0) * weight[..., None], mode="drop")

@@ -35,7 +35,9 @@ def _quantized(bits):
         [_whole(3, 128), lambda rng, dtype: codes, _whole(2, own)],
         dtypes=(dtypes.float32,),
         derivatives=0,
-        expect=lambda x, _, scale: np.einsum("rbk,cbk,bc->rc", x.reshape(3, 2, 64), numbers - 2 ** (bits - 1), scale),
+        expect=lambda x, _, scale: np.einsum(
+            "rbk,cbk,bc->rc", x.reshape(3, 2, 64), numbers - 2 ** (bits - 1), scale
+        ).astype("f"),
     )
 
 
