@@ -25,6 +25,8 @@ def completed(verdict: dict[str, Any]) -> dict[str, Any]:
                 first["deliberate"] = reason
         if str(first["theirs"]).startswith("float32[") and str(first["ours"]).startswith(("float16[", "bfloat16[")):
             first["deliberate"] = "mixed precision on a CPU, which Paddle leaves off"
+        if verdict["against"].startswith("Paddle 1.") and first["what"].startswith("the gradient of lstm"):
+            first["deliberate"] = "a dynamic_lstm whose width is a multiple of 8, where Paddle's gradient is wrong"
         if first.get("is_sparse"):
             first["deliberate"] = "Adam on a sparse gradient, whose bias correction is a step ahead in Paddle"
     return {"status": int(first is not None), **verdict}
@@ -43,7 +45,8 @@ def _difference(first: dict[str, Any], against: str) -> list[str]:
         rows.append(("error", f"{first['error']:.1e} of its size, where rounding allows {first['allowed']:.0e}"))
     rows += [("still equal", ", ".join(first.get("equal", []))), ("or else in", "; ".join(first.get("others", [])))]
     if "deliberate" in first:
-        rows.append(("deliberate", f"if the cause is {first['deliberate']} (docs/compatibility.md)"))
+        page = "fluid" if against.startswith("Paddle 1.") else "compatibility"
+        rows.append(("deliberate", f"if the cause is {first['deliberate']} (docs/{page}.md)"))
     width = max(len(label) for label, _ in rows)
     lines = [f"  {label:<{width}}  {value}" for label, value in rows if value]
     return [f"The first difference from {against} is in step {first['step']}.", "", *lines]

@@ -64,11 +64,11 @@ class Paddle:
         """What turns a function into one that gives gradients."""
         return []
 
-    def run_eagerly(self) -> None:
+    def run_eagerly(self, is_on: bool = True) -> None:
         for switch in found(self.root, "jit.enable_to_static"):
-            switch(False)
+            switch(not is_on)
         for translator in found(self.fluid, "dygraph.ProgramTranslator"):
-            translator().enable(False)
+            translator().enable(not is_on)
 
     def is_eager(self) -> bool:
         return bool(self._found("in_dynamic_mode", "in_dygraph_mode")[0]())
@@ -144,7 +144,7 @@ class MindSpore(Paddle):
         functions = [(module, name) for module in (self.root, self.root.ops) for name in ("grad", "value_and_grad")]
         return [*functions, (self.root.ops.GradOperation, "__call__")]
 
-    def run_eagerly(self) -> None:
+    def run_eagerly(self, is_on: bool = True) -> None:
         """A compiled graph shows nothing of its layers."""
         real = self.root.set_context
         if not isinstance(real, functools.partial):

@@ -124,7 +124,11 @@ class Watcher:
             kwargs[names[0]] = moved(kwargs[names[0]])
         elif places:
             args[places[0]] = moved(args[places[0]])
-        return real(*args, **kwargs)
+        self._dialect.run_eagerly(False)  # Paddle exports nothing otherwise.
+        try:
+            return real(*args, **kwargs)
+        finally:
+            self._dialect.run_eagerly()
 
     def _call(self, name: str, frame: FrameType, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if leaves(FunctionType, [args, kwargs]):  # It will call the user's code.

@@ -37,7 +37,7 @@ def _conv(
     data_format: str, output_padding: Any = None, output_size: Any = None,
 ) -> Value | None:  # fmt: skip
     rank = x.ndim - 2
-    if leaves((stride, padding, dilation, output_size), Value) or x.dtype is not weight.dtype:
+    if leaves((stride, padding, dilation, groups, output_size), Value) or x.dtype is not weight.dtype:
         return None
     if output_padding is not None and (isinstance(padding, str) or output_size is not None) and -1 not in x.shape[1:]:
         return None
