@@ -34,8 +34,9 @@ def broadcast(*values: Value) -> tuple[int, ...]:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, unrolls: bool = False) -> None:
         self.block, self.origin = Block(), ""
+        self.unrolls = unrolls  # loops of a known length
         self.wanted: list[Value] = []  # the types of the results of the call that is being written
 
     @contextlib.contextmanager

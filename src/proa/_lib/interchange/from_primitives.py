@@ -282,6 +282,12 @@ def _windows(low: Lowering, node: Node, x: Value, windows: Any) -> Any:
 def _scan(low: Lowering, node: Node, *inputs: Value, carries: int, sequences: int, reverse: bool, **_: Any) -> Any:
     b, body = low.b, node.op.primitive.body_graph(node.op)  # type: ignore[attr-defined]
     count = low.size(node.inputs[carries].spec.shape[0] if sequences else node.outputs[0].spec.shape[0])
+    if b.unrolls and isinstance(count, int):
+        turns = [list(inputs[:carries])]
+        for step in range(count)[:: -1 if reverse else 1]:
+            parts = [b.entry(sequence, 0, step) for sequence in inputs[carries : carries + sequences]]
+            turns.append(low.graph(body, [*turns[-1][:carries], *parts, *inputs[carries + sequences :]]))
+        return [b.concat([b.unsqueeze(each, 0) for each in own[:: -1 if reverse else 1]], 0) for own in zip(*turns[1:])]
     arrays = [Value(var.spec.dtype, tuple(_shape(var)), is_array=True) for var in body.outputs]
     first = [
         b.number(0),

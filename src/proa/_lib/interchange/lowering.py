@@ -67,10 +67,10 @@ def lowered(function: Function, stored: Callable[[Variable], Value]) -> Graph:
     return single_assignment(Graph(list(lowering.held), b.block))
 
 
-def lowered_eager(function: Callable[..., Sequence[Tensor]], examples: Mapping[str, Tensor]) -> Graph:
+def lowered_eager(function: Callable[..., Sequence[Tensor]], examples: Mapping[str, Tensor], unrolls: bool = False) -> Graph:
     """For code that cannot run on variables, at the shapes of `examples`. Other tensors become constants."""
     synchronize()
-    b = Builder()
+    b = Builder(unrolls)
     b.block.arguments = [Value(x.dtype, tuple(x.shape), name) for name, x in examples.items()]
     with in_one_piece():
         graph = symbolic.traced(function, [spec_of(x).with_shape(x.shape) for x in examples.values()])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from proa._engine.core.autocast import casting
 from proa._engine.core.autograd.tape import grad_mode
 from proa._engine.core.recorder import Recorder, state
 from proa._engine.core.tensor import Tensor, wrap
+from proa._engine.ir.errors import ShapeError
 from proa._lib.mode import eagerly
 from proa._lib.programs.models import Method, Stored
 from proa._lib.programs.signature import check
@@ -22,8 +24,13 @@ class Prediction:
 
     def run(self, inputs: Sequence[Any]) -> list[Tensor]:
         for spec, tensor, (_, checks_shape) in zip(self.method.inputs, inputs, self.method.feeding):
-            if checks_shape:
-                check(spec, tensor, f"Predictor.run: {spec.name!r}")
+            try:
+                if checks_shape:
+                    check(spec, tensor, f"Predictor.run: {spec.name!r}")
+            except ShapeError as error:  # Paddle's predictor goes on, and deployment scripts count on that.
+                if tensor.ndim != len(spec.shape):
+                    raise
+                warnings.warn(f"{error} Sizes that the model read when it was exported stay as they were.", stacklevel=3)
         with eagerly(), grad_mode(False), casting(None):
             recorder = state.recorder
             if type(recorder) is Recorder:

@@ -40,3 +40,8 @@ def stream(seed: int) -> Generator:
 def get_seed() -> int | None:
     """What `set_seed` was last given."""
     return _seed
+
+
+def _get_graph_seed(op_seed: int | None, kernel_name: str) -> tuple[int, int]:
+    """The two seeds for a random operator. With zeros it draws from the global stream."""
+    return ((_seed or 0), op_seed) if op_seed else (0, 0)

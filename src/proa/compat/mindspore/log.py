@@ -25,3 +25,8 @@ def get_level() -> str:
 def get_log_config() -> dict[str, str]:
     """The logger's settings."""
     return {"GLOG_v": get_level(), "GLOG_logtostderr": "1"}
+
+
+def _LogActionOnce(logger: object, key: str, no_warning: bool = False) -> object:
+    """A decorator that would silence repeated warnings."""
+    return lambda function: function

@@ -3,10 +3,6 @@
 import importlib as _importlib
 from typing import Any as _Any
 
-from proa._lib.unsupported import unsupported as _unsupported
-
-RowTensor = _unsupported("mindspore.RowTensor", "gradients reach a program as dense tensors.")
-
 __all__ = ["Tensor", "Parameter", "ParameterTuple", "dtype", "set_seed", "get_seed", "jit", "ms_function"]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from proa._lib.workers.arguments import count as checked_count
 from proa.compat.mindspore.dataset import _mapping, _ordering, _samplers, config
-from proa.compat.mindspore.dataset._engine import Row, Stage, Walk, listed
+from proa.compat.mindspore.dataset._engine import Row, Stage, Walk, check_cache, listed
 from proa.compat.mindspore.dataset._iterators import DictIterator, TupleIterator
 
 
@@ -25,16 +25,17 @@ class Dataset:
         self._stage, self.children = stage, list(children)
 
     def _then(self, kind: Callable[..., Stage], *arguments: Any) -> Dataset:
-        return Dataset(kind(self._stage, *arguments), [self])
+        return _KINDS.get(kind, Dataset)(kind(self._stage, *arguments), [self])
 
     def map(
         self, operations: Any, input_columns: Any = None, output_columns: Any = None, column_order: Any = None,
-        num_parallel_workers: int | None = None, python_multiprocessing: bool = False, cache: None = None,
+        num_parallel_workers: int | None = None, python_multiprocessing: bool = False, cache: Any = None,
         callbacks: None = None, max_rowsize: Any = None, offload: bool | None = None, columns_order: Any = None,
     ) -> Dataset:  # fmt: skip
         """Apply functions in turn to `input_columns`, by default the first, and keep the columns `column_order`."""
-        if cache is not None or callbacks:
-            raise NotImplementedError("map: cache and callbacks are not supported.")
+        check_cache("map", cache)
+        if callbacks:
+            raise NotImplementedError("map: callbacks are not supported.")
         if isinstance(column_order, int):  # From 2.0 on, the fourth argument is the number of workers.
             column_order, num_parallel_workers = None, column_order
         if operations and all(isinstance(name, str) for name in listed(operations)):  # 0.x has the columns first
@@ -201,8 +202,40 @@ class Dataset:
         """The number of classes of an image folder."""
         return len(self.get_class_indexing()) or None
 
+    def save(self, file_name: Any, num_files: int = 1, file_type: str = "mindrecord") -> None:
+        """Write the rows as MindRecord. An array of uint8 becomes bytes."""
+        from proa.compat.mindspore.dataset import _records
+
+        if file_type != "mindrecord":
+            raise ValueError(f"save: file_type must be 'mindrecord', got {file_type!r}.")
+        _records.save(self, file_name, num_files)
+
     def reset(self) -> None:
         """Nothing, since each iterator begins afresh."""
+
+
+class BatchDataset(Dataset):
+    """What `batch` gives."""
+
+
+class RepeatDataset(Dataset):
+    """What `repeat` gives."""
+
+
+class MapDataset(Dataset):
+    """What `map` gives."""
+
+
+_KINDS: dict[Any, type[Dataset]] = {
+    _mapping.Batched: BatchDataset, _ordering.Repeated: RepeatDataset, _mapping.Mapped: MapDataset,
+}  # fmt: skip
+
+
+class ConcatDataset(Dataset):
+    """The rows of each of `datasets` in turn."""
+
+    def __init__(self, datasets: Sequence[Dataset]) -> None:
+        super().__init__(datasets[0].concat(datasets[1:])._stage, datasets)
 
 
 def _part_sizes(sizes: Sequence[Any], total: int) -> list[int]:

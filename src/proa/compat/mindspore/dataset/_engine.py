@@ -281,3 +281,18 @@ def distinct(operation: str, names: list[str]) -> list[str]:
     if len(set(names)) != len(names):
         raise RuntimeError(f"{operation}: the columns {names} must have different names.")
     return names
+
+
+class DatasetCache:
+    """MindSpore's cache server only saves time, so a dataset that is given this makes its rows again."""
+
+    def __init__(
+        self, session_id: int, size: int = 0, spilling: bool = False, hostname: str | None = None,
+        port: int | None = None, num_connections: int | None = None, prefetch_size: int | None = None,
+    ) -> None:  # fmt: skip
+        self.session_id, self.size, self.spilling = session_id, size, spilling
+
+
+def check_cache(operation: str, cache: Any) -> None:
+    if cache is not None and not isinstance(cache, DatasetCache):
+        raise TypeError(f"{operation}: cache must be a DatasetCache, got {type(cache).__name__}.")

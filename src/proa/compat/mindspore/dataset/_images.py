@@ -14,7 +14,7 @@ from proa._lib.data.files import Remote, visible
 from proa._lib.data.idx import find, read_idx
 from proa.compat.mindspore.dataset import _samplers, config
 from proa.compat.mindspore.dataset._dataset import Dataset, checked_workers
-from proa.compat.mindspore.dataset._engine import Block
+from proa.compat.mindspore.dataset._engine import Block, check_cache
 from proa.compat.mindspore.dataset._sources import Table
 from proa.compat.mindspore.dataset.vision import Decode
 
@@ -23,9 +23,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _folder(dataset: Dataset, path: Any, cache: Any) -> Path:
-    if cache is not None:
-        raise NotImplementedError(f"{type(dataset).__name__}: cache is not supported.")
+def checked_folder(dataset: Dataset, path: Any, cache: Any) -> Path:
+    check_cache(type(dataset).__name__, cache)
     if not os.path.isdir(path):
         raise ValueError(f"{type(dataset).__name__}: there is no folder {os.fspath(path)!r}.")
     return Path(path)
@@ -37,11 +36,11 @@ class _Published(Dataset):
     def __init__(
         self, dataset_dir: Any, usage: str | None = None, num_samples: int | None = None,
         num_parallel_workers: int | None = None, shuffle: bool | None = None, sampler: Any = None,
-        num_shards: int | None = None, shard_id: int | None = None, cache: None = None,
+        num_shards: int | None = None, shard_id: int | None = None, cache: Any = None,
     ) -> None:  # fmt: skip
         if usage not in (None, "all", "train", "test"):
             raise ValueError(f"{type(self).__name__}: usage must be 'train', 'test' or 'all', got {usage!r}.")
-        self.dataset_dir, self.usage = _folder(self, dataset_dir, cache), usage or "all"
+        self.dataset_dir, self.usage = checked_folder(self, dataset_dir, cache), usage or "all"
         sampler = _samplers.chosen(sampler, num_samples, shuffle, num_shards, shard_id)
         super().__init__(Table(self._COLUMNS, self._load, sampler))
 
@@ -113,12 +112,21 @@ class Cifar100Dataset(Cifar10Dataset):
     _MARKS: ClassVar = {"train": "train", "test": "test", "all": ""}
 
 
-class _Files(Table):
-    read: Callable[[str], np.ndarray]
+class Files(Table):
+    """The first `images` columns hold paths, and give what the files do."""
+
+    def __init__(
+        self, columns: list[str], load: Callable[[], Block], sampler: Any, decode: bool, decrypt: Any, workers: Any,
+        images: int = 1,
+    ) -> None:  # fmt: skip
+        super().__init__(columns, load, sampler)
+        self.read, self.images = functools.partial(_read, decode=decode, decrypt=decrypt), images
+        if decode:
+            self.workers = checked_workers("dataset", workers) or config.get_num_parallel_workers()
 
     def make(self, detail: Any, blocks: list[Block]) -> Block:
-        paths, labels = self.table.values()
-        return [[self.read(paths[at]) for at in detail], labels[detail]]
+        block = super().make(detail, blocks)
+        return [*([self.read(str(path)) for path in paths] for paths in block[: self.images]), *block[self.images :]]
 
 
 def _read(path: str, decode: bool, decrypt: Callable[[str], bytes] | None) -> np.ndarray:
@@ -136,19 +144,14 @@ class ImageFolderDataset(Dataset):
         self, dataset_dir: Any, num_samples: int | None = None, num_parallel_workers: int | None = None,
         shuffle: bool | None = None, sampler: Any = None, extensions: Sequence[str] | None = None,
         class_indexing: Mapping[str, int] | None = None, decode: bool = False, num_shards: int | None = None,
-        shard_id: int | None = None, cache: None = None, decrypt: Callable[[str], bytes] | None = None,
+        shard_id: int | None = None, cache: Any = None, decrypt: Callable[[str], bytes] | None = None,
     ) -> None:  # fmt: skip
-        self.dataset_dir, self.extensions = str(_folder(self, dataset_dir, cache)), tuple(extensions or [""])
+        self.dataset_dir, self.extensions = str(checked_folder(self, dataset_dir, cache)), tuple(extensions or [""])
         found = [entry.name for entry in visible(self.dataset_dir) if entry.is_dir()]
         self.class_indexing = dict(class_indexing or {name: label for label, name in enumerate(found)})
         self._classes = [name for name in found if name in self.class_indexing]
         sampler = _samplers.chosen(sampler, num_samples, shuffle, num_shards, shard_id)
-        stage = _Files(["image", "label"], self._load, sampler)
-        stage.read = functools.partial(_read, decode=decode, decrypt=decrypt)
-        if decode:
-            workers = checked_workers("ImageFolderDataset", num_parallel_workers)
-            stage.workers = workers or config.get_num_parallel_workers()
-        super().__init__(stage)
+        super().__init__(Files(["image", "label"], self._load, sampler, decode, decrypt, num_parallel_workers))
 
     def _load(self) -> Block:
         files = [

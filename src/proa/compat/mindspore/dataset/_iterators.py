@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,7 +37,9 @@ class TupleIterator:
     def __init__(self, stage: Stage, num_epochs: int, output_numpy: bool) -> None:
         if not isinstance(num_epochs, int) or (num_epochs < 1 and num_epochs != -1):
             raise ValueError(f"An iterator's num_epochs must be positive or -1, got {num_epochs!r}.")
-        self._names, self._walk, self._epochs, self._gives_arrays = stage.names(), Walk(stage), num_epochs, output_numpy
+        self._is_shown = [not name.startswith("_meta-") for name in stage.names()]  # until it is renamed
+        self._names = list(itertools.compress(stage.names(), self._is_shown))
+        self._walk, self._epochs, self._gives_arrays = Walk(stage), num_epochs, output_numpy
         self._rows: Iterator[Row] | None = None
 
     def __iter__(self) -> TupleIterator:
@@ -48,7 +51,7 @@ class TupleIterator:
                 raise RuntimeError(f"This iterator has run its num_epochs={self._epochs}. Make another, or pass -1.")
             self._rows = self._walk.epoch_rows()
         try:
-            row = next(self._rows)
+            row = itertools.compress(next(self._rows), self._is_shown)
         except BaseException:
             self._rows = None
             raise

@@ -32,13 +32,17 @@ class Shuffled(Stage):
         self.buffer_size = buffer_size
 
     def tickets(self, walk: Walk) -> Iterator[Any]:
-        generator, coming = walk.generator(self), super().tickets(walk)
-        buffer = list(itertools.islice(coming, self.buffer_size))
-        for arrivals in chunks(coming, 64, False):
-            for place, ticket in zip(generator.integers(len(buffer), size=len(arrivals)).tolist(), arrivals):
-                yield buffer[place]
-                buffer[place] = ticket
-        yield from map(buffer.__getitem__, generator.permutation(len(buffer)).tolist())
+        generator = walk.generator(self)
+        yield from shuffled(super().tickets(walk), self.buffer_size, generator)
+
+
+def shuffled(coming: Iterator[Any], size: int, generator: np.random.Generator) -> Iterator[Any]:
+    buffer = list(itertools.islice(coming, size))
+    for arrivals in chunks(coming, 64, False):
+        for place, ticket in zip(generator.integers(len(buffer), size=len(arrivals)).tolist(), arrivals):
+            yield buffer[place]
+            buffer[place] = ticket
+    yield from map(buffer.__getitem__, generator.permutation(len(buffer)).tolist())
 
 
 class Repeated(Stage):

@@ -24,6 +24,15 @@ class Shuffle(enum.StrEnum):
     GLOBAL = "global"
     FILES = "files"
     FALSE = "false"
+    INFILE = "infile"
+    ADAPTIVE = "adaptive"
+    PARTIAL = "partial"
+
+
+def mode_of(shuffle: Any) -> Shuffle:
+    """The last two only save memory in MindSpore, and are GLOBAL here."""
+    mode = Shuffle({None: "global", True: "global", False: "false"}.get(shuffle, shuffle))
+    return Shuffle.GLOBAL if mode in (Shuffle.ADAPTIVE, Shuffle.PARTIAL) else mode
 
 
 class Sampler:
@@ -205,7 +214,7 @@ def chosen(sampler: Any, num_samples: Any = None, shuffle: Any = None, shards: A
             sampler = _Given([sampler] if isinstance(sampler, int) else sampler, num_samples)
         elif num_samples is not None:
             raise ValueError("A dataset with a sampler takes no num_samples. Give it to the sampler.")
-        if shuffle or shards is not None:
+        if shuffle not in (None, False, Shuffle.FALSE) or shards is not None:
             raise RuntimeError("A dataset with a sampler takes no shuffle, num_shards or shard_id.")
         return sampler
     shuffles = shuffle is None or shuffle not in (False, Shuffle.FALSE)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ from proa.compat.mindspore.dataset._engine import (
     listed,
     row_of,
 )
-from proa.compat.mindspore.dtype import dtype_to_nptype, pytype_to_dtype
+from proa.compat.mindspore.dataset.transforms._generic import numpy_type
 
 __all__ = ["GeneratorDataset", "NumpySlicesDataset", "PaddedDataset", "Schema"]
 
@@ -118,9 +120,7 @@ class _Converter:
         if not names or (types and len(types) != len(names)):
             raise ValueError("GeneratorDataset: give column_names or a schema, and one type for each if any.")
         self.names = names
-        self.types = [
-            str if str(each).lower() == "string" else dtype_to_nptype(pytype_to_dtype(each)) for each in types
-        ]
+        self.types = list(map(numpy_type, types))
 
     def __call__(self, item: Any) -> Row:
         is_row = isinstance(item, tuple) or (isinstance(item, list) and (len(item) == 1 or len(self.names) > 1))
@@ -129,16 +129,32 @@ class _Converter:
 
 
 class Schema:
-    """The names and types of the columns of a `GeneratorDataset`."""
+    """The names, types and shapes of columns, from `add_column` or from a JSON file."""
 
-    def __init__(self, schema_file: None = None) -> None:
-        if schema_file is not None:
-            raise NotImplementedError("Schema: schema_file is not supported. Call add_column.")
+    def __init__(self, schema_file: Any = None) -> None:
         self.columns: list[dict[str, Any]] = []
+        self.num_rows = 0
+        if schema_file is not None:
+            try:
+                self.from_json(json.loads(Path(schema_file).read_bytes()))
+            except (ValueError, TypeError, LookupError, AttributeError) as error:
+                raise RuntimeError(f"Cannot read the schema {schema_file}: {error!r:.200}.") from None
 
     def add_column(self, name: str, de_type: Any, shape: Sequence[int] | None = None) -> None:
         """Describe the next column."""
         self.columns.append({"name": name, "type": de_type, "shape": shape})
+
+    def parse_columns(self, columns: Any) -> None:
+        """Take a list of columns that have a `name`, or a dict of them."""
+        self.columns = []
+        for name, each in sorted(columns.items()) if isinstance(columns, dict) else ((x["name"], x) for x in columns):
+            kind = each["type"] if each["type"] == "string" else np.dtype(each["type"]).type
+            self.add_column(name, kind, each.get("shape") or (None if each.get("rank", 1) else []))
+
+    def from_json(self, json_obj: Mapping[str, Any]) -> None:
+        """Take `columns` and `numRows`."""
+        self.parse_columns(json_obj["columns"])
+        self.num_rows = int(json_obj.get("numRows", 0))
 
 
 class GeneratorDataset(Dataset):

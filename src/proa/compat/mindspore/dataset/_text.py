@@ -7,6 +7,7 @@ import csv
 import functools
 import glob
 import itertools
+import json
 import math
 import numbers
 import os
@@ -19,21 +20,20 @@ import numpy as np
 from proa._lib.workers.arguments import count
 from proa.compat.mindspore.dataset import config
 from proa.compat.mindspore.dataset._dataset import Dataset
-from proa.compat.mindspore.dataset._engine import Block, block_of, listed
-from proa.compat.mindspore.dataset._samplers import Sampler, Shuffle, checked_shard
+from proa.compat.mindspore.dataset._engine import Block, block_of, check_cache, listed
+from proa.compat.mindspore.dataset._samplers import Sampler, Shuffle, checked_shard, mode_of
 from proa.compat.mindspore.dataset._sources import Table
 
-__all__ = ["CSVDataset", "TextFileDataset"]
+__all__ = ["CSVDataset", "TextFileDataset", "CLUEDataset"]
 
 _DELIMITERS = ",;\t|"
 _LONGEST_FIELD = 2**31 - 1
 _INTEGER = re.compile(r"\s*([+-]?[0-9]+)(?:\.[0-9]*)?\s*")
-_READERS = 8  # MindSpore's default where there are so many cores; here the order of rows never depends on them
+READERS = 8  # MindSpore's default where there are so many cores; here the order of rows never depends on them
 
 
-def _paths(name: str, patterns: Any, cache: Any) -> list[str]:
-    if cache is not None:
-        raise NotImplementedError(f"{name}: cache is not supported.")
+def matching(name: str, patterns: Any, cache: Any) -> list[str]:
+    check_cache(name, cache)
     paths = []
     for pattern in map(os.fspath, listed(patterns)):
         if not (found := [pattern] if os.path.isfile(pattern) else list(filter(os.path.isfile, glob.glob(pattern)))):
@@ -64,7 +64,7 @@ class _Lines(Table):
         if not any(files):
             raise RuntimeError(f"There are no rows in {', '.join(self.paths)}.")
         columns = block_of(row for rows in files for row in rows)
-        return [column if isinstance(column[0], str) else np.array(column) for column in columns]
+        return [column if isinstance(column[0], str | list) else np.array(column) for column in columns]
 
 
 class _Runs(Sampler):
@@ -72,9 +72,9 @@ class _Runs(Sampler):
         self, num_samples: int | None, readers: int | None, shuffle: Any, num_shards: int | None, shard_id: int | None
     ) -> None:
         super().__init__(num_samples)
-        self.readers = count("dataset", "num_parallel_workers", readers or config._state.workers or _READERS)
+        self.readers = count("dataset", "num_parallel_workers", readers or config._state.workers or READERS)
         self.shards, self.shard = checked_shard(num_shards, shard_id)
-        self.mode = Shuffle({True: "global", False: "false"}.get(shuffle, shuffle))
+        self.mode = mode_of(shuffle)
         self._shuffles, self._is_shared = self.mode is not Shuffle.FALSE, self.shards > 1
 
     def _picked(self, size: int, generator: np.random.Generator, source: Any) -> np.ndarray:
@@ -102,9 +102,9 @@ class TextFileDataset(Dataset):
 
     def __init__(
         self, dataset_files: Any, num_samples: int | None = None, num_parallel_workers: int | None = None,
-        shuffle: Any = Shuffle.GLOBAL, num_shards: int | None = None, shard_id: int | None = None, cache: None = None,
+        shuffle: Any = Shuffle.GLOBAL, num_shards: int | None = None, shard_id: int | None = None, cache: Any = None,
     ) -> None:  # fmt: skip
-        paths = _paths("TextFileDataset", dataset_files, cache)
+        paths = matching("TextFileDataset", dataset_files, cache)
         order = num_samples, num_parallel_workers, shuffle, num_shards, shard_id
         super().__init__(_Lines(["text"], paths, _lines, *order))
 
@@ -126,11 +126,11 @@ class CSVDataset(Dataset):
         self, dataset_files: Any, field_delim: str = ",", column_defaults: Sequence[Any] | None = None,
         column_names: Sequence[str] | None = None, num_samples: int | None = None,
         num_parallel_workers: int | None = None, shuffle: Any = Shuffle.GLOBAL, num_shards: int | None = None,
-        shard_id: int | None = None, cache: None = None,
+        shard_id: int | None = None, cache: Any = None,
     ) -> None:  # fmt: skip
         if len(field_delim := field_delim or ",") != 1 or field_delim in '"\r\n':
             raise ValueError(f"CSVDataset: field_delim must be one character, and no quote, got {field_delim!r}.")
-        paths = _paths("CSVDataset", dataset_files, cache)
+        paths = matching("CSVDataset", dataset_files, cache)
         names = listed(column_names) or _header(paths[0], field_delim)
         if len(defaults := listed(column_defaults)) > len(names):
             raise ValueError(f"CSVDataset: {paths[0]} has the columns {names}, but column_defaults is {defaults}.")
@@ -214,3 +214,45 @@ def _rows(path: str, delimiter: str, names: list[str], kinds: list[Any], has_hea
             except ValueError:
                 raise RuntimeError(f"{where}: {field!r} in the column {name!r} is no {kind.__name__[1:]}.") from None
     return rows
+
+
+_CLUE = {
+    "AFQMC": "sentence1 sentence2", "TNEWS": "sentence keywords", "IFLYTEK": "sentence", "CMNLI": "sentence1 sentence2",
+    "WSC": "target/span1_index target/span2_index target/span1_text target/span2_text idx text",
+    "CSL": "id abst keyword",
+}  # fmt: skip
+
+
+def json_lines(path: str, convert: Callable[[Any], Any]) -> list[Any]:
+    rows = []
+    with _opened(path) as file:
+        for number, line in enumerate(file, 1):
+            try:
+                rows += [convert(json.loads(line))] if line.strip() else []
+            except (ValueError, TypeError, LookupError) as error:
+                raise RuntimeError(f"Cannot read {path}, line {number}: {error!r:.200}.") from None
+    return rows
+
+
+class CLUEDataset(Dataset):
+    """A task of the CLUE benchmark, from files with a JSON object on each line. They are shuffled by default."""
+
+    def __init__(
+        self, dataset_files: Any, task: str = "AFQMC", usage: str = "train", num_samples: int | None = None,
+        num_parallel_workers: int | None = None, shuffle: Any = Shuffle.GLOBAL, num_shards: int | None = None,
+        shard_id: int | None = None, cache: Any = None,
+    ) -> None:  # fmt: skip
+        if task not in _CLUE or usage not in ("train", "test", "eval"):
+            raise ValueError(f"CLUEDataset: the tasks are {list(_CLUE)}, for 'train', 'test' or 'eval'.")
+        labels = {"TNEWS": ["label", "label_desc"], "IFLYTEK": ["label", "label_des"]}.get(task, ["label"])
+        keys = _CLUE[task].split() + (labels if usage != "test" else ["id"] * (task not in ("WSC", "CSL")))
+        paths = sorted((key.split("/") for key in keys), key=lambda path: path[-1])
+
+        def row(item: Any) -> list[Any]:
+            values = [functools.reduce(dict.__getitem__, path, item) for path in paths]
+            return [np.int32(value) if isinstance(value, int) else value for value in values]
+
+        read = functools.partial(json_lines, convert=row)
+        order = num_samples, num_parallel_workers, shuffle, num_shards, shard_id
+        names = [path[-1] for path in paths]
+        super().__init__(_Lines(names, matching("CLUEDataset", dataset_files, cache), read, *order))

@@ -23,7 +23,8 @@ _provide(__name__, {
     "cell learning_rate_schedule dynamic_lr grad": __name__,
     "layer.activation layer.basic layer.container layer.conv layer.normalization layer.pooling layer.embedding "
     "layer.rnns layer.rnn_cells layer.lstm layer.transformer layer.padding layer.image layer.math layer.combined "
-    "layer.dense layer.timedistributed": f"{__name__}.layer {__name__}.layer._conv {__name__}.layer._normalization",
+    "layer.dense layer.timedistributed": f"{__name__}.layer {__name__}.layer._conv {__name__}.layer._normalization "
+    f"{__name__}.layer._recurrent",
     "loss.loss": f"{__name__}.loss {__name__}.loss._base",
     "optim.optimizer optim.sgd optim.momentum optim.adam optim.lazyadam optim.adamax optim.lamb optim.lars "
     "optim.ada_grad optim.proximal_ada_grad optim.adadelta optim.rmsprop optim.ftrl optim.asgd optim.rprop "

@@ -58,7 +58,7 @@ class Members:
     _auto_prefix = True
     _listed: tuple[int, list[Parameter], list[Parameter]] = (-1, [], [])
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
         for name in ("_params", "_cells"):
             self._set_table(name, {})

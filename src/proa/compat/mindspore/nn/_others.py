@@ -7,6 +7,7 @@ from typing import Any
 
 from proa._lib.unsupported import unsupported
 from proa.compat.mindspore._gradients import jvp, vjp
+from proa.compat.mindspore._mindir.running import GraphCell
 from proa.compat.mindspore.nn._cell import Cell
 
 __all__ = ["Jvp", "Vjp", "no_init_parameters", "thor", "GraphCell"]
@@ -39,4 +40,3 @@ def no_init_parameters() -> contextlib.AbstractContextManager[None]:
 
 
 thor = unsupported("mindspore.nn.thor", "this second-order optimizer is built on Ascend and CUDA ops. Use Momentum.")
-GraphCell = unsupported("mindspore.nn.GraphCell", "MindIR is not read. Build the network and load its checkpoint.")

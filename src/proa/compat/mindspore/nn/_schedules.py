@@ -60,7 +60,9 @@ class ListedRates(LearningRateSchedule):
         rates, step = self.learning_rate._leaf, as_core(global_step)
         if release.of("mindspore") < (2, 1):  # which goes on with the rate 0
             return shell(take(rates, paddle.where(step < rates.size, step, -1).astype(dtypes.int64), axis=0))
-        return shell(take(rates, checked("learning_rate: the list has run out; step", step, rates.size), axis=0))
+        # Callbacks ask for the rate once more after the last step.
+        step = checked("learning_rate: the list has run out; step", step, rates.size + 1)
+        return shell(take(rates, paddle.clip(step, max=rates.size - 1), axis=0))
 
 
 def _natural_exp(step: Any, rate: float, length: int, factor: float, is_stair: bool) -> Any:

@@ -12,6 +12,7 @@ from proa._engine.core.primitives.elementwise import astype, sqrt, where, widene
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.ir import dtypes
 from proa._lib.optimization.clipping import sum_of_squares
+from proa.compat.mindspore import _sparse
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore._gradients import GradOperation, grad, jvp, stop_gradient, value_and_grad, vjp
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
@@ -27,8 +28,8 @@ Function = Callable[..., Any]
 _KINDS: dict[str, Any] = {
     "Tensor": Tensor, "Number": numbers.Number, "Bool": bool, "Int": numbers.Integral, "Float": float, "String": str,
     "Tuple": tuple, "List": list, "Dictionary": dict, "None": type(None), "Slice": slice, "Function": Callable,
-    "TypeType": mstype.Type, "Ellipsis": type(...), "RowTensor": (), "SparseTensor": (), "COOTensor": (),
-    "CSRTensor": (), "MapTensor": (), "IndexedSlices": (),
+    "TypeType": mstype.Type, "Ellipsis": type(...), "MapTensor": (), "IndexedSlices": (),
+    **{name: getattr(_sparse, name) for name in _sparse.__all__},
 }  # fmt: skip
 
 

@@ -10,6 +10,7 @@ from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
 from proa.compat.mindspore._compiled import compiled
+from proa.compat.mindspore._sparse import to_coo
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, attach, core_dtype, same, shell
 from proa.compat.mindspore.ops import _arrays, _indexing
 from proa.compat.mindspore.ops._creation import fill
@@ -299,6 +300,9 @@ attach({
     "max": _extreme("max"),
     "min": _extreme("min"),
     "itemset": _itemset,
+    "to_coo": to_coo,
+    "to_csr": lambda x: to_coo(x).to_csr(),
+    "flush_from_cache": lambda x: None,
     "set_dtype": lambda x, dtype: x.assign_value(_astype(x, dtype)).dtype,
     "zero_": lambda x: x.fill_(0),
     "copy_": lambda x, src, non_blocking=False: _written(x, as_core(src)),

@@ -179,6 +179,8 @@ define({
     "RandomChoiceWithMask": lambda input_x, *, count=256, seed=0, seed2=0: _choice_with_mask(input_x, count, seed),
     "choice_with_mask": _choice_with_mask,
     "Dropout": _dropout_operator,
+    "DropoutGenMask": lambda shape, keep_prob, *, Seed0=0, Seed1=0: _rand(shape, seed=Seed0 + (Seed1 << 31)) < keep_prob,
+    "DropoutDoMask": lambda input_x, mask, keep_prob: e.masked(mask, input_x / keep_prob).astype(input_x.dtype),
     "Dropout2D Dropout3D": lambda x, *, keep_prob=0.5: _dropped(x, keep_prob, None, 2),
     "dropout": _dropout,
     "dropout1d": _dropout_of_rank(1),

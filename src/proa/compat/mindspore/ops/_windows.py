@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from proa._engine.core.primitives import elementwise as e
-from proa._engine.core.primitives.movement import reshaped
+from proa._engine.core.primitives.movement import positions, reshaped
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
@@ -142,6 +142,15 @@ def _max_pool_function(
     return (y, e.astype(at, dtypes.int64 if index_type is True else index_type)) if index_type else y
 
 
+def _max_pool_with_argmax(
+    x: Core, *, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", data_format: str = "NCHW"
+) -> tuple[Core, Core]:
+    """The maxima, and their places among all the elements of their image."""
+    refuse("MaxPoolWithArgmax", data_format=(data_format, "NCHW"))
+    y, at = _maxima(x, _window(2, kernel_size, strides, pad_mode, False))
+    return y, e.astype(at + positions(y.shape, 1) * (x.shape[2] * x.shape[3]), dtypes.int32)
+
+
 def _avg_pool_function(rank: int) -> Function:
     def call(
         input_x: Core, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False,
@@ -233,6 +242,7 @@ define({
     "Conv3DTranspose": _conv3d_transpose,
     "MaxPool": lambda x, *, kernel_size=1, strides=1, pad_mode="valid", data_format="NCHW": _maxima(
         x, _window(2, kernel_size, strides, pad_mode, False, data_format), data_format)[0],
+    "MaxPoolWithArgmax": _max_pool_with_argmax,
     "AvgPool": lambda x, *, kernel_size=1, strides=1, pad_mode="valid", data_format="NCHW": _means(
         x, _window(2, kernel_size, strides, pad_mode, False, data_format), False, 0, data_format),
     "MaxPool3D": lambda x, *, kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=None,

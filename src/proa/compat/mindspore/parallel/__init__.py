@@ -33,4 +33,8 @@ def reset_algo_parameters() -> None:
     _search.update(_SEARCH_DEFAULTS)
 
 
-_provide(__name__, {"_auto_parallel_context": _utils.__name__, "algo_parameter_config": __name__})
+def set_cost_model_context(**kwargs: _Any) -> None:
+    """More settings of that search, which have no effect."""
+
+
+_provide(__name__, {"_auto_parallel_context": _utils.__name__, "algo_parameter_config _cost_model_context": __name__})

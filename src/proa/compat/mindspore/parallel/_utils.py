@@ -47,3 +47,7 @@ class _Settings:
 
 
 auto_parallel_context = _Settings
+
+
+def _is_sharding_propagation() -> bool:
+    return False

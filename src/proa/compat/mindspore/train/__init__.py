@@ -5,6 +5,7 @@ from proa._lib.paths import provide as _provide
 from proa._lib.unsupported import unsupported as _unsupported
 from proa.compat.mindspore import _loss_scale_managers
 from proa.compat.mindspore._loss_scale_managers import *
+from proa.compat.mindspore._mindir.running import load
 from proa.compat.mindspore.train import callback, dataset_helper, metrics, model, serialization, summary
 from proa.compat.mindspore.train.callback import *
 from proa.compat.mindspore.train.dataset_helper import *
@@ -15,18 +16,17 @@ from proa.compat.mindspore.train.serialization import export as export
 from proa.compat.mindspore.train.summary import *
 
 _MODULES = (_loss_scale_managers, callback, dataset_helper, metrics, model, serialization, summary)
-__all__ = [name for module in _MODULES for name in module.__all__]
+__all__ = ["load", *(name for module in _MODULES for name in module.__all__)]
 
 _ABSENT = {
     "ConvertModelUtils ConvertNetUtils": "there is no THOR optimizer.",
     "load_distributed_checkpoint build_searched_strategy merge_sliced_parameter": "models are not split over ranks.",
-    "load": "proa does not read MindIR. Load a .ckpt file into the network.",
     "OcclusionSensitivity SummaryLandscape": "it is not built.",
     "BackupAndRestore OnRequestExit": "give Model.train checkpoint=PATH, which saves on a signal and resumes exactly.",
 }
 _absent = {name: _unsupported(f"mindspore.{name}", why) for names, why in _ABSENT.items() for name in names.split()}
 globals().update(_absent)
-vars(serialization).update(_absent)
+vars(serialization).update(_absent, load=load)
 
 _provide(__name__, {
     "loss_scale_manager": _loss_scale_managers.__name__, "amp": "proa.compat.mindspore.amp",

@@ -182,3 +182,8 @@ def _check_fit(parameter: Parameter, value: Any, is_strict: bool) -> None:
 def async_ckpt_thread_status() -> bool:
     """False, since a checkpoint is on disk when `save_checkpoint` returns."""
     return False
+
+
+def _update_param(param: Parameter, new_param: Any, strict_load: bool = False) -> None:
+    _check_fit(param, new_param, strict_load)
+    param.set_data(new_param)

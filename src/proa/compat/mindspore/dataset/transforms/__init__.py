@@ -5,6 +5,8 @@ from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.dataset.transforms import _generic
 from proa.compat.mindspore.dataset.transforms._generic import *
 
+TensorOperation = PyTensorOperation = object  # Programs derive their own transforms from these.
+
 __all__ = [*_generic.__all__]
 
 _VISION = "proa.compat.mindspore.dataset.vision"

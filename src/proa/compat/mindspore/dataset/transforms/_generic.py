@@ -62,7 +62,9 @@ class RandomOrder(Compose):
 
 
 def numpy_type(dtype: Any) -> Any:
-    return str if str(dtype).lower() == "string" else dtype_to_nptype(pytype_to_dtype(dtype))
+    if str(dtype).lower() == "string":
+        return str
+    return np.dtype(dtype).type if isinstance(dtype, str) else dtype_to_nptype(pytype_to_dtype(dtype))
 
 
 class TypeCast(Operation):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import io
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from proa.compat.mindspore.dataset._operation import Operation
 from proa.compat.mindspore.dataset.transforms._generic import TypeCast, numpy_type
 from proa.compat.mindspore.dataset.vision import _support
 
-__all__ = ["Decode", "ToPIL", "ToNumpy", "ToTensor", "ToType", "HWC2CHW", "Rescale", "Normalize"]
+__all__ = ["Decode", "ToPIL", "ToNumpy", "ToTensor", "ToType", "HWC2CHW", "Rescale", "Normalize", "NormalizePad", "ConvertMode", "ConvertColor"]
 
 ToType = TypeCast
 
@@ -114,3 +115,45 @@ class Normalize(Operation):
         flat -= mean
         flat /= std
         return result
+
+
+class NormalizePad(Normalize):
+    """`Normalize`, with one more channel of zeros."""
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float], dtype: str = "float32", is_hwc: bool = True) -> None:
+        super().__init__(mean, std, is_hwc)
+        self.dtype = dtype
+
+    def _on_stack(self, stack: np.ndarray) -> np.ndarray:
+        result, axis = super()._on_stack(stack), -1 if self.is_hwc else -3
+        return np.concatenate([result, np.zeros_like(result.take([0], axis))], axis).astype(self.dtype)
+
+
+_CONVERSIONS = """
+    BGR2BGRA RGB2RGBA, BGRA2BGR RGBA2RGB, BGR2RGBA RGB2BGRA, RGBA2BGR BGRA2RGB, BGR2RGB RGB2BGR, BGRA2RGBA RGBA2BGRA,
+    BGR2GRAY, RGB2GRAY, GRAY2BGR GRAY2RGB, GRAY2BGRA GRAY2RGBA, BGRA2GRAY, RGBA2GRAY
+"""
+ConvertMode = enum.IntEnum(  # type: ignore[misc]
+    "ConvertMode",
+    [(f"COLOR_{name}", number) for number, names in enumerate(_CONVERSIONS.split(",")) for name in names.split()],
+    module=__name__,
+)
+ConvertMode.__doc__ = "From which channels to which."
+
+
+class ConvertColor(Operation):
+    """Reorders channels, adds or drops alpha, or converts to or from grey."""
+
+    def __init__(self, convert_mode: Any) -> None:
+        self._source, self._target = ConvertMode(convert_mode).name.removeprefix("COLOR_").split("2")
+
+    def _apply(self, value: Any) -> np.ndarray:
+        image = np.atleast_3d(value)
+        count = 1 if self._source == "GRAY" else len(self._source)
+        self._require(image.shape[2:] == (count,), f"the shape {image.shape} is not {self._source}")
+        planes = dict(zip("RGB", [image[..., 0]] * 3) if count == 1 else zip(self._source, np.moveaxis(image, 2, 0)))
+        planes.setdefault("A", np.full_like(planes["R"], 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max))
+        if self._target != "GRAY":
+            return np.stack([planes[name] for name in self._target], 2)
+        grey = 0.299 * planes["R"] + 0.587 * planes["G"] + 0.114 * planes["B"]
+        return (grey if image.dtype.kind == "f" else np.rint(grey)).astype(image.dtype)

@@ -16,7 +16,8 @@ from proa.vision.transforms import functional as F
 
 __all__ = [
     "Resize", "RandomResize", "Crop", "CenterCrop", "RandomCrop", "FiveCrop", "TenCrop", "ResizedCrop",
-    "RandomResizedCrop", "RandomCropDecodeResize", "Pad", "HorizontalFlip", "VerticalFlip", "RandomHorizontalFlip",
+    "RandomResizedCrop", "RandomCropDecodeResize", "Pad", "PadToSize",
+    "HorizontalFlip", "VerticalFlip", "RandomHorizontalFlip",
     "RandomVerticalFlip", "Rotate", "RandomRotation", "Affine", "RandomAffine", "Perspective", "RandomPerspective",
 ]  # fmt: skip
 
@@ -123,15 +124,35 @@ class RandomCrop(Pad):
         super().__init__(0 if padding is None else padding, fill_value, padding_mode)
         self.size, self.pad_if_needed, self._pads = pair("RandomCrop", size), pad_if_needed, np.any(padding)
 
-    def _apply(self, value: Any) -> Any:
-        image = super()._apply(value) if self._pads else value
+    def _placed(self, value: Any) -> tuple[Any, Any, tuple[int, int, int, int]]:
+        """The padded image, how far that has moved it right and down, and the rectangle."""
+        image, shift = super()._apply(value) if self._pads else value, (self.padding * 2)[:2]
         (height, width), (rows, columns) = self.size, size_of("RandomCrop", image)
         if height > rows or width > columns:
             if not self.pad_if_needed:
                 raise RuntimeError(f"RandomCrop: {height}x{width} is larger than the image of {rows}x{columns}.")
-            image = padded(image, (max(width - columns, 0), max(height - rows, 0)), self.fill_value, self.padding_mode)
+            more = max(width - columns, 0), max(height - rows, 0)
+            image, shift = padded(image, more, self.fill_value, self.padding_mode), np.add(shift, more)
             rows, columns = size_of("RandomCrop", image)
-        return window(image, between(0, rows - height), between(0, columns - width), height, width)
+        return image, shift, (between(0, rows - height), between(0, columns - width), height, width)
+
+    def _apply(self, value: Any) -> Any:
+        image, _, box = self._placed(value)
+        return window(image, *box)
+
+
+class PadToSize(Pad):
+    """Pads to `size`, with the image in the middle or at `offset`, (y, x)."""
+
+    def __init__(self, size: Any, offset: Any = None, fill_value: Any = 0, padding_mode: Border = Border.CONSTANT) -> None:
+        super().__init__(0, fill_value, padding_mode)
+        self.size, self.offset = pair("PadToSize", size), offset
+
+    def _apply(self, value: Any) -> Any:
+        spare = np.subtract(self.size, size_of("PadToSize", value))
+        before = spare // 2 if self.offset is None else np.broadcast_to(self.offset, 2)
+        self._require((before <= spare).all() and spare.min() >= 0, f"the image does not fit {self.size}")
+        return padded(value, (*before[::-1].tolist(), *(spare - before)[::-1].tolist()), self.fill_value, self.padding_mode)
 
 
 class ResizedCrop(Operation):
@@ -159,12 +180,15 @@ class RandomResizedCrop(Operation):
         self.scale, self.ratio = self._range("scale", scale, 0), self._range("ratio", ratio, 0)
         self.max_attempts = max_attempts
 
-    def _apply(self, value: Any) -> Any:
+    def _box(self, value: Any) -> tuple[int, int, int, int]:
         rows, columns = size_of(type(self).__name__, value)
         if (box := rectangle(rows, columns, self.scale, self.ratio, self.max_attempts)) is None:
             height, width = min(rows, round(columns / self.ratio[0])), min(columns, round(rows * self.ratio[1]))
             box = (rows - height) // 2, (columns - width) // 2, height, width
-        return resized(self._part(value, box), self.size, self.interpolation)
+        return box
+
+    def _apply(self, value: Any) -> Any:
+        return resized(self._part(value, self._box(value)), self.size, self.interpolation)
 
     def _part(self, image: Any, box: tuple[int, int, int, int]) -> Any:
         return window(image, *box)

@@ -121,3 +121,6 @@ def padded(image: Any, padding: tuple[int, ...], fill: Any, mode: Border) -> Any
         result[top : top + rows, left : left + columns] = image
         return result
     return F.pad(image, padding, fill, mode.value)
+
+
+adjust_brightness, adjust_contrast, adjust_saturation = F.adjust_brightness, F.adjust_contrast, F.adjust_saturation

@@ -30,6 +30,12 @@ _KINDS = {
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
+def _weights(gates: int, inputs: int, width: int, has_bias: bool, suffix: str, dtype: Any) -> list[Parameter]:
+    rows, init = gates * width, Uniform(width**-0.5)
+    shapes = [(rows, inputs), (rows, width), (rows,), (rows,)][: 4 if has_bias else 2]
+    return [Parameter(initializer(init, shape, dtype), name + suffix) for name, shape in zip(_WEIGHTS, shapes)]
+
+
 class _Gated(Cell):
     _kind: str
 
@@ -44,9 +50,7 @@ class _Gated(Cell):
 
     def _drawn(self, inputs: int, suffix: str, dtype: Any) -> list[Parameter]:
         """The two weights of one cell, and its two biases if it has any."""
-        rows, init = _KINDS[self._kind][1] * self.hidden_size, Uniform(self.hidden_size**-0.5)
-        shapes = [(rows, inputs), (rows, self.hidden_size), (rows,), (rows,)][: 4 if self.has_bias else 2]
-        return [Parameter(initializer(init, shape, dtype), name + suffix) for name, shape in zip(_WEIGHTS, shapes)]
+        return _weights(_KINDS[self._kind][1], inputs, self.hidden_size, self.has_bias, suffix, dtype)
 
     def _operands(self, own: Any, x: Core) -> list[Core]:
         """A cell's weights and biases in the dtype of `x`, with zeros for biases that it lacks."""
@@ -77,6 +81,17 @@ class _Step(_Gated):
         widths = (self.hidden_size,) * count
         new = recurrent.step(core, *weights, *states, cell=cell, name=self.cls_name, widths=widths)
         return outer(new if count > 1 else new[0])
+
+
+class RNNCellBase(Cell):
+    """The parameters of a step with `num_chunks` gates, for a cell of your own."""
+
+    def __init__(self, input_size: int, hidden_size: int, has_bias: bool, num_chunks: int, dtype: Any = mstype.float32) -> None:
+        super().__init__()
+        self.input_size, self.hidden_size, self.has_bias = input_size, hidden_size, has_bias
+        self.bias_ih = self.bias_hh = None
+        for parameter in _weights(num_chunks, input_size, hidden_size, has_bias, "", dtype):
+            setattr(self, parameter.name, parameter)
 
 
 class RNNCell(_Step):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import warnings
 from typing import Any
 
 from proa._engine.core.bounds import bounds_of
@@ -48,10 +50,29 @@ def _cross_entropy(x: Core, label: Core, weight: Core | None = None, *, options:
     return astype(total(loss) / total(share) if reduction == "mean" else reduced(name, loss, reduction), x.dtype)
 
 
+def _fits(label: Core, classes: int) -> bool:
+    """Whether the labels are known to."""
+    bounds = bounds_of(label._value) if label.dtype.is_integer else None
+    return bounds is not None and bounds[0] >= 0 and bounds[1] < classes
+
+
 def _checked(what: str, label: Core, classes: int, ignore: int | None = None) -> Core:
     """`checked`, which would spend an op on widening the usual int32 labels even when they are known to fit."""
-    bounds = bounds_of(label._value) if label.dtype.is_integer else None
-    return label if bounds and bounds[0] >= 0 and bounds[1] < classes else checked(what, label, classes, ignore=ignore)
+    return label if _fits(label, classes) else checked(what, label, classes, ignore=ignore)
+
+
+@functools.cache
+def _warn_once() -> None:
+    message = "SoftmaxCrossEntropyWithLogits: a label may lie outside the classes. As in MindSpore, its loss is 0."
+    warnings.warn(message, stacklevel=2)
+
+
+def _by_one_hot(logits: Core, labels: Core) -> Core:
+    if not labels.dtype.is_integer or labels.size != len(logits):
+        raise ShapeError(f"SoftmaxCrossEntropyWithLogits: expected {len(logits)} integer labels, got {labels.shape}.")
+    _warn_once()
+    is_hot = positions(logits.shape, 1) == reshaped(labels, [labels.size, 1])
+    return soft_cross_entropy(logits, astype(is_hot, logits.dtype))[0]
 
 
 def cross_entropy(
@@ -105,6 +126,8 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
             return self.get_loss(shell(soft_cross_entropy(logits._tensor, labels._tensor)[0]))
         if logits.ndim != 2:
             raise ShapeError(f"SoftmaxCrossEntropyWithLogits: logits must be [N, C], got {logits.shape}.")
+        if self.reduction != "mean" and not _fits(labels._tensor, logits.shape[1]):
+            return self.get_loss(shell(_by_one_hot(logits._tensor, labels._tensor)))
         index = _checked("SoftmaxCrossEntropyWithLogits: label", labels._tensor, logits.shape[1])
         reduction = "mean" if self.reduction == "mean" else self._reduces_by()
         return shell(_cross_entropy(logits._tensor, index, options=(-1, reduction, 0.0)))

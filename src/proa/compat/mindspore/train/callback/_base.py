@@ -84,6 +84,22 @@ for _event in _EVENTS:
     setattr(Callback, f"on_eval_{_event}", _forwarding(_event))
 
 
+class _CallbackManager(Callback):
+    """Passes each event on to several callbacks."""
+
+    def __init__(self, callbacks: Any) -> None:
+        self._callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks] * (callbacks is not None)
+
+    def __getattribute__(self, name: str) -> Any:
+        if not name.endswith(("begin", "end")):
+            return super().__getattribute__(name)
+        return lambda run_context: [getattr(each, name)(run_context) for each in self._callbacks]
+
+
+def _set_cur_net(net: Any) -> None:
+    """Nothing: a checkpoint is taken from the network itself."""
+
+
 class LambdaCallback(Callback):
     """A callback of functions, each under the name of its method, such as `on_train_epoch_end`."""
 
