@@ -53,7 +53,9 @@ def main(count):
         with tempfile.TemporaryDirectory() as folder:
             (model := make()).eval()
             paddle.jit.save(model, f"{folder}/model", [paddle.static.InputSpec(shape, name="x")])
-            first = paddle.inference.create_predictor(paddle.inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams"))
+            first = paddle.inference.create_predictor(
+                paddle.inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams")
+            )
         clones, x = [first.clone() for _ in range(count)], np.ones(shape, "float32")
         for _ in range(3):
             rate(clones, x)

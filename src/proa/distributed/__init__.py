@@ -5,6 +5,7 @@ from typing import Any as _Any
 
 from proa._lib.files.shards import ShardedWeight, build_sharded_state_dict
 from proa._lib.paths import provide as _provide
+from proa._lib.programs.datasets import InMemoryDataset, QueueDataset
 from proa._lib.unsupported import unsupported as _unsupported
 from proa.distributed import _sharded, stream
 from proa.distributed._checkpoint import load_state_dict, save_state_dict
@@ -51,10 +52,6 @@ from proa.distributed._objects import (
     send_object_list,
 )
 from proa.distributed._spawn import spawn
-
-_FEEDS_SERVERS = "it feeds parameter-server training. Use io.DataLoader."
-QueueDataset = _unsupported("paddle.distributed.QueueDataset", _FEEDS_SERVERS)
-InMemoryDataset = _unsupported("paddle.distributed.InMemoryDataset", _FEEDS_SERVERS)
 
 _is_parallel_ctx_initialized = is_initialized  # Programs reach for it through `parallel.parallel_helper`.
 _get_global_group = _get_default_group = get_group

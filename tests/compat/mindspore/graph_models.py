@@ -31,7 +31,8 @@ def arrays(x, i):
     return (
         ops.concat([ops.exp(x), 1 - x / 3], 1), ops.gather(x, i, 1), x.sum(1), x.mean(0), x.max(), ops.softmax(x), x.T,
         ops.select(x > 0, x, x**2), ops.split(x, 2, 1)[1], x[::-1, None, 1], x % 2, ops.topk(x, 2)[1], ops.argmax(x, 1),
-        ops.stack([x, x]), ops.matmul(x[None], x.T), ops.pad(x, (1, 1)), ops.gelu(x), ops.one_hot(i, 3), ops.cumsum(x, 0),
+        ops.stack([x, x]), ops.matmul(x[None], x.T), ops.pad(x, (1, 1)), ops.gelu(x), ops.one_hot(i, 3),
+        ops.cumsum(x, 0),
         ops.clamp(x, 0, 1), ops.tensor_scatter_add(x, i[:, None], x), (x < 0).any(), x.astype(ms.int32), x[:, i], y,
     )  # fmt: skip
 
@@ -51,8 +52,10 @@ MODELS = {
     "arrays": lambda: (Of(arrays), noise(2, 3), IDS),
     "images": lambda: (nn.SequentialCell(
         nn.Conv2d(2, 4, 3, 2, group=2, has_bias=True), nn.BatchNorm2d(4), nn.ReLU6(), nn.Conv2dTranspose(4, 2, 3, 2),
-        nn.AvgPool2d(2, 2), nn.MaxPool2d(3, 1, "pad", 1), nn.MaxPool2d(2, 1, "same"), nn.Upsample((6, 6), mode="bilinear"),
-        nn.GroupNorm(2, 2, 0.1), nn.AdaptiveAvgPool2d(3), nn.LayerNorm((3,), epsilon=0.1), nn.PReLU(), nn.Flatten(), nn.Dense(18, 2),
+        nn.AvgPool2d(2, 2), nn.MaxPool2d(3, 1, "pad", 1), nn.MaxPool2d(2, 1, "same"),
+        nn.Upsample((6, 6), mode="bilinear"),
+        nn.GroupNorm(2, 2, 0.1), nn.AdaptiveAvgPool2d(3), nn.LayerNorm((3,), epsilon=0.1), nn.PReLU(), nn.Flatten(),
+        nn.Dense(18, 2),
     ), noise(1, 2, 8, 8)),
     "volumes": lambda: (nn.SequentialCell(
         nn.Conv3d(1, 2, 3, pad_mode="pad", padding=1), nn.Conv3dTranspose(2, 1, 3, 2, "pad", 1, output_padding=1),

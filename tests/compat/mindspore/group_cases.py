@@ -38,8 +38,10 @@ def rates(make, metrics=None):
 
 OPTIMIZERS = [
     ("SGD", {"momentum": 0.9, "dampening": 0.1, "weight_decay": 0.1}), ("Adam", {"weight_decay": 0.1}),
-    ("AdamW", {"amsgrad": True, "maximize": True, "betas": (0.8, 0.5)}), ("Adamax", {}), ("NAdam", {"weight_decay": 0.1}),
-    ("RAdam", {"betas": (0.9, 0.9)}), ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.5}), ("Adadelta", {}),
+    ("AdamW", {"amsgrad": True, "maximize": True, "betas": (0.8, 0.5)}), ("Adamax", {}),
+    ("NAdam", {"weight_decay": 0.1}),
+    ("RAdam", {"betas": (0.9, 0.9)}), ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.5}),
+    ("Adadelta", {}),
     ("RMSprop", {"momentum": 0.5, "centered": True}), ("ASGD", {"lambd": 0.1}), ("Rprop", {}),
 ]  # fmt: skip
 SCHEDULES = {

@@ -32,7 +32,8 @@ def noise(*shape):
 
 NAMES = {
     "m": mint, "F": mint.nn.functional, "nn": mint.nn, "x": tensor(noise(2, 3)), "y": tensor(noise(3, 3)[:2]),
-    "v": tensor(noise(3)), "sq": tensor(noise(3, 3)), "image": tensor(noise(1, 2, 4, 4)), "w": tensor(noise(2, 2, 3, 3)),
+    "v": tensor(noise(3)), "sq": tensor(noise(3, 3)), "image": tensor(noise(1, 2, 4, 4)),
+    "w": tensor(noise(2, 2, 3, 3)),
     "i": tensor(np.array([[2, 0], [1, 2]])), "label": tensor(np.array([2, 0])),
 }  # fmt: skip
 CALLS = """

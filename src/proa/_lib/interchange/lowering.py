@@ -67,7 +67,9 @@ def lowered(function: Function, stored: Callable[[Variable], Value]) -> Graph:
     return single_assignment(Graph(list(lowering.held), b.block))
 
 
-def lowered_eager(function: Callable[..., Sequence[Tensor]], examples: Mapping[str, Tensor], unrolls: bool = False) -> Graph:
+def lowered_eager(
+    function: Callable[..., Sequence[Tensor]], examples: Mapping[str, Tensor], unrolls: bool = False
+) -> Graph:
     """For code that cannot run on variables, at the shapes of `examples`. Other tensors become constants."""
     synchronize()
     b = Builder(unrolls)

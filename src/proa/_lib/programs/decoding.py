@@ -76,6 +76,8 @@ class Decoder:
             function, blocks = CONTROL[name], [self.body(block, known) for block in call["blocks"]]
         elif (found := hooks.api().named(name)) is not None:
             function = found
+            if getattr(found, "takes_blocks", False):
+                blocks = [self.body(block, known) for block in expect(list, call["blocks"])]
         else:
             raise ValueError(f"it calls {name!r:.80}, which is not among the functions that this release allows")
         self._changed.update(self._reference(number, known).number for number in call.get("changes", []))

@@ -68,8 +68,9 @@ class Encoder:
     def _block(self, arguments: Sequence[Variable], ops: Sequence[Operator], results: Any) -> dict[str, Any]:
         ids, calls = [self._new(variable) for variable in arguments], []
         own = {variable._key for op in ops for variable in op.outputs}
+        in_blocks = {variable for op in ops if op.blocks for variable in op.writes}
         for op in ops:
-            if op.function is Unset:
+            if op.function is Unset and op.result not in in_blocks:
                 continue
             if op.function is become and op.args[0]._key in own:  # From here on the variable is another value.
                 copy = {"call": "fluid.assign", "args": [self._data(op.args[1])], "kwargs": {}}
@@ -121,6 +122,7 @@ class Encoder:
             call = {"call": name}
         elif hooks.stored_form and (form := hooks.stored_form(op)):
             call["call"], args, kwargs = form
+            call |= {"blocks": blocks} if blocks else {}
         else:
             raise NotImplementedError(
                 "it runs Python that is not a public function of proa, and the file holds no code"

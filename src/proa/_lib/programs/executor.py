@@ -207,6 +207,30 @@ class Executor:
                 arrays[index] = indexable(array)
         return arrays
 
+    def train_from_dataset(
+        self, program: Any = None, dataset: Any = None, scope: Scope | None = None, thread: int = 0,
+        debug: bool = False,
+        fetch_list: Any = None, fetch_info: Any = None, print_period: int = 100, fetch_handler: None = None,
+    ) -> None:  # fmt: skip
+        """Run `program` on each batch of `dataset`, and print `fetch_list` after every `print_period` of them."""
+        if not hasattr(dataset, "_feeds"):
+            raise TypeError(f"Expected a QueueDataset or an InMemoryDataset, got {type(dataset).__name__}.")
+        if fetch_handler is not None:
+            raise NotImplementedError("fetch_handler is not supported. Use fetch_list and print_period.")
+        fetches = listed(fetch_list)
+        labels = listed(fetch_info) or [getattr(item, "name", item) for item in fetches]
+        if len(labels) != len(fetches):
+            raise ValueError(f"fetch_info has {len(labels)} labels for {len(fetches)} variables.")
+        program = program._program if isinstance(program, CompiledProgram) else program
+        for count, feed in enumerate(dataset._feeds(), 1):
+            values = self.run(program, feed, fetches if count % print_period == 0 else [], scope=scope)
+            if values:
+                print(", ".join([f"batch: [{count}]", *map("{}: {}".format, labels, values)]), flush=True)
+
+    def infer_from_dataset(self, program: Any = None, *args: Any, **options: Any) -> None:
+        """`train_from_dataset`, which runs the program as it is: give it a clone for testing."""
+        self.train_from_dataset(program, *args, **options)
+
     def _run(
         self, program: Program, feed: Any, fetch_list: list[Any], scope: Scope, use_prune: bool, cuts: bool = True
     ) -> list[Any]:

@@ -30,7 +30,9 @@ class Prediction:
             except ShapeError as error:  # Paddle's predictor goes on, and deployment scripts count on that.
                 if tensor.ndim != len(spec.shape):
                     raise
-                warnings.warn(f"{error} Sizes that the model read when it was exported stay as they were.", stacklevel=3)
+                warnings.warn(
+                    f"{error} Sizes that the model read when it was exported stay as they were.", stacklevel=3
+                )
         with eagerly(), grad_mode(False), casting(None):
             recorder = state.recorder
             if type(recorder) is Recorder:

@@ -100,6 +100,13 @@ class Block:
         self.ops: list[Operator] = []
         self.arguments: list[Variable] = []
         self.results: list[Variable] = []
+        self.idx = len(program._blocks)
+        program._blocks.append(self)
+
+    @property
+    def parent_idx(self) -> int:
+        """The `idx` of the block around it, or -1."""
+        return -1 if self.parent is None else self.parent.idx
 
     @property
     def vars(self) -> dict[str, Variable]:
@@ -161,6 +168,7 @@ class Block:
 
         block = copy.copy(self)
         changed = (change(dataclasses.replace(op, args=mapped(inner, op.args))) for op in self.ops)
+        program._blocks[self.idx] = block
         block.program, block.ops = program, [op for op in changed if op is not None]
         return block
 
@@ -176,6 +184,7 @@ class Program:
 
     def __init__(self) -> None:
         self.random_seed = Program._first_seed
+        self._blocks: list[Block] = []  # by `idx`, with those that were only tried out
         self._root = self._current = Block(self)
         self._variables: dict[Variable, None] = {}
         self._captured: dict[Tensor, Variable] = {}
@@ -195,6 +204,26 @@ class Program:
         return self._current
 
     @property
+    def current_block_idx(self) -> int:
+        """The `idx` of that block. Setting it sends the calls that follow to another, as out of a loop."""
+        return self._current.idx
+
+    @current_block_idx.setter
+    def current_block_idx(self, index: int) -> None:
+        self._current = self._blocks[index]
+
+    @contextlib.contextmanager
+    def _lr_schedule_guard(self, is_with_opt: Any = False) -> Iterator[None]:
+        """Mark the calls made in it as ones that a clone for testing leaves out."""
+        block = self._current
+        start = len(block.ops)
+        yield
+        for op in block.ops[start:]:
+            op.role = "schedule" if op.role == "forward" else op.role
+
+    _optimized_guard = _backward_role_guard = _lr_schedule_guard
+
+    @property
     def blocks(self) -> list[Block]:
         """The outermost block, then those of branches and loops."""
         return [self._root, *(block for op in self._root._all_ops() for block in op.blocks)]
@@ -205,8 +234,8 @@ class Program:
         return len(self.blocks)
 
     def block(self, index: int) -> Block:
-        """One of `blocks`."""
-        return self.blocks[index]
+        """The block with this `idx`."""
+        return self._blocks[index]
 
     def list_vars(self) -> list[Variable]:
         """Every variable."""
@@ -257,7 +286,7 @@ class Program:
         """A copy in which each call, at any depth, is what `change` makes of it."""
         clone = copy.copy(self)
         clone._variables, clone._captured = dict(self._variables), dict(self._captured)
-        clone._counts = self._counts.copy()
+        clone._counts, clone._blocks = self._counts.copy(), list(self._blocks)
         clone._root = clone._current = self._root._rewritten(clone, change)
         return clone
 

@@ -77,13 +77,3 @@ def new_block() -> Block:
     """An empty block in the current one."""
     program = default_main_program()
     return Block(program, program.current_block())
-
-
-@contextlib.contextmanager
-def training_only() -> Iterator[None]:
-    """Mark the calls of a block as ones that a clone for testing leaves out, such as those of a schedule."""
-    block = default_main_program().current_block()
-    start = len(block.ops)
-    yield
-    for op in block.ops[start:]:
-        op.role = "schedule"

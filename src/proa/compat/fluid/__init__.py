@@ -11,7 +11,7 @@ from proa._engine.core import old_rules as _old_rules
 from proa._engine.core import operators as _engine
 from proa._lib import paths as _paths
 from proa._lib.programs import hooks as _hooks
-from proa._lib.unsupported import unsupported
+from proa._lib.programs.datasets import DatasetFactory
 from proa.compat.fluid import (
     _overloads,
     _startup,
@@ -58,6 +58,13 @@ from proa.compat.fluid.framework import (
 from proa.compat.fluid.io import load, save
 from proa.compat.fluid.layers._indexing import one_hot_v2 as one_hot
 from proa.compat.fluid.param_attr import ParamAttr, WeightNormParamAttr
+from proa.compat.fluid.transpiler import (
+    DistributeTranspiler,
+    DistributeTranspilerConfig,
+    memory_optimize,
+    release_memory,
+)
+from proa.device import XPUPlace, is_compiled_with_xpu
 from proa.static import append_backward, gradients
 
 __all__ = [
@@ -71,20 +78,10 @@ __all__ = [
     "in_dygraph_mode", "is_compiled_with_cuda", "name_scope", "program_guard", "require_version", "ParamAttr",
     "WeightNormParamAttr", "gradients", "memory_optimize", "release_memory", "DistributeTranspiler",
     "DistributeTranspilerConfig", "DatasetFactory", "append_backward", "one_hot", "nets", "profiler", "save", "load",
+    "XPUPlace", "is_compiled_with_xpu",
 ]  # fmt: skip
 
 enable_imperative, disable_imperative = enable_dygraph, disable_dygraph
-DistributeTranspiler, DistributeTranspilerConfig, DatasetFactory = (
-    unsupported(f"paddle.fluid.{name}", "parameter-server training is out of scope.")
-    for name in ("DistributeTranspiler", "DistributeTranspilerConfig", "DatasetFactory")
-)
-
-
-def memory_optimize(input_program: Program, *args: Any, **kwargs: Any) -> None:
-    """Has no effect: memory is always planned."""
-
-
-release_memory = memory_optimize
 
 
 def __getattr__(name: str) -> Any:
@@ -102,6 +99,7 @@ _paths.provide(
     __name__,
     {
         "unique_name": "proa.utils.unique_name",
+        "dataset": "proa._lib.programs.datasets",
         "backward": "proa._lib.programs.backward",
         "lod_tensor": f"{__name__}._lod_tensor",
         "parallel_executor": f"{__name__}.executor {__name__}.compiler",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from proa._engine.ir import dtypes
+from proa._lib.places import CPUPlace
 from proa._lib.programs.ragged import LoD, Ragged
 from proa._lib.programs.structured import TensorList
 
@@ -64,6 +65,33 @@ class LoDTensor:
         if self._array is None:
             raise RuntimeError("The LoDTensor is empty. Call set(array, place) first.")
         return np.asarray(self._array, dtype) if copy is None else np.array(self._array, dtype, copy=copy)
+
+    def __getitem__(self, index: Any) -> LoDTensor:
+        """A part of the rows. As in 1.8, an integer keeps its axis."""
+        array, parts = self.__array__(), index if isinstance(index, tuple) else (index,)
+        array[parts]  # raises IndexError past the end, which is what ends an iteration
+        return holding(array[tuple(p if isinstance(p, slice) else slice(p, p + 1 or None) for p in parts)].copy())
+
+    def _place(self) -> CPUPlace:
+        return CPUPlace()
+
+    def _clear(self) -> None:
+        self._array = None
+
+    def _copy(self, place: Any) -> LoDTensor:
+        return holding(np.array(self), self._lod)
+
+    def _share_data_with(self, other: LoDTensor) -> LoDTensor:
+        self._array = other.__array__()
+        return self
+
+    def _get_float_element(self, offset: int) -> float:
+        return float(self.__array__().flat[offset])
+
+    def _set_float_element(self, offset: int, element: float) -> None:
+        self.__array__().flat[offset] = element
+
+    _get_double_element, _set_double_element = _get_float_element, _set_float_element
 
     def __repr__(self) -> str:
         return f"LoDTensor(lod={self._lod}, {self._array!r})"

@@ -9,6 +9,7 @@ from proa import enable_static
 from proa._engine import release
 from proa._lib.mode import disable_static
 from proa._lib.programs import hooks
+from proa.compat.fluid._old_numpy import restore_conversions
 from proa.compat.hook import choice, sources
 
 
@@ -20,6 +21,8 @@ def start() -> None:
         choice.on_importing_fluid(sources.of_main()[0])
         if shell := getattr(sys.modules["__main__"], "get_ipython", None):
             shell().events.register("pre_run_cell", _before_cell)
+    if release.of("paddle") < (2, 5):
+        restore_conversions()
     if release.of("paddle") < (2,):
         enable_static()
         hooks.chose_the_mode = not release.is_stated("paddle")

@@ -16,6 +16,7 @@ from proa._lib.programs.op import OPS
 from proa._lib.programs.program import Operator
 from proa._lib.programs.record import declared
 from proa._lib.programs.results import Result
+from proa.compat.fluid import _stored_writes
 from proa.compat.fluid._operators._graph import operator
 from proa.compat.fluid.layers import _steps
 from proa.compat.fluid.layers._elementwise import _divided, _remainder, _towards_zero
@@ -51,6 +52,7 @@ _PROBED = """
 """
 # Functions whose results the file declares, by their modules in `layers`.
 _DECLARED = {
+    "_beam_search": "beam_search beam_search_decode",
     "_crf": "crf_decoding linear_chain_crf",
     "_sequence_layout": "lod_append lod_reset sequence_concat sequence_expand sequence_expand_as sequence_pad "
     "sequence_reshape sequence_reverse sequence_scatter sequence_slice sequence_unpad",
@@ -95,6 +97,7 @@ def _table() -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]]:
     """By name, what a program records and what makes that call again."""
     table: dict[str, Any] = {"operator": (operator, operator)}
     table |= {name: (function, function) for name, function in _OVERLOADS.items()}
+    table |= {name: (maker, maker) for name, maker in _stored_writes.MAKERS.items()}
     for run, call in OPS.items():
         if (name := run.__name__.lstrip("_")) in _PROBED.split() and run.__module__.startswith("proa."):
             assert name not in table, f"two ops are named {name}"
@@ -112,6 +115,8 @@ def named(name: str) -> Callable[..., Any] | None:
 
 def stored_form(op: Operator) -> tuple[str, list[Any], dict[str, Any]] | None:
     """The name, arguments and keywords that a file has for `op`, if it can hold that."""
+    if (form := _stored_writes.stored_form(op)) is not None:
+        return f"fluid.{form[0]}", form[1], {}
     for name, (recorded, maker) in _table().items():
         if recorded is op.function or recorded is getattr(op.function, "__wrapped__", None):
             results = [[list(v._shape), v.dtype.name, v.lod_level] for v in op.outputs]

@@ -11,14 +11,11 @@ import numpy as np
 from proa import static
 from proa._engine.core.single import convertible
 from proa._lib.trees import listed, mapped
-from proa._lib.unsupported import unsupported
 from proa.compat.fluid import _lod_tensor, _parallel
 from proa.compat.fluid.compiler import CompiledProgram
 from proa.static import Program, Scope, default_main_program, global_scope, scope_guard
 
 __all__ = ["Executor", "ParallelExecutor", "global_scope", "scope_guard", "as_numpy"]
-
-_NO_DATASETS = "it serves parameter-server training. Use DataLoader.from_generator and run."
 
 
 def as_numpy(tensor: Any) -> Any:
@@ -36,9 +33,6 @@ def _merged(parts: list[Any]) -> Any:
 
 class Executor(static.Executor):
     """Runs programs, with fluid's loaders, LoD tensors and places."""
-
-    train_from_dataset = unsupported("paddle.fluid.Executor.train_from_dataset", _NO_DATASETS)
-    infer_from_dataset = unsupported("paddle.fluid.Executor.infer_from_dataset", _NO_DATASETS)
 
     def __init__(self, place: Any = None) -> None:
         super().__init__(place)

@@ -90,3 +90,7 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
             f"require_version: the program needs Paddle {min_version} to {max_version or 'any later'}. Say which "
             f"release to follow with `proa run --as paddle=={min_version}`."
         )
+
+
+def _get_var(name: str, program: Program | None = None) -> Variable:
+    return (program or default_main_program()).global_block().var(name)

@@ -12,9 +12,8 @@ from proa._engine.core.tensor import from_array
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.programs.program import default_main_program
 from proa._lib.trees import listed
-from proa._lib.unsupported import unsupported
 from proa._lib.workers.readers import batch, chunks
-from proa.compat.fluid._lod_tensor import LoDTensor, holding
+from proa.compat.fluid._lod_tensor import LoDTensor, fetched, holding
 from proa.compat.fluid.core import EOFException
 from proa.compat.fluid.data_feeder import DataFeeder
 
@@ -125,8 +124,21 @@ class PyReader(GeneratorLoader):
         self.set_sample_generator(sample_generator, batch_size, drop_last, places)
 
 
+class DatasetLoader:
+    """The batches of a `QueueDataset` or an `InMemoryDataset`, as a feed for each of `places`."""
+
+    def __init__(self, dataset: Any, places: Any, drop_last: bool = True) -> None:
+        self._dataset, self._count, self._drop_last = dataset, len(listed(places)) or 1, drop_last
+
+    def __iter__(self) -> Iterator[Any]:
+        feeds = ({name: fetched(rows) for name, rows in feed.items()} for feed in self._dataset._feeds(self._drop_last))
+        return chunks(feeds, self._count, self._drop_last)
+
+    __call__ = __iter__
+
+
 class DataLoader(io.DataLoader):
     """Loads a `Dataset`. `from_generator` makes a loader that reads from a generator."""
 
     from_generator = GeneratorLoader
-    from_dataset = unsupported("paddle.fluid.io.DataLoader.from_dataset", "use from_generator.")
+    from_dataset = DatasetLoader

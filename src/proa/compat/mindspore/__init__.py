@@ -70,7 +70,8 @@ _COMMON += [*_sparse.__all__, "mutable"]
 __all__ = [
     *_COMMON, *context.__all__, *_loss_scale_managers.__all__, "grad", "value_and_grad", "get_grad", "vjp", "jvp",
     "build_train_network", "amp", "common", "context", "nn", "ops", "train", "communication", "log", "parallel",
-    "profiler", "export", "Profiler", "get_level", "get_log_config", "from_numpy", *(name for name in _runtime.__all__ if name != "mutable"),
+    "profiler", "export", "Profiler", "get_level", "get_log_config", "from_numpy",
+    *(name for name in _runtime.__all__ if name != "mutable"),
     "vmap", "jacrev", "jacfwd",
     *parallel.__all__, *(name for name in train.__all__ if name not in _loss_scale_managers.__all__),
 ]  # fmt: skip

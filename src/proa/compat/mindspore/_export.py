@@ -28,7 +28,9 @@ def _input_names(net: Any, inputs: tuple[Any, ...]) -> list[str]:
 def export(net: Any, *inputs: Any, file_name: Any, file_format: str = "AIR", **kwargs: Any) -> None:
     """Write `net`, out of training mode and for the shapes of `inputs`, as "MINDIR" or "ONNX"."""
     if file_format in ("AIR", "GEIR"):
-        raise NotImplementedError(f"export: {file_format} needs Ascend's compiler. Pass file_format='MINDIR' or 'ONNX'.")
+        raise NotImplementedError(
+            f"export: {file_format} needs Ascend's compiler. Pass file_format='MINDIR' or 'ONNX'."
+        )
     if file_format not in ("MINDIR", "ONNX"):
         raise ValueError(f"export: file_format must be 'MINDIR' or 'ONNX', got {file_format!r}.")
     if kwargs:
@@ -73,7 +75,9 @@ def export(net: Any, *inputs: Any, file_name: Any, file_format: str = "AIR", **k
                 parameter._cast_again()
 
 
-def _write_mindir(path: str, forward: Any, examples: dict[str, Core], parameters: list[Any], outputs: list[Any]) -> None:
+def _write_mindir(
+    path: str, forward: Any, examples: dict[str, Core], parameters: list[Any], outputs: list[Any]
+) -> None:
     from proa._lib.interchange.lowering import lowered_eager
     from proa.compat.mindspore._mindir import writing
 

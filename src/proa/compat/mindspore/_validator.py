@@ -60,7 +60,9 @@ def _bounded(kind: type, rel: int, arg_value: Any, arg_name: Any = None, prim_na
     return _related(kind, arg_value, 0, rel, arg_name, prim_name)
 
 
-def _in_range(kind: type, arg_value: Any, lower: Any, upper: Any, rel: int, arg_name: Any = None, prim_name: Any = None) -> Any:
+def _in_range(
+    kind: type, arg_value: Any, lower: Any, upper: Any, rel: int, arg_name: Any = None, prim_name: Any = None
+) -> Any:
     _related(kind, arg_value, lower, GE if rel in (INC_LEFT, INC_BOTH) else GT, arg_name, prim_name)
     return _related(kind, arg_value, upper, LE if rel in (INC_RIGHT, INC_BOTH) else LT, arg_name, prim_name)
 

@@ -11,7 +11,9 @@ from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor
 
 _ABSENT = ["AutoBoost", "LessBN", "GradientFreeze", "FreezeOpt", "freeze_cell", "AdaSum", "DimReduce"]
-globals().update({name: unsupported(f"mindspore.boost.{name}", "it changes the model. Leave it out.") for name in _ABSENT})
+globals().update(
+    {name: unsupported(f"mindspore.boost.{name}", "it changes the model. Leave it out.") for name in _ABSENT}
+)
 
 __all__ = ["GradientAccumulation", "BoostTrainOneStepCell", "BoostTrainOneStepWithLossScaleCell", *_ABSENT]
 
@@ -26,7 +28,11 @@ class GradientAccumulation(nn.Cell):
 
     def __init__(self, max_accumulation_step: int, optimizer: Any) -> None:
         super().__init__()
-        self._max_accumulation_step, self.optimizer, self.weights = max_accumulation_step, optimizer, optimizer.parameters
+        self._max_accumulation_step, self.optimizer, self.weights = (
+            max_accumulation_step,
+            optimizer,
+            optimizer.parameters,
+        )
         self.hyper_map, self._grad_accumulation = ops.HyperMap(), self.weights.clone("grad_accumulation", "zeros")
         self._accumulation_step = Parameter(Tensor(0, dtype.int32), "accumulation_step")
 

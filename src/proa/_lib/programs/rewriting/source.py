@@ -277,7 +277,9 @@ def rewritten(code: CodeType, names: dict[str, Any]) -> CodeType | None:
     node, owner = _rewritten(copy.deepcopy(found[-1][0])), found[-1][1]
     node.decorator_list, node.args.defaults, node.args.kw_defaults = [], [], [None] * len(node.args.kw_defaults)
     inner = node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)
-    text = f"def outer({', '.join([RUNTIME, *code.co_freevars])}):\n class {owner}: X"
+    # The class stands there only to mangle private names. Its own name must go on meaning the real one.
+    outside = "pass" if owner in code.co_freevars else f"global {owner}"
+    text = f"def outer({', '.join([RUNTIME, *code.co_freevars])}):\n {outside}\n class {owner}: X"
     tree = ast.fix_missing_locations(ast.Module(_code(text, node, X=[inner]), []))
     made = compile(tree, code.co_filename, "exec", __future__.annotations.compiler_flag, dont_inherit=True)
     for _ in range(3):

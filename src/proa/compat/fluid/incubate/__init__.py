@@ -9,6 +9,6 @@ _paths.provide(
         "fleet fleet.base fleet.base.fleet_base fleet.collective": f"{__name__}._collective",
         "fleet.base.role_maker": f"{__name__}._collective proa.distributed.fleet",
         "fleet.parameter_server fleet.parameter_server.distribute_transpiler fleet.parameter_server.pslib "
-        "fleet.parameter_server.distribute_transpiler.distributed_strategy": "proa.compat.fluid.transpiler",
+        "fleet.parameter_server.distribute_transpiler.distributed_strategy": f"{__name__}._servers",
     },
 )

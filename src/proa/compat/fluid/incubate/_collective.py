@@ -44,13 +44,14 @@ class DistributedStrategy(BuildStrategy):
 class CollectiveOptimizer(ProgramOptimizer):
     """An optimizer that averages gradients over the ranks, and tells `fleet` its programs."""
 
-    def __init__(self, optimizer: Any, strategy: DistributedStrategy | None = None) -> None:
+    def __init__(self, optimizer: Any, strategy: DistributedStrategy | None = None, _fleet: Any = None) -> None:
         super().__init__(optimizer, (strategy or DistributedStrategy())._translated())
+        vars(self)["_fleet"] = _fleet or fleet
 
     def minimize(self, loss: Any, startup_program: Any = None, *args: Any, **options: Any) -> Any:
         """`backward`, then `apply_gradients`."""
-        fleet.main_program = fleet._origin_program = loss.block.program
-        fleet.startup_program = startup_program or static.default_startup_program()
+        self._fleet.main_program = self._fleet._origin_program = loss.block.program
+        self._fleet.startup_program = startup_program or static.default_startup_program()
         return super().minimize(loss, startup_program, *args, **options)
 
 

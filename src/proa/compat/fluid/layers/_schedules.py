@@ -11,8 +11,8 @@ from proa._engine.core.tensor import Tensor, scalar
 from proa._engine.ir import dtypes
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.optimization import schedules
+from proa._lib.programs.program import default_main_program
 from proa._lib.programs.record import record
-from proa._lib.programs.writes import training_only
 from proa.compat.fluid.layers._creation import fill_constant, increment
 
 __all__ = [
@@ -32,7 +32,7 @@ def autoincreased_step_counter(counter_name: str | None = None, begin: int = 1, 
 
 
 def _decay_step_counter(begin: int = 0) -> Tensor:
-    with training_only():
+    with default_main_program()._lr_schedule_guard():
         counter = autoincreased_step_counter("@LR_DECAY_COUNTER@", begin)
     return tensor.cast(counter, "float32")
 
@@ -111,7 +111,7 @@ class FormulaDecay(LearningRateDecay):
 def _schedule(formula: Formula, *settings: Any, begin: int = 0) -> Any:
     if in_dynamic_mode():
         return FormulaDecay(formula, settings, begin)
-    with training_only():
+    with default_main_program()._lr_schedule_guard():
         return record(formula.__name__.lstrip("_"), formula, (_decay_step_counter(begin), *settings), {})
 
 

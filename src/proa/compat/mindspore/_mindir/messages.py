@@ -17,7 +17,9 @@ from proa._lib.files.folders import inside
 from proa._lib.files.wire import FIXED32, Message, delimited, integer_fields, varint
 
 MAX_BYTES = 2**31 - 1  # of a protobuf message
-_TYPES = "- float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64 complex64 complex128 bfloat16"
+_TYPES = (
+    "- float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64 complex64 complex128 bfloat16"
+)
 _FLOAT, _INT64, _STRING, _BOOL, _DOUBLE, _TENSOR, _TENSORS, _TUPLE, _LIST = 1, 7, 8, 9, 11, 17, 19, 20, 21
 _NOTHING = 23, 24, 25  # two kinds of token that only order effects, and None
 _LATEST = 3
@@ -95,7 +97,9 @@ def _value(attribute: Message, folder: str, depth: int = 0) -> Any:
         return tuple(_value(each, folder, depth + 1) for each in attribute.messages(17))
     if kind in (_TENSOR, _TENSORS) and (tensors := attribute.messages(12)):
         is_type = attribute.text(15).startswith("type") or 9 not in tensors[0]
-        return np.dtype(_described(tensors[0]).dtype.replace("bfloat", "float")) if is_type else _array(tensors[0], folder)
+        return (
+            np.dtype(_described(tensors[0]).dtype.replace("bfloat", "float")) if is_type else _array(tensors[0], folder)
+        )
     if kind in (_FLOAT, _DOUBLE):
         return _number(attribute, (2, 8), "<f") if kind == _FLOAT else _number(attribute, (4, 9), "<d")
     if kind == _STRING:
@@ -110,7 +114,7 @@ def _value(attribute: Message, folder: str, depth: int = 0) -> Any:
 
 def _attributes(attributes: list[Message], folder: str) -> Iterator[tuple[str, Any]]:
     for each in attributes:
-        if each.text(1) != "shape" or each.integer(16) in (_TUPLE, _LIST) and 18 not in each:
+        if each.text(1) != "shape" or (each.integer(16) in (_TUPLE, _LIST) and 18 not in each):
             yield each.text(1), _value(each, folder)
 
 

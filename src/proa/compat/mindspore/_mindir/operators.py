@@ -20,7 +20,8 @@ from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.ops._table import DEFINED, ROWS
 
 TYPE_IDS = {
-    30: "bool", 32: "int8", 33: "int16", 34: "int32", 35: "int64", 37: "uint8", 38: "uint16", 39: "uint32", 40: "uint64",
+    30: "bool", 32: "int8", 33: "int16", 34: "int32", 35: "int64", 37: "uint8", 38: "uint16", 39: "uint32",
+    40: "uint64",
     42: "float16", 43: "float32", 44: "float64", 45: "bfloat16",
 }  # fmt: skip
 _ENUMS = {"data_format": ["NCHW", "NHWC"], "pad_mode": ["pad", "same", "valid"], "reduction": ["sum", "mean", "none"]}

@@ -33,7 +33,9 @@ _SAME |= {name: name.title().replace("_", "") for name in _NAMESAKES.split()}
 
 
 def _type(item: Any) -> Any:
-    return messages.Described(item._tensor.dtype.name, item.shape) if isinstance(item, Tensor) else tuple(map(_type, item))
+    return (
+        messages.Described(item._tensor.dtype.name, item.shape) if isinstance(item, Tensor) else tuple(map(_type, item))
+    )
 
 
 class _Builder:
@@ -158,7 +160,9 @@ _RULES: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def write(path: str, graph: Graph, examples: Sequence[Core], keys: Mapping[str, str], nested: Callable[..., Any]) -> None:
+def write(
+    path: str, graph: Graph, examples: Sequence[Core], keys: Mapping[str, str], nested: Callable[..., Any]
+) -> None:
     """The arguments that are among `keys` are stored, under those names. `nested` arranges the results."""
     b, values, parameters = _Builder(), dict[Value, Any](), {}
     for argument, example in zip(graph.body.arguments, examples):

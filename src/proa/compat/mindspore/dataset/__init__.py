@@ -39,7 +39,9 @@ __all__ = [
     *(name for module in (*_SOURCES, _samplers, _iterators) for name in module.__all__),
 ]  # fmt: skip
 
-Implementation = _enum.IntEnum("Implementation", ["C", "PY"], start=0)  # which a program may set on a transform, to no effect
+Implementation = _enum.IntEnum(
+    "Implementation", ["C", "PY"], start=0
+)  # which a program may set on a transform, to no effect
 
 _provide(__name__, {
     "engine engine.datasets engine.samplers engine.iterators engine.datasets_user_defined core samplers": __name__,

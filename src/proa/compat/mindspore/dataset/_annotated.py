@@ -61,7 +61,9 @@ class _Annotated(Dataset):
 def _objects(path: Path) -> Iterator[tuple[str, list[float], int, int]]:
     with _reading(path):
         for each in ElementTree.parse(path).getroot().iterfind("object"):
-            left, top, right, bottom = (float(each.findtext(f"bndbox/{n}", "")) for n in ("xmin", "ymin", "xmax", "ymax"))
+            left, top, right, bottom = (
+                float(each.findtext(f"bndbox/{n}", "")) for n in ("xmin", "ymin", "xmax", "ymax")
+            )
             difficult, truncated = (int(each.findtext(name) or 0) for name in ("difficult", "truncated"))
             if min(left, top) > 0 and right > left and bottom > top:  # MindSpore passes over the others.
                 yield each.findtext("name", "").strip(), [left, top, right - left, bottom - top], difficult, truncated
@@ -98,7 +100,9 @@ class VOCDataset(_Annotated):
                 rows.append((image, np.array(boxes, np.float32), *map(_column, numbers)))
         columns = ["image", "target"] if is_mask else ["image", "bbox", "label", "difficult", "truncate"]
         order = sampler, num_samples, shuffle, num_shards, shard_id
-        self._begin(*_with_names(columns, rows, extra_metadata), order, decode, decrypt, num_parallel_workers, 1 + is_mask)
+        self._begin(
+            *_with_names(columns, rows, extra_metadata), order, decode, decrypt, num_parallel_workers, 1 + is_mask
+        )
 
 
 def _coco_column(name: str, annotations: list[Any]) -> np.ndarray:
@@ -136,7 +140,9 @@ class CocoDataset(_Annotated):
                 if found[image["id"]]
             ]
         order = sampler, num_samples, shuffle, num_shards, shard_id
-        self._begin(*_with_names(["image", *_COCO[task]], rows, extra_metadata), order, decode, decrypt, num_parallel_workers)
+        self._begin(
+            *_with_names(["image", *_COCO[task]], rows, extra_metadata), order, decode, decrypt, num_parallel_workers
+        )
 
 
 class CelebADataset(_Annotated):
@@ -151,9 +157,13 @@ class CelebADataset(_Annotated):
         if usage not in (parts := ("train", "valid", "test", "all")):
             raise ValueError(f"CelebADataset: usage must be one of {parts}, got {usage!r}.")
         root, self._classes = checked_folder(self, dataset_dir, cache), {}
-        lines = [each for each in _words(root / "list_attr_celeba.txt")[2:] if each[0].endswith(tuple(extensions or [""]))]
+        lines = [
+            each for each in _words(root / "list_attr_celeba.txt")[2:] if each[0].endswith(tuple(extensions or [""]))
+        ]
         if usage != "all":
-            wanted = {each[0] for each in _words(root / "list_eval_partition.txt") if each[-1] == str(parts.index(usage))}
+            wanted = {
+                each[0] for each in _words(root / "list_eval_partition.txt") if each[-1] == str(parts.index(usage))
+            }
             lines = [each for each in lines if each[0] in wanted]
         with _reading(root / "list_attr_celeba.txt"):
             attributes = (np.array([each[1:] for each in lines], np.int8) == 1).astype(np.uint32)

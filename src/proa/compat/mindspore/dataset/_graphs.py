@@ -94,7 +94,9 @@ class GraphData:
         """For each node a row of itself and of nodes that are not its neighbours."""
         every = self.get_all_nodes(neg_neighbor_type)
         others = ((row[0], np.setdiff1d(every, row)) for row in self.get_all_neighbors(node_list, neg_neighbor_type))
-        return np.array([[node, *_drawn(own if own.size else [_NOBODY], neg_neighbor_num)] for node, own in others], "i")
+        return np.array(
+            [[node, *_drawn(own if own.size else [_NOBODY], neg_neighbor_num)] for node, own in others], "i"
+        )
 
     def _features(self, kind: str, items: Any, types: Sequence[int]) -> list[np.ndarray]:
         rows, results = self._rows[kind], []
@@ -102,7 +104,10 @@ class GraphData:
             name, index = f"{kind}_feature_{number}", f"{kind}_feature_index"
             if (model := next((row[name] for row in rows.values() if number in row[index]), None)) is None:
                 raise RuntimeError(f"GraphData: no {kind} has the feature {number}.")
-            own = [rows[n][name] if n != _NOBODY and number in rows[n][index] else np.zeros_like(model) for n in _ids(items)]
+            own = [
+                rows[n][name] if n != _NOBODY and number in rows[n][index] else np.zeros_like(model)
+                for n in _ids(items)
+            ]
             results.append(np.reshape(own, (*np.shape(items), -1)).squeeze())
         return results
 

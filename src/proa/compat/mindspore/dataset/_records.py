@@ -108,7 +108,9 @@ class MindDataset(Dataset):
         else:
             sampler = _samplers.chosen(sampler, num_samples, shuffle, num_shards, shard_id)
         if num_padded and (len(shards) + num_padded) % (num_shards or 1):
-            raise RuntimeError(f"MindDataset: {len(shards)} rows and {num_padded} more are no {num_shards} equal shards.")
+            raise RuntimeError(
+                f"MindDataset: {len(shards)} rows and {num_padded} more are no {num_shards} equal shards."
+            )
         super().__init__(_Records(shards, listed(columns_list), sampler, padded_sample, num_padded or 0))
 
 

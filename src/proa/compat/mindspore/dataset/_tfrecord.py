@@ -68,7 +68,9 @@ class _Inflated(io.RawIOBase):
 
 def _records(path: str, compression: str) -> Iterator[_Record]:
     with open(path, "rb") as raw:
-        file: Any = gzip.open(raw) if compression == "GZIP" else io.BufferedReader(_Inflated(raw)) if compression else raw  # noqa: SIM115
+        file: Any = (
+            gzip.open(raw) if compression == "GZIP" else io.BufferedReader(_Inflated(raw)) if compression else raw
+        )
         place, end = 0, os.fstat(raw.fileno()).st_size
         try:
             while head := file.read(12):

@@ -80,7 +80,10 @@ class Layout:
 
     def encoded(self, row: Mapping[str, Any]) -> tuple[dict[str, Any], bytes, bytes]:
         """The plain fields, as they are and as bytes, and the blob."""
-        plain, parts = {name: self._stored(name, row) for name in self.plain}, [self._stored(n, row) for n in self.blobs]
+        plain, parts = (
+            {name: self._stored(name, row) for name in self.plain},
+            [self._stored(n, row) for n in self.blobs],
+        )
         blob = parts[0] if len(parts) == 1 else b"".join(len(part).to_bytes(8, "big") + part for part in parts)
         return plain, msgpack.packb(plain or {"id": 0}), blob if parts else bytes(4)
 

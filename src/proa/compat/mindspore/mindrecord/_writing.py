@@ -90,7 +90,8 @@ class _Shard:
             "header_size": owner._header_size, "page_size": owner._page_size, "compression_size": 0,
             "index_fields": [{"index_field": name, "schema_id": 0} for name in owner._indexed] or None,
             "page": self._pages or None, "shard_addresses": list(map(os.path.basename, owner._paths)),
-            "schema": [{"blob_fields": owner._layout.blobs, "desc": owner._description, "schema": owner._layout.schema}],
+            "schema": [{"blob_fields": owner._layout.blobs, "desc": owner._description,
+                "schema": owner._layout.schema}],
             "shard_id": self._number, "statistics": None, "version": "3.0",
         }  # fmt: skip
         if len(text := json.dumps(header, separators=(",", ":")).encode()) + 8 > owner._header_size:

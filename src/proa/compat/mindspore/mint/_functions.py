@@ -107,7 +107,9 @@ def _scatter(how: str) -> Function:
 
 
 def _running(name: str) -> Function:
-    return lambda input, dim, dtype=None: ROWS[name](input, dim, dtype or (None if input.dtype.is_float else dtypes.int64))
+    return lambda input, dim, dtype=None: ROWS[name](
+        input, dim, dtype or (None if input.dtype.is_float else dtypes.int64)
+    )
 
 
 def _linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Core:
@@ -147,7 +149,8 @@ FUNCTIONS = {name: getattr(ops, name) for name in _AS_IN_OPS.split()} | function
         *bounds, size=input.shape, dtype=dtype or input.dtype, **named),
     "randperm": lambda n, *, generator=None, dtype=None: typed(paddle.randperm(n, generator=generator), dtype),
     "normal": _normal,
-    "bernoulli": lambda input, *, generator=None: typed(paddle.rand(input.shape, generator=generator) < input, input.dtype),
+    "bernoulli": lambda input, *,
+    generator=None: typed(paddle.rand(input.shape, generator=generator) < input, input.dtype),
     "multinomial": lambda input, num_samples, replacement=False, *, generator=None: paddle.multinomial(
         input, num_samples, replacement, generator=generator),
     "clone": lambda input: alias(input),
@@ -156,7 +159,8 @@ FUNCTIONS = {name: getattr(ops, name) for name in _AS_IN_OPS.split()} | function
     "transpose": lambda input, dim0, dim1: paddle.swapaxes(input, dim0, dim1),
     "split": lambda tensor, split_size_or_sections, dim=0: ROWS["split"](tensor, split_size_or_sections, dim),
     "select": lambda input, dim, index: paddle.moveaxis(input, dim, 0)[index],
-    "repeat_interleave": lambda input, repeats, dim=None, *, output_size=None: ROWS["repeat_interleave"](input, repeats, dim),
+    "repeat_interleave": lambda input, repeats, dim=None, *,
+    output_size=None: ROWS["repeat_interleave"](input, repeats, dim),
     "meshgrid": lambda *tensors, indexing=None: ROWS["meshgrid"](*tensors, indexing=indexing or "ij"),
     "diag": lambda input, diagonal=0: paddle.diag(input, diagonal),
     "trace": lambda input: paddle.trace(input),

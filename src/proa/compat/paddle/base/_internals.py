@@ -18,6 +18,7 @@ from proa._lib import mode
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.parameters import Parameter
 from proa._lib.places import Place, current, resolve
+from proa._lib.programs.datasets import DatasetFactory
 from proa._lib.unsupported import unsupported
 
 __all__ = [
@@ -29,7 +30,6 @@ __all__ = [
 EagerParamBase = ParamBase = Parameter
 in_dygraph_mode = _non_static_mode = in_dynamic_mode
 LayerHelper = unsupported("paddle.base.layer_helper.LayerHelper", "it appends Paddle's operators. Call the functions.")
-DatasetFactory = unsupported("paddle.base.DatasetFactory", "feed the program from a paddle.io.DataLoader.")
 
 
 def use_pir_api() -> bool:

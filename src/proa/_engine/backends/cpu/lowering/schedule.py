@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 
-from proa._engine.backends.cpu.commands import HostCall, View
+from proa._engine.backends.cpu.commands import HostCall, Storage, View
 from proa._engine.backends.cpu.lowering import loops, repeats
 from proa._engine.backends.cpu.lowering.context import RULES, Context
 from proa._engine.backends.cpu.lowering.tasks import Agenda, Task, agenda_of
@@ -118,8 +118,8 @@ class _Walk:
         context.chain = None
         if head:
             self.describe([head], *[spec.shape for spec in head.op.inputs[:2]])
-            if task.shares_right_side:
-                context.shared.add(self.views[head.inputs[1]].storage)
+            if task.shares_right_side and isinstance(source := self.views[head.inputs[1]].source, Storage):
+                context.shared.add(source)
             context.mostly_zero = task.has_sparse_gradient
             context.sums_columns = task.group.axes is not None and not reduces_rows(
                 head.outputs[0].spec, task.group.axes

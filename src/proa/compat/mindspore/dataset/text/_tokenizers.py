@@ -135,7 +135,9 @@ class RegexTokenizer(WhitespaceTokenizer):
 
 
 def _stands_alone(character: str) -> bool:
-    return character in string.punctuation or unicodedata.category(character)[0] == "P" or bool(_CHINESE.match(character))
+    return (
+        character in string.punctuation or unicodedata.category(character)[0] == "P" or bool(_CHINESE.match(character))
+    )
 
 
 class BasicTokenizer(WhitespaceTokenizer):

@@ -105,7 +105,9 @@ class Lookup(Operation):
         ids, tokens = self.vocab._ids, to_str(value)
         found = [ids.get(token, ids.get(self.unknown_token)) for token in tokens.reshape(-1).tolist()]  # type: ignore[arg-type]
         if None in found:
-            raise RuntimeError(f"Lookup: the vocabulary lacks {str(tokens.flat[found.index(None)])!r}. Give unknown_token.")
+            raise RuntimeError(
+                f"Lookup: the vocabulary lacks {str(tokens.flat[found.index(None)])!r}. Give unknown_token."
+            )
         return np.array(found, self.data_type).reshape(tokens.shape)
 
 

@@ -11,7 +11,11 @@ from proa.compat.mindspore.dataset.vision._mixing import *
 from proa.compat.mindspore.dataset.vision._policies import *
 from proa.compat.mindspore.dataset.vision._support import Border, Inter
 
-__all__ = ["Inter", "Border", *(name for own in (_formats, _geometry, _colour, _boxes, _mixing, _policies) for name in own.__all__)]
+__all__ = [
+    "Inter",
+    "Border",
+    *(name for own in (_formats, _geometry, _colour, _boxes, _mixing, _policies) for name in own.__all__),
+]
 
 _provide(__name__, {
     "transforms utils": __name__,

@@ -14,7 +14,19 @@ from proa.compat.mindspore.dataset._operation import Operation
 from proa.compat.mindspore.dataset.transforms._generic import TypeCast, numpy_type
 from proa.compat.mindspore.dataset.vision import _support
 
-__all__ = ["Decode", "ToPIL", "ToNumpy", "ToTensor", "ToType", "HWC2CHW", "Rescale", "Normalize", "NormalizePad", "ConvertMode", "ConvertColor"]
+__all__ = [
+    "Decode",
+    "ToPIL",
+    "ToNumpy",
+    "ToTensor",
+    "ToType",
+    "HWC2CHW",
+    "Rescale",
+    "Normalize",
+    "NormalizePad",
+    "ConvertMode",
+    "ConvertColor",
+]
 
 ToType = TypeCast
 
@@ -120,7 +132,9 @@ class Normalize(Operation):
 class NormalizePad(Normalize):
     """`Normalize`, with one more channel of zeros."""
 
-    def __init__(self, mean: Sequence[float], std: Sequence[float], dtype: str = "float32", is_hwc: bool = True) -> None:
+    def __init__(
+        self, mean: Sequence[float], std: Sequence[float], dtype: str = "float32", is_hwc: bool = True
+    ) -> None:
         super().__init__(mean, std, is_hwc)
         self.dtype = dtype
 

@@ -144,7 +144,9 @@ class RandomCrop(Pad):
 class PadToSize(Pad):
     """Pads to `size`, with the image in the middle or at `offset`, (y, x)."""
 
-    def __init__(self, size: Any, offset: Any = None, fill_value: Any = 0, padding_mode: Border = Border.CONSTANT) -> None:
+    def __init__(
+        self, size: Any, offset: Any = None, fill_value: Any = 0, padding_mode: Border = Border.CONSTANT
+    ) -> None:
         super().__init__(0, fill_value, padding_mode)
         self.size, self.offset = pair("PadToSize", size), offset
 
@@ -152,7 +154,9 @@ class PadToSize(Pad):
         spare = np.subtract(self.size, size_of("PadToSize", value))
         before = spare // 2 if self.offset is None else np.broadcast_to(self.offset, 2)
         self._require((before <= spare).all() and spare.min() >= 0, f"the image does not fit {self.size}")
-        return padded(value, (*before[::-1].tolist(), *(spare - before)[::-1].tolist()), self.fill_value, self.padding_mode)
+        return padded(
+            value, (*before[::-1].tolist(), *(spare - before)[::-1].tolist()), self.fill_value, self.padding_mode
+        )
 
 
 class ResizedCrop(Operation):

@@ -71,7 +71,9 @@ class _Steps(Operation):
             return _geometry.Affine(0, (0, 0), 1, tuple(along * math.degrees(signed * self._shear)), *warping)(image)
         if name.startswith("move"):
             size = np.array(size_of(type(self).__name__, image)[::-1])
-            return _geometry.Affine(0, np.trunc(along * signed * (self._pixels or size * 150 / 331)) / size, 1, 0, *warping)(image)
+            return _geometry.Affine(
+                0, np.trunc(along * signed * (self._pixels or size * 150 / 331)) / size, 1, 0, *warping
+            )(image)
         if name == "rotate":
             return _geometry.Rotate(signed * self._degrees, self.interpolation, fill_value=self.fill_value)(image)
         if name == "posterize":

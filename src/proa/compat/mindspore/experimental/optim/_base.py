@@ -48,11 +48,20 @@ class Optimizer(Cell):
 
 
 def _ruled(
-    param: Core, grad: Core, *slots: Core, rule: Any, maximize: bool, is_decoupled: bool, weight_decay: Any = None, **rest: Any
+    param: Core,
+    grad: Core,
+    *slots: Core,
+    rule: Any,
+    maximize: bool,
+    is_decoupled: bool,
+    weight_decay: Any = None,
+    **rest: Any,
 ) -> Sequence[Core]:
     grad = -grad if maximize else grad
     if weight_decay is not None:
-        param, grad = (param * (1 - rest["lr"] * weight_decay), grad) if is_decoupled else (param, grad + weight_decay * param)
+        param, grad = (
+            (param * (1 - rest["lr"] * weight_decay), grad) if is_decoupled else (param, grad + weight_decay * param)
+        )
     return rule(param, grad, *slots, **rest)
 
 
@@ -80,7 +89,9 @@ class Ruled(Optimizer):
 
     def _slot(self, name: str, first: Any, param: Parameter) -> Parameter:
         shape, dtype = () if isinstance(first, list) else param.shape, dtypes.accumulator(param._leaf.dtype)
-        made = Parameter(ops.fill(dtype, shape, first[0] if isinstance(first, list) else float(first)), f"{name}.{param.name}")
+        made = Parameter(
+            ops.fill(dtype, shape, first[0] if isinstance(first, list) else float(first)), f"{name}.{param.name}"
+        )
         return made._laid_out(param._leaf._value.spec.order) if shape else made
 
     def _prepare(self, groups: list[dict[str, Any]]) -> Prepared:
@@ -98,7 +109,9 @@ class Ruled(Optimizer):
             names = [name for name in self._slots if name != "max_exp_avg_sq" or settings["amsgrad"]]
             for index in range(start, end):
                 own = [getattr(self, name)[index] for name in names]
-                slots = [Slot(each.name, shape=None if each.shape == self.parameters[index].shape else ()) for each in own]
+                slots = [
+                    Slot(each.name, shape=None if each.shape == self.parameters[index].shape else ()) for each in own
+                ]
                 method = Method(_ruled, slots, numbers, attrs)
                 prepared.add(self.parameters[index]._leaf, [each._leaf for each in own], method, None, False)
         prepared.tally(getattr(self, self._counter)._leaf, Given(0), None)
@@ -113,6 +126,9 @@ class Ruled(Optimizer):
         groups = [{key: group[key] for key in self.defaults if key != "lr"} for group in self.param_groups]
         if self._prepared is None or self._prepared[0] != groups:
             vars(self)["_prepared"] = groups, self._prepare(groups)
-        given = [getattr(self, self._counter)._leaf, *(as_core(group["lr"], dtypes.float32) for group in self.param_groups)]
+        given = [
+            getattr(self, self._counter)._leaf,
+            *(as_core(group["lr"], dtypes.float32) for group in self.param_groups),
+        ]
         self._prepared[1].run([as_core(grad)._value for grad in gradients], 1.0, None, [each._value for each in given])
         return True

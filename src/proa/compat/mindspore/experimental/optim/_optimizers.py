@@ -35,7 +35,9 @@ class SGD(Ruled):
 
     @staticmethod
     def _rule(*state: Any, step: Any, dampening: Any, **own: Any) -> State:
-        return _rules.sgd(*state, dampening=where(own["momentum"] > 0, dampening, dampening * 0), has_momentum=True, **own)
+        return _rules.sgd(
+            *state, dampening=where(own["momentum"] > 0, dampening, dampening * 0), has_momentum=True, **own
+        )
 
 
 class Adam(Ruled):
@@ -48,7 +50,9 @@ class Adam(Ruled):
         self, params: Any, lr: float = 1e-3, betas: Pair = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 0.0,
         amsgrad: bool = False, *, maximize: bool = False,
     ) -> None:  # fmt: skip
-        super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad, maximize=maximize)
+        super().__init__(
+            params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad, maximize=maximize
+        )
 
     @staticmethod
     def _rule(param: Any, grad: Any, mean: Any, square: Any, *peak: Any, step: Any, **own: Any) -> State:
@@ -98,7 +102,9 @@ class NAdam(Ruled):
     @staticmethod
     def _rule(param: Any, grad: Any, *slots: Any, step: Any, **own: Any) -> State:
         powers = 0.96 ** (step - 1), own["betas2"] ** (step - 1)
-        found = core.nadam(param, grad, powers[0], powers[1], *slots, momentum_decay=own["momentum_decay"], **_betas(own))
+        found = core.nadam(
+            param, grad, powers[0], powers[1], *slots, momentum_decay=own["momentum_decay"], **_betas(own)
+        )
         return found[:1] + found[3:]
 
 
@@ -165,9 +171,16 @@ class RMSprop(Ruled):
 
     @staticmethod
     def _rule(param: Any, grad: Any, velocity: Any, square: Any, mean: Any, *, centered: bool, **own: Any) -> State:
-        square, mean = _average(square, grad * grad, own["alpha"]), _average(mean, grad, own["alpha"]) if centered else mean
+        square, mean = (
+            _average(square, grad * grad, own["alpha"]),
+            _average(mean, grad, own["alpha"]) if centered else mean,
+        )
         scaled = grad / (sqrt(square - mean * mean if centered else square) + own["eps"])
-        return *core.momentum(param, scaled, velocity, lr=own["lr"], momentum=own["momentum"], nesterov=False), square, mean
+        return (
+            *core.momentum(param, scaled, velocity, lr=own["lr"], momentum=own["momentum"], nesterov=False),
+            square,
+            mean,
+        )
 
 
 class ASGD(Ruled):
@@ -190,7 +203,13 @@ class Rprop(Ruled):
     _slots: ClassVar = {"prev": 0, "step_size": 0}
 
     def __init__(
-        self, params: Any, lr: float = 1e-2, etas: Pair = (0.5, 1.2), step_sizes: Pair = (1e-6, 50), *, maximize: bool = False
+        self,
+        params: Any,
+        lr: float = 1e-2,
+        etas: Pair = (0.5, 1.2),
+        step_sizes: Pair = (1e-6, 50),
+        *,
+        maximize: bool = False,
     ) -> None:
         super().__init__(params, lr=lr, etas=etas, step_sizes=step_sizes, maximize=maximize)
 

@@ -90,7 +90,9 @@ class StepLR(_Scaling):
 class MultiStepLR(_Scaling):
     """Times `gamma` at each of the `milestones`."""
 
-    def __init__(self, optimizer: Optimizer, milestones: Sequence[int], gamma: float = 0.1, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, milestones: Sequence[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
         super().__init__(optimizer, last_epoch, lambda epoch: gamma ** sum(each <= epoch for each in milestones))
 
 
@@ -116,7 +118,9 @@ class LinearLR(_Scaling):
         last_epoch: int = -1,
     ) -> None:  # fmt: skip
         ends = start_factor, end_factor
-        super().__init__(optimizer, last_epoch, lambda epoch: schedules.linear(*ends, min(epoch, total_iters), total_iters))
+        super().__init__(
+            optimizer, last_epoch, lambda epoch: schedules.linear(*ends, min(epoch, total_iters), total_iters)
+        )
 
 
 class PolynomialLR(_Scaling):
@@ -158,7 +162,9 @@ class CosineAnnealingLR(LRScheduler):
 class CosineAnnealingWarmRestarts(LRScheduler):
     """Half cosines, of which the first takes `T_0` epochs and each later one `T_mult` times as many."""
 
-    def __init__(self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0, last_epoch: int = -1
+    ) -> None:
         if T_0 < 1 or T_mult < 1:
             raise ValueError(f"CosineAnnealingWarmRestarts: T_0 and T_mult must be positive, got {T_0} and {T_mult}.")
         self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
@@ -176,11 +182,15 @@ class CyclicLR(LRScheduler):
 
     def __init__(
         self, optimizer: Optimizer, base_lr: Any, max_lr: Any, step_size_up: int = 2000, step_size_down: Any = None,
-        mode: str = "triangular", gamma: float = 1.0, scale_fn: Any = None, scale_mode: str = "cycle", last_epoch: int = -1,
+        mode: str = "triangular", gamma: float = 1.0, scale_fn: Any = None, scale_mode: str = "cycle",
+        last_epoch: int = -1,
     ) -> None:  # fmt: skip
         modes = {"triangular": lambda n: 1, "triangular2": lambda n: 2.0 ** (1 - n), "exp_range": lambda n: gamma**n}
         check_choice("CyclicLR", "mode", mode, modes)
-        self.scale_fn, self._counts_cycles = scale_fn or modes[mode], scale_mode == "cycle" if scale_fn else mode != "exp_range"
+        self.scale_fn, self._counts_cycles = (
+            scale_fn or modes[mode],
+            scale_mode == "cycle" if scale_fn else mode != "exp_range",
+        )
         self._lows, self.max_lrs = _for_each_group(optimizer, base_lr), _for_each_group(optimizer, max_lr)
         self._up, self._down = step_size_up, step_size_down or step_size_up
         super().__init__(optimizer, last_epoch)
@@ -195,7 +205,9 @@ class CyclicLR(LRScheduler):
 class SequentialLR(LRScheduler):
     """Each of `schedulers` until the next of the `milestones`."""
 
-    def __init__(self, optimizer: Optimizer, schedulers: Sequence[Any], milestones: Sequence[int], last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, schedulers: Sequence[Any], milestones: Sequence[int], last_epoch: int = -1
+    ) -> None:
         if len(schedulers) != len(milestones) + 1:
             raise ValueError(f"SequentialLR: {len(schedulers)} schedulers need {len(schedulers) - 1} milestones.")
         self._schedulers, self._starts = schedulers, [0, *milestones]
@@ -216,7 +228,11 @@ class ReduceLROnPlateau:
     ) -> None:  # fmt: skip
         check_choice("ReduceLROnPlateau", "mode", mode, ("min", "max"))
         check_choice("ReduceLROnPlateau", "threshold_mode", threshold_mode, ("rel", "abs"))
-        self.optimizer, self.min_lrs, self._sign = optimizer, _for_each_group(optimizer, min_lr), 1 if mode == "min" else -1
+        self.optimizer, self.min_lrs, self._sign = (
+            optimizer,
+            _for_each_group(optimizer, min_lr),
+            1 if mode == "min" else -1,
+        )
         self.factor, self.patience, self.cooldown, self.eps = factor, patience, cooldown, eps
         self.threshold, self.threshold_mode = threshold, threshold_mode
         self.best, self.wait, self.cooldown_counter = self._sign * math.inf, 0, 0
@@ -225,7 +241,9 @@ class ReduceLROnPlateau:
         """Take one more value of the metric."""
         margin = self._sign * self.threshold
         bar = self.best * (1 - margin) if self.threshold_mode == "rel" else self.best - margin
-        self.best, self.wait = (now, 0) if self._sign * (now := float(metrics)) < self._sign * bar else (self.best, self.wait + 1)
+        self.best, self.wait = (
+            (now, 0) if self._sign * (now := float(metrics)) < self._sign * bar else (self.best, self.wait + 1)
+        )
         if self.cooldown_counter:
             self.cooldown_counter, self.wait = self.cooldown_counter - 1, 0
         if self.wait > self.patience:

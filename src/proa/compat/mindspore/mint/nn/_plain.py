@@ -48,7 +48,12 @@ _LAYERS = {name: _layer(name, _FUNCTIONS[name.lower()]) for name in _OF_ONE.spli
 _LAYERS |= {name: _layer(name, _FUNCTIONS[function], 2) for name, function in _OF_TWO.items()}
 _LAYERS |= {
     f"{kind}Pad{rank}d": _layer(f"{kind}Pad{rank}d", functools.partial(_padding, mode, rank))
-    for kind, mode in {"Constant": "constant", "Zero": "constant", "Reflection": "reflect", "Replication": "replicate"}.items()
+    for kind, mode in {
+        "Constant": "constant",
+        "Zero": "constant",
+        "Reflection": "reflect",
+        "Replication": "replicate",
+    }.items()
     for rank in (1, 2, 3)
 }
 _LAYERS["Flatten"] = _layer("Flatten", lambda x, start_dim=1, end_dim=-1: _FUNCTIONS["flatten"](x, start_dim, end_dim))

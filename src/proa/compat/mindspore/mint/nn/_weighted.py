@@ -58,10 +58,17 @@ class Conv2d(_Affine):
     ) -> None:  # fmt: skip
         super().__init__()
         if in_channels % groups or out_channels % groups:
-            raise ValueError(f"{self.cls_name}: {groups} groups do not divide {in_channels} and {out_channels} channels.")
+            raise ValueError(
+                f"{self.cls_name}: {groups} groups do not divide {in_channels} and {out_channels} channels."
+            )
         if padding_mode != "zeros" and (isinstance(padding, str) or self._is_transposed):
             raise NotImplementedError(f"{self.cls_name}: padding_mode={padding_mode!r} is not supported here.")
-        self.in_channels, self.out_channels, self.groups, self.padding_mode = in_channels, out_channels, groups, padding_mode
+        self.in_channels, self.out_channels, self.groups, self.padding_mode = (
+            in_channels,
+            out_channels,
+            groups,
+            padding_mode,
+        )
         self.kernel_size, self.stride, self.padding, self.dilation = (
             (each,) * self._rank if isinstance(each, int) else each for each in (kernel_size, stride, padding, dilation)
         )
@@ -72,7 +79,9 @@ class Conv2d(_Affine):
         padding = self.padding
         if self.padding_mode != "zeros":
             x, padding = F.pad(x, [width for width in padding[::-1] for _ in range(2)], self.padding_mode), 0
-        return getattr(F, f"conv{self._rank}d")(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return getattr(F, f"conv{self._rank}d")(
+            x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+        )
 
 
 class Conv1d(Conv2d):
@@ -97,7 +106,9 @@ class ConvTranspose2d(Conv2d):
         output_padding: Any = 0, groups: int = 1, bias: bool = True, dilation: Any = 1, padding_mode: str = "zeros",
         dtype: Any = None,
     ) -> None:  # fmt: skip
-        super().__init__(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode, dtype)
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode, dtype
+        )
         self.output_padding = output_padding
 
     def construct(self, x: Tensor) -> Any:
@@ -151,7 +162,9 @@ class LayerNorm(_Norm):
 class GroupNorm(_Norm):
     """Normalises groups of channels."""
 
-    def __init__(self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True, dtype: Any = None) -> None:
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True, dtype: Any = None
+    ) -> None:
         super().__init__()
         self.num_groups, self.num_channels = num_groups, num_channels
         self._scale([num_channels], eps, affine, dtype)
@@ -176,11 +189,15 @@ class BatchNorm2d(_Norm):
 
     def construct(self, x: Tensor) -> Any:
         if not self.track_running_stats:
-            return F.batch_norm(x, *(ops.ones(x.shape[1]) for _ in range(2)), self.weight, self.bias, True, eps=self.eps)
+            return F.batch_norm(
+                x, *(ops.ones(x.shape[1]) for _ in range(2)), self.weight, self.bias, True, eps=self.eps
+            )
         if self.training:
             ops.assign_add(self.num_batches_tracked, 1)
         share = 1 / max(int(self.num_batches_tracked), 1) if self.momentum is None else self.momentum
-        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, self.training, share, self.eps)
+        return F.batch_norm(
+            x, self.running_mean, self.running_var, self.weight, self.bias, self.training, share, self.eps
+        )
 
 
 class BatchNorm1d(BatchNorm2d):

@@ -52,8 +52,13 @@ def _conv(rank: int) -> Function:
 
 def _avg_pool(rank: int) -> Function:
     function = ROWS[f"avg_pool{rank}d"]
-    return lambda input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None: (
-        _batched(function, rank, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return (
+        lambda input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True,
+        divisor_override=None: (
+            _batched(
+                function, rank, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+            )
+        )
     )
 
 
@@ -64,7 +69,9 @@ def _embedding(
     """The rows of `weight`. That at `padding_idx` gets no gradient."""
     refuse("embedding", max_norm=(max_norm, None), scale_grad_by_freq=(scale_grad_by_freq, False))
     rows = F.embedding(input, weight)
-    return rows if padding_idx is None else e.where((input == padding_idx % len(weight))[..., None], rows.detach(), rows)
+    return (
+        rows if padding_idx is None else e.where((input == padding_idx % len(weight))[..., None], rows.detach(), rows)
+    )
 
 
 def _interpolate(
@@ -75,7 +82,9 @@ def _interpolate(
     return ROWS["interpolate"](input, size, scale_factor, mode, align_corners, recompute_scale_factor)
 
 
-def _with_logits(input: Core, target: Core, weight: Any = None, reduction: str = "mean", pos_weight: Any = None) -> Core:
+def _with_logits(
+    input: Core, target: Core, weight: Any = None, reduction: str = "mean", pos_weight: Any = None
+) -> Core:
     """The binary cross-entropy of `sigmoid(input)`."""
     return F.binary_cross_entropy_with_logits(input, target, weight, reduction, pos_weight)
 
@@ -102,7 +111,8 @@ _NAMES |= functions({
     **{f"avg_pool{rank}d": _avg_pool(rank) for rank in (1, 2, 3)},
     "conv_transpose2d": lambda input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1: (
         _batched(F.conv2d_transpose, 2, input, weight, bias, stride, padding, output_padding, dilation, groups)),
-    "max_pool2d": lambda input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False: (
+    "max_pool2d": lambda input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False,
+    return_indices=False: (
         ROWS["max_pool2d"](input, kernel_size, stride, padding, dilation, return_indices, ceil_mode)),
     "linear": lambda input, weight, bias=None: ROWS["dense"](input, weight, bias),
     "embedding": _embedding,

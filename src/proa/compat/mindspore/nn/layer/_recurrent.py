@@ -86,7 +86,9 @@ class _Step(_Gated):
 class RNNCellBase(Cell):
     """The parameters of a step with `num_chunks` gates, for a cell of your own."""
 
-    def __init__(self, input_size: int, hidden_size: int, has_bias: bool, num_chunks: int, dtype: Any = mstype.float32) -> None:
+    def __init__(
+        self, input_size: int, hidden_size: int, has_bias: bool, num_chunks: int, dtype: Any = mstype.float32
+    ) -> None:
         super().__init__()
         self.input_size, self.hidden_size, self.has_bias = input_size, hidden_size, has_bias
         self.bias_ih = self.bias_hh = None

@@ -88,7 +88,9 @@ class _CallbackManager(Callback):
     """Passes each event on to several callbacks."""
 
     def __init__(self, callbacks: Any) -> None:
-        self._callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks] * (callbacks is not None)
+        self._callbacks = (
+            list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks] * (callbacks is not None)
+        )
 
     def __getattribute__(self, name: str) -> Any:
         if not name.endswith(("begin", "end")):
