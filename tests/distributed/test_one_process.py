@@ -76,7 +76,6 @@ def set_option(name, value):
         (lambda: paddle.DataParallel(nn.Tanh(), SimpleNamespace(nranks=2)), ValueError, "strategy is for 2"),
         (set_option("ampp", True), AttributeError, "ampp"),
         (fleet.run_server, NotImplementedError, "run_server.*parameter servers"),
-        (dist.QueueDataset, NotImplementedError, "QueueDataset"),
         (lambda: fleet.UserDefinedRoleMaker(worker_num=2), ValueError, "worker_num"),
         (lambda: dist.broadcast(paddle.ones([1]), 1), ValueError, "rank 1 is not among"),
         (lambda: dist.all_reduce(paddle.ones([1], "int32"), dist.ReduceOp.AVG), Exception, "AVG"),

@@ -38,6 +38,7 @@ def chosen(project, monkeypatch):
         ("from paddle import (\n    batch,\n    fluid,\n)", OLD),
         ("from proa.compat import fluid", OLD),
         ("try:\n    import paddle.fluid as F\nexcept ImportError:\n    exit()\nF.data('x')", OLD),
+        (BOTH + "if args.use_xpu:\n    paddle.enable_static()\nfluid.data('x')", OLD),
         (BOTH + "if hasattr(paddle, 'enable_static'):\n    paddle.enable_static()\nfluid.data('x')", OLD),
         (BOTH + "paddle.manual_seed(1); paddle.nn.ReLU()", ("1.8.5", "certain")),
         (BOTH + "with fluid.dygraph.guard():\n    paddle.nn.Linear(1, 1)", HELPED),

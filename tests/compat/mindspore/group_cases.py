@@ -1,4 +1,4 @@
-"""The optimizers and schedules of `experimental.optim`. Running this file on MindSpore 2.10 writes `group_cases.json`."""
+"""Cases of `experimental.optim`. Running this file on MindSpore 2.10 writes `group_cases.json`."""
 
 import functools
 

@@ -112,7 +112,7 @@ class InMemoryDataset(QueueDataset):
 
     def local_shuffle(self) -> None:
         """Put the samples in a random order, from NumPy's global generator."""
-        np.random.shuffle(self._loaded())  # type: ignore[arg-type]
+        np.random.shuffle(self._loaded())
 
     def global_shuffle(self, fleet: Any = None, thread_num: int = 12) -> None:
         """`local_shuffle`, for one process."""

@@ -17,7 +17,7 @@ from proa._lib.programs.optimize import Update, describe_to
 from proa._lib.programs.program import Block, Operator, Program
 from proa._lib.programs.routine import Routine
 from proa._lib.programs.scope import Scope
-from proa._lib.programs.structured import carried, kept
+from proa._lib.programs.structured import Unset, carried, kept
 from proa._lib.programs.variable import Variable
 from proa._lib.trees import leaves
 
@@ -80,6 +80,7 @@ class Replay:
     ) -> None:
         self._scope, self._fed = scope, {variable._key for variable in feeds}
         self._stored: dict[Variable, Tensor] = {}
+        self._unfed: list[Variable] = []  # inputs that the program itself fills
 
         ops = program.global_block().ops
         needed = _needed(ops, fetches, self._fed, keeps_state)
@@ -97,6 +98,8 @@ class Replay:
         main = Routine(feeds)
         for variable, tensor in self._stored.items():
             main.target(variable, tensor)
+        for variable in self._unfed:
+            main.call(Unset, main.constant(variable.name), to=main.target(variable))
         self._mark(main, feeds)
         self._add_ops(main, ops, needed)
         for variable in [*feeds, *(variable for op in self._ops for variable in op.outputs)]:
@@ -122,6 +125,8 @@ class Replay:
                     if is_new and any(variable is other for other in overwritten):
                         self._scope._store(variable.name, filled(Spec((0,), variable.dtype), 0))
                     self._stored[variable] = variable._stored(self._scope)
+                elif any(variable is other for other in overwritten):
+                    self._unfed.append(variable)
                 else:
                     missing[variable] = None
             have.update(variable._key for variable in made)

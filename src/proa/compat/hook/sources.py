@@ -23,6 +23,7 @@ _IMPORT = re.compile(r"(?:^|[;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import\b[ \t
 _OPTIONAL = re.compile(
     r"^([ \t]*)(?:try|except\b.*|if\b.*(?:hasattr|version).*):.*\n(?:\1[ \t].*\n){0,3}(?!\s*^\1[ \t]+\S)", re.MULTILINE
 )
+_SOMETIMES_STATIC = re.compile(r"^[ \t]*if\b(?!.*__name__).*:\s*\w+\.enable_static\(\)[ \t]*$", re.MULTILINE)
 
 
 def code_of(text: str) -> str:
@@ -46,7 +47,7 @@ def names_in(code: str) -> set[str]:
     for name, alias in _imports(code):
         if (root := name.partition(".")[0]) in _FRAMEWORKS:
             bound[alias or root] = name if alias else root
-    needed = _OPTIONAL.sub("", code)
+    needed = _SOMETIMES_STATIC.sub("", _OPTIONAL.sub("", code))
     names = {name for name, _ in _imports(needed) if name.partition(".")[0] in _FRAMEWORKS}
     if bound:
         uses = re.findall(rf"(?<![\w.])({'|'.join(map(re.escape, bound))})(\.[\w.]+)", needed)

@@ -40,7 +40,7 @@ def export(net: Any, *inputs: Any, file_name: Any, file_format: str = "AIR", **k
     cells = [cell for _, cell in net.cells_and_names()] if isinstance(net, Cell) else []
     modes = [(cell.training, cell.phase) for cell in cells]
     parameters = list(net.get_parameters()) if cells else []
-    values, outputs = [each._leaf._value for each in parameters], []
+    values, outputs = [each._leaf._value for each in parameters], list[Any]()
 
     def forward(*cores: Core) -> list[Core]:
         fresh = iter(cores)

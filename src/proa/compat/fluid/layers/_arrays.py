@@ -109,7 +109,7 @@ def tensor_array_to_tensor(
     """The tensors joined or stacked along `axis`, and the size that each has there."""
     if in_dynamic_mode():
         return _joined(input, axis, use_stack)
-    shape = _checked("tensor_array_to_tensor", input).shape
+    shape = list(_checked("tensor_array_to_tensor", input).shape)
     place = axis % (len(shape) + use_stack)
     shape[place : place + (not use_stack)] = [-1]
     results = _new("tensor_array_to_tensor", shape, input.dtype), _new("tensor_array_sizes", [-1], "int32")

@@ -85,7 +85,7 @@ def _array(tensor: Message, folder: str) -> np.ndarray:
 
 
 def _number(attribute: Message, fields: tuple[int, int], code: str) -> float:
-    blocks = [block for field in fields for block in attribute.blocks(field)] or [bytes(struct.calcsize(code))]
+    blocks: Any = [block for field in fields for block in attribute.blocks(field)] or [bytes(struct.calcsize(code))]
     if len(blocks[0]) != struct.calcsize(code):
         raise FormatError("it is damaged: a number has the wrong size")
     return float(struct.unpack(code, blocks[0])[0])

@@ -49,7 +49,7 @@ class _Closure:
         if len(args) != len(self.function.inputs):
             raise TypeError(f"GraphCell: {len(args)} inputs do not fit {list(self.function.inputs)}.")
         # A function sees the values of those around it. Each name is its function's own, so one table will do.
-        return ChainMap(self.around.maps[0] | dict(zip(self.function.inputs, args)), self.around.maps[-1])
+        return ChainMap({**self.around.maps[0], **dict(zip(self.function.inputs, args))}, self.around.maps[-1])
 
     def __call__(self, *args: Any) -> Any:
         target: Any = self

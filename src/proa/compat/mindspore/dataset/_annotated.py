@@ -127,7 +127,7 @@ class CocoDataset(_Annotated):
     ) -> None:  # fmt: skip
         if task not in _COCO:
             raise ValueError(f"CocoDataset: task must be one of {list(_COCO)}, got {task!r}.")
-        root, found = checked_folder(self, dataset_dir, cache), collections.defaultdict(list)
+        root, found = checked_folder(self, dataset_dir, cache), collections.defaultdict[Any, list[Any]](list)
         with _reading(annotation_file):
             document = json.loads(Path(annotation_file).read_bytes())
             for each in document["annotations"]:

@@ -67,10 +67,9 @@ class _Inflated(io.RawIOBase):
 
 
 def _records(path: str, compression: str) -> Iterator[_Record]:
+    unpacked: Any = gzip.open if compression == "GZIP" else lambda packed: io.BufferedReader(_Inflated(packed))
     with open(path, "rb") as raw:
-        file: Any = (
-            gzip.open(raw) if compression == "GZIP" else io.BufferedReader(_Inflated(raw)) if compression else raw
-        )
+        file = unpacked(raw) if compression else raw
         place, end = 0, os.fstat(raw.fileno()).st_size
         try:
             while head := file.read(12):

@@ -91,7 +91,9 @@ class ImageNetToMR:
         for number, line in enumerate(self.map_file.read_text("utf-8-sig").splitlines(), 1):
             if (words := line.split()) and (len(words) < 2 or not words[1].isdecimal()):
                 raise ValueError(f"Cannot read {self.map_file}, line {number}: expected a folder and its label.")
-            for entry in visible(folder) if words and (folder := self.image_dir / words[0]).is_dir() else ():
+            if not words or not (folder := self.image_dir / words[0]).is_dir():
+                continue
+            for entry in visible(str(folder)):
                 if entry.name.lower().endswith((".jpeg", ".jpg")):
                     yield {"label": int(words[1]), "file_name": entry.path, "image": Path(entry.path).read_bytes()}
 

@@ -97,7 +97,7 @@ class Shards:
         return list(wanted or self.layout.schema)
 
     def rows(self, numbers: Sequence[int], columns: Sequence[str]) -> list[dict[str, Any]]:
-        wanted, found = collections.defaultdict(list), {}
+        wanted, found = collections.defaultdict(list), dict[Any, Any]()
         for number in sorted(set(map(int, numbers))):
             if not 0 <= number < len(self):
                 raise IndexError(f"There is no row {number} among the {len(self)} of {self.parts[0].path}.")

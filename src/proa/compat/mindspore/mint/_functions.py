@@ -17,14 +17,17 @@ from proa.compat.mindspore.ops._reductions import amax, amin, norm, typed
 from proa.compat.mindspore.ops._table import ROWS, operator_function
 
 _AS_IN_OPS = """
-abs acos acosh add addbmm addcdiv addcmul addmm addmv all any arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh
+abs acos acosh add addbmm addcdiv addcmul addmm addmv all any arange arccos arccosh arcsin arcsinh arctan arctan2
+arctanh
 asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_not bitwise_or bitwise_xor bmm broadcast_to cat ceil chunk clamp
 clip concat cos cosh cross cummax diff div divide dstack einsum eq erf erfc erfinv exp exp2 expm1 eye flip float_power
-floor floor_divide fmod frac full full_like gcd ge greater greater_equal gt histc hstack imag index_select inverse isclose
+floor floor_divide fmod frac full full_like gcd ge greater greater_equal gt histc hstack imag index_select inverse
+isclose
 isfinite isinf isnan isneginf le lerp less less_equal log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not
 logical_or logical_xor logsumexp lt masked_select matmul maximum minimum mm mul mv nan_to_num nansum narrow ne neg
 negative nonzero not_equal outer permute polar pow prod ravel real reciprocal remainder reshape roll round rsqrt
-searchsorted sigmoid sign sin sinc sinh softmax sqrt square stack sub sum swapaxes t tan tanh tile tril triu trunc unbind
+searchsorted sigmoid sign sin sinc sinh softmax sqrt square stack sub sum swapaxes t tan tanh tile tril triu trunc
+unbind
 unique_consecutive unsqueeze vstack xlogy
 """
 

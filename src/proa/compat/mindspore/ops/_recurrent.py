@@ -46,7 +46,7 @@ def _dynamic_gru(
     num_proj: int = 0, time_major: bool = True, activation: str = "tanh", gate_order: str = "rzh",
     reset_after: bool = True, is_training: bool = True,
 ) -> Any:  # fmt: skip
-    """A GRU over `x` [T, N, inputs]. For each step: the output twice, the three gates, and the state's share of the last."""
+    """A GRU over [T, N, inputs]. Gives the outputs twice, the three gates, and the state's share of the last."""
     refuse(
         "DynamicGRUV2", seq_length=(seq_length, None), cell_depth=(cell_depth, 1), keep_prob=(keep_prob, 1.0),
         direction=(direction, "UNIDIRECTIONAL"), cell_clip=(cell_clip, -1.0), num_proj=(num_proj, 0),

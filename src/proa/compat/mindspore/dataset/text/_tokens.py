@@ -138,7 +138,7 @@ class TruncateSequencePair(Operation):
     def __init__(self, max_length: int) -> None:
         self.max_length = max_length
 
-    def __call__(self, first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
+    def __call__(self, first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
         kept = min(len(first), max(self.max_length - len(second), -(-self.max_length // 2)))
         return np.asarray(first)[:kept], np.asarray(second)[: self.max_length - kept]
 

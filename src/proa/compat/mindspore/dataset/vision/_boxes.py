@@ -17,7 +17,7 @@ __all__ = [
 
 
 class _WithBoxes(Operation):
-    def __call__(self, image: Any, boxes: Any) -> tuple[Any, np.ndarray]:  # type: ignore[override]
+    def __call__(self, image: Any, boxes: Any) -> tuple[Any, np.ndarray]:
         boxes, size = np.array(boxes, np.float32), size_of(type(self).__name__, image)[::-1]
         self._require(boxes.ndim == 2 and boxes.shape[1] >= 4, f"expected boxes [N, 4 or more], got {boxes.shape}")
         is_inside = (boxes[:, :4] >= 0).all() and (np.floor(boxes[:, :2] + boxes[:, 2:4]) <= size).all()

@@ -132,7 +132,7 @@ class RandomCrop(Pad):
             if not self.pad_if_needed:
                 raise RuntimeError(f"RandomCrop: {height}x{width} is larger than the image of {rows}x{columns}.")
             more = max(width - columns, 0), max(height - rows, 0)
-            image, shift = padded(image, more, self.fill_value, self.padding_mode), np.add(shift, more)
+            image, shift = padded(image, more, self.fill_value, self.padding_mode), tuple(np.add(shift, more))
             rows, columns = size_of("RandomCrop", image)
         return image, shift, (between(0, rows - height), between(0, columns - width), height, width)
 

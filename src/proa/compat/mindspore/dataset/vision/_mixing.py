@@ -30,7 +30,7 @@ class MixUpBatch(Operation):
         self._require(alpha > 0, f"alpha must be positive, got {alpha}")
         self.alpha = alpha
 
-    def __call__(self, images: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
+    def __call__(self, images: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
         images, labels = np.asarray(images), np.asarray(labels, np.float32)
         is_right = images.ndim == 4 and labels.ndim > 1 and len(images) == len(labels)
         self._require(is_right, f"expected a batch of images and one-hot labels, got {images.shape} and {labels.shape}")

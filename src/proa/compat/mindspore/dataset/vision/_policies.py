@@ -33,9 +33,9 @@ _POLICIES = {
     "svhn": """
         shearx94 invert20 sheary98 invert70 equalize60 solarize66 invert90 equalize60 equalize60 rotate93 shearx94
         autocontrast80 sheary98 invert40 sheary95 solarize26 invert90 autocontrast80 equalize60 rotate93 shearx94
-        solarize33 sheary88 invert70 equalize90 movey66 invert90 equalize60 contrast33 rotate84 invert80 movey02 sheary76
-        solarize48 invert60 rotate84 sheary37 movex93 shearx16 invert60 solarize72 movey67 sheary84 invert80 shearx79
-        movey83 sheary85 autocontrast70 shearx72 invert10
+        solarize33 sheary88 invert70 equalize90 movey66 invert90 equalize60 contrast33 rotate84 invert80 movey02
+        sheary76 solarize48 invert60 rotate84 sheary37 movex93 shearx16 invert60 solarize72 movey67 sheary84 invert80
+        shearx79 movey83 sheary85 autocontrast70 shearx72 invert10
     """,
 }
 _ENHANCERS = {
