@@ -40,6 +40,8 @@ def _run(side: str, command: list[str], scratch: Path) -> str:
     log = scratch / "log"
     with log.open("wb") as output:
         variables = os.environ | {"TMPDIR": tempfile.mkdtemp(dir=scratch), "PYTHONHASHSEED": "0"}
+        if folder := os.path.dirname(command[0]):  # The script's own `python` is then this side's.
+            variables["PATH"] = os.pathsep.join([folder, variables.get("PATH", "")])
         variables["PROA_RECORDER"] = "interpreted"  # Compiled twins would take the place of what is watched.
         try:
             process = subprocess.Popen(

@@ -25,6 +25,7 @@ _RANDOM = re.compile(
 )
 _DROPOUT = re.compile(r"[dD]ropout(\d[dD])?$")
 _FROM_ARRAYS = "to_tensor", "to_variable"
+_CALLS_CELLS = "rnn", "birnn", "dynamic_decode"
 _INNER_DROPOUT = "dropout", "dropout_p"
 _DROPOUT_WAS_OFF = "Dropout inside attention and recurrent layers was off on both sides."
 _CANCELLING = 0.01  # of its largest input, which is how small a result counts as at least
@@ -82,6 +83,8 @@ class Events:
 
     def layer(self, site: Site, is_direct: bool, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         layer, session = args[0], self._session
+        if not self._dialect.is_eager() and self.programs.is_inner and not _DROPOUT.match(type(layer).__name__):
+            return self.watched(real, args, kwargs)
         place = Place(self._name_of(layer, site), type(layer).__name__, site)
         session.watched.add(place.kind)
         if is_direct and self._dialect.is_eager():
@@ -128,6 +131,8 @@ class Events:
             if kwargs.get(name):
                 self._session.notes.add(_DROPOUT_WAS_OFF)
                 kwargs[name] = 0.0
+        if place.name == "reshape" and kwargs.get("inplace"):  # What it overwrites could not be fetched.
+            kwargs["inplace"] = False
         plain = re.sub(r"^__i(?=\w{2})(?!nv)", "__", place.name)  # Python falls back on that where there is no other.
         key = self._session.key(f"{place.site.key} {plain}")
         result = self._event(key, place, real, args, kwargs, True)
@@ -138,6 +143,11 @@ class Events:
     def _event(self, key: str, place: Place, run: Callable[..., Any], args: Any, kwargs: Any, is_built_in: bool) -> Any:
         is_random, is_dropout = (is_built_in and bool(kind.match(place.kind)) for kind in (_RANDOM, _DROPOUT))
         if not self._dialect.is_eager():
+            if is_dropout and self.programs.is_inner:
+                self._session.notes.add(_DROPOUT_WAS_OFF)
+                return [*args, *(kwargs[name] for name in ("x", "input") if name in kwargs)][0]
+            if place.kind in _CALLS_CELLS:
+                return self.programs.note(key, place, self.watched(run, args, kwargs), False)
             if is_dropout:
                 return self._dropout(lambda mask: self.programs.note(key, place, mask, True), run, args, kwargs)
             return self.programs.note(key, place, run(*args, **kwargs), is_random)

@@ -10,6 +10,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from .dialects import Paddle, found
+from .feeders import Feeders
 from .recording import array_of
 from .session import Place, Session
 from .sites import site_of
@@ -32,6 +33,7 @@ _STEADIED = re.compile(r"(?i)conv|fc$|linear|\w*norm(\dd)?$")
 class Programs:
     def __init__(self, session: Session, dialect: Paddle) -> None:
         self._session, self._dialect = session, dialect
+        self.feeders = Feeders(dialect)
         self._noted: dict[int, _Noted] = {}
         self._gradients: dict[tuple[int, str], tuple[Any, Any]] = {}  # by program and weight
 
@@ -39,10 +41,15 @@ class Programs:
     def _api(self) -> Any:
         return [*found(self._dialect.root, "static"), self._dialect.fluid][0]
 
+    @property
+    def is_inner(self) -> bool:
+        """Whether calls go to a loop or a branch."""
+        return bool(getattr(self._api.default_main_program(), "current_block_idx", 0))
+
     def note(self, key: str, place: Place, result: Any, is_random: bool) -> Any:
         program = self._api.default_main_program()
         kinds = tuple(found(self._api, "Variable") + found(self._dialect.root, "pir.Value"))
-        is_inner = getattr(program, "current_block_idx", 0)
+        is_inner = self.is_inner
         for index, variable in enumerate([] if is_inner else leaves(kinds, result)):
             if not variable.persistable and "ARRAY" not in str(getattr(variable, "type", "")):
                 self._noted.setdefault(id(variable), _Noted(f"{key} {index}", place, variable, program, is_random))
@@ -72,8 +79,8 @@ class Programs:
                 self._gradients[id(program), weight.name] = program, kept
 
     def applying(self, frame: FrameType, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if not self._dialect.is_eager() and not self._session.is_second:
-            self.keep_gradients([*args[1:], *kwargs.values()][0], copies=True)
+        if not self._dialect.is_eager():
+            self.keep_gradients([*args[1:], *kwargs.values()][0], copies=not self._session.is_second)
         return real(*args, **kwargs)
 
     def _noted_in(self, program: Any) -> list[_Noted]:
@@ -91,6 +98,8 @@ class Programs:
         feed = dict(feed[0] if isinstance(feed, (list, tuple)) else feed)
         for name, value in feed.items():
             levels = value.recursive_sequence_lengths() if hasattr(value, "recursive_sequence_lengths") else []
+            if levels and sum(levels[-1]) != value.shape()[0]:  # A data set counts the elements of a dense slot.
+                levels, feed[name] = [], np.array(value)
             rows = self._session.meet(f"{key} feed {name}", array_of(value))
             met = [self._session.meet(f"{key} feed {name} {n}", array_of(level)) for n, level in enumerate(levels)]
             lengths = [level.elements.tolist() for level in met if level is not None]
@@ -104,14 +113,15 @@ class Programs:
 
     def run(self, frame: FrameType, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         session, given = self._session, inspect.signature(real).bind(*args, **kwargs).arguments
-        if not given.get("feed") and not given.get("fetch_list"):  # It sets up the parameters.
+        program = given.get("program")
+        program = self._api.default_main_program() if program is None else program
+        program = getattr(program, "_program", program) if "Compiled" in type(program).__name__ else program
+        given["feed"] = given.get("feed") or self.feeders.next_feed(program)
+        if not given["feed"] and not given.get("fetch_list"):  # It sets up the parameters.
             return real(*args, **kwargs)
         place, key = Place("Executor.run", "Executor.run", site_of(frame)), session.key("run")
         if not given.get("feed"):
             session.refuse(f"the program that is run at {place.site.text} has no feed, so its batches cannot be given.")
-        program = given.get("program")
-        program = self._api.default_main_program() if program is None else program
-        program = getattr(program, "_program", program) if "Compiled" in type(program).__name__ else program
         scope, session.drifts = given.get("scope") or self._api.global_scope(), True
         names = sorted(weight.name for weight in program.global_block().all_parameters())
         session.agree_on(key, place, "the parameters", names)
