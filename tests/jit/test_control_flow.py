@@ -153,3 +153,23 @@ def test_a_static_function_shows_its_program_and_is_copied():
     twin, x = copy.deepcopy(net), proa.ones([1, 3])
     twin.weight.set_value(proa.zeros([3, 2]))
     assert not twin(x).numpy().any() and net(x).numpy().any()
+
+
+def test_a_size_that_the_export_could_not_vary_is_not_fixed(tmp_path):
+    def heads(x, y):
+        merged = x.reshape([y.shape[0], 256, y.shape[1], 1])
+        return proa.ones([merged.shape[0], merged.shape[2]])
+
+    jit.save(jit.to_static(heads, [InputSpec([None, 8, None, None]), InputSpec([None, None])]), tmp_path / "m")
+    assert jit.load(tmp_path / "m")(proa.ones([2, 8, 32, 5]), proa.ones([2, 5])).shape == [2, 5]
+
+
+class Twice(nn.Linear):
+    def forward(self, x):
+        return super(Twice, self).forward(x) * 2 if x.sum() > 0 else x  # noqa: UP008
+
+
+def test_super_may_name_its_class(tmp_path):
+    layer, x = Twice(2, 2), proa.ones([1, 2])
+    jit.save(layer, tmp_path / "m", [InputSpec([None, 2])])
+    np.testing.assert_array_equal(jit.load(tmp_path / "m")(x).numpy(), layer(x).numpy())

@@ -201,3 +201,9 @@ def test_deep_product_of_narrow_integers_with_a_packed_left_side(dtype):
     a, b = (np.random.randint(-3, 4, (2000, width)).astype(dtype) for width in (512, 300))
     product = proa.matmul(proa.to_tensor(a), proa.to_tensor(b), transpose_x=True)
     np.testing.assert_array_equal(product.numpy(), (a.T.astype(np.float64) @ b).astype(np.int64).astype(dtype))
+
+
+def test_products_may_share_a_right_side_that_is_one_number():
+    sides, zeros = [np.random.rand(40, 24).astype("float32") for _ in range(4)], proa.full([24, 24], 0.5)
+    total = sum(proa.matmul(proa.to_tensor(side), zeros).sum() for side in sides)
+    np.testing.assert_allclose(float(total), 12 * np.sum(sides), 1e-5)

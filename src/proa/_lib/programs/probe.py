@@ -280,10 +280,14 @@ class Probe:
     def _merged(self, trials: list[_Trial]) -> Outcome:
         first = trials[0]
         # A number that could not be varied is still unknown, unless it is a size that the arguments dictate.
-        stuck = list(map(_common, zip(*(trial.numbers for trial in trials))))
+        # An element of 0 has not varied it, as that may mean "keep this size".
+        columns = zip(*(trial.numbers for trial in trials))
+        stuck = [_common([number for number in column if number] or column) for column in columns]
         stuck = stuck[: self.sizes] if self.name in _COUNTING else stuck
         dictated = self._hints() if any(stuck[: self.sizes]) else ()
         doubtful = {number for index, number in enumerate(stuck) if index >= self.sizes or number not in dictated}
+        if any(stuck[self.sizes :]):  # Whatever the arguments do not account for may have come from such an element.
+            doubtful |= {size for tensor in first.tensors for size in tensor.shape} - {1, *self._hints()}
         found = []
         for index, tensor in enumerate(first.tensors):
             sizes = map(_common, zip(*(trial.tensors[index].shape for trial in trials)))
