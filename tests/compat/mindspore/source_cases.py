@@ -31,8 +31,8 @@ def write_rows(mindrecord, path):
     writer.set_page_size(1 << 15)
     writer.add_schema(SCHEMA)
     writer.add_index(["n"])
-    writer.write_raw_data([row(n) for n in range(5)])
-    writer.write_raw_data([row(n) for n in range(5, 8)])
+    writer.write_raw_data([row(n) for n in range(6)])
+    writer.write_raw_data([row(n) for n in range(6, 8)])
     writer.commit()
 
 
@@ -142,7 +142,7 @@ def outcome(ds, case):
 
     names = {
         "ds": ds, "V": ds.vision, "T": ds.text, "plain": {"shuffle": False, "decode": True}, "rows": str(SAMPLE),
-        "boxes": boxes, "image": image, "words": np.array(list("abcde")), "text": "The [CLS]  unaffable,中文 Café\tx",
+        "boxes": boxes, "image": image, "words": np.array(list("abcde")), "text": "The  unaffable,中文 Café\tx",
         "vocab": ds.text.Vocab.from_list(["the", "un", "##aff", "##able", ",", "中", "[UNK]", "cafe", "[CLS]"]),
     }  # fmt: skip
     return _plain(eval(case, names))
