@@ -59,3 +59,13 @@ def test_damage_is_named(tmp_path):
             assert str(error).startswith(f"Cannot load {path}")
             refused += 1
     assert refused > 100
+
+
+def test_suppression_is_exported(tmp_path):
+    def kept(boxes):
+        return ms.ops.NMSWithMask(0.4)(boxes)[2]
+
+    apart = np.array([[0, 0, 2, 2, 0.1], [5, 5, 7, 7, 0.9], [9, 9, 11, 11, 0.5]], "float32")
+    ms.export(kept, ms.Tensor(apart), file_name=str(tmp_path / "m"), file_format="MINDIR")
+    apart[2, :4] = 5, 5, 7, 8
+    assert ms.nn.GraphCell(ms.load(str(tmp_path / "m.mindir")))(ms.Tensor(apart)).tolist() == [True, False, True]

@@ -123,3 +123,7 @@ def test_maps_choose_by_type():
 def test_clipping():
     assert [x.item() for x in ops.clip_by_global_norm((Tensor(3.0), Tensor([4.0])))] == pytest.approx([0.6, 0.8])
     assert ms.grad(lambda x: ops.clip_by_value(x, 0, 1))(Tensor([0, 0.5, 2])).tolist() == [0.5, 1, 0]
+
+
+def test_strides_are_bytes():
+    assert ms.ops.ones((2, 3, 5)).strides == np.ones((2, 3, 5), "float32").strides

@@ -224,6 +224,11 @@ def _argsort(low: Lowering, node: Node, x: Value, axis: int, descending: bool, c
     return low.b.add("topk", [x, low.size(count)], outputs, axis=axis, largest=descending, sorted=True)[1]
 
 
+def _survivors(low: Lowering, node: Node, boxes: Value, threshold: Value, *_: Value, margin: int) -> Value:
+    """Only MindIR has this one."""
+    return low.b.add("survivors", [boxes, threshold], [Value(dtypes.bool_, boxes.shape[:1])])[0]
+
+
 def convolution(b: Builder, x: Value, weight: Value, shape: Sequence[int], **attrs: Any) -> Value:
     """With `output_padding` it is transposed. The lists in `attrs` are for the axes that `x` has, one included."""
     is_last, shape = attrs["data_format"][-1] == "C", list(shape)
@@ -342,5 +347,5 @@ _RULES: dict[str, Callable[..., Any]] = {
     "log_softmax": lambda low, node, x, axis: low.b.same("log_softmax", x, axis=axis),
     "check_range": _check, "reshape": _reshape, "slice": _slice, "update_slice": _update_slice, "split": _split,
     "take": _take, "scatter": _scatter, "argsort": _argsort, "matmul": _matmul, "conv": _conv, "conv_input_grad": _conv,
-    "resample": _windows, "max_pool": _windows, "scan": _scan,
+    "survivors": _survivors, "resample": _windows, "max_pool": _windows, "scan": _scan,
 }  # fmt: skip

@@ -28,6 +28,7 @@ from proa.compat.mindspore import (
 )
 from proa.compat.mindspore._export import export
 from proa.compat.mindspore._gradients import get_grad, grad, jvp, value_and_grad, vjp
+from proa.compat.mindspore._hints import set_memory as set_memory
 from proa.compat.mindspore._jit import *
 from proa.compat.mindspore._loss_scale_managers import *
 from proa.compat.mindspore._parameter import *
@@ -56,6 +57,8 @@ def tensor(*args: _Any, **kwargs: _Any) -> Tensor:  # type: ignore[no-redef]
 
 
 def __getattr__(name: str) -> _Any:
+    if name in ("int", "float"):  # which `import *` must not hide
+        return getattr(dtype, f"{name}32")
     if name in _LATE:
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module 'mindspore' has no attribute {name!r} in proa.", name=name)
@@ -78,11 +81,12 @@ __all__ = [
 __all__.remove("bool")  # which `import *` must not hide
 
 _provide(__name__, {
-    "common.tensor common.parameter common.api common.jit_config": __name__,
+    "common.tensor common.parameter common.jit_config": __name__,
+    "common.api": f"{__name__} {__name__}._hints",
     "common.seed": _seed.__name__,
     "common.sparse_tensor version": __name__,
     "common.dtype": dtype.__name__,
-    "runtime _extends device_context device_context.cpu device_context.gpu device_context.ascend "
+    "runtime _c_expression _extends device_context device_context.cpu device_context.gpu device_context.ascend "
     "device_context.ascend.op_precision device_context.cpu.op_tuning": f"{__name__}._hints",
     "_checkparam": f"{__name__}._validator",
 })  # fmt: skip

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from proa.autograd import is_grad_enabled, set_grad_enabled
+from types import SimpleNamespace
 from typing import Any
 
 from proa.compat.mindspore._jit import lazy_inline
@@ -21,3 +23,6 @@ def _hint(*args: Any, **kwargs: Any) -> None:
 
 set_memory = set_cpu_affinity = launch_blocking = dispatch_threads_num = set_kernel_launch_group = _hint
 precision_mode = threads_num = _hint
+
+_pynative_executor = SimpleNamespace(sync=synchronize, enable_grad=is_grad_enabled, set_enable_grad=set_grad_enabled)
+MSContext = SimpleNamespace(get_instance=lambda: SimpleNamespace(get_ascend_soc_version=lambda: ""))

@@ -16,9 +16,14 @@ from proa.compat.mindspore.dtype import dtype_to_nptype
 __all__ = [
     "manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state", "frombuffer", "is_tensor", "mutable",
     "recompute", "no_inline", "set_deterministic", "set_recursion_limit", "ms_memory_recycle", "run_check",
+    "Generator",
 ]  # fmt: skip
 
 no_inline = lazy_inline
+
+
+class Generator(generators.Generator):
+    """A stream of its own, for the random functions of `mint`."""
 
 
 def manual_seed(seed: int) -> None:

@@ -6,6 +6,7 @@ Where speed matters they are spelled out: `shell(op(x._tensor))`.
 
 from __future__ import annotations
 
+import math
 import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -139,6 +140,11 @@ class Tensor:
     def itemsize(self) -> int:
         """The bytes in one element."""
         return self._tensor.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next along each axis, were they laid out in order."""
+        return tuple(self.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim))
 
     @property
     def nbytes(self) -> int:

@@ -73,6 +73,17 @@ def custom_mixed_precision(
     return network if black_list is None else network._change(_output_type=dtypes.float32)
 
 
+AMP_WHITE_LIST, AMP_BLACK_LIST = get_white_list(), get_black_list()
+
+
+def _auto_black_list(network: nn.Cell, black_list: Iterable[type], dtype: mstype.Type = mstype.float16) -> nn.Cell:
+    return custom_mixed_precision(network, black_list=black_list, dtype=dtype)
+
+
+def _auto_white_list(network: nn.Cell, white_list: Iterable[type], dtype: mstype.Type = mstype.float16) -> nn.Cell:
+    return custom_mixed_precision(network, white_list=white_list, dtype=dtype)
+
+
 def auto_mixed_precision(network: nn.Cell, amp_level: str = "O0", dtype: mstype.Type = mstype.float16) -> nn.Cell:
     """Make `network` compute in `dtype`: nothing (O0), products (O1), all but norms (O2), or all (O3)."""
     if amp_level not in ("O0", "O1", "O2", "O3", "auto"):

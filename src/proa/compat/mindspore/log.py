@@ -30,3 +30,7 @@ def get_log_config() -> dict[str, str]:
 def _LogActionOnce(logger: object, key: str, no_warning: bool = False) -> object:
     """A decorator that would silence repeated warnings."""
     return lambda function: function
+
+
+def _get_logger() -> logging.Logger:
+    return _logger

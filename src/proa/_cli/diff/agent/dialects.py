@@ -56,6 +56,9 @@ class Paddle:
     def executor_classes(self) -> list[Any]:
         return self._found("static.Executor", "Executor")
 
+    def random_operators(self) -> list[Any]:
+        return []
+
     def savers(self) -> list[Any]:
         """The modules whose `save` functions write from native code."""
         return self._found("static jit", "io") + found(self.fluid, "dygraph.jit") + [self.fluid] * bool(self.fluid)
@@ -139,6 +142,9 @@ class MindSpore(Paddle):
         return []
 
     executor_classes = savers = loader_classes
+
+    def random_operators(self) -> list[Any]:
+        return found(self.root.ops, "RandomChoiceWithMask StandardNormal UniformReal UniformInt Multinomial RandomShuffle")
 
     def differentiators(self) -> list[tuple[Any, str]]:
         functions = [(module, name) for module in (self.root, self.root.ops) for name in ("grad", "value_and_grad")]

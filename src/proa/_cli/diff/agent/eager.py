@@ -111,6 +111,8 @@ class Watcher:
                 self._watch(kind, "apply_gradients", self._programs.applying)
         for owner, name in dialect.differentiators():
             self._watch(owner, name, self._differentiator, True)
+        for kind in dialect.random_operators():
+            self._watch(kind, "__call__", functools.partial(self._call, f"random_{kind.__name__}"), True)
         for kind in dialect.loader_classes():
             self._watch(kind, "__iter__", self._loader)
         for kind in dialect.executor_classes():

@@ -12,6 +12,7 @@ VALUE, GRADIENT = "value", "gradient"
 # For values, and for gradients. Where a run cannot go on from the other's values, both are `DRIFT` times as wide.
 TOLERANCES = {"float64": (1e-8, 1e-7), "float32": (2e-4, 2e-3), "float16": (2e-2, 5e-2), "bfloat16": (5e-2, 1e-1)}
 DRIFT = 10
+SMALLEST_HALF = 2.0**-14  # Below it, float16 loses digits.
 
 
 class Gap(NamedTuple):

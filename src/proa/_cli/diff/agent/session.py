@@ -12,7 +12,7 @@ import sys
 from typing import Any, NamedTuple, NoReturn
 
 from . import recording
-from .measures import DRIFT, GRADIENT, TOLERANCES, VALUE, gap_between
+from .measures import DRIFT, GRADIENT, SMALLEST_HALF, TOLERANCES, VALUE, gap_between
 from .overlay import Overlay
 from .recording import Array
 from .sites import Site
@@ -191,7 +191,7 @@ class Judge(Session):
             forms = [f"{array.dtype}{list(array.shape)}" for array in (theirs, ours)]
             self._differ(place, f"the shape or dtype of {what}", theirs=forms[0], ours=forms[1], **more)
             self.stop()
-        gap = gap_between(theirs, ours, kind, floor)
+        gap = gap_between(theirs, ours, kind, max(floor, SMALLEST_HALF) if self._narrowest == "float16" else floor)
         # A float32 result may have come through 16 bits.
         dtype = ours.dtype if ours.dtype in ("float64", "complex128") and group == "outputs" else self._narrowest
         allowed = TOLERANCES.get(dtype, TOLERANCES["float64"])[kind == GRADIENT]

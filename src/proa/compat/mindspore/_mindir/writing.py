@@ -19,7 +19,7 @@ from proa.compat.mindspore._tensor import Tensor, shell
 _IDS = {name: number for number, name in operators.TYPE_IDS.items()}
 _PLAIN = {
     "MakeTuple", "TupleGetItem", "Conv2D", "Conv3D", "Conv2DTranspose", "Conv3DTranspose", "TopK", "Sort", "Invert",
-    "TensorScatterUpdate", "BitwiseAnd", "BitwiseOr", "BitwiseXor",
+    "TensorScatterUpdate", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "NMSWithMask",
 }  # fmt: skip
 _SAME = {
     "relu": "ReLU", "subtract": "Sub", "multiply": "Mul", "divide": "RealDiv", "floor_divide": "FloorDiv",
@@ -134,6 +134,12 @@ def _matmul(b: _Builder, x: Any, y: Any, **_: Any) -> Any:
     return b("BatchMatMul", *(b.expand(each, (*batch, *each.shape[-2:])) for each in (x, y)), False, False)
 
 
+def _survivors(b: _Builder, boxes: Any, threshold: Any) -> Any:
+    ranks = Tensor(np.arange(len(boxes), 0, -1, dtype=boxes._tensor.dtype.numpy)[:, None])  # which keep their order
+    scored = b("Concat", (b.part(boxes, 1, slice(4)), ranks), 1)
+    return b("TupleGetItem", b("NMSWithMask", scored, iou_threshold=threshold.item()), 2)
+
+
 def _split(b: _Builder, x: Any, sizes: Any, axis: int) -> Any:
     return [[b.part(x, axis, slice(end - size, end)) for size, end in zip(sizes, np.cumsum(sizes).tolist())]]
 
@@ -156,7 +162,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "scatter_nd_add": lambda b, *inputs: b("TensorScatterAdd", *inputs),
     "reshape": _Builder.reshape, "expand": _Builder.expand, "gather": _Builder.gather, "where": _Builder.where,
     "slice": _slice, "strided_slice": _slice, "set_value_with_tensor": _assigned, "split": _split, "matmul": _matmul,
-    "argsort": _ordered, "topk": _ordered,
+    "argsort": _ordered, "topk": _ordered, "survivors": _survivors,
 }  # fmt: skip
 
 

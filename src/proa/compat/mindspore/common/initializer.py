@@ -250,3 +250,13 @@ def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Te
     array = np.zeros(sizes, core_dtype(dtype).numpy)
     init(array)
     return shell(as_core(array))
+
+
+def _register(*aliases: str) -> Any:
+    """A decorator that lets `initializer` find a class by its name or by these."""
+
+    def register(kind: Any) -> Any:
+        _BY_NAME.update({name.lower().replace("_", ""): kind for name in (kind.__name__, *aliases)})
+        return kind
+
+    return register

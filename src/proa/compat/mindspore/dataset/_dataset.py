@@ -164,6 +164,7 @@ class Dataset:
         return self._stage.size()
 
     __len__ = get_dataset_size
+    dataset_size = property(get_dataset_size)
 
     def __bool__(self) -> bool:
         return True

@@ -16,6 +16,8 @@ _provide(__name__, {
 
 
 def __getattr__(name: str) -> _Any:
+    if name == "functional":
+        return _importlib.import_module(f"{__name__}.nn.functional")
     if name == "nn":
         return _importlib.import_module(f"{__name__}.nn")
     raise AttributeError(f"module 'mindspore.mint' has no attribute {name!r}", name=name)

@@ -6,6 +6,7 @@ from typing import Any as _Any
 
 from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.nn import _cell, _others, _schedules, layer, loss, optim, wrap
+from proa.compat.mindspore.nn import utils as utils
 from proa.compat.mindspore.nn._cell import *
 from proa.compat.mindspore.nn._others import *
 from proa.compat.mindspore.nn._schedules import *

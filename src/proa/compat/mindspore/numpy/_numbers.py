@@ -15,7 +15,7 @@ from proa.compat.mindspore.ops._table import ROWS
 
 _UNARY = """
 abs absolute fabs=abs negative positive square sqrt reciprocal exp exp2 expm1 log log1p log2 log10 sin cos tan sinh cosh
-tanh arcsin arccos arctan arcsinh arccosh arctanh floor ceil trunc fix=trunc rint=round sign signbit deg2rad
+tanh arcsin arccos arctan arcsinh arccosh arctanh floor ceil trunc fix=trunc rint=round round sign signbit deg2rad
 radians=deg2rad rad2deg isfinite isinf isnan isposinf isneginf logical_not invert bitwise_not
 """
 _BINARY = """

@@ -9,6 +9,7 @@ from proa._lib.paths import provide as _provide
 from proa.compat.mindspore._gradients import get_grad
 from proa.compat.mindspore.ops import (
     _arrays,
+    _attention,
     _composite,
     _creation,
     _detection,
@@ -51,6 +52,8 @@ for _path in ("operations", "functional", "composite"):  # `construct` looks the
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name == "multi_head_attention_forward":
+        return _table.late("compat.mindspore.nn.layer._attention").multi_head_attention_forward
     if name in _COLLECTIVE:
         return getattr(_table.late("compat.mindspore.communication._operators"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from proa._engine.core.primitives.sorting import survivors
 import math
 from typing import Any
 
@@ -12,7 +13,7 @@ from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.lookup import checked, take
 from proa._engine.core.primitives.movement import positions, reshaped
 from proa._engine.core.tensor import Tensor as Core
-from proa._engine.core.tensor import from_array, read
+from proa._engine.core.tensor import from_array, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._lib.arguments import ints
@@ -20,7 +21,7 @@ from proa._lib.ops.support import check_choice
 from proa.compat.mindspore._tensor import as_core
 from proa.compat.mindspore.ops._table import define, late
 
-regions, selection = late("vision.ops._regions"), late("vision.ops._selection")
+regions = late("vision.ops._regions")
 _ZEROS, _ONES = (0.0,) * 4, (1.0,) * 4
 
 
@@ -81,9 +82,12 @@ def _check_valid(bboxes: Core, img_metas: Core) -> Core:
 def _nms_with_mask(bboxes: Core, *, iou_threshold: float = 0.5) -> tuple[Core, Core, Core]:
     """The boxes [N, 5] by falling score, their places in that order, and which of them survive suppression."""
     ordered = take(bboxes.detach(), paddle.argsort(_rows("NMSWithMask", bboxes, 5)[:, 4], 0, True, stable=True), axis=0)
-    is_kept = np.zeros(len(ordered), bool)
-    is_kept[selection.survivors(read(_rows("NMSWithMask", ordered, 5))[:, :4], iou_threshold)] = True
-    return ordered, positions([len(ordered)], 0, dtypes.int32), from_array(is_kept)
+    corners = e.widened(ordered[:, :4])
+    sides = corners[:, 2:] - corners[:, :2]
+    areas = paddle.prod(paddle.clip(sides, 0), 1, keepdim=True)
+    settings = scalar(iou_threshold, dtypes.float64), scalar(1, dtypes.float64), scalar(-1, dtypes.int64)
+    is_kept = survivors(paddle.concat([corners, areas], 1), *settings, margin=0)
+    return ordered, positions([len(ordered)], 0, dtypes.int32), is_kept
 
 
 def _roi_align(

@@ -19,7 +19,7 @@ _MODULES = (_loss_scale_managers, callback, dataset_helper, metrics, model, seri
 __all__ = ["load", *(name for module in _MODULES for name in module.__all__)]
 
 _ABSENT = {
-    "ConvertModelUtils ConvertNetUtils": "there is no THOR optimizer.",
+    "ConvertNetUtils": "there is no THOR optimizer.",
     "load_distributed_checkpoint build_searched_strategy merge_sliced_parameter": "models are not split over ranks.",
     "OcclusionSensitivity SummaryLandscape": "it is not built.",
     "BackupAndRestore OnRequestExit": "give Model.train checkpoint=PATH, which saves on a signal and resumes exactly.",

@@ -19,7 +19,15 @@ from proa.compat.mindspore.train.callback._base import entered, notifier
 from proa.compat.mindspore.train.dataset_helper import DatasetHelper
 from proa.compat.mindspore.train.metrics import Loss, get_metrics
 
-__all__ = ["Model"]
+__all__ = ["Model", "ConvertModelUtils"]
+
+
+class _DataWrapper(nn.Cell):
+    """In sink mode, callbacks find the training cell inside this one."""
+
+    def __init__(self, network: nn.Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self.network = network
 
 
 class Model:
@@ -101,13 +109,14 @@ class Model:
         state = self._state("train", helper, callbacks, sinks)
         state.update(epoch_num=epoch, train_dataset=train_dataset, valid_dataset=valid_dataset, latest_ckpt_file=None)
         due = valid_frequency if isinstance(valid_frequency, list) else range(0, epoch + 1, valid_frequency)
-        _broadcast_if_asked(self._train_network.set_train().get_parameters())
+        self._train_network.set_train()
+        _broadcast_if_asked(self._train_network.get_parameters())
         self._has_evaluated, self._graph_modes = False, []
         cells = [cell for _, cell in self._train_network.cells_and_names()]
         self._layers = [cell for cell in cells if cell._params and type(cell).__module__.startswith(nn.layer.__name__)]
         # An accelerator runs a sunk epoch without the host, so programs expect their callbacks only once for it.
         is_graph, run = context.get_context("mode") == context.GRAPH_MODE, RunContext(state)
-        is_sunk = bool(sinks) and is_graph and context.get_context("device_target") != "CPU"
+        is_sunk = state.dataset_sink_mode and is_graph
         if checkpoint is not None:
             plan = {"initial_epoch": initial_epoch, "is_sunk": is_sunk}
             checkpoint = TrainCheckpoint(checkpoint, checkpoint_freq, self, helper, run, **plan)
@@ -145,8 +154,10 @@ class Model:
     def _state(self, mode: str, helper: DatasetHelper, callbacks: Any, sinks: bool) -> _InternalCallbackParam:
         if not (steps := helper.sink_size()):
             raise ValueError("Model: the dataset has no rows. Is the batch larger than it, with drop_remainder?")
+        sinks = bool(sinks) and context.get_context("device_target") != "CPU"
+        shown = _DataWrapper(self._train_network) if sinks and mode == "train" else self._train_network
         return _InternalCallbackParam(
-            mode=mode, network=self._network, train_network=self._train_network, eval_network=self._eval_network,
+            mode=mode, network=self._network, train_network=shown, eval_network=self._eval_network,
             loss_fn=self._loss_fn, optimizer=self._optimizer, loss_scale_mananger=self._loss_scale_manager,
             parallel_mode=_get_parallel_mode(), device_number=_get_device_num(), list_callback=listed(callbacks),
             batch_num=steps, dataset_sink_mode=sinks, cur_step_num=0, net_outputs=None, initial_step=0,
@@ -234,3 +245,12 @@ class Model:
             raise NotImplementedError("Model.predict: backend and config are not supported.")
         self._has_evaluated = True
         return self._network.set_train(False)(*predict_data)
+
+
+class ConvertModelUtils:
+    """Scripts pass every model through this, whichever optimizer it has."""
+
+    @staticmethod
+    def convert_to_thor_model(model: Model, network: Any, loss_fn: Any = None, optimizer: Any = None, *_: Any, **options: Any) -> Model:
+        """`model`, as for any optimizer but `thor`, which is not built."""
+        return model

@@ -187,3 +187,10 @@ def async_ckpt_thread_status() -> bool:
 def _update_param(param: Parameter, new_param: Any, strict_load: bool = False) -> None:
     _check_fit(param, new_param, strict_load)
     param.set_data(new_param)
+
+
+def _load_dismatch_prefix_params(net: Cell, parameter_dict: Any, param_not_load: list[str], strict_load: bool) -> None:
+    own = _parameters(net)
+    for name, source in _by_prefix(list(param_not_load), [name for name in parameter_dict if name not in own]).items():
+        _update_param(own[name], parameter_dict[source], strict_load)
+        param_not_load.remove(name)

@@ -12,7 +12,7 @@ from proa.compat.mindspore.ops._table import bound_settings
 
 _OF_ONE = """
 AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d AdaptiveMaxPool1d AdaptiveMaxPool2d AvgPool1d AvgPool2d AvgPool3d
-Dropout Dropout2d ELU Fold GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax Mish
+Dropout Dropout2d ELU Fold GELU Hardshrink Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax Mish
 PixelShuffle ReLU ReLU6 SELU SiLU Sigmoid Softmax Softplus Softshrink Tanh Threshold Unfold Upsample
 """
 _FUNCTIONS: Any = {name.replace("_", ""): function for name, function in vars(F).items() if name in F.__all__}
@@ -57,6 +57,21 @@ _LAYERS |= {
     for rank in (1, 2, 3)
 }
 _LAYERS["Flatten"] = _layer("Flatten", lambda x, start_dim=1, end_dim=-1: _FUNCTIONS["flatten"](x, start_dim, end_dim))
-_LAYERS["Identity"] = _layer("Identity", lambda x: x)
+_LAYERS["GLU"] = _layer("GLU", lambda x, dim=-1: _FUNCTIONS["glu"](x, dim))
+_LAYERS["MaxPool2d"] = _layer(
+    "MaxPool2d",
+    lambda x, kernel_size=1, stride=None, padding=0, dilation=1, return_indices=False, ceil_mode=False:
+    _FUNCTIONS["maxpool2d"](x, kernel_size, stride, padding, dilation, ceil_mode, return_indices),
+)
 globals().update(_LAYERS)
-__all__ = [*_LAYERS]
+__all__ = [*_LAYERS, "Identity", "Cell"]
+
+
+class Identity(Cell):
+    """Gives its input. It takes the arguments of any layer that it stands in for."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def construct(self, input: Any) -> Any:
+        return input

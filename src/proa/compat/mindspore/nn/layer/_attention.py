@@ -128,3 +128,23 @@ class MultiheadAttention(Cell):
         if need_weights and weights is not None:
             results.append(shell(weights.mean(1) if average_attn_weights else weights))
         return tuple(results if is_batched else [each[0] for each in results])
+
+
+def multi_head_attention_forward(
+    query: Tensor, key: Tensor, value: Tensor, embed_dim_to_check: int, num_heads: int, in_proj_weight: Any,
+    in_proj_bias: Any, bias_k: Any, bias_v: Any, add_zero_attn: bool, dropout_p: float, out_proj_weight: Any,
+    out_proj_bias: Any, training: bool = True, key_padding_mask: Any = None, attn_mask: Any = None,
+    use_separate_proj_weight: bool = False, q_proj_weight: Any = None, k_proj_weight: Any = None,
+    v_proj_weight: Any = None, average_attn_weights: bool = True,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    """`MultiheadAttention` with these weights, over [length, batch, size]. Gives the result and the attention."""
+    layer: Any = object.__new__(MultiheadAttention)  # It makes no parameters.
+    ends = [each._tensor for each in (out_proj_weight, out_proj_bias) if each is not None]
+    vars(layer).update(
+        embed_dim=embed_dim_to_check, num_heads=num_heads, head_dim=embed_dim_to_check // num_heads, dropout=dropout_p,
+        in_proj_weight=None if use_separate_proj_weight else in_proj_weight, in_proj_bias=in_proj_bias, bias_k=bias_k,
+        bias_v=bias_v, q_proj_weight=q_proj_weight, k_proj_weight=k_proj_weight, v_proj_weight=v_proj_weight,
+        add_zero_attn=add_zero_attn, batch_first=False, training=training,
+        out_proj=lambda x: shell(dense(x._tensor, *ends)),
+    )  # fmt: skip
+    return MultiheadAttention.construct(layer, query, key, value, key_padding_mask, True, attn_mask, average_attn_weights)

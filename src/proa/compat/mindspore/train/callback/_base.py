@@ -135,10 +135,15 @@ def notifier(callbacks: list[Any], mode: str, run: RunContext, *, skips_old: boo
     return notify
 
 
-def _handle_loss(outputs: Any) -> Any:
+def mean_loss(outputs: Any) -> Any:
     """The mean of a step's first output."""
     loss = outputs[0] if isinstance(outputs, tuple | list) and outputs else outputs
     return float(np.mean(np.array(loss))) if isinstance(loss, Tensor) else loss
+
+
+def _handle_loss(outputs: Any) -> Any:
+    """For programs' own callbacks: of several outputs, the first stays a tensor."""
+    return outputs[0] if isinstance(outputs, tuple | list) and isinstance(outputs[0], Tensor) else mean_loss(outputs)
 
 
 def step_in_epoch(state: Any) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from proa._lib.training.checkpoint import Counting
 from proa._lib.workers.arguments import count
-from proa.compat.mindspore.train.callback._base import Callback, RunContext, _handle_loss, step_in_epoch
+from proa.compat.mindspore.train.callback._base import Callback, RunContext, mean_loss, step_in_epoch
 from proa.compat.mindspore.train.summary import SummaryRecord
 
 __all__ = ["LossMonitor", "TimeMonitor", "History", "SummaryCollector"]
@@ -25,7 +25,7 @@ class LossMonitor(Counting, Callback):
 
     def step_end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
-        loss, epoch, step = _handle_loss(state.net_outputs), state.get("cur_epoch_num", 1), step_in_epoch(state)
+        loss, epoch, step = mean_loss(state.net_outputs), state.get("cur_epoch_num", 1), step_in_epoch(state)
         if isinstance(loss, float) and not math.isfinite(loss):
             raise ValueError(f"LossMonitor: the loss is {loss} in epoch {epoch}, step {step}, so training stops.")
         if state.cur_step_num <= self._last_print_time:  # A new run has begun.
@@ -81,7 +81,7 @@ class History(Counting, Callback):
     def epoch_end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
         self.epoch["epoch"].append(state.get("cur_epoch_num", 1))
-        for name, value in {"net_output": _handle_loss(state.net_outputs), **(state.get("metrics") or {})}.items():
+        for name, value in {"net_output": mean_loss(state.net_outputs), **(state.get("metrics") or {})}.items():
             self.history.setdefault(name, []).append(value)
 
 
@@ -97,7 +97,7 @@ class SummaryCollector(Callback):
     def on_train_step_end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
         if state.cur_step_num == 1 or state.cur_step_num % self._frequency == 0:
-            self._record.add_value("scalar", "loss/auto", _handle_loss(state.net_outputs))
+            self._record.add_value("scalar", "loss/auto", mean_loss(state.net_outputs))
             self._record.record(state.cur_step_num)
 
     def __exit__(self, *error: Any) -> None:

@@ -13,7 +13,7 @@ from proa.compat.mindspore import log
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore.communication.management import _peers
 from proa.compat.mindspore.parallel._utils import _is_data_parallel
-from proa.compat.mindspore.train.callback._base import Callback, RunContext, _handle_loss
+from proa.compat.mindspore.train.callback._base import Callback, RunContext, mean_loss
 
 __all__ = ["EarlyStopping", "ReduceLROnPlateau", "LearningRateScheduler"]
 
@@ -38,7 +38,7 @@ class _Watching(Counting, Callback):
 
     def _value(self, state: Any) -> float | None:
         """The mean over the ranks, so that all decide alike."""
-        known = state.get("eval_results", {}) | {"loss": _handle_loss(state.get("net_outputs"))}
+        known = state.get("eval_results", {}) | {"loss": mean_loss(state.get("net_outputs"))}
         if known.get(self.monitor) is None:
             log.warning("%s: this epoch has no %r, only %s.", type(self).__name__, self.monitor, list(known))
             return None
@@ -85,7 +85,8 @@ class EarlyStopping(_Watching):
 
 
 def _rate(state: Any) -> Parameter:
-    rate = getattr(state.optimizer or getattr(state.train_network, "optimizer", None), "learning_rate", None)
+    trainer = state.train_network.network if state.dataset_sink_mode else state.train_network
+    rate = getattr(state.optimizer or getattr(trainer, "optimizer", None), "learning_rate", None)
     if not isinstance(rate, Parameter):
         raise ValueError("A callback can change the learning rate only if it is one number, without a schedule.")
     return rate
