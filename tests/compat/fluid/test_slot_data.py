@@ -44,7 +44,9 @@ def test_in_memory_a_sequence_loses_its_zeros_as_in_paddle(tmp_path):
     assert sorted(row for batch in batches(made) for row in batch[0]) == [[0.5, 0], [1, 2], [3, 4]]
 
 
-@pytest.mark.parametrize("line", ["2 1 2", "2 1 2 3 1", "2 1 2 0", "1 1 1 1", "2 1 x 1 1", "2 1 2 1 1.5", "2 1 2 1 " + "9" * 30])
+@pytest.mark.parametrize(
+    "line", ["2 1 2", "2 1 2 3 1", "2 1 2 0", "1 1 1 1", "2 1 x 1 1", "2 1 2 1 1.5", "2 1 2 1 " + "9" * 30]
+)
 def test_a_bad_line_is_named(line, tmp_path):
     with pytest.raises(FormatError, match=r"slot '(x|ids)' in .*part, line 4"):
         batches(dataset(tmp_path, LINES + line))
@@ -55,12 +57,14 @@ def test_the_pipe_command_filters_each_file_and_may_fail(tmp_path):
     made.set_pipe_command(f'"{sys.executable}" -S -c "print(2, input(), 1, 7)"')
     assert batches(made) == [([[1, 2]], [7], [[0, 1]])]
     made.set_pipe_command("exit 3")
-    with pytest.raises(RuntimeError, match="failed on .*part with the status 3"):
+    with pytest.raises(RuntimeError, match=r"failed on .*part with the status 3"):
         batches(made)
 
 
 def linear(made):
-    loss = layers.reduce_sum(layers.fc(made._variables[0], 1, param_attr=fluid.initializer.Constant(1), bias_attr=False))
+    loss = layers.reduce_sum(
+        layers.fc(made._variables[0], 1, param_attr=fluid.initializer.Constant(1), bias_attr=False)
+    )
     return loss, fluid.default_main_program().all_parameters()[0]
 
 

@@ -104,7 +104,8 @@ def write_files():
 SOURCES = """
 ds.VOCDataset(".", "Detection", **plain); ds.VOCDataset(".", "Detection", class_indexing={"cat": 7}, **plain)
 ds.VOCDataset(".", **plain); ds.CocoDataset("JPEGImages", "coco.json", **plain)
-ds.CocoDataset("JPEGImages", "coco.json", "Stuff", **plain); ds.CocoDataset("JPEGImages", "coco.json", "Keypoint", **plain)
+ds.CocoDataset("JPEGImages", "coco.json", "Stuff", **plain)
+ds.CocoDataset("JPEGImages", "coco.json", "Keypoint", **plain)
 ds.CelebADataset("JPEGImages", usage="test", **plain); ds.ManifestDataset("list.manifest", **plain)
 ds.TFRecordDataset("1.tf", shuffle=False); ds.TFRecordDataset("0.tf", "schema.json", shuffle=False)
 ds.TFRecordDataset(["0.tf", "1.tf"], None, ["n"], shuffle=False, num_shards=2, shard_id=1)

@@ -10,7 +10,8 @@ RNG = np.random.default_rng(0)
 Q, K, V, SHIFT = (RNG.normal(size=shape).astype("f") for shape in [(2, 4, 3, 8), *[(2, 2, 5, 8)] * 2, (2, 4, 3, 5)])
 AHEAD = np.arange(5) - np.arange(3)[:, None]
 LAYOUTS = {
-    "BNSD": lambda x: x, "BSND": lambda x: x.swapaxes(1, 2), "BSH": lambda x: x.swapaxes(1, 2).reshape(2, x.shape[2], -1),
+    "BNSD": lambda x: x, "BSND": lambda x: x.swapaxes(1, 2),
+    "BSH": lambda x: x.swapaxes(1, 2).reshape(2, x.shape[2], -1),
     "SBH": lambda x: x.transpose(2, 0, 1, 3).reshape(x.shape[2], 2, -1),
 }  # fmt: skip
 
@@ -18,7 +19,12 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("options", "hidden"),
-    [({}, AHEAD == 1), ({"next_tokens": 0}, AHEAD > 0), ({"sparse_mode": 2}, AHEAD > 0), ({"sparse_mode": 3}, AHEAD > 2)],
+    [
+        ({}, AHEAD == 1),
+        ({"next_tokens": 0}, AHEAD > 0),
+        ({"sparse_mode": 2}, AHEAD > 0),
+        ({"sparse_mode": 3}, AHEAD > 2),
+    ],
 )
 def test_flash_attention(layout, options, hidden):
     weights = np.exp((Q @ K.repeat(2, 1).swapaxes(2, 3) + SHIFT) * 0.3) * ~hidden
@@ -32,7 +38,9 @@ def test_flash_attention(layout, options, hidden):
 def test_attention_as_a_function():
     layer, x = nn.MultiheadAttention(8, 2), ms.Tensor(Q[0])
     weights = layer.in_proj_weight, layer.in_proj_bias, None, None, False, 0.0, *layer.out_proj.get_parameters()
-    for found, expected in zip(ops.function.nn_func.multi_head_attention_forward(x, x, x, 8, 2, *weights), layer(x, x, x)):
+    for found, expected in zip(
+        ops.function.nn_func.multi_head_attention_forward(x, x, x, 8, 2, *weights), layer(x, x, x)
+    ):
         np.testing.assert_array_equal(found.asnumpy(), expected.asnumpy())
 
 

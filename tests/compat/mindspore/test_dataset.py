@@ -177,7 +177,6 @@ def test_functions_cannot_spoil_the_source():
         (lambda: numbers(num_shards=2), "both num_shards and shard_id"),
         (lambda: numbers().map(T.OneHot(5)), r"\[5\] is outside"),
         (lambda: ragged().map(V.Resize(2)), "Apply Decode first"),
-        (lambda: ds.MindDataset("a.mindrecord"), "MindRecord"),
     ],
 )
 def test_mistakes_are_named(make, message):

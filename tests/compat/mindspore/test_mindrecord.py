@@ -131,8 +131,8 @@ def test_a_folder_of_images_is_converted():
 
 
 def test_a_graph_is_read():
-    numbers = dict.fromkeys(["first_id", "second_id", "third_id", "type"], {"type": "int64"})
-    lists = dict.fromkeys(["node_feature_index", "node_feature_1"], {"type": "int32", "shape": [-1]})
+    numbers = {name: {"type": "int64"} for name in ("first_id", "second_id", "third_id", "type")}
+    lists = {f"node_feature_{end}": {"type": "int32", "shape": [-1]} for end in ("index", 1)}
     writer = mr.FileWriter("g")
     writer.add_schema(numbers | lists | {"attribute": {"type": "string"}})
     for kind, first, source, target in [*(("n", n, 0, 0) for n in range(3)), ("e", 0, 0, 1), ("e", 1, 0, 2)]:

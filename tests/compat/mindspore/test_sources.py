@@ -76,3 +76,24 @@ def test_a_policy_changes_images_and_repeats_with_its_seed(policy):
     np.testing.assert_array_equal(*runs)
     assert (runs[0].dtype, runs[0].shape) == (image.dtype, (30, 12, 9, 3))
     assert len(np.unique(runs[0], axis=0)) > 10
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 6])
+def test_bytes_are_resized_as_floats_are(channels):
+    rng = np.random.default_rng(channels)
+    for rows, columns, *size in rng.integers(1, 40, (30, 4)).tolist():
+        image = rng.integers(0, 256, (rows, columns + 2, channels), "uint8")[::-1, 1:-1]
+        np.testing.assert_allclose(vision.Resize(size)(image), vision.Resize(size)(image.astype("f")), atol=1)
+
+
+def test_workers_give_the_batches_of_one_process():
+    images, runs = np.random.default_rng(0).integers(0, 256, (9, 120, 130, 3), "uint8"), []
+    for workers in 1, 2:
+        ds.config.set_seed(1)
+        source = ds.NumpySlicesDataset({"image": images, "other": images}, shuffle=False)
+        steps = [vision.RandomResizedCrop(110), vision.Rescale(2, 1), vision.Normalize([1, 2, 3], [4, 5, 6])]
+        mapped = source.map(steps, "image", num_parallel_workers=workers).map(vision.HWC2CHW(), "image")
+        mapped = mapped.map(vision.Rescale(2, 0), "other").map(lambda x: x + 1, "other")
+        runs.append(list(mapped.batch(4).repeat(2).create_tuple_iterator(num_epochs=1, output_numpy=True)))
+    np.testing.assert_equal(*runs)
+    assert runs[1][2][0].shape == (1, 3, 110, 110)

@@ -103,3 +103,23 @@ def column_taps(size: int, outputs: int, mode: str, channels: int) -> tuple[np.n
     """`image_taps` with the channels folded into the columns, which makes NumPy's inner loops long."""
     index, weights = image_taps(size, outputs, mode)
     return (index[..., None] * channels + np.arange(channels)).reshape(len(index), -1), weights.repeat(channels, 1)
+
+
+@functools.lru_cache(maxsize=1024)
+def _fixed_taps(size: int, outputs: int) -> np.ndarray:
+    index, weights = image_taps(size, outputs, "bilinear")
+    return np.ascontiguousarray(np.vstack([index, np.rint(weights * 2048)]).T, np.int32)
+
+
+def bilinear_bytes(x: np.ndarray, height: int, width: int) -> np.ndarray:
+    """A uint8 image [H, W, C] resized with the roundings of OpenCV."""
+    from proa._engine.backends.cpu.kernels import pixels  # LLVM is slow to import.
+
+    rows, columns, channels = x.shape
+    x, depth = x if x[0].flags.c_contiguous else np.ascontiguousarray(x), 1 if channels % 3 else 3
+    wide, out = np.empty((2, width, channels), np.int32), np.empty((height, width, channels), np.uint8)
+    down, across = _fixed_taps(rows, height), _fixed_taps(columns, width)
+    inner = min(int(across[:, 1].searchsorted(columns - 1)), width - 1) if channels == 3 else 0
+    taps = down.ctypes.data, height, across.ctypes.data, width, inner
+    pixels.bilinear(depth)(x.ctypes.data, x.strides[0], channels // depth, *taps, wide.ctypes.data, out.ctypes.data)
+    return out

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from proa.autograd import is_grad_enabled, set_grad_enabled
 from types import SimpleNamespace
 from typing import Any
 
+from proa.autograd import is_grad_enabled, set_grad_enabled
 from proa.compat.mindspore._jit import lazy_inline
 from proa.device import empty_cache, synchronize
 

@@ -6,8 +6,8 @@ Where speed matters they are spelled out: `shell(op(x._tensor))`.
 
 from __future__ import annotations
 
-import math
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from sys import getrefcount

@@ -90,6 +90,17 @@ def _mean_luma(x: Any) -> Any:
     return grey.mean((-3, -2, -1))[..., None, None, None].astype(x.dtype)
 
 
+def _enhanced_bytes(enhancer: str, x: np.ndarray, factor: float) -> np.ndarray:
+    """The same in few passes, since a data pipeline does it to every image."""
+    wide, shares = x.astype(np.float32).reshape(-1, 3), _luma(np.eye(3, dtype=np.float32))
+    grey: Any = 0 if enhancer == "Brightness" else wide @ shares
+    grey = np.float32(grey.mean(dtype=np.float64)) if enhancer == "Contrast" else grey
+    wide *= factor
+    wide += np.repeat(grey * (1 - factor), 3, 1) if enhancer == "Color" else grey * (1 - factor)
+    wide += 0.5
+    return wide.clip(0, 255, out=wide).astype(np.uint8).reshape(x.shape)
+
+
 def _enhance(name: str, enhancer: str, img: Any, factor: float, neutral: Any) -> Any:
     """Move away from `neutral(x)` by `factor`, or towards it."""
     if not (factor := float(factor)) >= 0:
@@ -97,6 +108,8 @@ def _enhance(name: str, enhancer: str, img: Any, factor: float, neutral: Any) ->
     if is_pil(img):
         return getattr(pillow("ImageEnhance"), enhancer)(img).enhance(factor)
     x = _channels(name, img)
+    if isinstance(x, np.ndarray) and x.dtype == np.uint8 and x.shape[2:] == (3,):
+        return repack(_enhanced_bytes(enhancer, x, factor), img)
     wide, white = floating(x), 1.0 if isinstance(img, Tensor) and img.dtype.is_float else 255.0
     return repack(rounded_like((wide * factor + neutral(wide) * (1 - factor)).clip(0.0, white), x), img)
 

@@ -144,7 +144,9 @@ class MindSpore(Paddle):
     executor_classes = savers = loader_classes
 
     def random_operators(self) -> list[Any]:
-        return found(self.root.ops, "RandomChoiceWithMask StandardNormal UniformReal UniformInt Multinomial RandomShuffle")
+        return found(
+            self.root.ops, "RandomChoiceWithMask StandardNormal UniformReal UniformInt Multinomial RandomShuffle"
+        )
 
     def differentiators(self) -> list[tuple[Any, str]]:
         functions = [(module, name) for module in (self.root, self.root.ops) for name in ("grad", "value_and_grad")]

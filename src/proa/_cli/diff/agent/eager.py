@@ -118,7 +118,9 @@ class Watcher:
         for kind in dialect.executor_classes():
             self._watch(kind, "run", self._programs.run)
             if dialect.fluid is not None:
-                self._watch(kind, "train_from_dataset", functools.partial(self._programs.feeders.train, self._programs.run))
+                self._watch(
+                    kind, "train_from_dataset", functools.partial(self._programs.feeders.train, self._programs.run)
+                )
         self._programs.feeders.attach()
 
     def _save(self, frame: FrameType, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:

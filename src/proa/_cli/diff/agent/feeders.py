@@ -72,7 +72,9 @@ class Feeders:
             raise self._dialect.fluid.core.EOFException("There is no next data.")
         return batch
 
-    def train(self, run: Callable[..., Any], frame: FrameType, real: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    def train(
+        self, run: Callable[..., Any], frame: FrameType, real: Callable[..., Any], args: Any, kwargs: Any
+    ) -> None:
         """`train_from_dataset`, as a `run` for each batch."""
         given, fluid = inspect.signature(real).bind(*args, **kwargs).arguments, self._dialect.fluid
         executor = args[0]

@@ -17,6 +17,7 @@ import numpy as np
 from proa.compat.mindspore import dtype as mstype
 from proa.compat.mindspore import mint, ops
 from proa.compat.mindspore._tensor import Tensor
+from proa.compat.mindspore.mint._functions import FUNCTIONS
 from proa.compat.mindspore.ops._table import DEFINED, ROWS
 
 TYPE_IDS = {
@@ -44,9 +45,9 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "TupleToTensor ListToTensor ScalarToTensor": lambda items, dtype: Tensor(items, _type(dtype)),
     "Muls": operator.mul,
     "Divs": operator.truediv,
-    "AddScalar AddExt": lambda x, y, alpha=1: ops.add(x, y, alpha=alpha),
-    "SubScalar SubExt": lambda x, y, alpha=1: ops.sub(x, y, alpha=alpha),
-    "DivMod DivMods": lambda x, y, mode: ops.div(x, y, {None: None, 1: "trunc", 2: "floor"}[mode]),
+    "AddScalar AddExt": lambda x, y, alpha=1: DEFINED["add"](x, y, alpha=alpha),
+    "SubScalar SubExt": lambda x, y, alpha=1: DEFINED["sub"](x, y, alpha=alpha),
+    "DivMod DivMods": lambda x, y, mode: DEFINED["div"](x, y, {None: None, 1: "trunc", 2: "floor"}[mode]),
     "ClampScalar ClampTensor": ops.clamp,
     "Max": mint.amax,
     "Min": mint.amin,
@@ -54,17 +55,17 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "MinDim": mint.min,
     "MatMulExt": ops.matmul,
     "BatchMatMulExt": ops.bmm,
-    "SumExt": lambda x, axes, keeps, dtype: mint.sum(x, axes, keeps, dtype=_type(dtype)),
-    "MeanExt": lambda x, axes, keeps, dtype: mint.mean(x, axes, keeps, dtype=_type(dtype)),
+    "SumExt": lambda x, axes, keeps, dtype: FUNCTIONS["sum"](x, axes, keeps, dtype=_type(dtype)),
+    "MeanExt": lambda x, axes, keeps, dtype: FUNCTIONS["mean"](x, axes, keeps, dtype=_type(dtype)),
     "FlattenExt": mint.flatten,
     "ExpandDimsView": ops.expand_dims,
     "TransposeView": ops.transpose,
     "TransposeExtView": mint.transpose,
     "BroadcastToView": ops.broadcast_to,
     "View": ops.reshape,
-    "Round": lambda x, decimals=0: ops.round(x, decimals),
-    "GroupNorm": lambda *inputs: (ops.group_norm(*inputs),),
-    "LayerNormExt": lambda *inputs: (ops.layer_norm(*inputs),),
+    "Round": lambda x, decimals=0: DEFINED["round"](x, decimals),
+    "GroupNorm": lambda *inputs: (DEFINED["group_norm"](*inputs),),
+    "LayerNormExt": lambda *inputs: (DEFINED["layer_norm"](*inputs),),
     **{f"Scalar{name}": getattr(operator, own) for name, own in _PYTHONS.items()},
 }
 _SPECIAL = {name: function for names, function in _SPECIAL.items() for name in names.split()}

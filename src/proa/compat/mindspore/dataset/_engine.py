@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import itertools
 import os
 import pickle
@@ -28,6 +29,7 @@ Column = Any  # a list of values, or an array with a row along each index of its
 Block = list[Column]
 Row = tuple[Any, ...]
 
+_PIECE = 1 << 16  # elements
 _ROWS_PER_JOB = 16  # where the pipeline makes no batches
 _JOBS_PER_WORKER = 2
 
@@ -66,6 +68,13 @@ class Stage:
         yield self
         for stage in self.inputs:
             yield from stage.all()
+
+    def postponed(self, is_batched: bool, read: frozenset[str]) -> list[tuple[Stage, str, list[Any]]]:
+        """Stages' last operations on a column that can wait for the finished batch, since nothing `read` it on the way.
+
+        They turn bytes into floats, which would take four times as long to come from a worker.
+        """
+        return []
 
 
 class Counted(Stage):
@@ -106,6 +115,7 @@ class Walk:
         self.seed = _fresh_seed() if seed is None else seed
         self._visits: collections.Counter[int] = collections.Counter()
         self._jobs, self._apart, self._is_resumed = 0, Apart(), False
+        self.left_out: dict[int, int] = {}  # by stage, how many of its operations are postponed
         self._pass: dict[str, Any] = {}  # how the present epoch began, and how many "rows" it has given
 
     def state(self) -> dict[str, Any]:
@@ -178,6 +188,11 @@ class Walk:
 
     def _rows_after(self, skipped: int) -> Iterator[Row]:
         workers = min(max(stage.workers for stage in self.stages.values()), os.cpu_count() or 1)
+        postponed = self.root.postponed(False, frozenset()) if workers > 1 else []
+        self.left_out = {id(stage): len(operations) for stage, _, operations in postponed}
+        last: dict[int, list[Any]] = collections.defaultdict(list)
+        for _, name, operations in reversed(postponed):
+            last[self.root.names().index(name)] += operations
         jobs = itertools.islice(self._jobs_of(self.root), skipped, None)
         blocks = self._by_workers(jobs, workers) if workers > 1 and _may_fork() else (self.advanced(j) for j in jobs)
         with contextlib.closing(blocks):
@@ -186,6 +201,8 @@ class Walk:
                     block = next(blocks, None)
                 if block is None:
                     break
+                for place, operations in last.items():
+                    block[place] = [_in_pieces(operations, batch) for batch in values_of(block[place])]
                 for row in rows_of(block):
                     self._pass["rows"] += 1
                     yield row
@@ -218,6 +235,16 @@ class Walk:
         buffers: list[pickle.PickleBuffer] = []
         data = pickle.dumps(self.advanced(job, lambda stage: not stage.stays_here), 5, buffer_callback=buffers.append)
         return [data, *(np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers)]
+
+
+def _in_pieces(operations: list[Any], batch: np.ndarray) -> np.ndarray:
+    """Each piece goes through all operations while it is in the cache."""
+    step, result = max(_PIECE // max(batch[0].size, 1), 1), batch
+    for start in range(0, len(batch), step):
+        piece = functools.reduce(lambda stack, each: each._on_stack(stack), operations, batch[start : start + step])
+        result = result if start else np.empty((len(batch), *piece.shape[1:]), piece.dtype)
+        result[start : start + step] = piece
+    return result
 
 
 def _job_size(stage: Stage) -> int:

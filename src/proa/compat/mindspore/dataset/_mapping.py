@@ -87,10 +87,20 @@ class Mapped(_Rewriting):
         return names[:1]
 
     def job(self, tickets: list[Any], walk: Walk) -> Job:
-        return walk.deferred(self, None, [super().job(tickets, walk)])
+        return walk.deferred(self, walk.left_out.get(id(self), 0), [super().job(tickets, walk)])
+
+    def postponed(self, is_batched: bool, read: frozenset[str]) -> list[tuple[Stage, str, list[Any]]]:
+        own = [self.inputs[0].names()[place] for place in self._places()]
+        if own != self._written():
+            return []
+        may_wait = is_batched and len(own) == 1 and own[0] not in read
+        last = list(itertools.takewhile(lambda f: may_wait and getattr(f, "_can_wait", False), self.functions[::-1]))
+        deeper = self.inputs[0].postponed(is_batched, read if len(last) == len(self.functions) else read | {*own})
+        return [(self, own[0], last[::-1]), *deeper] if last else deeper
 
     def make(self, detail: Any, blocks: list[Block]) -> Block:
-        columns, waiting, names = [blocks[0][place] for place in self._places()], list(self.functions), self._written()
+        columns, names = [blocks[0][place] for place in self._places()], self._written()
+        waiting = self.functions[: len(self.functions) - detail]
         while waiting:
             if _takes_stacks(waiting[0]) and len(columns) == 1 and (stack := _small_stack(columns[0])) is not None:
                 columns = [waiting.pop(0)._on_stack(stack)]
@@ -208,6 +218,10 @@ class Batched(_Rewriting, Counted):
     def job(self, tickets: list[Any], walk: Walk) -> Job:
         infos, rows = zip(*tickets)
         return walk.deferred(self, infos, [self.inputs[0].job(each, walk) for each in rows])
+
+    def postponed(self, is_batched: bool, read: frozenset[str]) -> list[tuple[Stage, str, list[Any]]]:
+        is_plain = self.function is None and self.pad_info is None and not is_batched
+        return self.inputs[0].postponed(True, read) if is_plain else []
 
     def make(self, detail: Any, blocks: list[Block]) -> Block:
         if self.function is not None:

@@ -12,6 +12,7 @@ class Operation:
     """A transform, for `Dataset.map` or to call. Given several columns, it treats them all alike."""
 
     _takes_stacks = False  # whether it draws nothing, and has `_on_stack` for many rows at once
+    _can_wait = False  # whether rows that can be stacked after it can be before it
     _is_slow = False  # whether it is worth a worker process
     _parts: Sequence[Any] = ()
 

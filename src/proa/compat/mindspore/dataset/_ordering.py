@@ -60,6 +60,9 @@ class Repeated(Stage):
                 return
             yield from itertools.chain(first, coming)
 
+    def postponed(self, is_batched: bool, read: frozenset[str]) -> list[tuple[Stage, str, list[Any]]]:
+        return self.inputs[0].postponed(is_batched, read)
+
 
 class Sliced(Stage):
     def __init__(self, stage: Stage, start: int, stop: int | None) -> None:

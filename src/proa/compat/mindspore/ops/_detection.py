@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from proa._engine.core.primitives.sorting import survivors
 import math
 from typing import Any
-
-import numpy as np
 
 from proa import tensor as paddle
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.lookup import checked, take
 from proa._engine.core.primitives.movement import positions, reshaped
+from proa._engine.core.primitives.sorting import survivors
 from proa._engine.core.tensor import Tensor as Core
-from proa._engine.core.tensor import from_array, scalar
+from proa._engine.core.tensor import scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
 from proa._lib.arguments import ints

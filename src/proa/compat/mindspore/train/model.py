@@ -251,6 +251,8 @@ class ConvertModelUtils:
     """Scripts pass every model through this, whichever optimizer it has."""
 
     @staticmethod
-    def convert_to_thor_model(model: Model, network: Any, loss_fn: Any = None, optimizer: Any = None, *_: Any, **options: Any) -> Model:
+    def convert_to_thor_model(
+        model: Model, network: Any, loss_fn: Any = None, optimizer: Any = None, *_: Any, **options: Any
+    ) -> Model:
         """`model`, as for any optimizer but `thor`, which is not built."""
         return model

@@ -67,7 +67,7 @@ class ToNumpy(Operation):
 class HWC2CHW(Operation):
     """Moves the channels to the front."""
 
-    _takes_stacks = True
+    _takes_stacks = _can_wait = True
 
     def _on_stack(self, stack: np.ndarray) -> np.ndarray:
         self._require(stack.ndim in (3, 4), f"expected an image [H, W, C] or [H, W], got the shape {stack.shape[1:]}")
@@ -89,7 +89,7 @@ class ToTensor(HWC2CHW):
 class Rescale(Operation):
     """image * rescale + shift, in float32."""
 
-    _takes_stacks = True
+    _takes_stacks = _can_wait = True
 
     def __init__(self, rescale: float, shift: float) -> None:
         self.rescale, self.shift = np.float32(rescale), np.float32(shift)
@@ -104,7 +104,7 @@ class Rescale(Operation):
 class Normalize(Operation):
     """(image - mean) / std for each channel, in float32."""
 
-    _takes_stacks = True
+    _takes_stacks = _can_wait = True
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], is_hwc: bool = True) -> None:
         self.mean, self.std = (np.array(each, np.float32).reshape(-1) for each in (mean, std))

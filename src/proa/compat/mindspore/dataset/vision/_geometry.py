@@ -11,7 +11,16 @@ import numpy as np
 from proa._lib.data.images import is_pil, pair
 from proa.compat.mindspore.dataset._operation import Operation, between, happens
 from proa.compat.mindspore.dataset.vision._formats import Decode
-from proa.compat.mindspore.dataset.vision._support import MODES, Border, Inter, padded, resized, size_of, window
+from proa.compat.mindspore.dataset.vision._support import (
+    MODES,
+    Border,
+    Inter,
+    padded,
+    prepare_resizing,
+    resized,
+    size_of,
+    window,
+)
 from proa.vision.transforms import functional as F
 
 __all__ = [
@@ -32,6 +41,7 @@ class Resize(Operation):
     def __init__(self, size: Any, interpolation: Inter = Inter.LINEAR) -> None:
         self.size, self.interpolation = size[0] if np.shape(size) == (1,) else size, Inter(interpolation)
         pair(type(self).__name__, self.size)
+        prepare_resizing()
 
     def _apply(self, value: Any) -> Any:
         return resized(value, self.size, self.interpolation)
@@ -183,6 +193,7 @@ class RandomResizedCrop(Operation):
         self.size, self.interpolation = pair(type(self).__name__, size), Inter(interpolation)
         self.scale, self.ratio = self._range("scale", scale, 0), self._range("ratio", ratio, 0)
         self.max_attempts = max_attempts
+        prepare_resizing()
 
     def _box(self, value: Any) -> tuple[int, int, int, int]:
         rows, columns = size_of(type(self).__name__, value)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from proa._lib.data.images import is_pil, pillow, scaled_size
-from proa._lib.ops.resizing import column_taps, image_taps
+from proa._lib.ops.resizing import bilinear_bytes
 from proa.vision.transforms import functional as F
 
 
@@ -85,31 +85,14 @@ def resized(image: Any, size: Any, interpolation: Inter) -> Any:
     planes = np.moveaxis(image, (-3, -2), (0, 1)) if image.ndim > 2 else image
     flat = planes.reshape(rows, columns, -1)
     is_exact = mode == "bilinear" and image.dtype == np.uint8
-    flat = _bilinear_bytes(flat, height, width) if is_exact else F.resize(flat, (height, width), mode)
+    flat = bilinear_bytes(flat, height, width) if is_exact else F.resize(flat, (height, width), mode)
     result = flat.reshape(height, width, *planes.shape[2:])
     return np.moveaxis(result, (0, 1), (-3, -2)) if image.ndim > 2 else result
 
 
-def _bilinear_bytes(x: np.ndarray, height: int, width: int) -> np.ndarray:
-    """In 11-bit fixed point, with the roundings that make MindSpore's pixels."""
-    rows, columns, depth = x.shape
-    (above, below), down = image_taps(rows, height, "bilinear")
-    (left, right), across = column_taps(columns, width, "bilinear", depth)
-    down, across = np.rint(down * 2048).astype(np.int32)[..., None], np.rint(across * 2048).astype(np.int32)
-    x = x.reshape(rows, -1)
-    if rows > 2 * height:  # Most rows are never read.
-        x, (above, below) = x[np.append(above, below)], np.arange(2 * height).reshape(2, -1)
-    wide = x.take(left, 1) * across[0]
-    wide += x.take(right, 1) * across[1]
-    wide >>= 4
-    total, lower = wide[above], wide[below]
-    for part, weights in (total, down[0]), (lower, down[1]):  # in place, as fresh memory costs more than the sums
-        part *= weights
-        part >>= 16
-    total += lower
-    total += 2
-    total >>= 2
-    return total.astype(np.uint8).reshape(height, width, depth)
+def prepare_resizing() -> None:
+    """Load the kernel once, before each epoch forks its workers."""
+    bilinear_bytes(np.zeros((1, 1, 3), np.uint8), 1, 1)
 
 
 def padded(image: Any, padding: tuple[int, ...], fill: Any, mode: Border) -> Any:

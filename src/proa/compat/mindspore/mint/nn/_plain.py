@@ -60,8 +60,9 @@ _LAYERS["Flatten"] = _layer("Flatten", lambda x, start_dim=1, end_dim=-1: _FUNCT
 _LAYERS["GLU"] = _layer("GLU", lambda x, dim=-1: _FUNCTIONS["glu"](x, dim))
 _LAYERS["MaxPool2d"] = _layer(
     "MaxPool2d",
-    lambda x, kernel_size=1, stride=None, padding=0, dilation=1, return_indices=False, ceil_mode=False:
-    _FUNCTIONS["maxpool2d"](x, kernel_size, stride, padding, dilation, ceil_mode, return_indices),
+    lambda x, kernel_size=1, stride=None, padding=0, dilation=1, return_indices=False, ceil_mode=False: _FUNCTIONS[
+        "maxpool2d"
+    ](x, kernel_size, stride, padding, dilation, ceil_mode, return_indices),
 )
 globals().update(_LAYERS)
 __all__ = [*_LAYERS, "Identity", "Cell"]

@@ -147,4 +147,6 @@ def multi_head_attention_forward(
         add_zero_attn=add_zero_attn, batch_first=False, training=training,
         out_proj=lambda x: shell(dense(x._tensor, *ends)),
     )  # fmt: skip
-    return MultiheadAttention.construct(layer, query, key, value, key_padding_mask, True, attn_mask, average_attn_weights)
+    return MultiheadAttention.construct(
+        layer, query, key, value, key_padding_mask, True, attn_mask, average_attn_weights
+    )
