@@ -50,7 +50,7 @@ def test_tensors_clones_and_errors(expected):
     for error, words, call in [
         (RuntimeError, r"\['x'\] have no value", predictor.clone().run),
         (ValueError, "no input 'y'", lambda: predictor.get_input_handle("y")),
-        (ValueError, "shape", lambda: predictor.run([paddle.ones([3, 5])])),
+        (ValueError, "shape", lambda: predictor.run([paddle.ones([3, 4, 1])])),
         (
             FileNotFoundError,
             "b.pdiparams",

@@ -53,10 +53,10 @@ def test_two_ranks_equal_one_process(tmp_path):
     np.testing.assert_allclose(first, alone, rtol=1e-5, atol=1e-6)
 
 
-def test_parameter_servers_say_that_they_are_out_of_scope():
+def test_parameter_servers_are_refused():
     from proa.compat.fluid.incubate.fleet.parameter_server.distribute_transpiler import fleet
 
     import proa.compat.fluid.incubate  # noqa: F401
 
-    with pytest.raises(NotImplementedError, match=r"fleet\.init_server .* out of scope"):
+    with pytest.raises(NotImplementedError, match=r"fleet\.init_server .* no parameter servers"):
         fleet.init_server()

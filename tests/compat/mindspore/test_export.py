@@ -54,14 +54,23 @@ def test_onnxruntime_gives_the_same_outputs_on_other_inputs(name, tmp_path):
         np.testing.assert_allclose(a, b, atol=2e-3 if name == "half" else 1e-5)
 
 
+class Counting(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.count = ms.Parameter(0.0, "count")
+
+    def construct(self, x):
+        ms.ops.assign_add(self.count, x.sum())
+        return x
+
+
 @pytest.mark.parametrize(
     ("make", "file_format", "message"),
     [
-        (nn.ReLU, "MINDIR", "MINDIR"),
         (nn.ReLU, "AIR", "AIR"),
         (nn.RReLU, "ONNX", "random"),
         (lambda: lambda x: x if x.sum() > 0 else -x, "ONNX", "reads the value of a computed tensor"),
-        (lambda: nn.BatchNorm1d(2, use_batch_statistics=True), "ONNX", "changes .*mean"),
+        (Counting, "ONNX", "changes count"),
     ],
 )
 def test_what_onnx_cannot_hold_is_refused_and_the_network_still_runs(make, file_format, message, tmp_path):

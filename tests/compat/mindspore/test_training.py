@@ -41,7 +41,9 @@ def test_state_names_and_an_assigned_rate():
 
 def test_a_list_of_rates_runs_out():
     optimizer = nn.SGD([Parameter(1.0, "w")], [0.1])
-    optimizer((Tensor(1.0),))
+    for _ in range(2):  # The last rate serves once more.
+        optimizer((Tensor(1.0),))
+    assert optimizer.parameters[0].item() == pytest.approx(0.8)
     with pytest.raises(Exception, match="run out"):
         optimizer((Tensor(1.0),))
         optimizer.parameters[0].item()

@@ -111,7 +111,7 @@ BAD = {
     "header": ((2**39).to_bytes(8, "little") + b"{}", "claims a header"),
     "deep-header": ((10**5 + 5).to_bytes(8, "little") + b'{"a":' + b"[" * 10**5, "header is damaged"),
     "offsets": (header({"a": {"dtype": "F32", "shape": [2**38], "data_offsets": [0, 2**40]}}), "damaged or cut"),
-    "float8": (header({"a": {"dtype": "F8_E5M2", "shape": [0], "data_offsets": [0, 0]}}), "F8_E5M2"),
+    "float8": (header({"a": {"dtype": "F8_E8M0", "shape": [0], "data_offsets": [0, 0]}}), "F8_E8M0"),
 }
 
 
