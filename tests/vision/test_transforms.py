@@ -238,3 +238,12 @@ proa.vision.image_load("cat.png")
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout == "[3, 4, 4]\n"
     assert "pip install '/path/to/proa[vision]'" in result.stderr.splitlines()[-1]
+
+
+def test_a_subclass_chooses_where_to_crop():
+    class Corner(proa.vision.transforms.RandomCrop):
+        def _get_param(self, img, output_size):
+            return 1, 2, *super()._get_param(img, output_size)[2:]
+
+    image = np.arange(20, dtype="uint8").reshape(4, 5, 1)
+    np.testing.assert_array_equal(Corner(2)(image), image[1:3, 2:4])

@@ -16,7 +16,11 @@ def unsupported(name: str, reason: str) -> Any:
 def refuse_overrides(owner: object, entry: str, hooks: str) -> None:
     """Raise if a user's class overrides one of the original's private `hooks`, which proa's `entry` would not call."""
     kind = type(owner)
-    if getattr(kind, entry).__module__.startswith("proa."):
+    if _is_own(getattr(kind, entry)):
         for hook in hooks.split():
-            if hasattr(kind, hook):
+            if hasattr(kind, hook) and not any(hook in vars(base) and _is_own(base) for base in kind.__mro__):
                 raise NotImplementedError(f"{kind.__name__} overrides {hook}, which is not called. Override {entry}.")
+
+
+def _is_own(item: Any) -> bool:
+    return bool(item.__module__.startswith("proa."))

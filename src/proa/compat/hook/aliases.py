@@ -58,6 +58,8 @@ class AliasFinder:
         self.proa_aliases = table
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name == "pip" and "paddle" in sys.modules and importlib.util.find_spec("setuptools"):
+            importlib.import_module("setuptools")  # as Paddle does. After pip, that import fails.
         real_name = real_name_of(name, self.proa_aliases)
         if real_name is None or not _has_proa():
             return None

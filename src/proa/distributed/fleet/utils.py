@@ -24,3 +24,8 @@ provide(__name__, {
     "sequence_parallel_utils": "proa.distributed.fleet._sequence_parallel",
     "log_util mix_precision_utils timer_helper": __name__,
 })  # fmt: skip
+
+
+def get_timers() -> None:
+    """Raises as Paddle does without a pipeline, whose stages these would time."""
+    raise AssertionError("get_timers: the timers are not initialized.")

@@ -97,8 +97,11 @@ class RandomCrop(BaseTransform):
             if not self.pad_if_needed:
                 raise ShapeError(f"RandomCrop: {height}x{width} of a {rows}x{columns} image needs pad_if_needed=True.")
             image = F.pad(image, (max(width - columns, 0), max(height - rows, 0)), self.fill, self.padding_mode)
-            rows, columns = size_of("RandomCrop", image)
-        return F.crop(image, random.randint(0, rows - height), random.randint(0, columns - width), height, width)
+        return F.crop(image, *self._get_param(image, self.size))
+
+    def _get_param(self, img: Any, output_size: Sequence[int]) -> tuple[int, int, int, int]:
+        (rows, columns), (height, width) = size_of("RandomCrop", img), output_size
+        return random.randint(0, rows - height), random.randint(0, columns - width), height, width
 
 
 class RandomResizedCrop(BaseTransform):
@@ -117,12 +120,15 @@ class RandomResizedCrop(BaseTransform):
         self.scale, self.ratio = _range(self, "scale", scale, 0), _range(self, "ratio", ratio, 1e-6)
 
     def _apply_image(self, image: Any) -> Any:
+        return F.resize(F.crop(image, *self._get_param(image)), self.size, self.interpolation)
+
+    def _get_param(self, image: Any) -> tuple[int, int, int, int]:
         rows, columns = size_of("RandomResizedCrop", image)
         if (part := _rectangle(rows, columns, self.scale, self.ratio)) is None:
             height = min(rows, max(round(columns / self.ratio[0]), 1))
             width = min(columns, max(round(rows * self.ratio[1]), 1))
             part = (rows - height) // 2, (columns - width) // 2, height, width
-        return F.resize(F.crop(image, *part), self.size, self.interpolation)
+        return part
 
 
 class RandomRotation(BaseTransform):
