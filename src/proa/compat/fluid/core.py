@@ -21,7 +21,7 @@ from proa.compat.fluid._predictor import (
     save_op_compatible_info,
 )
 from proa.compat.paddle.base.core import EOFException
-from proa.device import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, is_compiled_with_cuda
+from proa.device import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, cuda, is_compiled_with_cuda
 
 __all__ = [
     "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "Place", "Scope", "LoDTensor", "LoDTensorArray", "Tensor", "VarBase",
@@ -93,5 +93,5 @@ def is_compiled_with_mkldnn() -> bool:
 
 
 def get_cuda_device_count() -> int:
-    """0."""
-    return 0
+    """How many GPUs can be used."""
+    return cuda.device_count()

@@ -92,5 +92,16 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
         )
 
 
+def _clone_variable(block: Block, var: Variable, force_persistable: bool = True) -> Variable:
+    """A variable of `block` with the name of `var`. If it is persistable, programs share its value by that name."""
+    if var.persistable:
+        shared: Variable = block.program._adopted(var)
+        return shared
+    return block.create_var(var.name, var._shape, var.dtype, var.lod_level, force_persistable, is_data=var.is_data)
+
+
+Block._clone_variable = _clone_variable  # type: ignore[attr-defined]
+
+
 def _get_var(name: str, program: Program | None = None) -> Variable:
     return (program or default_main_program()).global_block().var(name)

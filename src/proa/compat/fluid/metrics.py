@@ -103,6 +103,10 @@ class Auc(metric.Auc, MetricBase):
     def __init__(self, name: str | None, curve: str = "ROC", num_thresholds: int = 4095) -> None:
         super().__init__(curve, num_thresholds, name or "Auc")
 
+    def update(self, preds: Any, labels: Any) -> None:
+        """Count a row of `preds` for each label. As in 1.8, further rows are passed over."""
+        super().update(preds[: len(labels)], labels)
+
     eval = metric.Auc.accumulate
 
 

@@ -22,6 +22,21 @@ __all__ = ["PyReader", "DataLoader"]
 Reader = Callable[[], Any]
 
 
+class _Queue:
+    """What programs ask for their logs. A batch is read when it is needed, so none ever waits."""
+
+    def __init__(self, capacity: int | None) -> None:
+        self._capacity = capacity
+
+    def size(self) -> int:
+        """How many batches wait: 0."""
+        return 0
+
+    def capacity(self) -> int | None:
+        """As given to the loader."""
+        return self._capacity
+
+
 class GeneratorLoader:
     """Batches for the variables `feed_list`, or in dygraph as lists of tensors.
 
@@ -38,9 +53,11 @@ class GeneratorLoader:
             raise ValueError("A loader of a static program needs feed_list.")
         self._variables = [] if self._is_eager else list(feed_list or ())
         self.iterable, self._return_list, self._drop_last = iterable or self._is_eager, return_list, drop_last
+        self.queue = _Queue(capacity)
         self._source: Reader | None = None
         self._places: list[Any] = []
         self._started: Iterator[list[Any]] | None = None
+        self._pass: Iterator[Any] | None = None  # the one that `next` continues
         if not self.iterable:
             program = default_main_program()
             vars(program)["_readers"] = (*getattr(program, "_readers", ()), self)
@@ -84,13 +101,22 @@ class GeneratorLoader:
     def __iter__(self) -> Iterator[Any]:
         if not self.iterable:
             raise RuntimeError("This loader was made with iterable=False. Use start() and reset().")
-        if self._is_eager:
-            return self._batches()
-        batches = self._batches() if self._return_list else map(self._feed, self._batches())
-        return chunks(batches, len(self._places) or 1, self._drop_last)
+        batches: Iterator[Any] = self._batches()
+        if not self._is_eager:
+            batches = batches if self._return_list else map(self._feed, batches)
+            batches = chunks(batches, len(self._places) or 1, self._drop_last)
+        self._pass = batches
+        return batches
 
-    def __call__(self) -> Iterator[Any]:
-        return iter(self)
+    def __call__(self) -> GeneratorLoader:
+        """The loader itself, which may get its data later. The next `next` begins a pass."""
+        self._pass = None
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._pass or iter(self))
+
+    next = __next__
 
     def start(self) -> None:
         """Begin a pass over the data."""

@@ -1,6 +1,6 @@
-"""Restores the names that NumPy and `collections` had when the programs were written.
+"""Restores the names that NumPy, Pillow, PyYAML and `collections` had when the programs were written.
 
-Child processes run this file as they start, so it imports nothing of proa, and NumPy only once they do.
+Child processes run this file as they start, so it imports nothing of proa, and a library only once they do.
 """
 
 import collections.abc
@@ -71,8 +71,23 @@ def _restore_numpy(np: "Any") -> None:
     np.fromstring = fromstring
 
 
+def _restore_pillow(image: "Any") -> None:
+    renamed = {"ANTIALIAS": "LANCZOS", "LINEAR": "BILINEAR", "CUBIC": "BICUBIC"}
+    _fall_back(image, {old: vars(image)[new] for old, new in renamed.items() if new in vars(image)})
+
+
+def _restore_yaml(yaml: "Any") -> None:
+    """`load` without a loader, as in PyYAML 5. Its `FullLoader` calls nothing that a file names."""
+    load = vars(yaml).get("load")
+    if "FullLoader" in vars(yaml) and getattr(load, "__defaults__", ()) is None:
+        yaml.load.__defaults__ = yaml.load_all.__defaults__ = (yaml.FullLoader,)
+
+
+_RESTORERS = {"numpy": _restore_numpy, "PIL.Image": _restore_pillow, "yaml": _restore_yaml}
+
+
 class _Loader:
-    """NumPy's own loader, with one more step."""
+    """A library's own loader, with one more step."""
 
     def __init__(self, real: "Any") -> None:
         self.real = real
@@ -83,14 +98,14 @@ class _Loader:
     def exec_module(self, module: "Any") -> None:
         module.__loader__ = module.__spec__.loader = self.real
         self.real.exec_module(module)
-        _restore_numpy(module)
+        _RESTORERS[module.__name__](module)
 
 
-class NumPyFinder:
+class LibraryFinder:
     restores_numpy = True  # This file may be run twice, so the class is no proof of identity.
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> ModuleSpec | None:
-        if name != "numpy":
+        if name not in _RESTORERS:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if (spec := finder.find_spec(name, path, target)) is not None:
@@ -102,7 +117,8 @@ class NumPyFinder:
 def install() -> None:
     if any(hasattr(finder, "restores_numpy") for finder in sys.meta_path):
         return
-    sys.meta_path.insert(0, NumPyFinder())
+    sys.meta_path.insert(0, LibraryFinder())
     _fall_back(collections, {name: getattr(collections.abc, name) for name in collections.abc.__all__})
-    if "numpy" in sys.modules:
-        _restore_numpy(sys.modules["numpy"])
+    for name, restore in _RESTORERS.items():
+        if name in sys.modules:
+            restore(sys.modules[name])

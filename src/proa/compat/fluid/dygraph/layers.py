@@ -8,7 +8,7 @@ from typing import Any
 from proa import nn
 from proa.compat.fluid import _training
 from proa.compat.fluid._parameters import parameter
-from proa.compat.fluid.layer_helper import LayerHelper
+from proa.compat.fluid.dygraph.layer_object_helper import LayerObjectHelper
 from proa.compat.fluid.layers._creation import create_tensor
 from proa.utils import unique_name
 
@@ -22,9 +22,9 @@ class Layer(nn.Layer):
         super().__init__(name_scope, dtype)
 
     @property
-    def _helper(self) -> LayerHelper:  # type: ignore[override]
+    def _helper(self) -> LayerObjectHelper:  # type: ignore[override]
         """Layers of 1.x append operators through it."""
-        return LayerHelper(self._full_name, name=self._full_name)
+        return LayerObjectHelper(self._full_name)
 
     def create_parameter(  # type: ignore[override]
         self, shape: Sequence[int], attr: Any = None, dtype: Any = "float32", is_bias: bool = False,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,7 @@ __all__ = [
     "stanh", "pow", "selu", "softshrink", "hard_shrink", "thresholded_relu",
 ]  # fmt: skip
 __all__ += list(_PLAIN)
+_ELSEWHERE = ("sequence_softmax", "log_softmax")  # in modules that import this one
 
 
 def _plain(label: str, function: Callable[[Tensor], Tensor]) -> Any:
@@ -53,9 +55,14 @@ def activate(x: Tensor, act: Any) -> Tensor:
     if act is None:
         return x
     options = dict(act) if isinstance(act, dict) else {"type": act}
-    if (name := options.pop("type")) not in __all__:
-        raise ValueError(f"act={name!r} is not an activation; choose from {', '.join(sorted(__all__))}.")
-    result: Tensor = globals()[name](x, **options)
+    if (name := options.pop("type")) in __all__:
+        function = globals()[name]
+    elif name in _ELSEWHERE:
+        function = getattr(importlib.import_module("proa.compat.fluid.layers"), name)
+    else:
+        known = ", ".join(sorted([*__all__, *_ELSEWHERE]))
+        raise ValueError(f"act={name!r} is not an activation; choose from {known}.")
+    result: Tensor = function(x, **options)
     return result
 
 

@@ -49,7 +49,10 @@ def fc(
         if -1 in (sizes := x.shape[num_flatten_dims:]):
             raise ShapeError(f"fc: the axes after the first {num_flatten_dims} need fixed sizes, got {x.shape}.")
         weights.append(parameter(stem, [math.prod(sizes), size], x.dtype, attrs[index % len(attrs)]))
-    return _fc(inputs, weights, parameter(stem, [size], inputs[0].dtype, bias_attr, True), num_flatten_dims, act)
+    bias = parameter(stem, [size], inputs[0].dtype, bias_attr, True)
+    if act == "sequence_softmax":  # It mixes rows, so it needs the LoD, which `_fc` does not see.
+        return activate(_fc(inputs, weights, bias, num_flatten_dims, None), act)
+    return _fc(inputs, weights, bias, num_flatten_dims, act)
 
 
 @op(rows=1)

@@ -16,6 +16,7 @@ from proa._engine.ir.errors import ShapeError
 from proa._lib.ops.losses import accuracy as _counted
 from proa._lib.programs.op import op, put
 from proa._lib.programs.ragged import like, row_wise
+from proa.compat.fluid.layers._activations import softmax
 from proa.compat.fluid.layers._support import at_least_1d
 from proa.nn import functional
 from proa.static import auc
@@ -58,15 +59,24 @@ def _floored(logits: Tensor, axis: int) -> Tensor:
 
 
 @op
+def _softmax_with_cross_entropy(
+    logits: Tensor, label: Tensor, soft_label: bool = False, ignore_index: int = -100,
+    numeric_stable_mode: bool = True, return_softmax: bool = False, axis: int = -1,
+) -> Any:  # fmt: skip
+    if soft_label:  # A class that is masked with -inf adds nothing.
+        logits = row_wise(_floored, int(axis % logits.ndim > 0), logits, axis)
+    options = soft_label, ignore_index, True, return_softmax, axis
+    return row_wise(functional.softmax_with_cross_entropy, 2 if axis % logits.ndim else 0, logits, label, *options)
+
+
 def softmax_with_cross_entropy(
     logits: Tensor, label: Tensor, soft_label: bool = False, ignore_index: int = -100,
     numeric_stable_mode: bool = True, return_softmax: bool = False, axis: int = -1,
 ) -> Any:  # fmt: skip
     """`cross_entropy` of the softmax along `axis`, and with `return_softmax` that too."""
-    if soft_label:  # A class that is masked with -inf adds nothing.
-        logits = row_wise(_floored, int(axis % logits.ndim > 0), logits, axis)
-    options = soft_label, ignore_index, True, return_softmax, axis
-    return row_wise(functional.softmax_with_cross_entropy, 2 if axis % logits.ndim else 0, logits, label, *options)
+    loss = _softmax_with_cross_entropy(logits, label, soft_label, ignore_index, numeric_stable_mode, False, axis)
+    # A call of its own, so that the probabilities can be exported without the labels.
+    return (loss, softmax(logits, axis=axis)) if return_softmax else loss
 
 
 @op

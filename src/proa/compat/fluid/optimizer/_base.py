@@ -64,7 +64,8 @@ class Optimizer(optimizer.Optimizer):
     def _global_learning_rate(self, program: Program | None = None) -> Any:
         """The variable that holds the rate in `program`."""
         if in_dynamic_mode():
-            return self._rate_tensor
+            is_number = self._rate_source is None
+            return from_array(np.array([self.get_lr()], np.float32)) if is_number else self._rate_tensor
         return self._rate_variables.get(program or static.default_main_program(), self._rate_source)
 
     def _rate_variable(self, program: Program) -> Tensor:
