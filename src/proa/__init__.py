@@ -135,7 +135,7 @@ __all__ += [*tensor.__all__, *_SUBPACKAGES, *_LATE_NAMES]
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in _SUBPACKAGES or name in ("_C_ops", "_legacy_C_ops", "common_ops_import", "pir"):
+    if name in _SUBPACKAGES or name in ("_C_ops", "_legacy_C_ops", "common_ops_import", "pir", "cuda", "special"):
         return _importlib.import_module(f"proa.{name}")
     if name == "__version__":  # that of the release which proa follows, once it stands in for Paddle
         if _sys.modules.get("paddle") is _sys.modules[__name__]:

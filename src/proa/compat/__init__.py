@@ -1,5 +1,6 @@
 """Lets programs written for PaddlePaddle or MindSpore run on proa unchanged."""
 
+import importlib.util
 import os
 import sys
 
@@ -30,3 +31,12 @@ def install(release: str | None = None) -> None:
     inherited = os.environ.get("PYTHONPATH", "")
     others = [entry for entry in inherited.split(os.pathsep) if entry != _STARTUP] if inherited else []
     os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, *others])
+
+
+def __getattr__(name: str) -> object:
+    """Programs reach this package as `paddle.compat`, which has names of its own."""
+    if not name.startswith("_") and not importlib.util.find_spec(f"{__name__}.{name}"):
+        module = importlib.import_module(f"{__name__}.paddle._other_spellings")
+        if name in module.__all__:
+            return getattr(module, name)
+    raise AttributeError(f"module 'paddle.compat' has no attribute {name!r}", name=name)

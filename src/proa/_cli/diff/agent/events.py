@@ -127,6 +127,8 @@ class Events:
             layer.dropout = rate
 
     def call(self, place: Place, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if self._open and self.is_built_in(self._open[-1][0]) and not self._dialect.parts(self._open[-1][0]):
+            return real(*args, **kwargs)  # through a function that a toolkit has replaced, which only one side may call
         for name in _INNER_DROPOUT if "attention" in place.name else ():
             if kwargs.get(name):
                 self._session.notes.add(_DROPOUT_WAS_OFF)
