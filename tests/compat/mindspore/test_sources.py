@@ -12,7 +12,7 @@ from compat.mindspore import source_cases
 
 import proa.compat.mindspore.dataset as ds
 from proa._lib.files.errors import FormatError
-from proa.compat.mindspore.dataset import text, vision  # noqa: F401
+from proa.compat.mindspore.dataset import text, vision
 
 
 @pytest.fixture(autouse=True)
@@ -97,3 +97,8 @@ def test_workers_give_the_batches_of_one_process():
         runs.append(list(mapped.batch(4).repeat(2).create_tuple_iterator(num_epochs=1, output_numpy=True)))
     np.testing.assert_equal(*runs)
     assert runs[1][2][0].shape == (1, 3, 110, 110)
+
+
+def test_a_vocabulary_as_people_save_it():
+    Path("vocab").write_bytes("\ufeffthe \r\n \r\ncafé\r\n\r\n  \r\n".encode())
+    assert text.Vocab.from_file("vocab").vocab() == {"the": 0, " ": 1, "café": 2}

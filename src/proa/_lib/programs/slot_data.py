@@ -35,7 +35,7 @@ def lines_of(path: str, command: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _numbered(source: str, file: Any) -> Iterator[tuple[str, bytes]]:
-    for number, line in enumerate(file, 1):
+    for number, line in enumerate((line for piece in file for line in piece.splitlines()), 1):
         if line := line.removeprefix(b"\xef\xbb\xbf").strip():
             yield f"{source}, line {number}", line
 

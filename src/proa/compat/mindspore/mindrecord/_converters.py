@@ -118,7 +118,11 @@ class CsvToMR:
         """Write the files."""
         import pandas
 
-        table = pandas.read_csv(self.source, usecols=self.columns_list)
+        table = pandas.read_csv(self.source, usecols=self.columns_list, skipinitialspace=True).rename(columns=str.strip)
+        if odd := [name for name in table.columns if not name.isidentifier()]:
+            raise ValueError(f"CsvToMR: {self.source} must begin with names between commas, but has {odd[0]!r}.")
+        if len(empty := table.index[table.isna().all(axis=1)]):
+            raise ValueError(f"CsvToMR: row {empty[0] + 1} of {self.source} has no values.")
         kinds = {"i": "int64", "f": "float64", "b": "int32"}
         types = {name: kinds.get(dtype.kind, "string") for name, dtype in table.dtypes.items()}
         table = table.fillna({name: "" for name, kind in types.items() if kind == "string"})

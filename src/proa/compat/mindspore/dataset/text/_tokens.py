@@ -60,8 +60,11 @@ class Vocab:
     ) -> Vocab:  # fmt: skip
         """From a token on each line, up to any `delimiter`."""
         try:
-            lines = Path(file_path).read_text("utf-8-sig").removesuffix("\n").split("\n")
+            lines = Path(file_path).read_text("utf-8-sig").rstrip(" \t\n").split("\n")
             words = [line.partition(delimiter)[0] if delimiter else line for line in lines]
+            words = [word.strip(" \t") or word for word in words]  # A token may be a space.
+            if words == [""]:
+                raise ValueError("it is empty.")
             return cls.from_list(words[: None if vocab_size == -1 else vocab_size], special_tokens, special_first)
         except ValueError as error:
             raise ValueError(f"Cannot read {file_path} as UTF-8 text with a token on each line: {error}") from None
