@@ -21,6 +21,22 @@ def test_own_files(name, tmp_path):
     models.check(tmp_path, name)
 
 
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x, ids: ms.ops.gather(x, ids, 0), [7, 6]),
+        (lambda x, ids: ms.ops.gather_elements(x, 0, ids), [7, 6]),
+        (lambda x, ids: ms.ops.tensor_scatter_update(x, ids[:, None], x[:2]), [5, 6, 5]),
+        (lambda x, ids: ms.ops.tensor_scatter_add(x, ids[:, None], x[:2]), [5, 12, 12]),
+        (lambda x, ids: x[:2] // ids + x[:2] % ids, [3, 6]),
+    ],
+)
+def test_the_values_of_examples_do_not_matter(function, expected, tmp_path):
+    x = ms.Tensor([5, 6, 7], ms.int32)
+    ms.export(function, x, ms.Tensor([900, 0], ms.int32), file_name=tmp_path / "net", file_format="MINDIR")
+    assert nn.GraphCell(ms.load(tmp_path / "net.mindir"))(x, ms.Tensor([2, 1], ms.int32)).tolist() == expected
+
+
 def test_a_branch_on_a_value_is_refused(tmp_path):
     with pytest.raises(NotImplementedError, match="cannot be written as MindIR"):
         models.write(tmp_path, ["loop"])

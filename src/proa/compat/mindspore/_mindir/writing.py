@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from proa import tensor as paddle
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.tensor import read
 from proa._lib.files.atomic import replacing
@@ -21,6 +22,8 @@ _PLAIN = {
     "MakeTuple", "TupleGetItem", "Conv2D", "Conv3D", "Conv2DTranspose", "Conv3DTranspose", "TopK", "Sort", "Invert",
     "TensorScatterUpdate", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "NMSWithMask",
 }  # fmt: skip
+# Examples give only shapes and types, so a computed index or divisor is not checked: this number stands in for it.
+_HARMLESS = {"Gather": 0, "TensorScatterUpdate": 0, "TensorScatterAdd": 0, "FloorDiv": 1, "FloorMod": 1}
 _SAME = {
     "relu": "ReLU", "subtract": "Sub", "multiply": "Mul", "divide": "RealDiv", "floor_divide": "FloorDiv",
     "remainder": "FloorMod", "less_than": "Less", "elementwise_pow": "Pow", "bitwise_not": "Invert", "log1p": "Log1p",
@@ -56,7 +59,11 @@ class _Builder:
         return self.names[id(item)][0]
 
     def __call__(self, kind: str, *inputs: Any, **attrs: Any) -> Any:
-        given, result = list(map(self.of, inputs)), operators.applied(kind, inputs, attrs)
+        given = list(map(self.of, inputs))
+        if kind in _HARMLESS and given[1] not in self.function.constants:
+            stand_in = paddle.full(inputs[1].shape, _HARMLESS[kind], inputs[1]._tensor.dtype)
+            inputs = inputs[0], shell(stand_in), *inputs[2:]
+        result = operators.applied(kind, inputs, attrs)
         result = shell(result._tensor) if isinstance(result, Tensor) else tuple(iter(result))
         self.function.nodes.append(messages.Node(self.named(result), kind, given, attrs, gives=_type(result)))
         return result
