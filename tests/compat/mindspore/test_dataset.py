@@ -290,3 +290,37 @@ def test_several_columns_are_transformed_alike():
 @pytest.mark.parametrize("size", dataset_cases.SIZES, ids=str)
 def test_resize_gives_the_pixels_of_mindspore_2_10(size):
     recorded.check(dataset_cases.resized(ds, size), recorded.read(dataset_cases.__file__)[f"Resize({size})"])
+
+
+def _composed_types():
+    image, to_tensor, to_pil = np.ones((4, 4, 3), "uint8"), ds.vision.ToTensor(), ds.vision.ToPIL()
+    own, old, native = ds.transforms, ds.transforms.py_transforms, ds.transforms.c_transforms
+    results = [
+        old.Compose([to_tensor])(image),
+        own.Compose([to_tensor])(to_pil(image)),
+        own.Compose([to_pil])(image),
+        own.Compose([to_pil, to_tensor])(image),
+        native.Compose([to_tensor])(to_pil(image)),
+        old.RandomApply([to_tensor], 1.0)(image),
+    ]
+    rows = ds.NumpySlicesDataset(image[None], ["x"]).map(old.Compose([old.Compose([to_tensor])]))
+    assert rows.output_shapes() == [[3, 4, 4]]
+    return [isinstance(each, tuple) for each in results]
+
+
+def test_compose_gives_a_lone_result_as_it_is():
+    assert not any(_composed_types())
+
+
+def test_compose_gave_tuples_in_2_0(release_2_0):
+    assert _composed_types() == [True, True, True, False, False, False]  # as MindSpore 2.0.0 does
+
+
+def test_a_dataset_keeps_its_arguments():
+    source = ds.GeneratorDataset([(1,), (2,), (3,)], ["a"], num_shards=2, shard_id=1)
+    mapped = source.map(abs, "a")
+    batched = mapped.batch(2, True)
+    assert (source.source_len, source.num_shards, source.shard_id, source.num_parallel_workers) == (3, 2, 1, 1)
+    assert (len(mapped.operations), mapped.input_columns, mapped.output_columns) == (1, ["a"], ["a"])
+    assert (batched.batch_size, batched.drop_remainder, batched.per_batch_map) == (2, True, None)
+    assert (batched.repeat(3).count, batched.repeat().count) == (3, -1)

@@ -42,6 +42,8 @@ class Dataset:
             operations, input_columns = input_columns, operations
         columns, workers = (listed(input_columns), listed(output_columns)), checked_workers("map", num_parallel_workers)
         mapped = self._then(_mapping.Mapped, listed(operations), *columns, workers)
+        vars(mapped).update(operations=listed(operations), num_parallel_workers=workers)
+        vars(mapped).update(input_columns=columns[0], output_columns=columns[1] or columns[0])
         return mapped.project(order) if (order := column_order or columns_order) else mapped
 
     def batch(
@@ -54,6 +56,8 @@ class Dataset:
         columns = listed(input_columns), listed(output_columns)
         workers = checked_workers("batch", num_parallel_workers)
         batched = self._then(_mapping.Batched, batch_size, drop_remainder, per_batch_map, *columns, pad_info, workers)
+        vars(batched).update(batch_size=batch_size, drop_remainder=drop_remainder, per_batch_map=per_batch_map)
+        vars(batched).update(input_columns=columns[0], output_columns=columns[1], num_parallel_workers=workers)
         return batched.project(column_order) if column_order else batched
 
     def padded_batch(
@@ -221,6 +225,11 @@ class BatchDataset(Dataset):
 
 class RepeatDataset(Dataset):
     """What `repeat` gives."""
+
+    @property
+    def count(self) -> int:
+        """How often the rows come, or -1 for ever."""
+        return self._stage.repeats
 
 
 class MapDataset(Dataset):

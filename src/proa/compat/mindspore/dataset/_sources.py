@@ -171,6 +171,8 @@ class GeneratorDataset(Dataset):
         convert = _Converter(listed(column_names), listed(column_types))
         workers = checked_workers("GeneratorDataset", num_parallel_workers) or 1
         self.source, self.column_names = source, convert.names
+        self.num_parallel_workers, self.num_shards, self.shard_id = workers, num_shards or 1, shard_id or 0
+        self.source_len = len(source) if hasattr(source, "__len__") else -1
         if hasattr(source, "__getitem__") and hasattr(source, "__len__"):
             sampler = _samplers.chosen(sampler, num_samples, shuffle, num_shards, shard_id)
             super().__init__(_Items(source, convert, sampler, workers if python_multiprocessing else 1))

@@ -11,7 +11,9 @@ __all__ = [*_generic.__all__]
 
 _VISION = "proa.compat.mindspore.dataset.vision"
 _provide(__name__, {
-    "transforms c_transforms py_transforms": __name__,
+    "transforms": __name__,
+    "c_transforms": f"{__name__}._native {__name__}",
+    "py_transforms": f"{__name__}._python {__name__}",
     "vision vision.c_transforms": f"{_VISION}.c_transforms",
     "vision.py_transforms": f"{_VISION}.py_transforms",
 })  # fmt: skip

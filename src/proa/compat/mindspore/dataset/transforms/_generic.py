@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._engine import release
 from proa.compat.mindspore.dataset._operation import Operation, between, chained, happens
 from proa.compat.mindspore.dtype import bool_, dtype_to_nptype, pytype_to_dtype
 
@@ -33,7 +34,13 @@ class Compose(Operation):
         if not values:  # In 0.x this call gave the function for `map`.
             return self
         results = chained(self._chosen(), values)
-        return results[0] if len(results) == 1 else results
+        if len(results) != 1 or (self._kept_tuple(values[0], results[0]) and release.of("mindspore") < (2, 1)):
+            return results
+        return results[0]
+
+    def _kept_tuple(self, value: Any, result: Any) -> bool:
+        """Whether early releases gave a lone result in a tuple, which their programs take with `[0]`."""
+        return type(self) is Compose and any(hasattr(each, "getbands") for each in (value, result))  # a PIL image
 
 
 class RandomApply(Compose):
