@@ -65,3 +65,41 @@ def test_a_switch_that_is_assigned_takes_effect():
     optimizer.nesterov = True
     optimizer((Tensor(1.0),))
     assert w.item() == -1 - (1 + 0.5 * 1.5)
+
+
+def _adam_by_hand(o, w, g, lr):
+    o.beta1_power *= o.beta1
+    o.beta2_power *= o.beta2
+    o.opt(w, o.moment1[0], o.moment2[0], o.beta1_power, o.beta2_power, lr, o.beta1, o.beta2, o.eps, g)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "step"),
+    [
+        (nn.SGD, {"weight_decay": 0.1}, lambda o, w, g, lr: o.opt(w, g, lr, o.accum[0], o.momentum, o.stat[0])),
+        (nn.SGD, {"momentum": 0.9}, lambda o, w, g, lr: o.opt[0](w, g, lr, o.accum[0], o.momentum, o.stat[0])),
+        (nn.Momentum, {"momentum": 0.9}, lambda o, w, g, lr: o.opt(w, o.moments[0], lr, g, o.momentum)),
+        (nn.Adam, {"use_nesterov": True}, _adam_by_hand),
+        (nn.Adagrad, {}, lambda o, w, g, lr: o.opt(w, o.accum[0], lr, g)),
+        (nn.ProximalAdagrad, {"l1": 0.1}, lambda o, w, g, lr: o.opt(w, o.accum[0], lr, o.l1, o.l2, g)),
+        (nn.Adadelta, {}, lambda o, w, g, lr: o.opt(w, o.accum[0], o.accum_update[0], lr, o.rho, o.epsilon, g)),
+        (nn.RMSProp, {}, lambda o, w, g, lr: o.opt(w, o.ms[0], o.moment[0], lr, g, o.decay, o.momentum, o.epsilon)),
+        (nn.FTRL, {}, lambda o, w, g, lr: o.opt(w, o.moments[0], o.linear[0], g, lr, o.l1, o.l2, o.lr_power)),
+    ],
+)
+def test_a_subclass_steps_with_the_inherited_operator(kind, settings, step):
+    class Own(kind):
+        def construct(self, gradients):
+            step(self, self.parameters[0], gradients[0], self.get_lr())
+
+    nets = Weighted(), Weighted()
+    for net, each in zip(nets, (kind, Own)):
+        optimizer = each(net.trainable_params(), learning_rate=0.1, **settings)
+        for scale in 1, -2, 3:
+            optimizer((Tensor(GRAD * scale),))
+    np.testing.assert_allclose(nets[1].w.asnumpy(), nets[0].w.asnumpy(), rtol=1e-5)
+
+
+def test_an_operator_that_would_not_be_called_is_refused():
+    with pytest.raises(NotImplementedError, match="Override construct"):
+        nn.Adam(Weighted().trainable_params()).opt = print

@@ -8,7 +8,7 @@ from proa import tensor as paddle
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.ir import dtypes
 from proa._lib.optimization import rules as core
-from proa.compat.mindspore import _rules
+from proa.compat.mindspore import _rules, ops
 from proa.compat.mindspore._parameter import Parameter
 from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.nn._schedules import PolynomialDecayLR
@@ -50,6 +50,8 @@ class Adam(_Moments):
             slots.append(self.vhat)
         powers = {"power1": (self.beta1_power, "beta1"), "power2": (self.beta2_power, "beta2")}
         self._use(core.early_adam, slots, numbers, {"nesterov": bool(use_nesterov and not use_amsgrad)}, powers)
+        self.use_locking, self.use_nesterov, self.use_amsgrad = use_locking, use_nesterov, use_amsgrad
+        self.opt = ops.ApplyAdamWithAmsgradV2(use_locking) if use_amsgrad else ops.Adam(use_locking, use_nesterov)
 
 
 class LazyAdam(Adam):
@@ -72,6 +74,7 @@ class AdamWeightDecay(_Moments):
         super().__init__(learning_rate, params, weight_decay)
         self.moments1, self.moments2 = self._slot("adam_m"), self._slot("adam_v")
         self._use(core.lamb, [self.moments1, self.moments2], self._numbers(beta1, beta2, eps), {"adapts": False})
+        self.fused_opt, self.use_fused_opt = ops.AdamWeightDecay(), True
 
 
 class AdaMax(_Moments):
@@ -86,6 +89,7 @@ class AdaMax(_Moments):
         self.moment1, self.moment2 = self._slot("moment1"), self._slot("moment2")
         numbers, powers = self._numbers(beta1, beta2, eps), {"power1": (self.beta1_power, "beta1")}
         self._use(_rules.adamax, [self.moment1, self.moment2], numbers, tallies=powers)
+        self.opt = ops.ApplyAdaMax()
 
 
 class _WarmedDecay(PolynomialDecayLR):
@@ -114,6 +118,7 @@ class Lamb(_Moments):
         elif (warmup_steps, start_learning_rate, end_learning_rate, power) != (0, 0.1, 1e-4, 1.0):
             raise TypeError("Lamb: warmup_steps, start_learning_rate, end_learning_rate and power need decay_steps.")
         super().__init__(learning_rate, params, weight_decay)
+        self.params = self.parameters
         self.moments1, self.moments2 = self._slot("lamb_m"), self._slot("lamb_v")
         self._use(_rules.lamb, [self.moments1, self.moments2], self._numbers(beta1, beta2, eps))
 
@@ -129,6 +134,7 @@ class Adagrad(BuiltIn):
         self._require(lambda x: x >= 0, "at least 0", accum=accum)
         self.accum = self._slot("accum", accum)
         self._use(_rules.adagrad, [self.accum], {}, {"update_slots": update_slots})
+        self.opt = ops.ApplyAdagrad(update_slots)
 
 
 class ProximalAdagrad(BuiltIn):
@@ -142,6 +148,7 @@ class ProximalAdagrad(BuiltIn):
         self._require(lambda x: x >= 0, "at least 0", accum=accum, l1=l1, l2=l2)
         self.accum = self._slot("accum", accum)
         self._use(_rules.proximal_adagrad, [self.accum], {"l1": l1, "l2": l2})
+        self.l1, self.l2, self.opt = l1, l2, ops.ApplyProximalAdagrad(use_locking)
 
 
 class Adadelta(BuiltIn):
@@ -155,6 +162,7 @@ class Adadelta(BuiltIn):
         self._require(lambda x: 0 <= x <= 1, "in [0, 1]", rho=rho)
         self.accum, self.accum_update = self._slot("accum"), self._slot("accum_update")
         self._use(core.adadelta, [self.accum, self.accum_update], {"rho": rho, "epsilon": epsilon})
+        self.rho, self.epsilon, self.opt = rho, epsilon, ops.ApplyAdadelta()
 
 
 class RMSProp(BuiltIn):
@@ -175,6 +183,8 @@ class RMSProp(BuiltIn):
         self.ms, self.moment = self._slot("mean_square", 1), self._slot("moment")
         numbers = {"decay": decay, "momentum": momentum, "epsilon": epsilon}
         self._use(_rules.rmsprop, [self.ms, self.moment, *slots], numbers)
+        self.decay, self.momentum, self.epsilon, self.centered = decay, momentum, epsilon, centered
+        self.opt = (ops.ApplyCenteredRMSProp if centered else ops.ApplyRMSProp)(use_locking)
 
 
 class FTRL(BuiltIn):
@@ -189,6 +199,7 @@ class FTRL(BuiltIn):
         self._require(lambda x: x <= 0, "at most 0", lr_power=lr_power)
         self.moments, self.linear = self._slot("moments", initial_accum), self._slot("linear")
         self._use(core.ftrl, [self.moments, self.linear], {"l1": l1, "l2": l2}, {"power": lr_power})
+        self.l1, self.l2, self.lr_power, self.opt = l1, l2, lr_power, ops.ApplyFtrl(use_locking)
 
     def _is_decayed(self, parameter: Parameter) -> bool:
         return True

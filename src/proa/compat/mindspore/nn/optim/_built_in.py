@@ -26,7 +26,10 @@ _SUCCESS = scalar(True, dtypes.bool_)
 
 
 class BuiltIn(Optimizer):
-    """A subclass makes its state in `__init__`, and then says with `_use` how one parameter is updated."""
+    """A subclass makes its state in `__init__`, and then says with `_use` how one parameter is updated.
+
+    Its `opt` is for programs that override `construct`; the built-in step does not call it.
+    """
 
     _adds_decay = True  # to the gradient; otherwise the rule is given `decay`
     _counts_steps = False  # whether the rule is given `step`, from 1
@@ -56,6 +59,10 @@ class BuiltIn(Optimizer):
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
+        if name in ("opt", "fused_opt") and old is not None and type(self).construct is BuiltIn.construct:
+            raise NotImplementedError(
+                f"{self.cls_name}: its built-in construct cannot call the operator {name}. Override construct too."
+            )
         super().__setattr__(name, value)
         new: Any = vars(self).get(name)
         if new is old or "_plan" not in vars(self):

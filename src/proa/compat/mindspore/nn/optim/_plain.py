@@ -11,13 +11,22 @@ from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.value import Value
 from proa._lib.optimization import rules as core
 from proa._lib.optimization.clipping import sum_of_squares
-from proa.compat.mindspore import _rules
+from proa.compat.mindspore import _rules, ops
 from proa.compat.mindspore._parameter import Parameter, ParameterTuple
 from proa.compat.mindspore._tensor import Tensor, as_core, shell
 from proa.compat.mindspore.nn.optim._built_in import BuiltIn
 from proa.compat.mindspore.nn.optim._optimizer import Optimizer
 
 __all__ = ["SGD", "Momentum", "ASGD", "LARS"]
+
+
+class _Operators(tuple[Any, ...]):
+    """An operator for each parameter. In 1.x all shared one, which a call of this stands for."""
+
+    shared: Any
+
+    def __call__(self, *args: Any) -> Any:
+        return self.shared(*args)
 
 
 class SGD(BuiltIn):
@@ -38,6 +47,10 @@ class SGD(BuiltIn):
         self.accum, self.stat = self._slot("accum"), self._slot("stat", 1)
         numbers = {"momentum": self.momentum, "dampening": dampening}
         self._use(_rules.sgd, [self.accum, self.stat], numbers, {"nesterov": nesterov, "has_momentum": momentum > 0})
+        if not self.dynamic_weight_decay:  # The operator takes only a number.
+            made = {decay: ops.SGD(dampening, decay, nesterov) for decay in {*self._decays, weight_decay}}
+            self.opt = _Operators(made[decay] for decay in self._decays)
+            self.opt.shared = made[weight_decay]
 
     def _step(self, values: list[Value], skip: Core | None = None) -> None:
         if self.momentum._tensor._value is not self._seen:  # Without momentum a step is another, cheaper rule.
@@ -64,6 +77,7 @@ class Momentum(BuiltIn):
         self.momentum, self.use_nesterov = Parameter(float(momentum), "momentum"), use_nesterov
         self.params, self.moments = self.parameters, self._slot("moments")
         self._use(core.momentum, [self.moments], {"momentum": self.momentum}, {"nesterov": bool(use_nesterov)})
+        self.opt = ops.ApplyMomentum(use_nesterov=use_nesterov)
 
 
 class ASGD(BuiltIn):
