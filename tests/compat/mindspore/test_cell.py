@@ -84,3 +84,15 @@ def test_amp_levels(level, inside):
 def test_an_array_is_refused_by_name():
     with pytest.raises(TypeError, match=r"Dense: expected a mindspore\.Tensor, got ndarray"):
         nn.Dense(1, 1)(np.ones((1, 1), "f"))
+
+
+def test_compiled_code_may_cast_none_and_not_use_it():
+    def detect(x, labels, is_training):
+        labels = ms.ops.Cast()(labels, ms.int32)
+        return x + labels if is_training else x * 2
+
+    x = ms.Tensor([1.0])
+    assert ms.jit(detect)(x, None, False).tolist() == [2]  # as in MindSpore 2.0.0
+    for function, is_training in (ms.jit(detect), True), (detect, False):
+        with pytest.raises(TypeError, match="None"):
+            function(x, None, is_training)

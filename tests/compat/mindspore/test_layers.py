@@ -177,3 +177,12 @@ def test_sync_batch_norm_on_two_ranks_is_batch_norm_on_both_batches(tmp_path):
     (tmp_path / "norm.py").write_text(TWO_RANKS)
     command = [sys.executable, "-m", "proa", "launch", "-n", "2", tmp_path / "norm.py"]
     subprocess.run(command, check=True, timeout=120)
+
+
+def test_a_size_to_resize_to_may_be_a_whole_float():
+    x = np.arange(4, dtype="f").reshape(1, 1, 2, 2)
+    larger = ms.ops.ResizeNearestNeighbor((64 / 16, 64 / 16))(Tensor(x))
+    np.testing.assert_array_equal(larger.asnumpy(), x.repeat(2, 2).repeat(2, 3))
+    assert ms.ops.ResizeBilinear((3.0, 3.0), True)(Tensor(x)).asnumpy()[0, 0, 1, 1] == x.mean()
+    with pytest.raises(TypeError, match="expected integers"):
+        ms.ops.ResizeNearestNeighbor((2.5, 4))(Tensor(x))

@@ -14,6 +14,7 @@ from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
 from proa._engine.ir.spec import Spec
 from proa._lib.arguments import ints
+from proa.compat.mindspore._compiled import compiled
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, core_dtype, mapped, shell
 from proa.compat.mindspore._unsigned import unsigned_type
 from proa.compat.mindspore.ops._table import before, define
@@ -81,8 +82,10 @@ def _diag_part(x: Core) -> Core:
     return reshaped(paddle.diagonal(reshaped(x, [side, side])), x.shape[: x.ndim // 2])
 
 
-def _cast(input: Any, dtype: Any) -> Tensor:
+def _cast(input: Any, dtype: Any) -> Any:
     """`input` in `dtype`."""
+    if input is None and compiled.call:  # Early compilers dropped unused casts, as of the labels that inference lacks.
+        return None
     if isinstance(input, Tensor) and type(input) is not Tensor:  # a parameter, which must not change with the result
         input = alias(input._stored())
     return shell(as_core(input, dtype))._take_type(unsigned_type(dtype))

@@ -48,6 +48,8 @@ def _resized(x: Core, size: Any, mode: str, align_corners: bool, half_pixel: boo
     if align_corners and half_pixel:
         raise ValueError("resize: align_corners and half_pixel_centers cannot both be True.")
     align = "corners" if align_corners else "centres" if half_pixel else "origin"
+    if isinstance(size, tuple | list):  # Programs for 1.x compute sizes with `/`.
+        size = [int(each) if isinstance(each, float) and each.is_integer() else each for each in size]
     return _resample(x, options=(ints("resize", size), scales, mode, align))
 
 
