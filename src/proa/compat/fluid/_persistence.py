@@ -151,10 +151,14 @@ load_persistables = _for_all(load_vars, is_persistable, "load_persistables")
 
 
 def save(program: Program, model_path: Any) -> None:
-    """Write the parameters to `model_path`.pdparams and the optimizer's state to .pdopt, as one pair."""
+    """Write the parameters to `model_path`.pdparams and the optimizer's state to .pdopt, as one pair.
+
+    Beside them, .pdmodel lists the program as text. Nothing loads it, but scripts take it as the sign of a checkpoint.
+    """
     program = files._program("save", program)
     state = {variable.name: variable.get_value() for variable in _optimizer_state(program)}
-    files.save_pair(files._prefix("save", model_path), program.state_dict("param"), state)
+    files.save_pair(prefix := files._prefix("save", model_path), program.state_dict("param"), state)
+    folders.write_under(prefix, {".pdmodel": lambda file: file.write(program.to_string().encode())})
 
 
 def _is_pickled(model_path: Any) -> bool:

@@ -46,8 +46,8 @@ _PROBED = """
     sequence_pool shape shard_index shuffle_channel sigmoid sigmoid_cross_entropy_with_logits sigmoid_focal_loss sign
     similarity_focus sin size slice smooth_l1 soft_relu softmax softmax_with_cross_entropy softplus softshrink softsign
     space_to_depth spectral_norm split sqrt square square_error_cost squeeze ssd_loss stack stanh strided_slice sums
-    swish t tanh tanh_shrink target_assign teacher_student_sigmoid_loss temporal_shift thresholded_relu topk trace
-    transpose tril triu unfold uniform_random uniform_random_batch_size_like unique_with_counts unsqueeze unstack
+    swish t tanh tanh_shrink target_assign tdm_child teacher_student_sigmoid_loss temporal_shift thresholded_relu topk
+    trace transpose tril triu unfold uniform_random uniform_random_batch_size_like unique_with_counts unsqueeze unstack
     weight_norm where yolo_box yolov3_loss zeros_like
 """
 # Functions whose results the file declares, by their modules in `layers`.
@@ -98,6 +98,7 @@ def _table() -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]]:
     table: dict[str, Any] = {"operator": (operator, operator)}
     table |= {name: (function, function) for name, function in _OVERLOADS.items()}
     table |= {name: (maker, maker) for name, maker in _stored_writes.MAKERS.items()}
+    importlib.import_module("proa.compat.fluid.contrib._trees")  # whose ops `layers` does not bring
     for run, call in OPS.items():
         if (name := run.__name__.lstrip("_")) in _PROBED.split() and run.__module__.startswith("proa."):
             assert name not in table, f"two ops are named {name}"

@@ -84,6 +84,12 @@ def _selected_rows(entry: Entry) -> SelectedRows:
     return found
 
 
+def _dims(entry: Entry) -> list[int]:
+    """The sizes of the axes, which are [0] until it has a value."""
+    return entry.shape() if entry._is_initialized() else [0]
+
+
+Entry._get_dims = _dims  # type: ignore[assignment]
 Entry.get_selected_rows = _selected_rows  # type: ignore[attr-defined]
 
 

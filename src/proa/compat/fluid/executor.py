@@ -10,6 +10,7 @@ import numpy as np
 
 from proa import static
 from proa._engine.core.single import convertible
+from proa._engine.core.tensor import from_array
 from proa._lib.trees import listed, mapped
 from proa.compat.fluid import _lod_tensor, _parallel
 from proa.compat.fluid.compiler import CompiledProgram
@@ -29,6 +30,13 @@ def _merged(parts: list[Any]) -> Any:
         return _lod_tensor.LoDTensorArray(_merged(list(entries)) for entries in zip(*parts))
     lengths = [list(itertools.chain(*level)) for level in zip(*(part.recursive_sequence_lengths() for part in parts))]
     return _lod_tensor.holding(np.concatenate(as_numpy(parts)), _lod_tensor._offsets(lengths))
+
+
+def _start_histograms(program: Any, scope: Scope) -> None:
+    """`auc` counts from nothing if its state is absent or empty, as after `load` without the startup program."""
+    for variable in getattr(program, "_histograms", ()):
+        if variable in program._variables and not (scope._has(variable.name) and scope._read(variable.name).size):
+            scope._store(variable.name, from_array(np.zeros(variable.shape, np.int64)))
 
 
 class Executor(static.Executor):
@@ -52,6 +60,7 @@ class Executor(static.Executor):
         for reader in getattr(program, "_readers", ()):
             if not all(variable.name in feeds[0] for variable in reader._variables):
                 feeds = [read | own for read, own in zip(reader._next_feeds(len(feeds)), feeds)]
+        _start_histograms(program, scope or global_scope())
         if len(feeds) > len(places or [None]):
             raise ValueError(f"Executor.run: got {len(feeds)} feeds for {len(places or [None])} places.")
         if len(feeds) == 1 and (return_merged or not places):

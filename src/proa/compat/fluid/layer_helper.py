@@ -10,7 +10,8 @@ from proa._engine.core.tensor import Tensor, filled
 from proa._engine.ir.spec import Spec
 from proa._lib.mode import in_dynamic_mode
 from proa._lib.programs.parameters import start_with
-from proa._lib.programs.program import Program, default_main_program, default_startup_program
+from proa._lib.programs.program import Block, Program, default_main_program, default_startup_program, program_guard
+from proa._lib.programs.writes import append_call, inside
 from proa._lib.trees import listed
 from proa.compat.fluid import _operators, layers
 from proa.compat.fluid._parameters import parameter
@@ -24,6 +25,19 @@ __all__ = ["LayerHelper"]
 def _initialized(initializer: Any, spec: Spec) -> Tensor:
     initializer(result := filled(spec, 0))
     return result
+
+
+def _create_var(block: Block, /, *args: Any, initializer: Any = None, **kwargs: Any) -> Any:
+    """`create_var`. An `initializer` adds the call that gives the variable its value, as to a startup program."""
+    variable = _plain_create_var(block, *args, **kwargs)
+    if initializer is not None:
+        with program_guard(block.program), inside(block):
+            append_call("initialize", _initialized, (initializer, Spec(variable.shape, variable.dtype)), variable)
+    return variable
+
+
+_plain_create_var = Block.create_var
+Block.create_var = _create_var  # type: ignore[assignment]
 
 
 class LayerHelper:

@@ -102,6 +102,12 @@ rule(
     "im2sequence", layers.im2sequence, "X:input Y:input_image_size kernels:filter_size strides:stride paddings:padding"
 )
 rule("crf_decoding", _crf.decoding_with, "Emission:input Transition:weight Label:label Length:length", "ViterbiPath")
+rule("linear_chain_crf", _crf.costs_with, "Emission:input Transition:weight Label:label Length:length", "LogLikelihood")
+rule(
+    "chunk_eval", layers.chunk_eval, "Inference:input Label:label SeqLength:seq_length",
+    "Precision Recall F1-Score NumInferChunks NumLabelChunks NumCorrectChunks",
+)  # fmt: skip
+rule("warpctc", layers.warpctc, "Logits:input Label:label LogitsLength:input_length LabelLength:label_length", "Loss")
 rule("ctc_align", _ctc_align, "", "Output OutputLength")
 rule("lod_reset", layers.lod_reset, "X:x Y:y")
 rule("sequence_softmax", layers.sequence_softmax, "X:input", ignored="data_format")

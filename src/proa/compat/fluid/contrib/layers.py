@@ -16,6 +16,7 @@ from proa._lib.programs.results import Result, declares
 from proa._lib.trees import listed
 from proa.compat.fluid import layers
 from proa.compat.fluid._parameters import parameter
+from proa.compat.fluid.contrib._trees import tdm_child, tdm_sampler
 from proa.compat.fluid.layers._dense import lookup_table
 from proa.compat.fluid.layers._detections import multiclass_nms2
 from proa.compat.fluid.layers._stacked_rnn import basic_gru, basic_lstm
@@ -23,7 +24,9 @@ from proa.compat.fluid.layers._support import numpy_generator, owner
 from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit
 
 __all__ = ["shuffle_batch", "partial_concat", "partial_sum", "fused_embedding_seq_pool", "multiclass_nms2"]
-__all__ += ["basic_lstm", "basic_gru", "BasicLSTMUnit", "BasicGRUUnit"]
+__all__ += ["basic_lstm", "basic_gru", "BasicLSTMUnit", "BasicGRUUnit", "tdm_child", "tdm_sampler", "index_sample"]
+
+index_sample = layers.index_sample
 
 
 @op

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from proa import nn
+from proa._lib.parameters import Parameter
 from proa.compat.fluid import _training
 from proa.compat.fluid._parameters import parameter
 from proa.compat.fluid.dygraph.layer_object_helper import LayerObjectHelper
@@ -17,6 +18,8 @@ __all__ = ["Layer", "Sequential", "LayerList", "ParameterList"]
 
 class Layer(nn.Layer):
     """A function with parameters, which are drawn under the program's seed. It can build a program too."""
+
+    _built = False
 
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         super().__init__(name_scope, dtype)
@@ -62,7 +65,18 @@ class Layer(nn.Layer):
 
     load_dict = set_dict  # type: ignore[assignment]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if isinstance(value, Parameter) and isinstance(getattr(type(self), name, None), property):
+            self._parameters[name] = value  # 1.8 saves it under the property's name too, and programs look there.
+
+    def _build_once(self, /, *inputs: Any, **kwargs: Any) -> None:
+        """Runs before the first call, with its arguments: the place for parameters whose shapes depend on those."""
+
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
+        if not self._built:
+            self._build_once(*inputs, **kwargs)
+            self._built = True
         result = super().__call__(*inputs, **kwargs)
         return result if self.training else _training.evaluated(result)
 

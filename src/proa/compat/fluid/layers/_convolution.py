@@ -80,9 +80,10 @@ def _layers(rank: int, usual_format: str) -> list[Any]:
         act: str | None = None, name: str | None = None, data_format: str = usual_format,
     ) -> Tensor:  # fmt: skip
         """A convolution with new filters and a bias, then `act`."""
-        channels, groups = channel_count(labels[0], input, data_format), groups or 1
+        channels = channel_count(labels[0], input, data_format)
+        # Only `groups` that are given count, so a grey image's filters have one name with cuDNN and without.
         is_depthwise = rank == 2 and channels == groups and not num_filters % channels and not use_cudnn
-        stem = owner("depthwise_conv2d" if is_depthwise else labels[0], name)
+        stem, groups = owner("depthwise_conv2d" if is_depthwise else labels[0], name), groups or 1
         weight = filters(stem, channels, num_filters, per_axis(filter_size, rank), groups, param_attr, input.dtype)
         bias = parameter(stem, [num_filters], input.dtype, bias_attr, True)
         return _conv2d(input, weight, bias, stride, padding, dilation, groups, data_format, act)

@@ -79,11 +79,16 @@ def _linear_chain_crf(input: Tensor, weight: Tensor, label: Tensor, length: Tens
     return with_lod(sequence_pool(Ragged(lod, costs), "sum"), None)
 
 
+def costs_with(input: Tensor, weight: Tensor, label: Tensor, length: Tensor | None = None) -> Tensor:
+    """`linear_chain_crf` on a given parameter."""
+    return declared(_linear_chain_crf, (input, weight, label, length), Result([-1, 1], input.dtype))
+
+
 def linear_chain_crf(input: Tensor, label: Tensor, param_attr: Any = None, length: Tensor | None = None) -> Tensor:
     """Minus the log-likelihood of each sequence's tags. With `length`, the inputs are padded and have no LoD."""
     tags = input.shape[-1]
     weight = parameter(owner("linear_chain_crf", None), [tags + 2, tags], input.dtype, param_attr)
-    return declared(_linear_chain_crf, (input, weight, label, length), Result([-1, 1], input.dtype))
+    return costs_with(input, weight, label, length)
 
 
 def _best(x: Tensor) -> tuple[Tensor, Tensor]:

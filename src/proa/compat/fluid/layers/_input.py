@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa import static
 from proa._lib.programs.variable import Variable
+from proa.compat.fluid import _inputs
 from proa.compat.fluid.reader import PyReader
 from proa.utils import unique_name
 
@@ -19,7 +19,7 @@ def data(
 ) -> Variable:  # fmt: skip
     """An input, with a first axis for the batch unless a size of `shape` already varies. Its shape is not checked."""
     sizes = [-1 if size is None or size < 0 else size for size in shape]
-    variable = static.data(name, [-1, *sizes] if append_batch_size and -1 not in sizes else sizes, dtype, lod_level)
+    variable = _inputs.data(name, [-1, *sizes] if append_batch_size and -1 not in sizes else sizes, dtype, lod_level)
     variable.stop_gradient, variable._checks_shape = stop_gradient, False
     return variable
 

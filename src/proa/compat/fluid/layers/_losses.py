@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from proa import tensor
+from proa import static, tensor
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.lookup import checked
@@ -19,7 +19,6 @@ from proa._lib.programs.ragged import like, row_wise
 from proa.compat.fluid.layers._activations import softmax
 from proa.compat.fluid.layers._support import at_least_1d
 from proa.nn import functional
-from proa.static import auc
 
 __all__ = [
     "cross_entropy", "softmax_with_cross_entropy", "sigmoid_cross_entropy_with_logits", "square_error_cost", "accuracy",
@@ -114,3 +113,14 @@ def accuracy(
     put(correct, right)
     put(total, rows)
     return share
+
+
+def auc(
+    input: Any, label: Any, curve: str = "ROC", num_thresholds: int = 4095, topk: int = 1, slide_steps: int = 1,
+    ins_tag_weight: None = None,
+) -> tuple[Any, Any, list[Any]]:  # fmt: skip
+    """The AUC of the last column of `input` over all runs, that over the last `slide_steps`, and four histograms."""
+    total, recent, state = static.auc(input, label, curve, num_thresholds, topk, slide_steps, ins_tag_weight)
+    program = static.default_main_program()
+    vars(program)["_histograms"] = (*getattr(program, "_histograms", ()), *state)  # for `Executor.run`
+    return total, recent, state

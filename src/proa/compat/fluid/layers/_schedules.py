@@ -13,7 +13,7 @@ from proa._lib.mode import in_dynamic_mode
 from proa._lib.optimization import schedules
 from proa._lib.programs.program import default_main_program
 from proa._lib.programs.record import record
-from proa.compat.fluid.layers._creation import fill_constant, increment
+from proa.compat.fluid.layers._creation import assign, fill_constant, increment
 
 __all__ = [
     "autoincreased_step_counter", "exponential_decay", "natural_exp_decay", "inverse_time_decay", "polynomial_decay",
@@ -115,6 +115,15 @@ def _schedule(formula: Formula, *settings: Any, begin: int = 0) -> Any:
         return record(formula.__name__.lstrip("_"), formula, (_decay_step_counter(begin), *settings), {})
 
 
+def _kept_as(name: str, rate: Any) -> Any:
+    """Also put `rate` in the persistable variable that 1.8 has for it, where programs look it up to log it."""
+    program = default_main_program()
+    if in_dynamic_mode() or program.global_block().has_var(name):
+        return rate
+    with program._lr_schedule_guard():
+        return assign(rate, static.create_global_var([1], 0.0, "float32", name=name))
+
+
 def _by_periods(formula: Formula, doc: str) -> Any:
     def decay(learning_rate: Any, decay_steps: float, decay_rate: float, staircase: bool = False) -> Any:
         return _schedule(formula, learning_rate, decay_steps, decay_rate, staircase)
@@ -144,7 +153,7 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any
     """values[i] up to the step boundaries[i], and then the last."""
     if len(values) != len(boundaries) + 1:
         raise ValueError(f"piecewise_decay: {len(boundaries)} boundaries need one more value, got {len(values)}.")
-    return _schedule(_piecewise, list(boundaries), list(values))
+    return _kept_as("learning_rate", _schedule(_piecewise, list(boundaries), list(values)))
 
 
 def noam_decay(d_model: Any, warmup_steps: Any, learning_rate: Any = 1.0) -> Any:
@@ -168,4 +177,5 @@ def _warmup(step: Tensor, rate: Any, length: float, start: float, end: float) ->
 
 def linear_lr_warmup(learning_rate: Any, warmup_steps: float, start_lr: float, end_lr: float) -> Any:
     """From `start_lr` towards `end_lr` for `warmup_steps`, and then `learning_rate`, which may be a decay."""
-    return _schedule(_warmup, learning_rate, warmup_steps, start_lr, end_lr, begin=int(in_dynamic_mode()))
+    rate = _schedule(_warmup, learning_rate, warmup_steps, start_lr, end_lr, begin=int(in_dynamic_mode()))
+    return _kept_as("learning_rate_warmup", rate)

@@ -137,6 +137,8 @@ def dynamic_gru(
 @op(rows=2)
 def _gru_unit(x: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor | None, cell: Gru) -> Any:
     terms = zip(*_gru_terms(x, weight, bias))
+    if hidden.shape[0] > x.shape[0]:  # A first state of the full size meets a short last batch.
+        hidden = hidden[: x.shape[0]]
 
     def product(h: Tensor) -> Tensor:
         addend, matrix = next(terms)
