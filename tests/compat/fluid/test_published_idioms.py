@@ -267,3 +267,12 @@ def test_a_gru_takes_the_first_rows_of_a_larger_state(count):
         unit, tensor = fluid.dygraph.GRUUnit(6), fluid.dygraph.to_variable
         found, expected = (unit(tensor(x), tensor(rows))[0].numpy() for rows in (state, state[:count]))
     assert found.tolist() == expected.tolist()
+
+
+def test_a_variable_fetches_its_namesake():
+    def doubled():
+        with fluid.program_guard(program := fluid.Program()), fluid.unique_name.guard():
+            return program, layers.scale(fluid.data("x", [1]), 2.0)
+
+    (program, _), (_, other) = doubled(), doubled()
+    assert started().run(program, {"x": np.float32([3])}, [other]) == [6]

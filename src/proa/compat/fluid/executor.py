@@ -39,6 +39,12 @@ def _start_histograms(program: Any, scope: Scope) -> None:
             scope._store(variable.name, from_array(np.zeros(variable.shape, np.int64)))
 
 
+def _in_program(program: Program, item: Any) -> Any:
+    """1.8 fetches by name, so a variable of one program may stand for its namesake in another."""
+    is_foreign = isinstance(item, static.Variable) and not item.persistable and item not in program._variables
+    return program.global_block().vars.get(item.name, item) if is_foreign else item
+
+
 class Executor(static.Executor):
     """Runs programs, with fluid's loaders, LoD tensors and places."""
 
@@ -61,6 +67,8 @@ class Executor(static.Executor):
             if not all(variable.name in feeds[0] for variable in reader._variables):
                 feeds = [read | own for read, own in zip(reader._next_feeds(len(feeds)), feeds)]
         _start_histograms(program, scope or global_scope())
+        if isinstance(program, Program):
+            fetch_list = mapped(lambda item: _in_program(program, item), fetch_list)
         if len(feeds) > len(places or [None]):
             raise ValueError(f"Executor.run: got {len(feeds)} feeds for {len(places or [None])} places.")
         if len(feeds) == 1 and (return_merged or not places):
