@@ -85,3 +85,11 @@ def test_suppression_is_exported(tmp_path):
     ms.export(kept, ms.Tensor(apart), file_name=str(tmp_path / "m"), file_format="MINDIR")
     apart[2, :4] = 5, 5, 7, 8
     assert ms.nn.GraphCell(ms.load(str(tmp_path / "m.mindir")))(ms.Tensor(apart)).tolist() == [True, False, True]
+
+
+def test_regions_are_exported(tmp_path):
+    align, rng = ms.ops.ROIAlign(2, 2, 1.0), np.random.default_rng(0)
+    given = ms.Tensor(rng.random((1, 3, 8, 8), "f")), ms.Tensor([[0.0, -3, 1, 12, 6]])
+    ms.export(lambda *both: align(*both), *map(ms.ops.zeros_like, given), file_name=tmp_path / "m", file_format="MINDIR")
+    found = ms.nn.GraphCell(ms.load(str(tmp_path / "m.mindir")))(*given)
+    np.testing.assert_allclose(found.asnumpy(), align(*given).asnumpy(), atol=1e-6)

@@ -224,6 +224,19 @@ def _argsort(low: Lowering, node: Node, x: Value, axis: int, descending: bool, c
     return low.b.add("topk", [x, low.size(count)], outputs, axis=axis, largest=descending, sorted=True)[1]
 
 
+def _blend(low: Lowering, node: Node, x: Value, index: Value, weight: Value) -> Value:
+    """Tap by tap, since all at once would be that many times the size of the result."""
+    b, terms = low.b, []
+    if not isinstance(taps := node.inputs[1].spec.shape[1], int):
+        raise NotImplementedError("it blends a number of rows that varies")
+    is_inside = b.binary("logical_and", b.binary("less_equal", 0, index), b.binary("less_than", index, b.size(x, 0)))
+    index, weight = b.where(is_inside, index, 0), b.where(is_inside, weight, 0)
+    for tap in range(taps):
+        rows = b.gather(x, b.reshape(b.slice(index, 1, tap, tap + 1), [-1]), 0)
+        terms.append(b.binary("multiply", rows, b.slice(weight, 1, tap, tap + 1)))
+    return functools.reduce(functools.partial(b.binary, "add"), terms)
+
+
 def _survivors(low: Lowering, node: Node, boxes: Value, threshold: Value, *_: Value, margin: int) -> Value:
     """Only MindIR has this one."""
     return low.b.add("survivors", [boxes, threshold], [Value(dtypes.bool_, boxes.shape[:1])])[0]
@@ -347,5 +360,5 @@ _RULES: dict[str, Callable[..., Any]] = {
     "log_softmax": lambda low, node, x, axis: low.b.same("log_softmax", x, axis=axis),
     "check_range": _check, "reshape": _reshape, "slice": _slice, "update_slice": _update_slice, "split": _split,
     "take": _take, "scatter": _scatter, "argsort": _argsort, "matmul": _matmul, "conv": _conv, "conv_input_grad": _conv,
-    "survivors": _survivors, "resample": _windows, "max_pool": _windows, "scan": _scan,
+    "blend": _blend, "survivors": _survivors, "resample": _windows, "max_pool": _windows, "scan": _scan,
 }  # fmt: skip

@@ -348,3 +348,8 @@ def apart(computes: bool) -> Iterator[None]:
         state.recorder, default_stream.draws = outer, draws
         if isinstance(recorder, Recorder):
             recorder.start_afresh()
+
+
+def unknown_like(tensor: Tensor) -> Tensor:
+    """A stand-in with no value, for calls under `apart(computes=False)`."""
+    return wrap(Value(tensor._value.spec, _UNKNOWN))

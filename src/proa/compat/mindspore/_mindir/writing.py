@@ -1,4 +1,4 @@
-"""Writes a graph of operators as MindIR. Each node is run as it is added, which gives its type."""
+"""Writes a graph of operators as MindIR. Each node is tried as it is added, which gives its type."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from proa import tensor as paddle
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.tensor import read
 from proa._lib.files.atomic import replacing
 from proa._lib.interchange.graph import Graph, Value
+from proa._lib.programs.probe import apart, unknown_like
 from proa._lib.trees import leaves, mapped
 from proa.compat.mindspore._mindir import messages, operators
 from proa.compat.mindspore._tensor import Tensor, shell
@@ -22,8 +22,6 @@ _PLAIN = {
     "MakeTuple", "TupleGetItem", "Conv2D", "Conv3D", "Conv2DTranspose", "Conv3DTranspose", "TopK", "Sort", "Invert",
     "TensorScatterUpdate", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "NMSWithMask",
 }  # fmt: skip
-# Examples give only shapes and types, so a computed index or divisor is not checked: this number stands in for it.
-_HARMLESS = {"Gather": 0, "TensorScatterUpdate": 0, "TensorScatterAdd": 0, "FloorDiv": 1, "FloorMod": 1}
 _SAME = {
     "relu": "ReLU", "subtract": "Sub", "multiply": "Mul", "divide": "RealDiv", "floor_divide": "FloorDiv",
     "remainder": "FloorMod", "less_than": "Less", "elementwise_pow": "Pow", "bitwise_not": "Invert", "log1p": "Log1p",
@@ -60,10 +58,8 @@ class _Builder:
 
     def __call__(self, kind: str, *inputs: Any, **attrs: Any) -> Any:
         given = list(map(self.of, inputs))
-        if kind in _HARMLESS and given[1] not in self.function.constants:
-            stand_in = paddle.full(inputs[1].shape, _HARMLESS[kind], inputs[1]._tensor.dtype)
-            inputs = inputs[0], shell(stand_in), *inputs[2:]
-        result = operators.applied(kind, inputs, attrs)
+        with apart(computes=False):
+            result = operators.applied(kind, inputs, attrs)
         result = shell(result._tensor) if isinstance(result, Tensor) else tuple(iter(result))
         self.function.nodes.append(messages.Node(self.named(result), kind, given, attrs, gives=_type(result)))
         return result
@@ -179,7 +175,7 @@ def write(
     """The arguments that are among `keys` are stored, under those names. `nested` arranges the results."""
     b, values, parameters = _Builder(), dict[Value, Any](), {}
     for argument, example in zip(graph.body.arguments, examples):
-        values[argument] = shell(example)
+        values[argument] = shell(unknown_like(example))
         name = b.named(values[argument], argument.name)
         if argument.name in keys:
             parameters[name] = keys[argument.name], read(example)
