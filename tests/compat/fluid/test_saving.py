@@ -284,3 +284,21 @@ def test_parameters_of_an_earlier_save_are_not_taken(combined, tmp_path):
         io.save_inference_model(tmp_path, ["x"], [y], EXECUTOR, params_filename=filename)
     program, _, targets = io.load_inference_model(tmp_path, EXECUTOR)
     assert EXECUTOR.run(program, {"x": np.ones((1, 1), "float32")}, targets)[0].item() == 2
+
+
+@pytest.mark.parametrize("filename", [None, "all"])
+def test_a_checkpoint_without_the_scheduled_rate_loads(filename, tmp_path):
+    loss = layers.mean(layers.fc(fluid.data("x", [None, 1]), 1, param_attr="w"))
+    fluid.optimizer.SGD(layers.piecewise_decay([1], [0.1, 0.2])).minimize(loss)
+    EXECUTOR.run(fluid.default_startup_program())
+    io.save_vars(EXECUTOR, tmp_path, predicate=lambda v: v.name != "learning_rate", filename=filename)
+    saved = np.array(fluid.global_scope().find_var("w").get_tensor())
+    EXECUTOR.run(feed={"x": np.ones((1, 1), "float32")})
+    io.load_persistables(EXECUTOR, tmp_path, filename=filename)
+    np.testing.assert_array_equal(fluid.global_scope().find_var("w").get_tensor(), saved)
+
+
+def test_layers_data_takes_any_dtype_as_in_1_8():
+    doubled = layers.data("y", [1], dtype="int64") * 2
+    for fed in np.full((1, 1), 1.5, "float32"), np.full((1, 1), 3), np.full((1, 1), 1.5, "float32"):
+        assert EXECUTOR.run(feed={"y": fed}, fetch_list=[doubled])[0].item() == 2 * fed.item()

@@ -53,11 +53,11 @@ class Feed:
         elif hasattr(given, "recursive_sequence_lengths"):  # a LoDTensor
             return self._sequences(np.asarray(given), given.lod())
         tensor = self._converted(given)
-        spec, dtype = tensor._value.spec, self.variable._declared[1]
+        spec = tensor._value.spec
         self._check(spec.shape, spec.dtype)
         if len(self._accepted) > _MAX_SHAPES:
             self._accepted.clear()
-        self._accepted[spec] = self._accepted[spec.shape, dtype.numpy] = spec
+        self._accepted[spec] = self._accepted[spec.shape, spec.dtype.numpy] = spec
         return tensor
 
     def _check(self, got: Sequence[int], kind: DType) -> None:
@@ -67,7 +67,7 @@ class Feed:
         fits = has_axes and all(size in (-1, other) for size, other in zip(shape, got))
         if self.variable._checks_shape and not fits:
             raise ShapeError(f"Executor.run: {name!r} takes the shape {list(shape)}, but was fed {list(got)}.")
-        if kind is not dtype:
+        if kind is not dtype and self.variable._checks_shape:
             raise DTypeError(f"Executor.run: {name!r} takes {dtype.name}, but was fed {kind.name}. Use astype.")
 
     def _sequences(self, rows: np.ndarray, offsets: Any) -> Tensor:

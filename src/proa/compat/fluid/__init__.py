@@ -107,7 +107,6 @@ _paths.provide(
         "learning_rate_decay": f"{__name__}.layers._schedules",
     },
 )
-_paths.provide(importlib.import_module("proa.compat.paddle.dataset").__name__, {"image": f"{__name__}._image_files"})
 _paths.older_names["proa.compat.paddle.framework.random"] = {"_manual_program_seed": framework._manual_program_seed}
 _engine.of_fluid = _old_rules.only(_old_rules.SHAPES, _overloads.result)
 _startup.start()

@@ -13,7 +13,7 @@ import numpy as np
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.errors import DTypeError, ShapeError
 from proa._lib.files import arrays, folders, journal, variables
-from proa._lib.files.errors import MissingFileError
+from proa._lib.files.errors import FormatError, MissingFileError
 from proa._lib.mode import eagerly
 from proa._lib.programs import files, parameters
 from proa._lib.programs.program import Program, default_main_program
@@ -126,13 +126,26 @@ def _read(dirname: Any, names: list[str], filename: Any) -> dict[str, np.ndarray
     return variables.load(os.fsdecode(dirname or "."), names, filename)
 
 
+def _is_scheduled_rate(variable: Variable) -> bool:
+    """Each run computes it afresh, and the first release did not store it."""
+    written = {v for op in variable.block.ops if op.role == "schedule" and op.overwrites for v in op.writes}
+    return variable.name in ("learning_rate", "learning_rate_warmup") and variable in written
+
+
 def load_vars(
     executor: Any, dirname: Any, main_program: Any = None, vars: Any = None, predicate: Predicate | None = None,
     filename: Any = None,
 ) -> None:  # fmt: skip
     """Read what `save_vars` wrote into the global scope. If it raises, nothing has changed."""
     chosen = _chosen("load_vars", main_program, vars, predicate)
-    _assign(str(dirname or "the variables"), chosen, _read(dirname, [v.name for v in chosen], filename))
+    try:
+        values = _read(dirname, [v.name for v in chosen], filename)
+    except (FormatError, MissingFileError):
+        needed = [v for v in chosen if not _is_scheduled_rate(v)]
+        if len(needed) == len(chosen):
+            raise
+        chosen, values = needed, _read(dirname, [v.name for v in needed], filename)
+    _assign(str(dirname or "the variables"), chosen, values)
 
 
 def _for_all(function: Callable[..., Any], predicate: Predicate, label: str) -> Any:
