@@ -302,3 +302,10 @@ def test_layers_data_takes_any_dtype_as_in_1_8():
     doubled = layers.data("y", [1], dtype="int64") * 2
     for fed in np.full((1, 1), 1.5, "float32"), np.full((1, 1), 3), np.full((1, 1), 1.5, "float32"):
         assert EXECUTOR.run(feed={"y": fed}, fetch_list=[doubled])[0].item() == 2 * fed.item()
+
+
+def test_a_saved_state_names_no_private_module_of_numpy(tmp_path):
+    fluid.optimizer.Adam().minimize(layers.mean(layers.fc(fluid.data("x", [None, 1]), 1)))
+    EXECUTOR.run(fluid.default_startup_program())
+    fluid.save(fluid.default_main_program(), tmp_path / "m")
+    assert not [path.name for path in tmp_path.iterdir() if b"multiarray" in path.read_bytes()]
