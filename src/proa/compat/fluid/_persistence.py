@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import io
 import os
 import warnings
@@ -39,6 +40,11 @@ def _optimizer_state(program: Program) -> list[Variable]:
     written = {v for op in program.global_block().ops if op.role == "optimize" for v in op.writes}
     others = (v for v in get_program_persistable_vars(program) if not is_parameter(v))
     return [variable for variable in others if variable in written or variable.name in _COUNTERS]
+
+
+def _rates(program: Program) -> list[Variable]:
+    """The constant rates, without which 1.8 does not load a pair."""
+    return [v for v in get_program_persistable_vars(program) if re.fullmatch(r"learning_rate_\d+", v.name)]
 
 
 def is_belong_to_optimizer(var: Variable) -> bool:
@@ -169,7 +175,7 @@ def save(program: Program, model_path: Any) -> None:
     Beside them, .pdmodel lists the program as text. Nothing loads it, but scripts take it as the sign of a checkpoint.
     """
     program = files._program("save", program)
-    state = {variable.name: variable.get_value() for variable in _optimizer_state(program)}
+    state = {variable.name: variable.get_value() for variable in (*_optimizer_state(program), *_rates(program))}
     files.save_pair(prefix := files._prefix("save", model_path), program.state_dict("param"), state)
     folders.write_under(prefix, {".pdmodel": lambda file: file.write(program.to_string().encode())})
 
