@@ -163,14 +163,14 @@ def main(folder: Path) -> None:
             f"[Reference](reference/{dialect}.md). In brackets: files that use it.",
             lacking,
         ]
+    jobs = (HERE / "usage" / "jobs.txt").read_text("utf-8").strip()
     about = (
         "The share of the uses in [published programs](usage/README.md) whose name proa has. A use is one name in one\n"
         "file. A name that only raises does not count. This says that names resolve, not that every argument is\n"
         "supported: see [compatibility](compatibility.md), and `proa check` for a project of your own.\n\n"
-        "One lacking name stops a program, and the language and graph toolkits were not counted. PaddleNLP and\n"
-        "paddleformers cannot be imported, and PGL stops at its first layer."
+        "The language and graph toolkits were not counted."
     )
-    write(folder / "coverage.md", ["# Coverage", NOTICE, about, "\n".join(table), *lists])
+    write(folder / "coverage.md", ["# Coverage", NOTICE, jobs, about, "\n".join(table), *lists])
 
 
 if __name__ == "__main__":

@@ -27,7 +27,9 @@ def batches(made):
     return [(np.array(f["x"]).tolist(), np.array(f["ids"]).ravel().tolist(), f["ids"].lod()) for (f,) in loader]
 
 
-@pytest.mark.parametrize("text", [LINES, "\ufeff" + LINES.replace("\n", "\r\n") + "\r\n", LINES.strip().replace("\n", "\r")])
+@pytest.mark.parametrize(
+    "text", [LINES, "\ufeff" + LINES.replace("\n", "\r\n") + "\r\n", LINES.strip().replace("\n", "\r")]
+)
 def test_slots_become_rows_and_sequences(text, tmp_path):
     expected = [([[0.5, 0], [1, 2]], [1, 0, 3, -1], [[0, 3, 4]]), ([[3, 4]], [8, 9], [[0, 2]])]
     assert batches(dataset(tmp_path, text)) == expected

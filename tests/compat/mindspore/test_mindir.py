@@ -90,6 +90,8 @@ def test_suppression_is_exported(tmp_path):
 def test_regions_are_exported(tmp_path):
     align, rng = ms.ops.ROIAlign(2, 2, 1.0), np.random.default_rng(0)
     given = ms.Tensor(rng.random((1, 3, 8, 8), "f")), ms.Tensor([[0.0, -3, 1, 12, 6]])
-    ms.export(lambda *both: align(*both), *map(ms.ops.zeros_like, given), file_name=tmp_path / "m", file_format="MINDIR")
+    ms.export(
+        lambda *both: align(*both), *map(ms.ops.zeros_like, given), file_name=tmp_path / "m", file_format="MINDIR"
+    )
     found = ms.nn.GraphCell(ms.load(str(tmp_path / "m.mindir")))(*given)
     np.testing.assert_allclose(found.asnumpy(), align(*given).asnumpy(), atol=1e-6)

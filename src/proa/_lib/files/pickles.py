@@ -65,7 +65,9 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Tensor):
             return tuple, ((obj.name, arrays.elements(obj, self.held)),)
-        if type(obj) in (np.ndarray, np.memmap) or (isinstance(obj, np.ndarray) and type(obj).__module__[:5] == "proa."):
+        if type(obj) in (np.ndarray, np.memmap) or (
+            isinstance(obj, np.ndarray) and type(obj).__module__[:5] == "proa."
+        ):
             array = arrays.elements(np.asarray(obj), self.held)
             if array.dtype.kind not in "biufcSUO" or array.ndim > MAX_RANK:
                 raise TypeError(f"save: an array of {array.dtype}{list(array.shape)} could not be loaded again.")

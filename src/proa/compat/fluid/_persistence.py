@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import io
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any

@@ -11,7 +11,8 @@ from types import CodeType, ModuleType
 
 # Each name stands for a package of proa with all that is below it. The longest match wins.
 _INTERNAL = [
-    "_C_ops", "_legacy_C_ops", "base", "common_ops_import", "cuda", "dataset", "framework", "pir", "pir_utils", "reader",
+    "_C_ops", "_legacy_C_ops", "base", "common_ops_import", "cuda", "dataset", "framework", "pir", "pir_utils",
+    "reader",
     "special",
 ]  # fmt: skip
 SECOND_PATHS = {f"proa.{name}": f"proa.compat.paddle.{name}" for name in _INTERNAL}

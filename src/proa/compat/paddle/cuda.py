@@ -14,7 +14,8 @@ from proa.device.cuda import reset_max_memory_allocated as reset_peak_memory_sta
 manual_seed_all, is_initialized = manual_seed, is_available
 
 __all__ = [
-    *_cuda.__all__, "is_available", "is_initialized", "manual_seed", "manual_seed_all", "get_rng_state", "set_rng_state",
+    *_cuda.__all__, "is_available", "is_initialized", "manual_seed", "manual_seed_all", "get_rng_state",
+    "set_rng_state",
     "stream", "set_stream", "reset_peak_memory_stats", "set_device", "current_device",
 ]  # fmt: skip
 
