@@ -120,7 +120,10 @@ def test_a_pair_leaves_the_scripts_own_rate(tmp_path):
     fluid.optimizer.SGD(0.5).minimize(layers.mean(layers.fc(fluid.data("x", [None, 2]), 1)))
     EXECUTOR.run(fluid.default_startup_program())
     fluid.save(fluid.default_main_program(), tmp_path / "run")
-    assert sorted(io.load_program_state(tmp_path / "run")) == ["fc_0.b_0", "fc_0.w_0"]
+    assert io.load_program_state(tmp_path / "run")["learning_rate_0"] == 0.5  # which 1.8 asks for
+    (rate := fluid.global_scope().find_var("learning_rate_0").get_tensor()).set(np.float32([0.25]), fluid.CPUPlace())
+    fluid.load(fluid.default_main_program(), tmp_path / "run")
+    assert np.array(rate) == 0.25
 
 
 def test_what_does_not_fit_changes_nothing(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ def _create_var(block: Block, /, *args: Any, initializer: Any = None, **kwargs: 
 
 
 _plain_create_var = Block.create_var
-Block.create_var = _create_var  # type: ignore[assignment]
+Block.create_var = functools.wraps(_plain_create_var)(_create_var)  # type: ignore[assignment]
 
 
 class LayerHelper:
