@@ -53,8 +53,7 @@ def _conv(rank: int) -> Function:
 def _avg_pool(rank: int) -> Function:
     function = ROWS[f"avg_pool{rank}d"]
     return (
-        lambda input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True,
-        divisor_override=None: (
+        lambda input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None: (
             _batched(
                 function, rank, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
             )
