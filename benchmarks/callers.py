@@ -56,7 +56,7 @@ def main(count):
             first = paddle.inference.create_predictor(
                 paddle.inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams")
             )
-        clones, x = [first.clone() for _ in range(count)], np.ones(shape, "float32")
+            clones, x = [first.clone() for _ in range(count)], np.ones(shape, "float32")
         for _ in range(3):
             rate(clones, x)
         rounds = [(rate(clones[:1], x), rate(clones, x)) for _ in range(7)]

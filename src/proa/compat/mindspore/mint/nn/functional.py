@@ -52,13 +52,15 @@ def _conv(rank: int) -> Function:
 
 def _avg_pool(rank: int) -> Function:
     function = ROWS[f"avg_pool{rank}d"]
-    return (
-        lambda input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None: (
-            _batched(
-                function, rank, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-            )
-        )
-    )
+
+    def pool(
+        input: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False,
+        count_include_pad: bool = True, divisor_override: int | None = None,
+    ) -> Any:  # fmt: skip
+        settings = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+        return _batched(function, rank, input, *settings)
+
+    return pool
 
 
 def _embedding(
