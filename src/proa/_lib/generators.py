@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,6 +47,12 @@ default = Generator()
 def seed(seed: int) -> Generator:
     """Restart the default generator from `seed`, and return it. NumPy's and Python's generators are left alone."""
     return default.manual_seed(int(seed))
+
+
+def seed_from_entropy() -> int:
+    """Seed the default generator from the system's entropy, and return that seed."""
+    seed(drawn := int.from_bytes(os.urandom(8)) >> 1)
+    return drawn
 
 
 def get_rng_state(device: Any = None) -> list[State]:

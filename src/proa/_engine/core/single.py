@@ -45,6 +45,9 @@ class _OneElement(np.ndarray):
         return repr(np.asarray(self))
 
 
+KINDS = _Single, _OneElement
+
+
 def convertible(fetched: Any) -> Any:
     """`fetched`; if that is an array of one element, with at least one axis and converting to a number."""
     if isinstance(fetched, np.ndarray) and fetched.size == 1:

@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from proa._engine.core import single
 from proa._engine.core.tensor import Tensor
 from proa._engine.core.value import new_object
 from proa._engine.ir.buffer import check_fits
@@ -65,9 +66,7 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Tensor):
             return tuple, ((obj.name, arrays.elements(obj, self.held)),)
-        if type(obj) in (np.ndarray, np.memmap) or (
-            isinstance(obj, np.ndarray) and type(obj).__module__[:5] == "proa."
-        ):
+        if type(obj) in (np.ndarray, np.memmap, *single.KINDS):
             array = arrays.elements(np.asarray(obj), self.held)
             if array.dtype.kind not in "biufcSUO" or array.ndim > MAX_RANK:
                 raise TypeError(f"save: an array of {array.dtype}{list(array.shape)} could not be loaded again.")

@@ -41,11 +41,16 @@ def extracted(program: Program, inputs: Sequence[Variable], results: Any, keeps_
     ops, fed = [op for op in program.global_block().ops if op.role == "forward"], {v._key for v in inputs}
     needed = _needed(ops, leaves(results, Variable), fed, keeps_state)
     function = Function(list(inputs), [op for op in ops if op in needed], results)
+    missing = []
     for variable in function.reads():
+        if variable.persistable or variable._key in fed:
+            continue
         first = next((op for op in function.ops if variable in set(op.inputs)), None)
-        if variable._key not in fed and first is not None and first.function is become and first.args[0] is variable:
-            function.ops.insert(0, Operator("declare", Unset, (variable.name,), result=variable))  # filled, not fed
-    if missing := [v._text() for v in function.reads() if not v.persistable and v._key not in fed]:
+        if first is not None and first.function is become and first.args[0] is variable:  # filled, not fed
+            function.ops.insert(0, Operator("declare", Unset, (variable.name,), result=variable))
+        else:
+            missing.append(variable._text())
+    if missing:
         raise ValueError(f"The outputs need {', '.join(missing)}, which is not among the inputs.")
     return function
 

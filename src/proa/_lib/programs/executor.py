@@ -209,8 +209,8 @@ class Executor:
 
     def train_from_dataset(
         self, program: Any = None, dataset: Any = None, scope: Scope | None = None, thread: int = 0,
-        debug: bool = False,
-        fetch_list: Any = None, fetch_info: Any = None, print_period: int = 100, fetch_handler: None = None,
+        debug: bool = False, fetch_list: Any = None, fetch_info: Any = None, print_period: int = 100,
+        fetch_handler: None = None,
     ) -> None:  # fmt: skip
         """Run `program` on each batch of `dataset`, and print `fetch_list` after every `print_period` of them."""
         if not hasattr(dataset, "_feeds"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -31,10 +30,7 @@ def manual_seed(seed: int) -> None:
     generators.seed(seed)
 
 
-def seed() -> int:
-    """Seed random ops from the system's entropy, and return that seed."""
-    manual_seed(secrets.randbits(63))
-    return initial_seed()
+seed = generators.seed_from_entropy
 
 
 def initial_seed() -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -91,10 +90,7 @@ def unique(
     return tensor.unique(input, False, return_inverse, return_counts, dim)
 
 
-def seed() -> int:
-    """Seed the default generator from the system's entropy, and return that seed."""
-    generators.seed(drawn := secrets.randbits(63))
-    return drawn
+seed = generators.seed_from_entropy
 
 
 def _converter(kind: type, convert: Callable[[Any, str], Any]) -> Callable[..., Any]:

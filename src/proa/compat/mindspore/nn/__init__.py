@@ -6,7 +6,6 @@ from typing import Any as _Any
 
 from proa._lib.paths import provide as _provide
 from proa.compat.mindspore.nn import _cell, _others, _schedules, layer, loss, optim, wrap
-from proa.compat.mindspore.nn import utils as utils
 from proa.compat.mindspore.nn._cell import *
 from proa.compat.mindspore.nn._others import *
 from proa.compat.mindspore.nn._schedules import *
@@ -21,7 +20,7 @@ _METRICS = "proa.compat.mindspore.train.metrics"
 
 optim.thor = _others.thor  # type: ignore[attr-defined]
 _provide(__name__, {
-    "cell learning_rate_schedule dynamic_lr grad": __name__,
+    "cell learning_rate_schedule dynamic_lr grad utils": __name__,
     "layer.activation layer.basic layer.container layer.conv layer.normalization layer.pooling layer.embedding "
     "layer.rnns layer.rnn_cells layer.lstm layer.transformer layer.padding layer.image layer.math layer.combined "
     "layer.dense layer.timedistributed": f"{__name__}.layer {__name__}.layer._conv {__name__}.layer._normalization "
