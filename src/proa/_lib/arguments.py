@@ -16,6 +16,7 @@ from proa._engine.core.tensor import Tensor, from_array, from_bits, wrap
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import DTypeError, ShapeError
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape
 from proa._lib.places import resolve
 from proa._lib.spellings import aliases_for, respell
@@ -161,6 +162,7 @@ def named(name: str, doc: str, function: Function) -> Function:
 _ONLY_INTS = frozenset([int])
 
 
+@hot
 def ints(name: str, values: Any) -> Shape:
     """An integer, or a list or tensor of integers, as a tuple."""
     kind = type(values)
@@ -186,6 +188,7 @@ def dtype_or(dtype: Any, default: DType | None = None) -> DType:
     return (default or dtypes.default_float()) if dtype is None else dtypes.as_dtype(dtype)
 
 
+@hot
 def reduced_axes(name: str, x: Tensor, axis: Axes) -> Shape:
     """The sorted axes that a reduction runs over. None and an empty list both mean all."""
     return _reduced_axes(name, axis if axis is None or type(axis) is int else ints(name, axis), x._value.spec.ndim)
@@ -203,6 +206,7 @@ def _starts_with_tensor(data: Any) -> bool:
     return isinstance(data, Tensor)
 
 
+@hot
 def converted(data: Any, dtype: DType | None) -> Tensor:
     """A new leaf that holds `data`. Arrays, NumPy scalars, tensors and lists of tensors keep their dtype."""
     if isinstance(data, Tensor):
@@ -219,7 +223,7 @@ def converted(data: Any, dtype: DType | None) -> Tensor:
             dtype = dtypes.default_float() if array.dtype.kind == "f" else dtypes.int64
         elif dtype is None and array.dtype.kind == "c" and not _starts_with_tensor(data):
             dtype = dtypes.complex_of(dtypes.default_float())
-    if array.dtype.name.startswith("float8"):
+    if array.dtype.type.__name__.startswith("float8"):  # A dtype's own `name` takes microseconds.
         return converted(from_array(array), dtype)
     if array.dtype.kind not in "biufc" and array.dtype != dtypes.bfloat16.numpy:
         raise DTypeError(f"to_tensor: expected numbers, got {array.dtype} from {data!r:.80}.")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from proa._engine.core.value import Value
+from proa._engine.ir.hot import hot
 
 Put = Callable[[Any, Value], None]  # gives a holder, such as a tensor, a value
 # The latest earlier value, and those before it. One that is in the graph goes by its slot: a hold on it would make it
@@ -29,6 +30,7 @@ class Journal:
         key = id(holder)  # The entry goes with its holder, by a built-in callback, which cannot swallow Ctrl-C.
         self.written[key] = weakref.ref(holder, functools.partial(self.written.pop, key)), put, history
 
+    @hot
     def history_of(self, holder: Any) -> History | None:
         entry = self.written.get(id(holder))
         return None if entry is None else entry[2]

@@ -53,6 +53,7 @@ def current(function: Function) -> Function:
     return only(0, function)
 
 
+@hot
 def has_old_shapes() -> bool:
     return release.of("paddle") < (2, 5) and bool(thread.rules & SHAPES)
 

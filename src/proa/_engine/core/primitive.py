@@ -94,12 +94,13 @@ class Primitive:
 
     @hot
     def __call__(self, *tensors: Tensor, **attrs: Any) -> Tensor:
-        if state.policy is not None:
+        own = state.__dict__  # Each access to a thread's own state takes three searches.
+        if own["policy"] is not None:
             tensors = state.policy.operands(self.name, tensors)
         parents: list[TapeNode | Tensor | None] = []
         values, tracked = [], False
         try:  # free until it fails, which checking each operand would not be
-            if state.grad_enabled:
+            if own["grad_enabled"]:
                 for tensor in tensors:
                     values.append(tensor._value)
                     if tensor.stop_gradient:
@@ -113,7 +114,7 @@ class Primitive:
         except AttributeError as error:
             explain_in_caller(error)
             raise
-        op, (result,) = state.recorder.record(self, tuple(attrs.items()) if attrs else (), values)
+        op, (result,) = own["recorder"].record(self, tuple(attrs.items()) if attrs else (), values)
         if not (tracked and result.spec.dtype.is_float):
             return wrap(result)
         saved = values if self.saves_inputs else []

@@ -48,6 +48,7 @@ class Storage:
     _derived: list[weakref.ref[Tensor]] | None = None  # those of them that have one again
     _room = 8  # for members, until the dead ones are dropped
 
+    @hot
     def __init__(self, value: Value) -> None:
         self._value = value
         self.members: list[weakref.ref[Tensor]] = []

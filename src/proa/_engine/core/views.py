@@ -55,6 +55,7 @@ def _in_shape_of(base: Tensor, part: Tensor) -> Tensor:
     return reshaped(part, base._value.spec.shape)
 
 
+@hot
 def is_view(tensor: Tensor) -> bool:
     return tensor._link is not None and tensor._link.path is not None
 

@@ -71,6 +71,7 @@ _KNOWN |= {"uint16": bfloat16, np.dtype(np.uint16): bfloat16}
 _default = float32
 
 
+@hot
 def as_dtype(value: Any) -> DType:
     """The element type that a name, a NumPy type or a `DType` stands for."""
     try:

@@ -14,6 +14,7 @@ from proa._engine.core.tensor import Tensor, scalar
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.errors import DTypeError
+from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape, Spec
 
 _KINDS: dict[str, Callable[[DType], bool]] = {
@@ -210,6 +211,7 @@ copy = Copy("copy")
 _commit = Commit("commit")
 
 
+@hot
 def astype(x: Tensor, dtype: DType) -> Tensor:
     """`x` in `dtype`; `x` itself if it is already."""
     return x if x._value.spec.dtype is dtype else cast(x, dtype=dtype)

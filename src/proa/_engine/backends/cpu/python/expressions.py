@@ -69,11 +69,15 @@ class Expressions(Frame):
         made = compile(module, self.function.__code__.co_filename, "exec")
         return next(inner for inner in made.co_consts if type(inner) is CodeType)
 
-    def called(self, callee: Val, arguments: list[Val], names: tuple[str, ...] = (), how: str = "Vectorcall") -> Val:
+    def called(self, callee: Val, arguments: list[Val], names: tuple[str, ...] = (), how: Any = objects.call) -> Val:
         code = self.code
         keywords = code.constant(names) if names else code.null
-        new = code.api(f"PyObject_{how}", PTR, callee, self.array(arguments), len(arguments) - len(names), keywords)
+        new = code.routine(how, callee, self.array(arguments), len(arguments) - len(names), keywords)
         return self.result(new, *arguments, callee)
+
+    def method_called(self, name: str, arguments: list[Val], names: tuple[str, ...] = ()) -> Val:
+        site = self.code.refer("method", (name, len(self.code.references)))
+        return self.called(site, arguments, names, objects.call_method)
 
     def known(self, node: ast.expr) -> Any:
         """What a name stands for, if that never changes."""
@@ -221,7 +225,7 @@ class Expressions(Frame):
             values = [self.value(node.func.value), *map(self.value, arguments)]
             if node.func.attr == "append" and is_unary and not names:
                 return self.result(code.routine(objects.append, *values), *values)
-            return self.called(code.constant(node.func.attr), values, names, "VectorcallMethod")
+            return self.method_called(node.func.attr, values, names)
         callee = self.known(node.func)
         if not is_unary or names or not any(callee is own for own in (type, len, tuple, object.__new__)):
             return self.called(self.value(node.func), list(map(self.value, arguments)), names)
@@ -242,7 +246,8 @@ class Expressions(Frame):
         if not are_plain(nodes):
             return None
         values = list(map(self.value, nodes))
-        made = self.own(self.code.api(f"Py{kind.__name__.title()}_New", PTR, len(values)))
+        code, count = self.code, len(values)
+        made = self.own(code.routine(objects.new_list, count) if kind is list else code.api("PyTuple_New", PTR, count))
         for index, value in enumerate(values):
             self.code.store(self.code.items_of(made, kind) + 8 * index, self.taken(value))
         return made
@@ -267,14 +272,14 @@ class Expressions(Frame):
             return None
         code, (clause,), outer = self.code, node.generators, self.scope
         own = {name.id: self.local_for(name) for name in ast.walk(clause.target) if type(name) is ast.Name}
-        made = self.own(code.api("PyList_New", PTR, 0))
+        made = self.own(code.routine(objects.new_list, 0))
 
         def turn(onward: str, end: str) -> None:
             for condition in clause.ifs:
                 self.test(condition, chosen := code.label(), onward)
                 code.open(chosen)
             value = self.value(node.elt)
-            self.checked(code.api("PyList_Append", I32, made, value), value)
+            self.drop(self.result(code.routine(objects.append, made, value), value))
 
         self.loop(clause.target, clause.iter, turn, outer | own)
         for local in own.values():

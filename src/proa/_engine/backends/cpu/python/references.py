@@ -9,7 +9,7 @@ import inspect
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import CodeType, FunctionType, MemberDescriptorType
+from types import BuiltinFunctionType, CodeType, FunctionType, MemberDescriptorType, MethodDescriptorType
 from typing import Any, cast
 
 from proa._engine.backends.cpu.codegen.machine import address_in, immortal
@@ -18,6 +18,8 @@ Reference = tuple[str, Any]  # the name of a rule below, and an argument that `m
 
 # Python 3.11 keeps an object's fields in an array, until its `__dict__` is asked for. Here it points to that.
 VALUES, _MOST_VALUES = -32, 30 * 8
+ABSENT = -(1 << 20)  # in place of an offset there: an object that has the array cannot have this field
+CALLING = 0x82  # the convention of twins: arguments in an array, and keywords by their names
 _TP_NEW = 65  # the number of that slot
 _HOOKS = "__getattribute__", "__setattr__", "__del__"
 _rules: dict[str, Callable[[Any, Any], int]] = {}
@@ -70,6 +72,22 @@ def _variable(function: FunctionType, name: str) -> int:
 def _member(function: FunctionType, names: tuple[str, str]) -> int:
     """`_variable`, in a module that the function names."""
     return _words([id(vars(named(function, names[0]))), _literal(function, names[1])])
+
+
+@_rule
+def _method(function: FunctionType, site: tuple[str, int]) -> int:
+    """The name, a version that no class has, and room for the method and its code."""
+    return _words([_literal(function, site[0]), -1, 0])
+
+
+@_rule
+def _built_in(function: FunctionType, _: None) -> int:
+    return id(BuiltinFunctionType)
+
+
+@_rule
+def _method_descriptor(function: FunctionType, _: None) -> int:
+    return id(MethodDescriptorType)
 
 
 @_rule
@@ -148,12 +166,11 @@ def _places_of(name: str) -> int:
             words += id(kind), _offset_of(name, id(probe), kind.__basicsize__), 0
         elif sys.version_info < (3, 12) and kind.__dictoffset__ and not inspect.isdatadescriptor(found):
             setattr(probe := cast(Any, object).__new__(kind), name, name)
+            default = id(found) * (found is None or found is False)
             if values := _word_at(id(probe) + VALUES):
-                words += (
-                    id(kind),
-                    ~_offset_of(name, values, _MOST_VALUES),
-                    id(found) * (found is None or found is False),
-                )
+                words += id(kind), ~_offset_of(name, values, _MOST_VALUES), default
+            elif default:
+                words += id(kind), ABSENT, default
     return _words(words)
 
 

@@ -286,7 +286,7 @@ class _Statements(Expressions):
         manager = self.held(self.value(first.context_expr))
 
         def call(name: str, *arguments: Val) -> Val:
-            return self.called(code.constant(name), [self.lent(manager), *arguments], how="VectorcallMethod")
+            return self.method_called(name, [self.lent(manager), *arguments])
 
         def handle(error: Val, end: str) -> None:
             is_swallowed = self.truth(

@@ -23,8 +23,6 @@ from proa._engine.backends.cpu.codegen import builder, machine, values
 from proa._engine.backends.cpu.python import expressions, frames, objects, references, statements
 from proa._engine.ir.hot import marked
 
-_FASTCALL_WITH_KEYWORDS = 0x82
-
 twins: dict[FunctionType, Any] = {}
 _compiler: subprocess.Popen[bytes] | None = None
 _looked_for: object = None  # what was so when the cache was last searched
@@ -127,7 +125,7 @@ def twins_of(functions: Sequence[Any], *, may_compile: bool) -> dict[FunctionTyp
     ):
         return {}
     images, symbols, imports = [], {}, dict[str, Any]()
-    definitions = {each: _MethodDef(each.__name__.encode(), None, _FASTCALL_WITH_KEYWORDS) for each in functions}
+    definitions = {each: _MethodDef(each.__name__.encode(), None, references.CALLING) for each in functions}
     made = {function: _builtin(function, machine.immortal(definitions[function])) for function in functions}
     known = twins | made
     for function, entry in entries.items():
