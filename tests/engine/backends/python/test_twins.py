@@ -177,3 +177,41 @@ def test_a_long_run_has_them_compiled_apart_and_keeps_its_bits(tmp_path):
     assert is_compiled == "False"
     assert run(None) == ["True", loss, "True"]
     assert run(None) == ["False", loss, "True"]
+
+
+def test_a_remembered_method_follows_its_class(project):
+    call = twin_of(imported(project.write("methods.py", "def call(x):\n    return x.name()\n")).call)
+    base = type("Base", (), {"__slots__": (), "name": lambda self: "base"})
+    heir, with_fields = type("Heir", (base,), {"__slots__": ()}), type("WithFields", (base,), {})
+    assert [call(heir()), call(heir())] == ["base", "base"]
+    base.name = lambda self: "changed"
+    assert call(heir()) == "changed"
+    heir.name = staticmethod(lambda: "static")
+    assert [call(heir()), call(base()), call(one := with_fields())] == ["static", "changed", "changed"]
+    one.name = lambda: "own"
+    assert [call(one), call(base())] == ["own", "changed"]
+    del base.name
+    with pytest.raises(AttributeError):
+        call(base())
+
+
+def test_a_remembered_global_follows_its_module(project):
+    module = imported(project.write("names.py", "before = 0\nvalue = 1\ndef read():\n    return value\n"))
+    read = twin_of(module.read)
+    assert [read(), read()] == [1, 1]
+    module.value = 2
+    assert read() == 2
+    del module.before
+    vars(module).update({f"name{number}": number for number in range(100)})
+    assert read() == 2
+    vars(module)[0], module.value = "a key that is no string", 3
+    assert [read(), read()] == [3, 3]
+    del module.value
+    with pytest.raises((NameError, KeyError)):
+        read()
+
+
+def test_new_fields_keep_their_order(project):
+    source = "def fill(x):\n    x.stop_gradient = 1\n    x._node = 2\n    x._link = 3\n    x._node = 4\n"
+    twin_of(imported(project.write("filling.py", source)).fill)(tensor := object.__new__(proa.Tensor))
+    assert list(vars(tensor).items()) == [("stop_gradient", 1), ("_node", 4), ("_link", 3)]

@@ -13,7 +13,7 @@ from proa._engine.backends.cpu.codegen.jit import generated
 from proa._engine.backends.cpu.codegen.values import Type, Val
 from proa._engine.ir.dtypes import DType
 
-_LOGICAL_LANES = 16  # of a dot product. It must never change.
+_LOGICAL_LANES = 16  # of a dot product. It must be the same on every machine.
 _CARRIED = 4  # vectors
 
 Span = list[tuple[Val | int, Val | None]]  # the byte offset and mask of vectors that are handled together

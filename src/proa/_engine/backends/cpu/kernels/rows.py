@@ -22,7 +22,7 @@ def row_product(vector: Type, dtype: DType, is_transposed: bool) -> Builder:
     code = Builder()
     a_depth, b_depth, batches = code.pointers("a_depth b_depth batches")
     columns, depth, stride, column_block, part_depth = code.integers("columns depth b_stride column_block part_depth")
-    lanes, number = vector.lanes, Type(vector.element)
+    lanes, number, per_line = vector.lanes, Type(vector.element), max(64 // dtype.itemsize, vector.lanes)
 
     for unit in code.units():
         batch, part, block = code.split(unit, *code.integers("parts column_blocks"))
@@ -56,13 +56,21 @@ def row_product(vector: Type, dtype: DType, is_transposed: bool) -> Builder:
         for begin, stop, count in (start, whole, _STREAMS), (whole, end, 1):
             for k in code.range(begin, stop, count):
                 terms = [(b + b_depth[k + row], factor(k + row)) for row in range(count)]
-                for column, mask in code.vectors(width, lanes):
-                    place = c + column * vector.itemsize
-                    sums = code.load(vector, place, mask)
-                    for line, scale in terms:
+                lined = width & -per_line
+                for column in code.range(0, lined, per_line):
+                    for line, _ in terms:
                         code.prefetch(line + (column * dtype.itemsize + ahead), is_soon=False)
-                        sums = code.fma(
-                            load_operand(code, vector, dtype, line + column * dtype.itemsize, mask), scale, sums
-                        )
-                    code.store(place, sums + 0, mask)
+                    for shift in range(0, per_line, lanes):
+                        _add_terms(code, vector, dtype, c, terms, column + shift, None)
+                for column in code.range(lined, width, lanes):
+                    _add_terms(code, vector, dtype, c, terms, column, code.first_lanes(width - column, lanes))
     return code
+
+
+def _add_terms(
+    code: Builder, vector: Type, dtype: DType, c: Val, terms: list[tuple[Val, Val]], column: Val, mask: Val | None
+) -> None:
+    sums = code.load(vector, place := c + column * vector.itemsize, mask)
+    for line, scale in terms:
+        sums = code.fma(load_operand(code, vector, dtype, line + column * dtype.itemsize, mask), scale, sums)
+    code.store(place, sums + 0, mask)

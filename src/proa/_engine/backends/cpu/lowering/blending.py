@@ -12,7 +12,7 @@ from proa._engine.backends.cpu.lowering.loops import tasks_for
 from proa._engine.ir.graph import Op
 from proa._engine.ir.symbols import maximum
 
-_NARROW = 4  # channels. It decides the order of a sum, so it must never change.
+_NARROW = 4  # channels. It decides the order of a sum, so it must be the same on every machine.
 _BLOCK = 64  # outputs
 
 

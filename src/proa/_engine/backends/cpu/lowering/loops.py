@@ -36,7 +36,7 @@ from proa._engine.ir.symbols import (
 if TYPE_CHECKING:
     from proa._engine.backends.cpu.lowering.context import Context
 
-ROW_CHUNK = 8192  # of a long row. Like STRIP for columns, it fixes the order of a sum and must never change.
+ROW_CHUNK = 8192  # of a long row. Like STRIP for columns, it fixes the order of a sum on every machine.
 NARROW, _MANY_ROWS = 56, 1024  # These too fix the order of sums.
 _FEW_COLUMNS = 32
 _BLOCK = 16384  # elements

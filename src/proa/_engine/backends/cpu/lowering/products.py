@@ -38,7 +38,7 @@ from proa._engine.ir.symbols import (
 )
 
 _WORTH_SHARING = 8000  # vector multiply-adds
-# A deep product with a small result is summed in parts. These fix the order of that sum, and must never change.
+# A deep product with a small result is summed in parts. These fix the order of that sum on every machine.
 PART_DEPTH, _MAX_PARTS, _MAX_PARTIALS = 1024, 64, 1 << 19
 _SMALL_MATRIX = 4096  # elements, below which a launch costs more than packing
 _MANY_ROWS = 2048  # beside which packing the other side costs nothing to speak of

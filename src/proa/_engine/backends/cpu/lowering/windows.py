@@ -19,7 +19,7 @@ from proa._engine.ir.spec import Shape, channels_last, dense_strides, filter_ord
 from proa._engine.ir.symbols import ceil_div, is_none, is_several, late, maximum, minimum
 from proa._engine.ir.taps import Taps
 
-_CHUNK_PIXELS = 1024  # that one partial gradient of depthwise weights sums. It must never change.
+_CHUNK_PIXELS = 1024  # that one partial gradient of depthwise weights sums. It must be the same on every machine.
 
 
 class _Word(NamedTuple):

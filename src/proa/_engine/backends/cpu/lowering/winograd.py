@@ -21,9 +21,10 @@ from proa._engine.ir.spec import Shape, channels_last
 from proa._engine.ir.symbols import ceil_div, is_several, largest, less, maximum, minimum, present
 
 _PLANES = len(INPUT) ** 2
-# Transforming and moving one element of a plane costs about this many multiply-adds. It must never change.
+# These choose an algorithm or fix the order of a sum, so they must be the same on every machine.
+# Transforming and moving one element of a plane costs about this many multiply-adds.
 _COST_OF_MOVING = 16
-_CHUNK_BYTES, _CHUNK_TILES, _MAX_CHUNKS = 4 << 20, 256, 32  # These fix the order of a sum, and must never change.
+_CHUNK_BYTES, _CHUNK_TILES, _MAX_CHUNKS = 4 << 20, 256, 32
 _MAX_BANDS = 8  # Each costs planning.
 
 
@@ -34,7 +35,7 @@ def applies(op: Op, y: Shape, w: Shape) -> int:
     if not is_plain or op.outputs[0].dtype is not dtypes.float32 or min(w[:2]) < 16:
         return 0
     tiles, pairs = y[0] * _tiles(y[2]) * _tiles(y[3]), w[0] * w[1]
-    cost = _PLANES * (tiles * pairs + _COST_OF_MOVING * (tiles * (w[0] + w[1]) + 4 * pairs))
+    cost = _PLANES * (tiles * pairs + _COST_OF_MOVING * (tiles * (w[0] + w[1]) + 2 * pairs))
     direct = y[0] * y[2] * y[3] * 9 * pairs
     is_faster: int = less(20 * cost, 17 * direct)
     return is_faster if present(cost) < present(direct) else int(is_faster)

@@ -9,7 +9,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from proa._engine.backends.cpu.codegen.values import I32, I64, PTR, Val
-from proa._engine.backends.cpu.python import objects
+from proa._engine.backends.cpu.python import lookups, objects
 from proa._engine.backends.cpu.python.frames import Frame
 from proa._engine.backends.cpu.python.references import named
 
@@ -69,7 +69,7 @@ class Expressions(Frame):
         made = compile(module, self.function.__code__.co_filename, "exec")
         return next(inner for inner in made.co_consts if type(inner) is CodeType)
 
-    def called(self, callee: Val, arguments: list[Val], names: tuple[str, ...] = (), how: Any = objects.call) -> Val:
+    def called(self, callee: Val, arguments: list[Val], names: tuple[str, ...] = (), how: Any = lookups.call) -> Val:
         code = self.code
         keywords = code.constant(names) if names else code.null
         new = code.routine(how, callee, self.array(arguments), len(arguments) - len(names), keywords)
@@ -77,7 +77,7 @@ class Expressions(Frame):
 
     def method_called(self, name: str, arguments: list[Val], names: tuple[str, ...] = ()) -> Val:
         site = self.code.refer("method", (name, len(self.code.references)))
-        return self.called(site, arguments, names, objects.call_method)
+        return self.called(site, arguments, names, lookups.call_method)
 
     def known(self, node: ast.expr) -> Any:
         """What a name stands for, if that never changes."""
@@ -177,7 +177,7 @@ class Expressions(Frame):
             return self.held(value) if node.id in self.rebound else value
         if self.known(node) is not None:
             return code.refer("global", node.id)
-        return self.own(code.routine(objects.variable, code.refer("variable", node.id)))
+        return self.own(code.routine(lookups.variable, code.refer("variable", node.id)))
 
     def _on_NamedExpr(self, node: ast.NamedExpr) -> Val:
         self.assign(node.target, value := self.held(self.value(node.value)))
@@ -186,9 +186,9 @@ class Expressions(Frame):
     def _on_Attribute(self, node: ast.Attribute) -> Val:
         if type(node.value) is ast.Name and type(self.known(node.value)) is ModuleType:
             site = self.code.refer("member", (node.value.id, node.attr))
-            return self.own(self.code.routine(objects.variable, site))
+            return self.own(self.code.routine(lookups.variable, site))
         owner = self.value(node.value)
-        return self.result(self.code.routine(objects.get, owner, self.code.refer("attribute", node.attr)), owner)
+        return self.result(self.code.routine(lookups.get, owner, self.code.refer("attribute", node.attr)), owner)
 
     def _on_Subscript(self, node: ast.Subscript) -> Val:
         owner, key = self.value(node.value), self.value(node.slice)
@@ -341,7 +341,7 @@ class Expressions(Frame):
             self.checked(code.api("PyDict_SetItem", I32, code.at(site, 0), code.at(site, 1), value))
         elif type(target) is ast.Attribute:
             owner = self.value(target.value)
-            self.checked(code.routine(objects.put, owner, code.refer("attribute", target.attr), value), owner)
+            self.checked(code.routine(lookups.put, owner, code.refer("attribute", target.attr), value), owner)
         elif type(target) is ast.Subscript:
             owner, key = self.value(target.value), self.value(target.slice)
             self.checked(code.api("PyObject_SetItem", I32, owner, key, value), owner, key)

@@ -5,21 +5,14 @@ A routine borrows its arguments and gives a new reference. On an exception it gi
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from proa._engine.backends.cpu.codegen.builder import Builder
 from proa._engine.backends.cpu.codegen.values import I32, I64, PTR, Type, Val
-from proa._engine.backends.cpu.python.references import ABSENT, CALLING, VALUES, Reference
+from proa._engine.backends.cpu.python.references import Reference
 
 _TYPE, _SIZE, _LIST_ITEMS, _LIST_ROOM = 8, 16, 24, 32  # offsets in bytes
-_GETATTRO, _FLAGS, _DICT_OFFSET, _VERSION = 144, 168, 288, 384  # in a class
-_KEYS, _INDEX_BITS, _KIND, _COUNT, _INDICES = 32, 9, 10, 24, 32  # in a dict, and then in its keys
-_DEFINITION, _DESCRIPTOR_DEFINITION, _CODE, _CONVENTION = 16, 40, 8, 16  # in a built-in, and then in its definition
-_MANAGED_DICT, _METHOD_DESCRIPTOR = 1 << 4, 1 << 17  # flags
-_ONLY_STRINGS = 1  # a kind of keys
-_BYTE = Type("i8")
 END = 1  # what `advance` gives in place of an item
 
 
@@ -96,7 +89,7 @@ class Objects(Builder):
 ROUTINES: dict[Callable[..., None], tuple[Type, list[Type]]] = {}  # with their signatures
 
 
-def _routine(result: Type, *parameters: Type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def routine(result: Type, *parameters: Type) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def decorate(body: Callable[..., None]) -> Callable[..., None]:
         ROUTINES[body] = result, list(parameters)
         return body
@@ -110,114 +103,14 @@ def routine_code(body: Callable[..., None]) -> Objects:
     return code
 
 
-@_routine(I32, PTR)
+@routine(I32, PTR)
 def release(code: Objects, thing: Val) -> None:
     with code.when(thing.ne(code.null)):
         code.release_object(thing)
     code.give(0)
 
 
-@contextlib.contextmanager
-def _at_place(code: Objects, owner: Val, site: Val) -> Iterator[tuple[Val, Val, Val]]:
-    """Where the place of a field is known: that, the default, and the word that describes it."""
-    entry, kind = code.variable(site + 8), code.type_of(owner)
-    with code.forever() as loop:
-        code.leave(loop, (known := code.at(entry.value, 0)).eq(code.null))
-        with code.when(known.eq(kind)):
-            place = code.variable(owner + (offset := entry.value[1]))
-            with code.when(offset < 0):
-                code.leave(loop, (values := code.at(owner + VALUES, 0)).eq(code.null))
-                place.value = code.select(offset.eq(ABSENT), entry.value + 16, values + ~offset)
-            yield place.value, code.at(entry.value, 2), offset
-        entry.value += 24
-
-
-@_routine(PTR, PTR, PTR)
-def get(code: Objects, owner: Val, site: Val) -> None:
-    with _at_place(code, owner, site) as (place, default, _):
-        found = code.select((own := code.at(place, 0)).eq(code.null), default, own)
-        with code.when(found.ne(code.null)):
-            code.give(code.keep(found))
-    code.give(code.api("PyObject_GetAttr", PTR, owner, code.at(site, 0)))
-
-
-@_routine(I32, PTR, PTR, PTR)
-def put(code: Objects, owner: Val, site: Val, new: Val) -> None:
-    with _at_place(code, owner, site) as (place, _, offset), code.when(offset.ne(ABSENT)):
-        old = code.at(place, 0)
-        code.store(place, code.keep(new))
-        with code.when(old.ne(code.null)):
-            code.release_object(old)
-            code.give(0)
-        with code.when(offset < 0):  # The order of the fields lies before the values, behind their count.
-            counted = code.at(owner + VALUES, 0) + -2
-            code.store(counted, count := code.load(_BYTE, counted) + 1)
-            code.store(counted + (0 - count.resize("i64")), (~offset >> 3).resize("i8"))
-        code.give(0)
-    code.give(code.api("PyObject_SetAttr", I32, owner, code.at(site, 0), new))
-
-
-@_routine(PTR, PTR)
-def variable(code: Objects, site: Val) -> None:
-    """A module's global. It is nearly always where it last was, which spares a search."""
-    names, name, (place, key, value) = code.at(site, 0), code.at(site, 1), [code.stack(8, 8) for _ in range(3)]
-    keys = code.at(names + _KEYS, 0)
-    with code.when(code.load(_BYTE, keys + _KIND).eq(_ONLY_STRINGS) & (site[2] < code.load(I64, keys + _COUNT))):
-        indices = code.value(1, I64) << code.load(_BYTE, keys + _INDEX_BITS).resize("i64")
-        with code.when(code.at(entry := keys + (_INDICES + indices + 16 * site[2]), 0).eq(name)):
-            code.give(code.keep(code.at(entry, 1)))
-    place[0] = 0
-    with code.forever() as loop:
-        code.leave(loop, code.api("PyDict_Next", I32, names, place, key, value).eq(0))
-        with code.when(code.at(key, 0).eq(name)):
-            site[2] = place[0] - 1
-            code.give(code.keep(code.at(value, 0)))
-    code.give(code.api("PyObject_GetItem", PTR, names, name))
-
-
-@_routine(PTR, PTR, PTR, I64, PTR)
-def call_method(code: Objects, site: Val, arguments: Val, count: Val, names: Val) -> None:
-    """The site has the name, and remembers the method of a class whose objects cannot have one of their own.
-
-    A class gets a new version whenever it or a base changes, and until then it keeps the method alive.
-    """
-    name, owner = code.at(site, 0), code.at(arguments, 0)
-    kind = code.type_of(owner)
-    with code.when(code.load(I32, kind + _VERSION).resize("i64", signed=False).ne(site[1])):
-        is_plain = code.at(kind + _GETATTRO, 0).eq(code.at(code.constant(object) + _GETATTRO, 0))
-        has_fields = code.load(I64, kind + _DICT_OFFSET).ne(0) | (code.load(I32, kind + _FLAGS) & _MANAGED_DICT).ne(0)
-        with code.when(has_fields | ~is_plain):
-            code.give(code.api("PyObject_VectorcallMethod", PTR, name, arguments, count, names))
-        found = code.api("_PyType_Lookup", PTR, kind, name)
-        version, flags = code.load(I32, kind + _VERSION).resize("i64", signed=False), code.variable(0, I32)
-        with code.when(found.ne(code.null) & version.ne(0)):
-            flags.value = code.load(I32, code.type_of(found) + _FLAGS)
-        with code.when((flags.value & _METHOD_DESCRIPTOR).eq(0)):
-            code.give(code.api("PyObject_VectorcallMethod", PTR, name, arguments, count, names))
-        site[1], site[2], site[3] = version, found.convert("ptrtoint", "i64"), 0
-        with code.when(code.type_of(found).eq(code.refer("method_descriptor"))):
-            definition, home = code.at(found + _DESCRIPTOR_DEFINITION, 0), code.at(found + _DEFINITION, 0)
-            with code.when(code.load(I32, definition + _CONVENTION).eq(CALLING) & home.eq(kind)):
-                site[3] = code.load(I64, definition + _CODE)
-    with code.when(site[3].ne(0)):
-        code.give(code.call(code.at(site, 3), PTR, owner, arguments + 8, count - 1, names))
-    result = code.api("PyObject_Vectorcall", PTR, method := code.keep(code.at(site, 2)), arguments, count, names)
-    code.release_object(method)
-    code.give(result)
-
-
-@_routine(PTR, PTR, PTR, I64, PTR)
-def call(code: Objects, callee: Val, arguments: Val, count: Val, names: Val) -> None:
-    """A twin, or a built-in that is called like one, is entered directly."""
-    with code.when(code.type_of(callee).eq(code.refer("built_in"))):
-        definition = code.at(callee + _DEFINITION, 0)
-        with code.when(code.load(I32, definition + _CONVENTION).eq(CALLING)):
-            owner = code.at(callee + _DEFINITION, 1)
-            code.give(code.call(code.at(definition + _CODE, 0), PTR, owner, arguments, count, names))
-    code.give(code.api("PyObject_Vectorcall", PTR, callee, arguments, count, names))
-
-
-@_routine(I32, PTR)
+@routine(I32, PTR)
 def truth(code: Objects, thing: Val) -> None:
     for known in (False, None, True):
         with code.when(thing.eq(code.constant(known))):
@@ -227,7 +120,7 @@ def truth(code: Objects, thing: Val) -> None:
     code.give(code.api("PyObject_IsTrue", I32, thing))
 
 
-@_routine(PTR, PTR, PTR)
+@routine(PTR, PTR, PTR)
 def item(code: Objects, owner: Val, key: Val) -> None:
     with code.when(code.is_sequence(owner) & code.has_type(key, int)):
         index, size = code.api("PyLong_AsLongLongAndOverflow", I64, key, flag := code.stack(4)), code.size_of(owner)
@@ -242,7 +135,7 @@ def item(code: Objects, owner: Val, key: Val) -> None:
     code.give(code.api("PyObject_GetItem", PTR, owner, key))
 
 
-@_routine(PTR, PTR)
+@routine(PTR, PTR)
 def iterate(code: Objects, iterable: Val) -> None:
     """What `advance` takes. A list or a tuple needs no iterator."""
     with code.when(code.is_sequence(iterable)):
@@ -250,7 +143,7 @@ def iterate(code: Objects, iterable: Val) -> None:
     code.give(code.api("PyObject_GetIter", PTR, iterable))
 
 
-@_routine(PTR, PTR, I64)
+@routine(PTR, PTR, I64)
 def advance(code: Objects, source: Val, index: Val) -> None:
     end = code.value(END, I64).convert("inttoptr", "ptr")
     with code.when(code.is_sequence(source)):
@@ -269,7 +162,7 @@ def _exactly(iterable: Iterable[Any], count: int) -> list[Any]:
     return items
 
 
-@_routine(PTR, PTR, I64)
+@routine(PTR, PTR, I64)
 def unpacked(code: Objects, iterable: Val, count: Val) -> None:
     """A list or a tuple of exactly `count` items."""
     with code.when(code.is_sequence(iterable)), code.when(code.size_of(iterable).eq(count)):
@@ -283,7 +176,7 @@ def unpacked(code: Objects, iterable: Val, count: Val) -> None:
     code.give(items)
 
 
-@_routine(PTR, I64)
+@routine(PTR, I64)
 def new_list(code: Objects, count: Val) -> None:
     """With room to grow, since most that start short are then appended to."""
     with code.when((made := code.api("PyList_New", PTR, count + 8)).ne(code.null)):
@@ -291,7 +184,7 @@ def new_list(code: Objects, count: Val) -> None:
     code.give(made)
 
 
-@_routine(PTR, PTR, PTR)
+@routine(PTR, PTR, PTR)
 def append(code: Objects, owner: Val, new: Val) -> None:
     with code.when(code.has_type(owner, list)):
         with code.when((size := code.size_of(owner)) < code.load(I64, owner + _LIST_ROOM)):
@@ -306,7 +199,7 @@ def append(code: Objects, owner: Val, new: Val) -> None:
     code.give(code.api("PyObject_VectorcallMethod", PTR, code.constant("append"), arguments, 2, code.null))
 
 
-@_routine(PTR)
+@routine(PTR)
 def caught(code: Objects) -> None:
     """The exception that was raised, which is then no longer pending."""
     parts = [code.stack(8) for _ in range(3)]
@@ -320,7 +213,7 @@ def caught(code: Objects) -> None:
     code.give(error)
 
 
-@_routine(PTR, PTR, I64)
+@routine(PTR, PTR, I64)
 def tuple_of(code: Objects, items: Val, count: Val) -> None:
     made = code.api("PyTuple_New", PTR, count)
     with code.when(made.ne(code.null)):
@@ -329,7 +222,7 @@ def tuple_of(code: Objects, items: Val, count: Val) -> None:
     code.give(made)
 
 
-@_routine(PTR, PTR, PTR)
+@routine(PTR, PTR, PTR)
 def keywords(code: Objects, values: Val, names: Val) -> None:
     """The dict of a call's keyword arguments."""
     made = code.api("PyDict_New", PTR)
@@ -342,7 +235,7 @@ def keywords(code: Objects, values: Val, names: Val) -> None:
     code.give(made)
 
 
-@_routine(I32, PTR, PTR, I64, PTR, I64, PTR)
+@routine(I32, PTR, PTR, I64, PTR, I64, PTR)
 def bind(code: Objects, out: Val, own: Val, total: Val, given: Val, count: Val, names: Val) -> None:
     """Fill `out` from a call. `own` has each parameter's name and its default. 0 if that takes the interpreter."""
     for index in code.range(total):

@@ -20,7 +20,7 @@ from typing import Any
 
 from proa._engine.backends.cpu import cache
 from proa._engine.backends.cpu.codegen import builder, machine, values
-from proa._engine.backends.cpu.python import expressions, frames, objects, references, statements
+from proa._engine.backends.cpu.python import expressions, frames, lookups, objects, references, statements
 from proa._engine.ir.hot import marked
 
 twins: dict[FunctionType, Any] = {}
@@ -73,7 +73,8 @@ def _digest(name: str) -> bytes:
 def _translator() -> bytes:
     """A digest of all that the code of every function depends on."""
     own = [
-        _digest(module.__name__) for module in (builder, values, expressions, frames, objects, references, statements)
+        _digest(module.__name__)
+        for module in (builder, values, expressions, frames, lookups, objects, references, statements)
     ]
     return hashlib.sha256(repr((sys.version, machine.settings(), own)).encode()).digest()
 
