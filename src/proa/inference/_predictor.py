@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from proa import version
+from proa._engine.core.recorder import peek
 from proa._engine.core.tensor import Tensor as Eager
 from proa._engine.core.tensor import from_array, wrap
+from proa._engine.ir.buffer import lent_copy
 from proa._lib.files import journal
 from proa._lib.files.errors import FormatError
 from proa._lib.mode import eagerly
@@ -21,6 +23,8 @@ from proa._lib.programs.finding import GRAPHS, PARAMETERS, SUFFIX
 from proa._lib.programs.input_spec import InputSpec
 from proa._lib.programs.prediction import Prediction
 from proa.inference._config import Config
+
+_LARGE_BYTES = 1 << 20
 
 DataType = enum.Enum("DataType", "FLOAT32 INT64 INT32 UINT8 INT8 FLOAT16 BOOL FLOAT64 BFLOAT16", start=0)
 DataType.__doc__ = "The element type of a handle."
@@ -71,7 +75,10 @@ class Tensor:
         if self._tensor is None:
             raise RuntimeError(f"copy_to_cpu: {self.name()!r} has no value yet. Call run() first.")
         with eagerly():
-            return self._tensor.numpy()
+            tensor, spec = self._tensor, self._tensor._value.spec
+            if spec.nbytes < _LARGE_BYTES or not spec.dtype.is_float or spec.dtype.is_half:
+                return tensor.numpy()
+            return lent_copy(peek(tensor._value))
 
     def shape(self) -> list[int]:
         """The shape of the array, or before there is one the saved shape, with -1 for any size."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +22,7 @@ from proa._engine.core.views import reshaped_view
 from proa._engine.ir import dtypes
 from proa._engine.ir.errors import AxisError, ShapeError
 from proa._engine.ir.spec import Shape
+from proa._engine.ir.symbols import remembered
 from proa._lib.arguments import Axes, Ints, ints, public, spreading
 from proa.tensor._creation import bits_as
 
@@ -58,7 +58,7 @@ def rank(input: Tensor) -> Tensor:
     return scalar(input._value.spec.ndim, dtypes.int32)
 
 
-@functools.lru_cache(1024)
+@remembered
 def _completed(old: Shape, new: Shape, size: int) -> Shape:
     if new.count(-1) > 1 or any_below(new, -1) or (size and 0 in new[len(old) :]):
         raise ShapeError(f"reshape: {list(new)} is not a valid shape for {list(old)}.")

@@ -9,6 +9,8 @@ import pytest
 import support
 
 from proa._engine.backends.cpu import cache
+from proa._engine.backends.cpu.codegen import jit
+from proa._engine.backends.cpu.codegen.builder import Builder
 
 _COUNT_COMPILES = """
 import numpy as np
@@ -44,6 +46,21 @@ def test_damaged_kernels_are_compiled_again(folder):
         path.write_bytes(content[: len(content) // 2] if number % 2 else content[:100] + bytes(len(content) - 100))
     assert compiles() == cold
     assert compiles() == 0
+
+
+def test_a_recipe_leads_to_a_kernel_only_for_the_same_generators_and_plain_options(folder, monkeypatch):
+    written = []
+
+    def generator(option):
+        written.append(option)
+        return Builder()
+
+    generator.__module__ = "proa.test"
+    for option in (1, (2, "x"), range(3)) * 2:
+        assert jit.generated(generator)(option).address
+    monkeypatch.setattr(jit, "_GENERATORS", "edited")
+    jit.generated(generator)(1)
+    assert written == [1, (2, "x"), range(3), range(3), 1]
 
 
 def test_processes_that_write_at_once_leave_a_whole_cache(folder):

@@ -14,6 +14,7 @@ from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
 from proa._engine.ir.hot import hot
 from proa._engine.ir.spec import Shape, Spec, reshaped_strides
+from proa._engine.ir.symbols import remembered
 
 Derive = Callable[[Tensor], Tensor]
 PutBack = Callable[[Tensor, Tensor], Tensor]  # (the base, the view's new contents) -> the base's new contents
@@ -91,7 +92,7 @@ def _scattered(places: Tensor, whole: Tensor, part: Tensor) -> Tensor:
     return reshaped(scatter(reshaped(whole, [whole.size]), places, part, axis=0, add=False), whole.shape)
 
 
-@functools.lru_cache(1024)
+@remembered
 def strides_in(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
     """The strides of a reshaped view, if there can be one."""
     return reshaped_strides(shape, strides, new_shape) if math.prod(shape) == math.prod(new_shape) else None

@@ -9,7 +9,9 @@ import threading
 from proa._engine.core.primitives import elementwise as e
 from proa._engine.core.primitives.movement import reshaped, split
 from proa._engine.core.primitives.random import random_bits, random_rows
+from proa._engine.core.recorder import state
 from proa._engine.core.tensor import Tensor, scalar
+from proa._engine.core.tracing import Tracer
 from proa._engine.ir import dtypes
 from proa._engine.ir.dtypes import DType
 from proa._engine.ir.spec import Shape
@@ -32,6 +34,8 @@ class Stream:
         self.draws = 0
 
     def draw(self) -> Draw:
+        if type(state.recorder) is Tracer:
+            raise RuntimeError("A traced function cannot draw, as all its calls would get the same numbers.")
         with _drawing:
             number, self.draws = self.draws, self.draws + 1
         return draw_of(self.seed, number)

@@ -6,12 +6,15 @@ its value, becomes a guard of its `Scope`. What was made holds for all sizes tha
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 LARGEST = 1 << 31  # No size that a symbol stands for is larger, and none is below 2.
 
@@ -214,6 +217,19 @@ class Late(_Number):
     __add__ = __radd__ = _late(operator.add)
     __mul__ = __rmul__ = _late(operator.mul)
     __sub__, __rsub__ = _late(operator.sub), _late(operator.sub, True)
+
+
+def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Decorate a function of sizes. Its latest results for numbers are kept, while symbols have no hash."""
+    cached = functools.lru_cache(1024)(function)
+
+    def call(*arguments: Any) -> Result:
+        try:
+            return cached(*arguments)
+        except NeedsValue:
+            return function(*arguments)
+
+    return call
 
 
 def varies(*items: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -50,4 +51,9 @@ def tensor_of(array: np.ndarray, name: str | None = None) -> Tensor:
 
 
 def dtype_name(array: np.ndarray) -> str:
-    return "bfloat16" if array.dtype.name == "uint16" else array.dtype.name
+    return _name_of(array.dtype)
+
+
+@functools.cache
+def _name_of(dtype: np.dtype) -> str:
+    return "bfloat16" if dtype.name == "uint16" else dtype.name

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,18 +70,23 @@ _ATTRIBUTES = {
 }  # fmt: skip
 
 
-def _operator(message: Message) -> Operator:
+def _attribute(data: bytes) -> tuple[str, bool, Any]:
+    """Its name, whether it names variables, and its value."""
+    attribute = Message(data)
+    name, kind = attribute.text(1), attribute.integer(2)
+    if kind in (_VARIABLE, _VARIABLES):
+        return name, True, attribute.texts(17) + attribute.texts(18)
+    try:
+        return name, False, _ATTRIBUTES[kind](attribute)
+    except LookupError:
+        raise FormatError(f"it is damaged: the attribute {name!r:.60} has no value of kind {kind}") from None
+
+
+def _operator(message: Message, attribute: Callable[[bytes], tuple[str, bool, Any]]) -> Operator:
     inputs, outputs = ({s.text(1): s.texts(2) for s in message.messages(field) if 2 in s} for field in (1, 2))
-    attrs = {}
-    for attribute in message.messages(4):
-        name, kind = attribute.text(1), attribute.integer(2)
-        if kind in (_VARIABLE, _VARIABLES):
-            inputs[name] = attribute.texts(17) + attribute.texts(18)
-            continue
-        try:
-            attrs[name] = _ATTRIBUTES[kind](attribute)
-        except LookupError:
-            raise FormatError(f"it is damaged: the attribute {name!r:.60} has no value of kind {kind}") from None
+    attrs: dict[str, Any] = {}
+    for name, is_input, value in map(attribute, map(bytes, message.blocks(4))):
+        (inputs if is_input else attrs)[name] = value[:] if type(value) is list else value
     return Operator(message.text(3), inputs, outputs, attrs)
 
 
@@ -103,6 +110,6 @@ def parse(data: Data) -> Description:
         for variable in block.messages(3)
         if (kind := variable.message(2)).integer(1) in (_TENSOR, _ARRAY)
     }
-    return Description(
-        program.message(4).integer(1), tensors, [list(map(_operator, each.messages(4))) for each in blocks]
-    )
+    attribute = functools.cache(_attribute)  # Most come many times.
+    operators = [[_operator(message, attribute) for message in each.messages(4)] for each in blocks]
+    return Description(program.message(4).integer(1), tensors, operators)

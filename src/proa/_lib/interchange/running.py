@@ -181,4 +181,4 @@ class _Bodies:
         if self._training and "is_test" in attrs:
             attrs["is_test"] = False
         function = functools.partial(_apply, operator.kind, attrs, list(map(declaration, operator.outputs)))
-        return Call(function, args, {}, self._new(operator.outputs))
+        return Call(function, args, {}, self._new(operator.outputs), name=operator.kind)

@@ -45,6 +45,7 @@ class Call:
     blocks: Sequence[Body] = ()
     no_grad: bool = False
     policy: Policy | None = None
+    name: str = ""  # of the public function or the operator
 
     @functools.cached_property
     def reads(self) -> list[int]:

@@ -83,7 +83,8 @@ class Decoder:
         self._changed.update(self._reference(number, known).number for number in call.get("changes", []))
         results = [None if number is None else self._new(number, known) for number in expect(list, call["results"])]
         policy = hooks.api().auto_cast(**call["auto_cast"])._policy if "auto_cast" in call else None
-        return Call(function, args, kwargs, results, blocks, expect(bool, call.get("no_grad", False)), policy)
+        no_grad = expect(bool, call.get("no_grad", False))
+        return Call(function, args, kwargs, results, blocks, no_grad, policy, "" if "layer" in call else name)
 
     def _data(self, item: Any, known: set[int]) -> Any:
         if isinstance(item, list):

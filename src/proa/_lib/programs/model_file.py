@@ -14,6 +14,7 @@ import numpy as np
 
 from proa._engine import release
 from proa._engine.core.tensor import Tensor, from_array
+from proa._engine.core.value import no_collection
 from proa._engine.ir import dtypes
 from proa._lib.files import folders, journal, program_desc, safetensors, variables
 from proa._lib.files.errors import FormatError, MissingFileError, bytes_left, expect, is_path, name_of, reading
@@ -131,7 +132,8 @@ def load(prefix: str, model_filename: str | None = None, params_filename: str | 
             combined = os.path.basename(path).removesuffix(".json") + PARAMETERS
         return variables.load(folder, names, None if is_apart else combined)
 
-    return folders.read(folder, [path], lambda: read_model(path, outside))  # Every save replaces the graph.
+    with no_collection():
+        return folders.read(folder, [path], lambda: read_model(path, outside))  # Every save replaces the graph.
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from proa._engine.core.recorder import Recorder, state
 from proa._engine.core.tensor import Tensor, wrap
 from proa._engine.ir.errors import ShapeError
 from proa._lib.mode import eagerly
+from proa._lib.programs.joining import joined
 from proa._lib.programs.models import Method, Stored
 from proa._lib.programs.signature import check
 from proa._lib.trees import flattened
@@ -19,7 +21,7 @@ from proa._lib.trees import flattened
 
 class Prediction:
     def __init__(self, stored: dict[int, Stored], method: Method) -> None:
-        self.method = method
+        self.method = dataclasses.replace(method, eval=joined(method.eval))
         self._values = {number: entry.tensor for number, entry in stored.items()}
 
     def run(self, inputs: Sequence[Any]) -> list[Tensor]:

@@ -187,7 +187,8 @@ def test_a_remembered_method_follows_its_class(project):
     base.name = lambda self: "changed"
     assert call(heir()) == "changed"
     heir.name = staticmethod(lambda: "static")
-    assert [call(heir()), call(base()), call(one := with_fields())] == ["static", "changed", "changed"]
+    one = with_fields()
+    assert [call(heir()), call(base()), call(one)] == ["static", "changed", "changed"]
     one.name = lambda: "own"
     assert [call(one), call(base())] == ["own", "changed"]
     del base.name

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import marshal
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,20 +20,55 @@ from proa._engine.backends.cpu import cache, host
 from proa._engine.backends.cpu.codegen import machine
 from proa._engine.backends.cpu.codegen.builder import Builder
 from proa._engine.ir import profile
+from proa._engine.ir.dtypes import DType
 
 _MAX_COMPILERS = 8  # threads, beyond which lowering cannot keep them busy
+_PLAIN = frozenset([bool, int, float, str, DType])
 
 _waiting: deque[Kernel] = deque()
 _compilers: list[threading.Thread] = []
 unfilled: deque[tuple[np.ndarray, Sequence[Kernel | int]]] = deque()
 
 
+def _digest_of_generators() -> str:
+    """Of all the source that decides what a generator writes. Empty where proa is installed without it."""
+    cpu = Path(__file__).parents[1]
+    folders = cpu, cpu / "codegen", cpu / "kernels", cpu.parents[1] / "ir"
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"\0".join(sources)).hexdigest() if sources else ""
+
+
+_GENERATORS = _digest_of_generators()  # now, since the files may be replaced while this process runs
+
+
+def _key_of(*parts: Any) -> str:
+    return hashlib.sha256(repr((*parts, *machine.settings())).encode()).hexdigest()
+
+
+def _is_plain(option: Any) -> bool:
+    """Whether its `repr` says all there is to it."""
+    return type(option) in _PLAIN or (isinstance(option, tuple) and all(map(_is_plain, option)))
+
+
 class Kernel:
-    def __init__(self, name: str, code: Builder) -> None:
-        self.arguments = tuple(code.arguments)  # names of the words that it reads, in order
-        self._name, self._source, self._imports, self._target = name, code.source(name), code.imports, code.target
-        self._key = hashlib.sha256(repr((self._source, *machine.settings())).encode()).hexdigest()
-        self._image, self._compiling, self._address = cache.load(self._key), threading.RLock(), 0
+    """Its object code is cached by its source. Writing that takes milliseconds, so a `recipe` leads there as well."""
+
+    def __init__(self, name: str, write: Callable[[], Builder], recipe: str | None) -> None:
+        self._name, self._compiling, self._address = name, threading.RLock(), 0
+        self._source, self._imports, self._image = "", dict[str, int](), None
+        self.arguments: tuple[str, ...]  # names of the words that it reads, in order
+        if recipe and (known := cache.load(recipe)):
+            self._key, self.arguments = marshal.loads(known)
+            self._image = cache.load(self._key)
+        if self._image is not None:
+            return
+        code = write()
+        self.arguments, self._target = tuple(code.arguments), code.target
+        self._source, self._imports = code.source(name), code.imports
+        self._key = _key_of(self._source)
+        if recipe and not code.imports:
+            cache.store(recipe, marshal.dumps((self._key, self.arguments)))
+        self._image = cache.load(self._key)
         if self._image is None:
             _waiting.append(self)
             _start_compiler()
@@ -59,7 +96,9 @@ def generated(generator: Callable[..., Builder]) -> Callable[..., Kernel]:
 
     @functools.cache
     def for_target(target: host.Target, *options: Any) -> Kernel:
-        return Kernel(generator.__name__.strip("_"), generator(*options))
+        is_described = _GENERATORS and generator.__module__.startswith("proa.") and _is_plain(options)
+        recipe = _key_of(_GENERATORS, generator.__module__, generator.__name__, options) if is_described else None
+        return Kernel(generator.__name__.strip("_"), functools.partial(generator, *options), recipe)
 
     return functools.wraps(generator)(lambda *options: for_target(host.target(), *options))
 

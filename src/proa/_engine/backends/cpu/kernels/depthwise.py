@@ -23,6 +23,7 @@ def filter_line(dtype: DType, taps: int, stride: int, is_ragged: bool) -> Builde
     width, x_width, channels, pixel, tap_step = code.integers("width x_width channels x_pixel tap_step")
     lanes, size = code.lanes(elements.in_register(dtype)), dtype.itemsize
     vector, span = elements.in_register(dtype, lanes), (PIXELS - 1) * stride + taps
+    per_line = max(64 // (lanes * size), 1)  # vectors in a line of the cache
 
     def block(source: Val, target: Val, line: Val, first: Val, room: Val | None) -> None:
         """At an edge, only `room` of the pixels exist, and zeros stand for inputs that do not."""
@@ -32,9 +33,9 @@ def filter_line(dtype: DType, taps: int, stride: int, is_ragged: bool) -> Builde
         # Only the last line is new to the cache. The processor does not foresee these jumps from pixel to pixel.
         newest = source + lines[lines[line + 1] - 2] + (first + span) * pixel
         for channel in code.range(0, channels, lanes):
-            for index in range(PIXELS * stride):
+            for index in range(0, PIXELS * stride, per_line):
                 code.prefetch(newest + (channel * PIXELS * stride + index * lanes) * size)
-            for index in range(PIXELS):
+            for index in range(0, PIXELS, per_line):
                 code.prefetch(target + ((channels + channel) * PIXELS + index * lanes) * size, to_write=True)
             mask = code.first_lanes(channels - channel, lanes) if is_ragged else None
             totals = [code.variable(0, vector) for _ in range(PIXELS)]
@@ -43,6 +44,8 @@ def filter_line(dtype: DType, taps: int, stride: int, is_ragged: bool) -> Builde
                 weights = [code.load(vector, filters + tap_step * tap, mask) for tap in range(taps)]
                 for index, (offset, ok) in enumerate(zip(offsets, inside)):
                     value = code.load(vector, start + offset, mask)
+                    if taps > 3 and per_line > 1:  # So many pixels outgrow the first-level cache.
+                        code.prefetch(start + offset + 64)
                     value = value if ok is None else code.select(ok, value, code.value(0, vector))
                     for place, total in enumerate(totals):
                         if 0 <= (tap := index - place * stride) < taps:
