@@ -208,6 +208,12 @@ class Cell(nn.GRUCell):
         return super().forward(x * 2, states)
 
 
+def _with_own_cell():
+    stack = nn.GRU(4, 2)
+    stack[0].cell = Cell(4, 2)
+    return stack
+
+
 class Counter(nn.Layer):
     def __init__(self):
         super().__init__()
@@ -235,7 +241,7 @@ def _hooked():
     [
         (lambda: lambda x: x * len(set(x.flatten().tolist())), r"at .*test_save.py:\d+"),
         (lambda: lambda x: [x[i] for i in range(x.shape[0])], "fix that size in input_spec"),
-        (lambda: nn.RNN(Cell(4, 2)), "Cell is Python of your own"),
+        (_with_own_cell, "Cell is Python of your own|has been replaced"),
         (_hooked, "q_proj has a hook"),
         (Counter, "assigns another tensor"),
         (lambda: _through_a_view, "shares its elements"),

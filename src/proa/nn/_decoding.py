@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from proa import tensor
 from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor
 from proa._lib.mode import in_dynamic_mode
+from proa._lib.programs.gathering import gathered_turns, size_of
+from proa._lib.programs.rewriting import called
 from proa._lib.trees import tree_map
 from proa.nn import functional as F
 
@@ -18,7 +20,7 @@ _mapped = tree_map((list, tuple, Mapping))
 
 
 def _chosen(flags: Tensor, x: Tensor, otherwise: Tensor) -> Tensor:
-    return tensor.where(tensor.reshape(flags, flags.shape + [1] * (x.ndim - flags.ndim)), x, otherwise)
+    return tensor.where(tensor.unsqueeze(flags, list(range(flags.ndim, x.ndim))), x, otherwise)
 
 
 class Decoder:
@@ -78,7 +80,7 @@ class BeamSearchDecoder(Decoder):
         return tensor.repeat_interleave(x, beam_size, 0)
 
     def _split_batch_beams(self, x: Tensor) -> Tensor:
-        return tensor.reshape(x, [x.shape[0] // self.beam_size, self.beam_size, *x.shape[1:]])
+        return tensor.reshape(x, [-1, self.beam_size, *(size_of(x, axis) for axis in range(1, x.ndim))])
 
     def _merge_batch_beams(self, x: Tensor) -> Tensor:
         return tensor.flatten(x, 0, 1)
@@ -93,7 +95,7 @@ class BeamSearchDecoder(Decoder):
         """Only the first beam is alive at the start, so that the beams differ."""
         found: list[Tensor] = []
         _mapped(found.append, initial_cell_states)
-        shape = [found[0].shape[0], self.beam_size]
+        shape = [size_of(found[0], 0), self.beam_size]
         scores = tensor.full(shape, _NEVER) * (tensor.arange(self.beam_size) > 0)
         finished, states = tensor.zeros(shape, "bool"), _mapped(self._expand_to_beam_size, initial_cell_states)
         state = self.StateWrapper(states, scores, finished, tensor.zeros(shape, "int64"))
@@ -103,7 +105,7 @@ class BeamSearchDecoder(Decoder):
     def _beam_search_step(
         self, time: Tensor, logits: Tensor, next_cell_states: Any, beam_state: Any
     ) -> tuple[Any, Any]:
-        batch, beams, words = logits.shape
+        batch, beams, words = size_of(logits, 0), self.beam_size, size_of(logits, 2)
         only_end = tensor.cast(tensor.arange(words) != self.end_token, logits.dtype) * _NEVER
         gains = tensor.where(tensor.unsqueeze(beam_state.finished, 2), only_end, F.log_softmax(logits))
         scores, best = tensor.topk(tensor.flatten(gains + tensor.unsqueeze(beam_state.log_probs, 2), 1), beams)
@@ -121,7 +123,7 @@ class BeamSearchDecoder(Decoder):
     def step(self, time: Tensor, inputs: Any, states: Any, **kwargs: Any) -> tuple[Any, Any, Any, Tensor]:
         """Extend every beam by every token, and keep the best. A finished beam only repeats `end_token`."""
         merged = _mapped(self._merge_batch_beams, (inputs, states.cell_states))
-        outputs, cell_states = _mapped(self._split_batch_beams, self.cell(*merged, **kwargs))
+        outputs, cell_states = _mapped(self._split_batch_beams, called(self.cell)(*merged, **kwargs))
         logits = outputs if self.output_fn is None else self.output_fn(outputs)
         output, state = self._beam_search_step(time, logits, cell_states, states)
         return output, state, self._embedded(output.predicted_ids), state.finished
@@ -144,23 +146,30 @@ def dynamic_decode(
 
     Returns the outputs, the last states and, if asked, the lengths. `impute_finished` holds finished states still.
     """
-    if not in_dynamic_mode():
-        raise NotImplementedError("dynamic_decode is for dynamic mode.")
-    inputs, states, finished = decoder.initialize(inits)
-    lengths, steps = tensor.zeros(finished.shape, "int64"), []
-    for time in itertools.count():
-        outputs, new, inputs, ending = decoder.step(tensor.full([1], time, "int64"), inputs, states, **kwargs)
-        steps.append(outputs)
-        if decoder.tracks_own_finished:
+    # In Paddle's programs the step that ends a sequence is part of it, and in its dynamic mode it is not.
+    counts_the_end, tracks = not in_dynamic_mode(), getattr(decoder, "tracks_own_finished", False)
+
+    @old_rules.current
+    def advanced(time: Tensor, states: Any, finished: Tensor, lengths: Tensor, new: Any, ending: Tensor) -> Any:
+        if tracks:
             states, finished, lengths = new, ending, getattr(new, "lengths", lengths)
         else:
-            # In Paddle's programs the step that ends a sequence is part of it, and in its dynamic mode it is not.
-            done = finished if getattr(decoder, "_is_of_a_program", False) else finished | ending
-            states = _mapped(lambda x, y, done=done: _chosen(done, x, y), states, new) if impute_finished else new
+            done = finished if counts_the_end else finished | ending
+            states = _mapped(lambda x, y: _chosen(done, x, y), states, new) if impute_finished else new
             finished, lengths = finished | ending, lengths + tensor.cast(~done, "int64")
-        if (max_step_num is not None and time >= max_step_num) or tensor.all(finished):
-            break
-    outputs, states = decoder.finalize(_mapped(lambda *parts: tensor.stack(parts), *steps), states, lengths)
+        goes_on = ~tensor.all(finished)
+        return goes_on if max_step_num is None else goes_on & (time < max_step_num), time + 1, states, finished, lengths
+
+    def turn(inputs: Any, time: Tensor, states: Any, finished: Tensor, lengths: Tensor) -> tuple[Any, Any, Any]:
+        outputs, new, inputs, ending = called(decoder.step)(time, inputs, states, **kwargs)
+        goes_on, *following = advanced(time, states, finished, lengths, new, ending)
+        return goes_on, [inputs, *following], outputs
+
+    inputs, states, finished = called(decoder.initialize)(inits)
+    first = inputs, tensor.zeros([1], "int64"), states, finished, tensor.zeros_like(finished, "int64")
+    (_, _, states, _, lengths), outputs = gathered_turns(turn, first)
+    with contextlib.suppress(NotImplementedError):  # A decoder need not have it.
+        outputs, states = called(decoder.finalize)(outputs, states, lengths)
     if not output_time_major:
         outputs = _mapped(lambda x: tensor.moveaxis(x, 0, 1), outputs)
     return (outputs, states, lengths) if return_length else (outputs, states)

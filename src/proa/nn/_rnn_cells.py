@@ -7,9 +7,8 @@ from typing import Any
 
 from proa._engine.core.primitives.matmul import matmul
 from proa._engine.core.primitives.recurrent import Cell
-from proa._engine.core.tensor import Tensor, filled
+from proa._engine.core.tensor import Tensor
 from proa._engine.ir import dtypes
-from proa._engine.ir.spec import Spec
 from proa._lib.layers.layer import Layer
 from proa._lib.ops.recurrent import (
     gru_cell,
@@ -18,8 +17,10 @@ from proa._lib.ops.recurrent import (
     step,
     tanh_cell,
 )
+from proa._lib.programs.gathering import size_of
 from proa._lib.trees import leaves, mapped_shapes
 from proa.nn.initializer import Constant, Uniform
+from proa.tensor import full
 
 
 class RNNCellBase(Layer):
@@ -40,12 +41,12 @@ class RNNCellBase(Layer):
         self, batch_ref: Any, shape: Any = None, dtype: Any = None, init_value: float = 0.0, batch_dim_idx: int = 0
     ) -> Any:
         """States full of `init_value`, with the batch size that `batch_ref` has on axis `batch_dim_idx`."""
-        batch = leaves(batch_ref)[0].shape[batch_dim_idx]
+        batch = size_of(leaves(batch_ref)[0], batch_dim_idx)
         kinds = leaves(self.state_dtype if dtype is None else dtype)
 
         def state(sizes: Sequence[int]) -> Tensor:
             kind = dtypes.as_dtype(kinds.pop(0) if len(kinds) > 1 else kinds[0])
-            return filled(Spec((batch, *sizes[sizes[0] == -1 :]), kind), init_value)
+            return full([batch, *sizes[sizes[0] == -1 :]], init_value, kind)
 
         return mapped_shapes(state, self.state_shape if shape is None else shape)
 

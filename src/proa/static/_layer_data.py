@@ -45,7 +45,7 @@ def _kind(layer: nn.Layer, is_outermost: bool) -> str:
         changed.update(vars(kind))
     raise NotImplementedError(
         f"{type(layer).__name__} is Python of your own inside a recurrent or attention layer. "
-        "Use the built-in layers, or call it in static.nn.while_loop with states that you make with zeros"
+        "Use the built-in layers, or give a cell of your own to nn.RNN"
     )
 
 
@@ -54,6 +54,14 @@ def described(layer: nn.Layer, is_outermost: bool = True) -> dict[str, Any]:
     options = {name: _DERIVED[name](layer) if name in _DERIVED else getattr(layer, name) for name in OPTIONS[kind]}
     options = {name: described(item, False) if isinstance(item, nn.Layer) else item for name, item in options.items()}
     return {"class": kind, "options": options}
+
+
+def is_described(layer: nn.Layer) -> bool:
+    try:
+        described(layer)
+    except NotImplementedError:
+        return False
+    return True
 
 
 def _built(description: dict[str, Any]) -> nn.Layer:

@@ -27,6 +27,7 @@ from proa._lib.trees import leaves
 from proa.nn import functional
 from proa.static import _spelled_out
 from proa.static._intercept import Diversion, Handler
+from proa.static._layer_data import is_described
 from proa.tensor import flatten
 
 # Every public function of these modules is recorded, and every method of `Tensor`.
@@ -84,6 +85,8 @@ def _recording(method: str) -> Handler:
 
 def _layer_call(method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     layer, *inputs = args
+    if Variable._size_of is not None and method.__qualname__ in _spelled_out.LOOPS and not is_described(layer):
+        return _spelled_out.LOOPS[method.__qualname__](method, *args, **kwargs)
     name = type(layer).__name__ if method.__name__ == "forward" else method.__name__
     return record(name, LayerCall(layer, method), (state_of(layer), *inputs), kwargs)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from proa._engine.core import old_rules
@@ -14,12 +16,13 @@ from proa._engine.ir.errors import ShapeError
 from proa._lib.interchange import table
 from proa._lib.ops.support import frozen, is_channels_last, per_axis, window_padding
 from proa._lib.programs.custom import with_gradient
+from proa._lib.programs.gathering import gathered_turns, size_of
 from proa._lib.programs.program import default_main_program
 from proa._lib.programs.rewriting import called
 from proa._lib.trees import leaves, mapped
 from proa.autograd import PyLayerContext
 from proa.nn import functional
-from proa.tensor import cast, full, triu, zeros_like
+from proa.tensor import cast, concat, flip, full, gather, moveaxis, squeeze, triu, unsqueeze, where, zeros_like
 
 
 def causal_mask(layer: Any, length: Any) -> Tensor:
@@ -54,6 +57,44 @@ def convolve(
         options["output_padding"], options["output_size"] = transposed
     result: Tensor = getattr(functional, name)(x, weight, bias, **options)
     return result
+
+
+def _over_steps(cell: Any, inputs: Any, states: Any, lengths: Any, axis: int, reverse: bool, **kwargs: Any) -> Any:
+    steps = size_of(leaves(inputs)[0], axis)
+    if states is None:
+        states = called(cell.get_initial_states)(batch_ref=inputs, batch_dim_idx=1 - axis)
+
+    def turn(count: Tensor, states: Any) -> tuple[Any, Any, Any]:
+        time = steps - 1 - count if reverse else count
+        outputs, new = called(cell)(mapped(lambda x: squeeze(gather(x, time, axis), axis), inputs), states, **kwargs)
+        if lengths is not None:
+            running = time < cast(lengths, "int64")
+            new = mapped(lambda x, old: where(unsqueeze(running, list(range(1, x.ndim))), x, old), new, states)
+        return count + 1 < steps, [count + 1, new], outputs
+
+    (_, states), outputs = gathered_turns(turn, [full([1], 0, "int64"), states])
+    return mapped(lambda x: moveaxis(flip(x, 0) if reverse else x, 0, axis), outputs), states
+
+
+def _rnn(_: Any, layer: Any, inputs: Any, initial_states: Any = None, sequence_length: Any = None, **more: Any) -> Any:
+    axis = int(not layer.time_major)
+    return _over_steps(layer.cell, inputs, initial_states, sequence_length, axis, layer.is_reverse, **more)
+
+
+def _bi_rnn(
+    _: Any, layer: Any, inputs: Any, initial_states: Any = None, sequence_length: Any = None, **more: Any
+) -> Any:
+    (forward, first), (backward, second) = (
+        _over_steps(cell, inputs, states, sequence_length, int(not layer.time_major), reverse, **more)
+        for cell, states, reverse in zip((layer.cell_fw, layer.cell_bw), initial_states or (None, None), (False, True))
+    )
+    return mapped(lambda a, b: concat([a, b], -1), forward, backward), (first, second)
+
+
+# What takes the place of these methods where a cell is the user's own. Each is given the method first.
+LOOPS: dict[str, Callable[..., Any]] = {
+    "RNN.forward": _rnn, "BiRNN.forward": _bi_rnn, "RNNCellBase.get_initial_states": operator.call,
+}  # fmt: skip
 
 
 def py_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:

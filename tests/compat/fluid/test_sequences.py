@@ -9,7 +9,7 @@ import recorded
 import support
 from compat.fluid import sequence_cases
 from compat.fluid.foundation_cases import numbers
-from compat.fluid.sequence_cases import CASES, TRAINED, Inputs, dynamic_rnn
+from compat.fluid.sequence_cases import CASES, FIXED, TRAINED, Inputs, dynamic_rnn
 
 import proa
 from proa._engine.core.trie import trie
@@ -190,10 +190,16 @@ def test_cells_in_dygraph_loop_as_they_sweep(kind):
             support.assert_close(swept.numpy(), looped.numpy(), 1e-5)
 
 
-@pytest.mark.parametrize("name", ["conv", "lstm_activations", "lstmp", "gru_reverse", "basic_lstm", "crf", "pad"])
+SAVED = """
+    conv lstm_activations lstmp gru_reverse basic_lstm crf pad own_cell dynamic_rnn dynamic_rnn_mixing if_else teacher
+    greedy beams
+"""
+
+
+@pytest.mark.parametrize("name", SAVED.split())
 def test_saved_for_inference(name, tmp_path):
     inputs = Inputs(fluid)
-    results, executor = layers.utils.flatten(TRAINED[name](layers, inputs)), started()
+    results, executor = layers.utils.flatten((TRAINED | FIXED)[name](layers, inputs)), started()
     fluid.io.save_inference_model(str(tmp_path), list(inputs.feed), results, executor)
     program, _, fetches = fluid.io.load_inference_model(str(tmp_path), executor)
     for got, wanted in zip(executor.run(program, inputs.feed, fetches), executor.run(None, inputs.feed, results)):

@@ -145,7 +145,13 @@ def while_loop(
             carried = step(*carried)
         return carried
     first = mapped(as_variable, list(loop_vars))
-    (goes_on, pred), (turn, following) = block_of(cond, first), block_of(step, first)
+    turn, following = block_of(step, first)
+    return loop_of(cond, turn, first, following)
+
+
+def loop_of(cond: Callable[..., Any], turn: Block, first: list[Any], following: list[Any]) -> list[Any]:
+    """Add a loop whose block `turn` makes `following` of variables like `first`."""
+    goes_on, pred = block_of(cond, first)
     _predicate("while_loop", pred)
     results: list[Any] = _append("while_loop", _loop, (goes_on, turn, leaves(first, Variable)), first, following)
     return results

@@ -49,10 +49,13 @@ _PROBED = """
     swish t tanh tanh_shrink target_assign tdm_child teacher_student_sigmoid_loss temporal_shift thresholded_relu topk
     trace transpose tril triu unfold uniform_random uniform_random_batch_size_like unique_with_counts unsqueeze unstack
     weight_norm where yolo_box yolov3_loss zeros_like
+    first_beams next_beams merge_beams sampled held running
 """
 # Functions whose results the file declares, by their modules in `layers`.
 _DECLARED = {
     "_beam_search": "beam_search beam_search_decode",
+    "_decoders": "split_beams input_at",
+    "_dynamic_rnn": "merge_rows",
     "_crf": "crf_decoding linear_chain_crf",
     "_sequence_layout": "lod_append lod_reset sequence_concat sequence_expand sequence_expand_as sequence_pad "
     "sequence_reshape sequence_reverse sequence_scatter sequence_slice sequence_unpad",

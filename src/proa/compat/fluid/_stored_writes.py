@@ -10,8 +10,8 @@ from proa._lib.mode import in_dynamic_mode
 from proa._lib.programs.program import Operator, default_main_program
 from proa._lib.programs.structured import TensorList, Unset, become
 from proa._lib.programs.variable import Variable
-from proa._lib.programs.writes import declare, write
-from proa.compat.fluid.layers import _arrays, _control_flow
+from proa._lib.programs.writes import append_call, declare, inside, new_block, write
+from proa.compat.fluid.layers import _arrays, _control_flow, _dynamic_rnn, _static_rnn
 
 
 def _unset(name: str, dtype: Any) -> Tensor:
@@ -62,12 +62,34 @@ def _switch(*bodies: Any) -> None:
                 body()
 
 
-vars(_while)["takes_blocks"] = vars(_switch)["takes_blocks"] = True
+def _holding(body: Callable[..., Any], name: str, takes: list[Any], gives: list[Any], *args: Any) -> Any:
+    """A call of `_HOLDING`. The shape, dtype and levels of LoD are given for its block's arguments and its results."""
+    if in_dynamic_mode():
+        return _HOLDING[name](body, *args)
+    with inside(new_block()) as block:
+        block.arguments = [_variable(*each) for each in takes]
+        block.results = body(*block.arguments)
+    append_call(name, _HOLDING[name], (block, *args), results := [_variable(*each) for each in gives])
+    return results
 
+
+def _variable(shape: list[int], dtype: Any, lod_level: int) -> Variable:
+    program = default_main_program()
+    variable = Variable(program.current_block(), program._name("step"), shape, dtype, not dtype.is_float)
+    variable.lod_level = lod_level
+    return variable
+
+
+vars(_while)["takes_blocks"] = vars(_switch)["takes_blocks"] = vars(_holding)["takes_blocks"] = True
+
+_HOLDING: dict[str, Callable[..., Any]] = {
+    "recurrent": _static_rnn._recur, "dynamic_rnn": _dynamic_rnn._dynamic_rnn,
+    "conditional_block": _dynamic_rnn._branch,
+}  # fmt: skip
 MAKERS: dict[str, Callable[..., Any]] = {
     "unset": _unset, "overwrite": _overwrite, "create_array": _create_array, "array_write": _array_write,
     "array_read": _arrays.array_read, "array_length": _array_length, "tensor_array_to_tensor": _array_to_tensor,
-    "While": _while, "Switch": _switch,
+    "While": _while, "Switch": _switch, "holding": _holding,
 }  # fmt: skip
 _NAMES: dict[Any, str] = {
     become: "overwrite", _arrays._write: "array_write", _arrays._read: "array_read", _arrays._length: "array_length",
@@ -85,5 +107,8 @@ def stored_form(op: Operator) -> tuple[str, list[Any]] | None:
         return "While", [op.args[0]]
     if op.function in (_control_flow._first_true, _control_flow._selected):
         return "Switch", [op.args[0]]
+    if op.function is _HOLDING.get(op.type):
+        ends = ([[list(v._shape), v.dtype, v.lod_level] for v in some] for some in (op.args[0].arguments, op.outputs))
+        return "holding", [op.type, *ends, *op.args[1:]]
     name = next((name for function, name in _NAMES.items() if function is op.function), None)
     return None if name is None else (name, list(op.args))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,16 +9,12 @@ from proa import nn, tensor
 from proa._engine.core.primitives.lookup import take
 from proa._engine.core.tensor import Tensor, scalar
 from proa._engine.ir import dtypes
-from proa._lib.mode import in_dynamic_mode
 from proa._lib.programs.op import op
 from proa._lib.programs.record import declared
 from proa._lib.programs.results import Result
-from proa._lib.programs.variable import Variable
-from proa._lib.programs.writes import append_call, inside, new_block, variable_like
 from proa._lib.trees import leaves, mapped, refilled
 from proa.compat.fluid.initializer import _seeded
-from proa.compat.fluid.layers._cells import swapped
-from proa.nn import Decoder, functional
+from proa.nn import Decoder, dynamic_decode, functional
 
 __all__ = [
     "Decoder", "BeamSearchDecoder", "dynamic_decode", "DecodeHelper", "TrainingHelper", "GreedyEmbeddingHelper",
@@ -37,8 +32,9 @@ def _first_beams(states: list[Tensor], beams: int, start: int) -> Any:
 
 
 @op
-def _next_beams(logits: Tensor, states: list[Tensor], beam_state: Any, end: int) -> Any:
-    return _core(logits.shape[1], 0, end)._beam_search_step(logits, logits, states, beam_state)
+def _next_beams(logits: Tensor, states: list[Tensor], beam_state: list[Tensor], end: int) -> Any:
+    core = _core(logits.shape[1], 0, end)
+    return core._beam_search_step(logits, logits, states, core.StateWrapper(None, *beam_state))
 
 
 @op
@@ -66,70 +62,13 @@ class BeamSearchDecoder(nn.BeamSearchDecoder):
         return self._embedded(ids), state, state.finished
 
     def _beam_search_step(self, time: Tensor, logits: Tensor, next_cell_states: Any, beam_state: Any) -> Any:
-        known = beam_state._replace(cell_states=None)
-        output, state = _next_beams(logits, leaves(next_cell_states), known, self.end_token)
+        output, state = _next_beams(logits, leaves(next_cell_states), list(beam_state[1:]), self.end_token)
         return output, state._replace(cell_states=refilled(next_cell_states, state.cell_states))
 
     def finalize(self, outputs: Any, final_states: Any, sequence_lengths: Any) -> tuple[Any, Any]:
         """The tokens [steps, batch, beams] of the beams that survived."""
         ids = outputs.predicted_ids
         return declared(functional.gather_tree, (ids, outputs.parent_ids), Result(ids.shape, ids.dtype)), final_states
-
-
-class _Recorded(Decoder):
-    """A decoder whose step is a block of a program, which takes and gives flat lists."""
-
-    tracks_own_finished = False
-    _is_of_a_program = True
-
-    def __init__(self, block: Callable[..., list[Tensor]], nests: Any, tracks: bool) -> None:
-        self._block, self._nests, self.tracks_own_finished = block, nests, tracks
-
-    def initialize(self, inits: Any) -> Any:
-        return inits
-
-    def step(self, time: Tensor, inputs: Any, states: Any, **kwargs: Any) -> Any:
-        return refilled(self._nests, self._block(time, *leaves((inputs, states))))
-
-
-def _decode(block: Any, first: Any, nests: Any, tracks: bool, limit: Any, impute: bool) -> list[Tensor]:
-    limit = None if limit is None else int(limit)
-    return leaves(nn.dynamic_decode(_Recorded(block, nests, tracks), first, limit, True, impute, False, True))
-
-
-def dynamic_decode(
-    decoder: Any, inits: Any = None, max_step_num: Any = None, output_time_major: bool = False,
-    impute_finished: bool = False, is_test: bool = False, return_length: bool = False, **kwargs: Any,
-) -> tuple[Any, ...]:  # fmt: skip
-    """Step `decoder` until all sequences end, or step number `max_step_num`, counted from 0, is done.
-
-    Returns the outputs, the last states and, if asked, the lengths. `impute_finished` holds finished states still.
-    """
-    if in_dynamic_mode():
-        options = max_step_num, output_time_major, impute_finished, is_test, return_length
-        return nn.dynamic_decode(decoder, inits, *options, **kwargs)
-    first = decoder.initialize(inits)
-
-    def like(source: Variable, *more: int) -> Variable:
-        return variable_like(source, block.program._name("dynamic_decode"), [*more, *source.shape])
-
-    with inside(new_block()) as block:
-        time = Variable(block, block.program._name("time"), [1], dtypes.int64)
-        given = mapped(like, first[:2])
-        block.arguments = [time, *leaves(given)]
-        for variable in block.arguments:
-            variable._stop_gradient = not variable.dtype.is_float
-        step = decoder.step(time, *given, **kwargs)
-        block.results = leaves(step)
-    outputs, states, lengths = mapped(lambda x: like(x, -1), step[0]), mapped(like, step[1]), like(step[3])
-    lengths._dtype = time.dtype
-    tracks, nests = getattr(decoder, "tracks_own_finished", False), mapped(lambda _: None, step)
-    args = block, first, nests, tracks, max_step_num, impute_finished
-    append_call("dynamic_decode", _decode, args, leaves((outputs, states, lengths)))
-    with contextlib.suppress(NotImplementedError):
-        outputs, states = decoder.finalize(outputs, states, lengths)
-    outputs = outputs if output_time_major else mapped(swapped, outputs)
-    return (outputs, states, lengths) if return_length else (outputs, states)
 
 
 class DecodeHelper:

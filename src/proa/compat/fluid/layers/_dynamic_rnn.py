@@ -186,12 +186,12 @@ class DynamicRNN:
         return self.outputs[0] if len(self.outputs) == 1 else self.outputs
 
 
-def _branch(body: Body, cond: Tensor, side: bool, inputs: list[Tensor], empty: list[Spec]) -> list[Tensor]:
+def _branch(body: Body, cond: Tensor, side: bool, inputs: list[Tensor], empty: list[Any]) -> list[Tensor]:
     flags = cond.numpy().ravel()
     if wrong := {_count(x) for x in inputs} - {len(flags)}:
         raise ValueError(f"IfElse: the condition has {len(flags)} entries, but an input has {wrong.pop()}.")
     chosen = np.flatnonzero(flags == side)
-    return body(*(_entries(x, chosen) for x in inputs)) if len(chosen) else [filled(spec, 0) for spec in empty]
+    return body(*(_entries(x, chosen) for x in inputs)) if len(chosen) else [filled(Spec(*each), 0) for each in empty]
 
 
 def _merge_rows(cond: Tensor, *sides: Any) -> Tensor:
@@ -221,7 +221,7 @@ class IfElse:
             yield
         self._open, block.arguments, block.results = None, list(inputs), emitted
         self._outputs[side] = [variable_like(variable, block.program._name("if_else")) for variable in emitted]
-        empty = [Spec([0, *(max(size, 0) for size in v.shape[1:])], v.dtype) for v in emitted]
+        empty = [([0, *(max(size, 0) for size in v.shape[1:])], v.dtype) for v in emitted]
         args = block, self.cond, side, list(inputs.values()), empty
         append_call("conditional_block", _branch, args, self._outputs[side])
 
