@@ -145,7 +145,6 @@ def test_half_precision_keeps_parameters_and_gradients_wide(cell):
         ("Pad(((1, 1),))(A(2, 2))", "needs 2 pairs"),
         ("BCELoss()(P(2, 1), P(2))", "one shape"),
         ("Embedding(3, 2)(Tensor([3]))", "id"),
-        ("thor()", "not available"),
     ],
 )
 def test_bad_input_is_named(call, message):

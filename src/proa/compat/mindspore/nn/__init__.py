@@ -18,17 +18,16 @@ __all__ = [name for module in (_cell, _others, _schedules, layer, loss, optim, w
 
 _METRICS = "proa.compat.mindspore.train.metrics"
 
-optim.thor = _others.thor  # type: ignore[attr-defined]
 _provide(__name__, {
     "cell learning_rate_schedule dynamic_lr grad utils": __name__,
     "layer.activation layer.basic layer.container layer.conv layer.normalization layer.pooling layer.embedding "
     "layer.rnns layer.rnn_cells layer.lstm layer.transformer layer.padding layer.image layer.math layer.combined "
-    "layer.dense layer.timedistributed": f"{__name__}.layer {__name__}.layer._conv {__name__}.layer._normalization "
-    f"{__name__}.layer._recurrent",
+    "layer.dense layer.timedistributed layer.thor_layer": f"{__name__}.layer {__name__}.layer._conv "
+    f"{__name__}.layer._normalization {__name__}.layer._recurrent",
     "loss.loss": f"{__name__}.loss {__name__}.loss._base",
     "optim.optimizer optim.sgd optim.momentum optim.adam optim.lazyadam optim.adamax optim.lamb optim.lars "
     "optim.ada_grad optim.proximal_ada_grad optim.adadelta optim.rmsprop optim.ftrl optim.asgd optim.rprop "
-    "optim.adafactor": f"{__name__}.optim",
+    "optim.adafactor optim.thor": f"{__name__}.optim",
     "wrap.cell_wrapper wrap.loss_scale wrap.grad_reducer": f"{__name__}.wrap {__name__}.wrap._loss_scale",
     "metrics metrics.metric metrics.accuracy metrics.topk metrics.loss": _METRICS,
 })  # fmt: skip

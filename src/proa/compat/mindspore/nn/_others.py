@@ -1,16 +1,15 @@
-"""Derivatives as cells, and the names that programs import but that cannot be built here."""
+"""Derivatives as cells, and other names of `nn` that are no layers."""
 
 from __future__ import annotations
 
 import contextlib
 from typing import Any
 
-from proa._lib.unsupported import unsupported
 from proa.compat.mindspore._gradients import jvp, vjp
 from proa.compat.mindspore._mindir.running import GraphCell
 from proa.compat.mindspore.nn._cell import Cell
 
-__all__ = ["Jvp", "Vjp", "no_init_parameters", "thor", "GraphCell"]
+__all__ = ["Jvp", "Vjp", "no_init_parameters", "GraphCell"]
 
 
 class _Derivative(Cell):
@@ -37,6 +36,3 @@ class Vjp(_Derivative):
 def no_init_parameters() -> contextlib.AbstractContextManager[None]:
     """A block in which the original puts off initial values, to save time. Here they are drawn as usual."""
     return contextlib.nullcontext()
-
-
-thor = unsupported("mindspore.nn.thor", "this second-order optimizer is built on Ascend and CUDA ops. Use Momentum.")

@@ -19,7 +19,7 @@ from proa.compat.mindspore.train.callback._base import entered, notifier
 from proa.compat.mindspore.train.dataset_helper import DatasetHelper
 from proa.compat.mindspore.train.metrics import Loss, get_metrics
 
-__all__ = ["Model", "ConvertModelUtils"]
+__all__ = ["Model"]
 
 
 class _DataWrapper(nn.Cell):
@@ -245,14 +245,3 @@ class Model:
             raise NotImplementedError("Model.predict: backend and config are not supported.")
         self._has_evaluated = True
         return self._network.set_train(False)(*predict_data)
-
-
-class ConvertModelUtils:
-    """Scripts pass every model through this, whichever optimizer it has."""
-
-    @staticmethod
-    def convert_to_thor_model(
-        model: Model, network: Any, loss_fn: Any = None, optimizer: Any = None, *_: Any, **options: Any
-    ) -> Model:
-        """`model`, as for any optimizer but `thor`, which is not built."""
-        return model

@@ -16,6 +16,7 @@ from proa.compat.mindspore.nn.layer import (
     _pooling,
     _recurrent,
     _resampling,
+    _thor,
     _transformer,
     _transposed,
 )
@@ -33,11 +34,12 @@ from proa.compat.mindspore.nn.layer._padding import *
 from proa.compat.mindspore.nn.layer._pooling import *
 from proa.compat.mindspore.nn.layer._recurrent import *
 from proa.compat.mindspore.nn.layer._resampling import *
+from proa.compat.mindspore.nn.layer._thor import *
 from proa.compat.mindspore.nn.layer._transformer import *
 from proa.compat.mindspore.nn.layer._transposed import *
 
 _MODULES = (
     _activation, _attention, _basic, _combined, _containers, _conv, _embedding, _image,
-    _math, _normalization, _padding, _pooling, _recurrent, _resampling, _transformer, _transposed,
+    _math, _normalization, _padding, _pooling, _recurrent, _resampling, _thor, _transformer, _transposed,
 )  # fmt: skip
 __all__ = [name for module in _MODULES for name in module.__all__]
