@@ -24,6 +24,15 @@ CASES = {
     "local import": ("def f():\n import paddle.nn as nn\ndef g():\n import torch.nn as nn\n nn.Module", []),
     "class scope": ("from paddle import nn\nclass A:\n nn = 1\n def f(self): nn.Absent", [f"4: {MISSING}"]),
     "fallback": ("try:\n from paddle import nn\nexcept ImportError:\n nn = None\nnn.Absent", [f"5: {MISSING}"]),
+    "assigned in a branch": ("from paddle import nn\nif f():\n nn = f()\n nn.mine\nnn.Absent", [f"5: {MISSING}"]),
+    "other import in its place": (
+        "try:\n from paddle.nn import Absent\nexcept ImportError:\n from paddle.nn import Linear as Absent",
+        [],
+    ),
+    "no import in its place": (
+        "try:\n from paddle.nn import Absent\nexcept ImportError:\n from paddle.nn import Absent",
+        [f"{line}: {MISSING} (under try or hasattr, so the program may do without it)" for line in (2, 4)],
+    ),
     "relative": ("from .paddle import absent\nimport paddleseg.absent", []),
     "patched": ("import paddle\npaddle.Tensor.mine = 1\npaddle.Tensor.mine", []),
     "other spellings": ("import paddle\npaddle.concat([], dim=1, name='a')\npaddle.zeros(size=[1], device='cpu')", []),

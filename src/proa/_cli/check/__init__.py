@@ -83,6 +83,8 @@ def _problems(module: Module, patched: set[str], defined: set[str], is_static: b
         found = lookup.find(use.name, use.is_import)
         if found.name in patched or ("()" in use.name and found.name.rpartition(".")[2] in defined):
             continue
+        if found.value is None and any(not lookup.find(name).lack for name in use.fallbacks):
+            continue
         note = " (under try or hasattr, so the program may do without it)" if use.is_guarded else ""
         # A name that is not built can be imported and subclassed.
         is_fatal = use.call is not None or found.value is None or found.value is constants.UNKNOWN

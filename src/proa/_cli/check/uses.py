@@ -36,6 +36,7 @@ class Use(NamedTuple):
     is_import: bool = False  # so it must be a module
     is_guarded: bool = False
     is_at_import: bool = False  # It is sure to run when its file is imported.
+    fallbacks: tuple[str, ...] = ()  # what a handler imports in its place
 
 
 class Import(NamedTuple):
@@ -95,9 +96,7 @@ class Reader(ast.NodeVisitor):
         )
 
     def _bind(self, name: str, target: str | None, is_import: bool = False) -> None:
-        # `except ImportError: fluid = None` and the like leave the import in force.
-        if target is not None or not (self._is_conditional and name in self._imported and name in self._scope.maps[0]):
-            self._scope[name] = target
+        self._scope[name] = target
         if is_import and target is not None:
             self._imported.add(name)
 
@@ -132,6 +131,9 @@ class Reader(ast.NodeVisitor):
         for name, target in self._scope.maps[0].items():
             if target and "()" in target and before.get(name) != target:
                 self._scope[name] = None
+            elif target is None and self._is_conditional and name in self._imported:
+                # `except ImportError: fluid = None` and the like leave the import in force.
+                self._scope[name] = before.get(name)
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
@@ -223,9 +225,23 @@ class Reader(ast.NodeVisitor):
         self._block(list(ast.iter_child_nodes(node)))
 
     def visit_Try(self, node: ast.Try) -> None:
+        first = len(self.uses)
         kinds = [handler.type or ast.Name("BaseException") for handler in node.handlers]
         with self._branch(any(getattr(part, "id", None) in _FALLBACKS for kind in kinds for part in ast.walk(kind))):
             self._block(list(ast.iter_child_nodes(node)))
+        if len(node.body) == 1 and len(wanted := _taken(node.body[0])) == 1 and len(node.handlers) == 1:
+            ((own, name),) = wanted.items()
+            others = [found[own] for part in ast.walk(node.handlers[0]) if own in (found := _taken(part))]
+            if {getattr(part, "id", "") for part in ast.walk(kinds[0])} & {"ImportError", "Exception", "BaseException"}:
+                self.uses[first:] = [
+                    use._replace(fallbacks=tuple(others))
+                    if f"{name}.".startswith(f"{use.name}.") and use.place.line == node.body[0].lineno
+                    else use
+                    for use in self.uses[first:]
+                ]
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> None:
+        self._block(list(ast.iter_child_nodes(node)))
 
     def _visit_annotation(self, node: ast.expr | None) -> None:
         if node is not None and not self._has_lazy_annotations:
@@ -262,6 +278,13 @@ class Reader(ast.NodeVisitor):
     visit_IfExp, visit_While = visit_If, visit_For
     visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
     visit_SetComp = visit_GeneratorExp = visit_DictComp = visit_ListComp
+
+
+def _taken(node: ast.AST) -> dict[str, str]:
+    """What a statement imports from a framework, by the names that it gives."""
+    if not isinstance(node, ast.ImportFrom) or node.level or not node.module or not real_name_of(node.module):
+        return {}
+    return {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
 
 
 def _bound_by(node: ast.AST) -> list[str]:
