@@ -15,6 +15,7 @@ __all__ = [
 ]  # fmt: skip
 
 cell_attr_register = lazy_inline
+cells_compile_cache: dict[int, Any] = {}  # Programs enter the cells that they copy.
 
 
 def _hint(*args: Any, **kwargs: Any) -> None:

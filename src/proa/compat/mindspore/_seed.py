@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
+from collections.abc import Iterator
 
 import numpy as np
 
-from proa.tensor import Generator
+from proa.tensor import Generator, get_rng_state, set_rng_state
 from proa.tensor import seed as seed_core
 
 __all__ = ["set_seed", "get_seed"]
@@ -35,6 +37,21 @@ def stream(seed: int) -> Generator:
     if seed not in _streams:
         _streams[seed] = Generator().manual_seed((seed + (_rounds.setdefault(_seed, len(_rounds)) << 48)) % 2**63)
     return _streams[seed]
+
+
+@contextlib.contextmanager
+def drawing_from(seed: int | None) -> Iterator[None]:
+    """A block in which all draws come from the stream of `seed`, unless that is None or 0."""
+    if not seed:
+        yield
+        return
+    own, usual = stream(seed), get_rng_state()
+    set_rng_state([own.get_state()])
+    try:
+        yield
+    finally:
+        own.set_state(get_rng_state()[0])
+        set_rng_state(usual)
 
 
 def get_seed() -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import enum
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,13 @@ __all__ = [
     "uint_type", "float_type", "number_type", "dtype_to_nptype", "dtype_to_pytype", "pytype_to_dtype",
     "get_py_obj_dtype", "issubclass_",
 ]  # fmt: skip
+
+QuantDtype = enum.Enum(  # type: ignore[misc]
+    "QuantDtype",
+    {f"{kind}{bits}": first + bits - 1 for kind, first in (("INT", 0), ("UINT", 100)) for bits in range(1, 17)},
+    module=__name__,
+)
+QuantDtype.__doc__ = "The integer types that quantization aims at."
 
 _BY_NAME: dict[str, Type] = {}
 

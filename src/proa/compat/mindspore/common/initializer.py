@@ -61,6 +61,8 @@ def _truncated(shape: tuple[int, ...], low: float, high: float) -> np.ndarray:
 class Initializer:
     """The base of initializers. A subclass fills a NumPy array in `_initialize`."""
 
+    seed = (0, 0)  # for `random_normal`
+
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
 
@@ -260,3 +262,9 @@ def _register(*aliases: str) -> Any:
         return kind
 
     return register
+
+
+def random_normal(shape: Any, seed: int, seed2: int, output_tensor: Tensor) -> None:
+    """Of 1.x: fill `output_tensor` with standard normal numbers, from NumPy's global generator if the seeds are 0."""
+    source: Any = np.random.default_rng([seed, seed2]) if seed or seed2 else np.random
+    output_tensor.assign_value(Tensor(source.standard_normal(shape), output_tensor.dtype))

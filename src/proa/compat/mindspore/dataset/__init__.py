@@ -2,6 +2,7 @@
 # ruff: noqa: F403
 
 import enum as _enum
+import sys as _sys
 
 from proa._lib.paths import provide as _provide
 from proa.compat.mindspore import context as context
@@ -43,8 +44,11 @@ Implementation = _enum.IntEnum(
     "Implementation", ["C", "PY"], start=0
 )  # which a program may set on a transform, to no effect
 
+ds = _sys.modules[__name__]  # The original lets this name of its own escape.
+
 _provide(__name__, {
     "engine engine.datasets engine.samplers engine.iterators engine.datasets_user_defined core samplers": __name__,
     "engine.datasets_vision engine.datasets_text engine.datasets_standard_format": __name__,
     "core.config engine.config": config.__name__,
+    "core.validator_helpers transforms.validators": f"{__name__}._checks",
 })  # fmt: skip

@@ -326,6 +326,11 @@ class Cell(Members):
     set_auto_parallel = update_cell_prefix = update_cell_type = generate_scope = _hint
 
     @property
+    def compile_cache(self) -> set[str]:
+        """The names of its compiled graphs, of which there are none here."""
+        return set()
+
+    @property
     def cls_name(self) -> str:
         """The name of the class."""
         return type(self).__name__

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from proa._lib.unsupported import unsupported
 from proa.compat.mindspore._gradients import jvp, vjp
 from proa.compat.mindspore._mindir.running import GraphCell
 from proa.compat.mindspore.nn._cell import Cell
 
-__all__ = ["Jvp", "Vjp", "no_init_parameters", "GraphCell"]
+__all__ = ["Jvp", "Vjp", "no_init_parameters", "GraphCell", "AdaSumByGradWrapCell", "AdaSumByDeltaWeightWrapCell"]
 
 
 class _Derivative(Cell):
@@ -36,3 +37,8 @@ class Vjp(_Derivative):
 def no_init_parameters() -> contextlib.AbstractContextManager[None]:
     """A block in which the original puts off initial values, to save time. Here they are drawn as usual."""
     return contextlib.nullcontext()
+
+
+# Training steps ask whether their optimizer is one of these.
+AdaSumByGradWrapCell = unsupported("mindspore.nn.AdaSumByGradWrapCell", "use DATA_PARALLEL's mean.")
+AdaSumByDeltaWeightWrapCell = unsupported("mindspore.nn.AdaSumByDeltaWeightWrapCell", "use DATA_PARALLEL's mean.")

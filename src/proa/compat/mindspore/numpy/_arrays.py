@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from proa import tensor as paddle
 from proa._engine.core.checks import check_axis
+from proa._engine.core.primitives.lookup import checked
 from proa._engine.core.tensor import Tensor as Core
 from proa._engine.core.views import alias
 from proa._engine.ir import dtypes
+from proa._lib.ops.support import check_choice
 from proa.compat.mindspore._tensor import Function, as_core, core_dtype
 from proa.compat.mindspore.ops import _arrays, _indexing, _methods
 from proa.compat.mindspore.ops._creation import arange, fill
@@ -133,6 +136,17 @@ _SAME_AS_OPERATORS = """
 hstack vstack dstack column_stack hsplit vsplit dsplit moveaxis ravel fliplr flipud broadcast_to squeeze expand_dims
 argwhere rot90 rand randn
 """
+
+
+def _unravel_index(indices: Any, shape: Any, order: str = "C") -> list[Core]:
+    """For places in a flat array, their index along each axis of `shape`."""
+    check_choice("unravel_index", "order", order, ("C", "F"))
+    flat, sizes = array(indices), (shape,) if isinstance(shape, int) else tuple(shape)
+    inside = checked("unravel_index: index", flat, math.prod(sizes)).astype(flat.dtype)
+    strides = [math.prod(sizes[axis + 1 :] if order == "C" else sizes[:axis]) for axis in range(len(sizes))]
+    return [inside // stride % size for stride, size in zip(strides, sizes)]
+
+
 TABLE: dict[str, Function] = {
     **{name: ROWS[name] for name in _SAME_AS_OPERATORS.split()},
     "array asarray copy": array,
@@ -186,6 +200,7 @@ TABLE: dict[str, Function] = {
     "unique": lambda x, return_inverse=False: ROWS["unique"](paddle.flatten(x))[slice(2) if return_inverse else 0],
     "searchsorted": lambda a, v, side="left", sorter=None: ROWS["searchsorted"](
         a, v, out_int32=True, side=side, sorter=sorter),
+    "unravel_index": _unravel_index,
     "size": lambda a, axis=None: a.size if axis is None else a.shape[axis],
     "isscalar": lambda element: isinstance(element, int | float | str),
 }  # fmt: skip

@@ -7,12 +7,14 @@ import typing as _typing
 
 from proa._lib.paths import provide as _provide
 from proa.compat.mindspore._gradients import get_grad
+from proa.compat.mindspore._tensor import Tensor
 from proa.compat.mindspore.ops import (
     _arrays,
     _attention,
     _composite,
     _creation,
     _detection,
+    _distributed,
     _images,
     _indexing,
     _linear,
@@ -32,11 +34,12 @@ from proa.compat.mindspore.ops import (
     _windows,
 )  # fmt: skip
 from proa.compat.mindspore.ops._composite import *
+from proa.compat.mindspore.ops._distributed import *
 from proa.compat.mindspore.ops._primitive import *
 
 _importlib.import_module(f"{__name__}._methods")  # last, since most methods are the functions above
 globals().update(_table.DEFINED)
-__all__ = [*_table.DEFINED, *_composite.__all__, *_primitive.__all__, "get_grad"]
+__all__ = [*_table.DEFINED, *_composite.__all__, *_distributed.__all__, *_primitive.__all__, "get_grad"]
 
 _COLLECTIVE = ("ReduceOp", "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Barrier")
 
@@ -49,6 +52,7 @@ _provide(__name__, {
 })  # fmt: skip
 for _path in ("operations", "functional", "composite"):  # `construct` looks these up at every step.
     vars(_sys.modules[f"{__name__}.{_path}"]).update({name: globals()[name] for name in __all__})
+P = _sys.modules[f"{__name__}.operations"]
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -17,7 +17,7 @@ from proa._engine.ir.errors import ShapeError
 from proa._lib.arguments import ints
 from proa._lib.ops.support import check_choice
 from proa.compat.mindspore._tensor import as_core
-from proa.compat.mindspore.ops._table import define, late
+from proa.compat.mindspore.ops._table import define, late, refuse
 
 regions = late("vision.ops._regions")
 _ZEROS, _ONES = (0.0,) * 4, (1.0,) * 4
@@ -112,6 +112,21 @@ def _roi_align(
     return e.astype(y.moveaxis(-1, 1), features.dtype)
 
 
+def _ps_roi_pooling(
+    features: Core, rois: Core, *, pooled_height: int, pooled_width: int, num_rois: int, spatial_scale: float,
+    out_dim: int, group_size: int,
+) -> tuple[Core, Core]:  # fmt: skip
+    """The mean of each bin of `rois` [R, 5] in a channel of its own, and the number of that channel."""
+    refuse("PsROIPooling", pooled_height=(pooled_height, group_size), pooled_width=(pooled_width, group_size))
+    rois, shape = _rows("PsROIPooling", rois, 5), (num_rois, out_dim, group_size, group_size)
+    if len(rois) != num_rois or features.shape[1] != math.prod(shape[1:]):
+        raise ShapeError(f"PsROIPooling: features {features.shape} and rois {rois.shape} do not give {shape}.")
+    images = checked("PsROIPooling: image", e.astype(rois[:, 0], dtypes.int64), len(features))
+    boxes = e.astype(rois[:, 1:], dtypes.accumulator(features.dtype))
+    y = regions._psroi_pool(features, boxes, images, scalar(spatial_scale, boxes.dtype), bins=shape[2:])
+    return y, paddle.arange(features.shape[1], dtype=dtypes.int32).reshape(shape[1:]).expand(shape)
+
+
 def _crop_taps(low: Core, high: Core, count: int, size: int, method: str) -> tuple[list[tuple[Core, Any]], Core]:
     """The (index, weight) pairs along one axis of each crop, and where it lies inside the image."""
     steps = e.astype(positions([1, count], 1), low.dtype)
@@ -162,6 +177,7 @@ define({
         _decode(anchor_box, deltas, max_shape, means, stds, wh_ratio_clip)),
     "CheckValid check_valid": _check_valid,
     "NMSWithMask": _nms_with_mask,
+    "PsROIPooling": _ps_roi_pooling,
     "ROIAlign": _roi_align,
     "crop_and_resize": _crop_and_resize,
     "CropAndResize": lambda x, boxes, box_index, crop_size, *, method="bilinear", extrapolation_value=0.0: (

@@ -294,6 +294,7 @@ attach({name: _cast_to(dtype) for name, dtype in _CASTS.items()})
 attach({f"{name}_": _in_place(name) for name in _IN_PLACE.split()})
 attach({
     "astype": _astype,
+    "index": lambda x, indices: x[tuple(indices)],
     "to": _to,
     "type": lambda x, dtype=None: str(x.dtype) if dtype is None else _astype(x, dtype),
     "move_to": lambda x, to, blocking=True: shell(alias(x._tensor)),

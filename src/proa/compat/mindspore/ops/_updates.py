@@ -16,7 +16,7 @@ from proa._lib.optimization.rules import State
 from proa.compat.mindspore import _rules as rules
 from proa.compat.mindspore._tensor import Function, Tensor, as_core, shell
 from proa.compat.mindspore.ops._state import assign
-from proa.compat.mindspore.ops._table import define
+from proa.compat.mindspore.ops._table import define, refuse
 
 
 def _step(written: str, returned: int | None = None) -> Function:
@@ -68,6 +68,18 @@ def _adam(
 def _adam_change(m: Tensor, v: Tensor, *rest: Any, use_locking: bool = False, use_nesterov: bool = False) -> Tensor:
     """Adam's change to a weight, for the arguments of `Adam` without the weight."""
     return _step("var m v", 1)(_adam)(shell(paddle.zeros_like(m._stored())), m, v, *rest, use_nesterov=use_nesterov)
+
+
+def _sparse_adam(
+    var: Tensor, m: Tensor, v: Tensor, beta1_power: Any, beta2_power: Any, lr: Any, beta1: Any, beta2: Any,
+    epsilon: Any, grad: Any, indices: Any, *, use_locking: bool = False, use_nesterov: bool = False,
+) -> Any:  # fmt: skip
+    """`Adam`, where `grad` holds the rows `indices` of a gradient that is otherwise zero."""
+    refuse("FusedSparseAdam", use_nesterov=(use_nesterov, False))
+    rows = as_core(grad)
+    whole = paddle.index_add(paddle.zeros(var.shape, rows.dtype), as_core(indices), 0, rows)
+    numbers = beta1_power, beta2_power, lr, beta1, beta2, epsilon
+    return _step("var m v")(_adam)(var, m, v, *numbers, shell(whole))
 
 
 def _amsgrad(
@@ -135,6 +147,7 @@ def _lars(
 
 define({
     "Adam": _step("var m v")(_adam),
+    "FusedSparseAdam": _sparse_adam,
     "AdamNoUpdateParam": _adam_change,
     "ApplyAdamWithAmsgradV2": _step("var m v vhat")(_amsgrad),
     "AdamWeightDecay": _step("var m v")(

@@ -21,5 +21,5 @@ _provide(__name__, {
     "transforms utils": __name__,
     "c_transforms": f"{__name__}._native {__name__}",
     "py_transforms": f"{__name__}._python {__name__} proa.compat.mindspore.dataset.transforms",
-    "py_transforms_util": f"{__name__}._support",
+    "py_transforms_util": f"{__name__}._support {__name__}._python",
 })  # fmt: skip

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from proa.compat.mindspore.dataset import transforms
-from proa.compat.mindspore.dataset.vision import _colour, _formats
+from proa.compat.mindspore.dataset.vision import _colour, _formats, _geometry
 
 __all__ = ["Decode", "Normalize", "Cutout", "ComposeOp"]
 
@@ -31,3 +32,14 @@ class Cutout(_colour.CutOut):
 
     def __init__(self, length: int, num_patches: int = 1) -> None:
         super().__init__(length, num_patches, is_hwc=False)
+
+
+def random_crop(img: Any, size: Any, padding: Any, pad_if_needed: bool, fill_value: Any, padding_mode: Any) -> Any:
+    """`RandomCrop`, as a function."""
+    return _geometry.RandomCrop(size, padding, pad_if_needed, fill_value, padding_mode)(img)
+
+
+def rotate(img: Any, angle: float, resample: Any, expand: bool, center: Any, fill_value: Any) -> Any:
+    """A PIL image turned against the clock. `resample` is one of Pillow's."""
+    fill = (fill_value,) * 3 if isinstance(fill_value, int) else fill_value
+    return img.rotate(angle, resample, expand, center, fillcolor=fill)

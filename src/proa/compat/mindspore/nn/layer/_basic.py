@@ -49,6 +49,12 @@ def weight_and_bias(
     cell.bias = None if outputs is None else Parameter(initializer(bias_init, outputs, dtype), "bias")
 
 
+def check_dense_input_shape(x: Shape, prim_name: str | None = None) -> None:
+    """For programs' own dense layers: that the shape `x` has at least 2 axes."""
+    if len(x) < 2:
+        raise ValueError(f"{prim_name or 'Dense'}: the input must have at least 2 axes, got the shape {x}.")
+
+
 def _dense(x: Core, weight: Core, bias: Core | None = None) -> Core:
     if x.shape[-1:] != weight.shape[1:]:
         raise ShapeError(f"Dense: x {x.shape} does not fit weight {weight.shape}, which is [out, in].")

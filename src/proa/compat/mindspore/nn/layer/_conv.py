@@ -28,6 +28,11 @@ def check_padding(name: str, pad_mode: str, padding: Any) -> str:
     return mode
 
 
+def _check_input_3d(input_shape: Shape, op_name: str) -> None:
+    if len(input_shape) != 3:
+        raise ValueError(f"{op_name}: the input must have 3 axes, got the shape {input_shape}.")
+
+
 @composite
 def conv(x: Core, weight: Core, bias: Core | None = None, *, options: tuple[Any, ...]) -> Core:
     """A convolution by MindSpore's rules: "same" allows for dilation, and a channels-last weight ends in its inputs."""

@@ -129,3 +129,14 @@ class ParameterUpdate(Cell):
     def construct(self, x: Tensor) -> Tensor:
         assign(self._param, x)
         return x
+
+
+class _VirtualDatasetCell(Cell):
+    """Marks where the original divides a batch among the parts of a model. Here it only calls `backbone`."""
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self._backbone = backbone
+
+    def construct(self, *inputs: Any) -> Any:
+        return self._backbone(*inputs)
