@@ -250,7 +250,7 @@ class Executor:
         outer = thread.is_eager, state.grad_enabled, state.policy
         try:
             thread.is_eager, state.grad_enabled, state.policy = True, replay.is_differentiated, None
-            if replay.is_differentiated:
+            if replay.trained:
                 replay.configure()
             tensors = [target.tensor(feed[name]) for name, target in prepared.feeds]
             if program.random_seed:

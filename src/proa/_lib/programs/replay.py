@@ -107,7 +107,10 @@ class Replay:
                 main.call(scope._store, main.constant(variable.name), main.source(variable))
         main.result = main.call(_fetched, *map(main.source, leaves(fetches, Variable)))
         self.run: Callable[..., list[Any]] = main.run
-        self._leaves = [(v, tensor) for v, tensor in self._stored.items() if v._tensor is None] if passes else []
+        # An update may take its gradients from elsewhere, as that of a master copy does, and skips what is stopped.
+        updated = {v._key for op in self._ops if isinstance(op.function, Update) for v in op.args[0]}
+        self.trained = self._sources | updated
+        self._leaves = [(v, tensor) for v, tensor in self._stored.items() if v._tensor is None and self.trained]
         Replay._configured = []
 
     def _load(self, fetches: Sequence[Any]) -> None:
@@ -140,7 +143,7 @@ class Replay:
         """Tell the tensors of the scope whether and how this program trains them, as another may differ."""
         if Replay._configured is not self._leaves:
             for variable, tensor in self._leaves:
-                describe_to(tensor, variable).stop_gradient = variable._key not in self._sources
+                describe_to(tensor, variable).stop_gradient = variable._key not in self.trained
             Replay._configured = self._leaves
 
     def _slot(self, routine: Routine, tree: Any) -> int:
