@@ -7,11 +7,16 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from proa._engine.ir import taps
+from proa._engine.core.primitives.elementwise import astype
+from proa._engine.core.primitives.lookup import take
+from proa._engine.core.primitives.movement import iota
+from proa._engine.core.primitives.pooling import resample
+from proa._engine.core.tensor import Tensor
+from proa._engine.ir import dtypes, taps
 from proa._engine.ir.taps import Taps, maker
 
 
@@ -123,3 +128,11 @@ def bilinear_bytes(x: np.ndarray, height: int, width: int) -> np.ndarray:
     taps = down.ctypes.data, height, across.ctypes.data, width, inner
     pixels.bilinear(depth)(x.ctypes.data, x.strides[0], channels // depth, *taps, wide.ctypes.data, out.ctypes.data)
     return out
+
+
+def picked(x: Tensor, windows: Iterable[Taps]) -> Tensor:
+    """Resize integers by taps that each read one pixel. They are picked, since a float cannot hold every integer."""
+    for axis, window in enumerate(windows, 2):
+        places = astype(iota(size=x.shape[axis], dtype=dtypes.int64), dtypes.float64).reshape([1, 1, -1])
+        x = take(x, astype(resample(places, windows=(window,)), dtypes.int64).reshape([-1]), axis=axis)
+    return x

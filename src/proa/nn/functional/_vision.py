@@ -9,14 +9,11 @@ import numpy as np
 
 from proa._engine import release
 from proa._engine.core.primitive import composite
-from proa._engine.core.primitives.elementwise import astype
-from proa._engine.core.primitives.lookup import take
-from proa._engine.core.primitives.movement import iota, reshaped, transpose
+from proa._engine.core.primitives.movement import reshaped, transpose
 from proa._engine.core.primitives.pooling import resample
 from proa._engine.core.tensor import Tensor
-from proa._engine.ir import dtypes
 from proa._engine.ir.errors import ShapeError
-from proa._lib.ops.resizing import resizing, smoothing
+from proa._lib.ops.resizing import picked, resizing, smoothing
 from proa._lib.ops.support import channels_first, check_choice, check_rank, frozen, in_format, per_axis
 from proa._lib.spellings import also
 
@@ -57,11 +54,8 @@ def _interpolate(x: Tensor, *, size: Any, options: tuple[Any, ...]) -> Tensor:
     axes = zip(old, per_axis("interpolate", "the output's size", size, len(old)), scales)
     mode = "bilinear" if mode.endswith("linear") and not centres_lone else mode  # Along an axis, only that differs.
     windows = tuple((smoothing if antialias else resizing)(*axis, mode, align_corners, align_mode) for axis in axes)
-    if x.dtype.is_integer and mode == "nearest":  # Labels are picked, since a float cannot hold every integer.
-        for axis, taps in enumerate(windows, 2):
-            places = astype(iota(size=x.shape[axis], dtype=dtypes.int64), dtypes.float64).reshape([1, 1, -1])
-            x = take(x, astype(resample(places, windows=(taps,)), dtypes.int64).reshape([-1]), axis=axis)
-        return in_format(x, data_format)
+    if x.dtype.is_integer and mode == "nearest":
+        return in_format(picked(x, windows), data_format)
     return in_format(resample(x, windows=windows), data_format)
 
 

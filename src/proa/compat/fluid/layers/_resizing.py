@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from proa._engine.core.checks import any_below
+from proa._engine.core.checks import any_below, check_float
 from proa._engine.core.primitive import composite
 from proa._engine.core.primitives.pooling import resample
 from proa._engine.core.tensor import Tensor
 from proa._engine.ir.errors import ShapeError
 from proa._engine.ir.taps import Taps, maker
-from proa._lib.ops.resizing import resizing, step_of, taps_at
+from proa._lib.ops.resizing import picked, resizing, step_of, taps_at
 from proa._lib.ops.support import channels_first, check_choice, check_rank, in_format, is_channels_last
 from proa._lib.programs.op import op
 from proa.compat.fluid.layers._support import integers, planned_as
@@ -36,7 +36,11 @@ def _resized(x: Tensor, *, sizes: tuple[int, ...], how: tuple[Any, ...], data_fo
     x = channels_first("image_resize", x, data_format)
     if len(sizes) != x.ndim - 2 or any_below([*sizes, *x.shape[2:]], 1):
         raise ShapeError(f"image_resize: cannot resize images of {x.shape[2:]} to {list(sizes)}.")
-    return in_format(resample(x, windows=tuple(_taps(*axis, *how) for axis in zip(x.shape[2:], sizes))), data_format)
+    windows = tuple(_taps(*axis, *how) for axis in zip(x.shape[2:], sizes))
+    if x.dtype.is_integer and how[0] == "NEAREST":
+        return in_format(picked(x, windows), data_format)
+    check_float(f"image_resize by {how[0]}", x._value.spec)
+    return in_format(resample(x, windows=windows), data_format)
 
 
 @op(rows=1)
