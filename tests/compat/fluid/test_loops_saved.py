@@ -94,5 +94,5 @@ def test_blocks_know_their_place():
 def test_a_clone_for_testing_leaves_out_what_a_guard_marks():
     program = fluid.default_main_program()
     with program._lr_schedule_guard():
-        layers.increment(layers.create_global_var([1], 0, "float32"))
+        layers.increment(layers.create_global_var([1], 0, "float32", True))
     assert len(program.global_block().ops) > len(program.clone(for_test=True).global_block().ops) == 0

@@ -20,7 +20,7 @@ from proa._lib.arguments import converted
 from proa._lib.initializers.base import global_initializers
 from proa._lib.mode import eagerly
 from proa._lib.parameters import ParamAttr, unique_name
-from proa._lib.programs.program import Operator, Program, default_main_program, default_startup_program
+from proa._lib.programs.program import Block, Operator, Program, default_main_program, default_startup_program
 from proa._lib.programs.record import check_static
 from proa._lib.programs.scope import Scope, global_scope
 from proa._lib.programs.variable import StaticParameter, Variable
@@ -72,6 +72,13 @@ def make_parameter(
 
         start_with("initialize", initialized, attr.initializer, result=parameter)
     return parameter
+
+
+def declare_parameter(block: Block, name: str, shape: Sequence[int], dtype: dtypes.DType) -> StaticParameter:
+    """A parameter that no initializer gives a value."""
+    sizes = _sizes("Parameter", shape)
+    _named(block.program, name, sizes, dtype)
+    return StaticParameter(block.program.global_block(), name, sizes, dtype)
 
 
 def _sizes(name: str, shape: Sequence[int]) -> list[int]:

@@ -144,6 +144,8 @@ class Block:
     def _append(self, op: Operator) -> Operator:
         self.ops.append(op)
         op.site = user_site()
+        if self.program._is_for_training and op.role == "forward":
+            op.role = "schedule"
         for variable in op.outputs:
             variable.op = op
         self.program._version += 1
@@ -181,6 +183,7 @@ class Program:
 
     lr_scheduler: Any  # set by `minimize`, if a scheduler drives the rate
     _first_seed = 0
+    _is_for_training = False  # the calls that are added now, which a clone for testing then drops
 
     def __init__(self) -> None:
         self.random_seed = Program._first_seed

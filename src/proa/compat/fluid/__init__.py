@@ -13,6 +13,7 @@ from proa._lib import paths as _paths
 from proa._lib.programs import hooks as _hooks
 from proa._lib.programs.datasets import DatasetFactory
 from proa.compat.fluid import (
+    _descriptions,  # noqa: F401
     _overloads,
     _startup,
     clip,
@@ -104,6 +105,8 @@ _paths.provide(
         "lod_tensor": f"{__name__}._lod_tensor",
         "parallel_executor": f"{__name__}.executor {__name__}.compiler",
         "input": __name__,
+        "layer_helper_base": f"{__name__}.layer_helper",
+        "proto proto.framework_pb2": f"{__name__}._messages",
         "learning_rate_decay": f"{__name__}.layers._schedules",
     },
 )

@@ -15,44 +15,72 @@ from proa.compat.fluid import _lod_tensor
 AnalysisConfig = inference.Config
 PaddleDType = enum.Enum("PaddleDType", "FLOAT32 INT64 INT32 UINT8", start=0)
 PaddleDType.__doc__ = "The element type of a `PaddleTensor`."
+_NOTHING = np.zeros(0, np.float32)
 
 
 def save_op_compatible_info(program_desc: Any) -> None:
     """Has no effect: a model file has a version of its own."""
 
 
+class NativeConfig:
+    """A model, as `model_dir` or as `prog_file` and `param_file`. The other attributes have no effect."""
+
+    def __init__(self) -> None:
+        self.model_dir = self.prog_file = self.param_file = ""
+        self.use_gpu, self.device, self.fraction_of_gpu_memory, self.specify_input_name = False, 0, -1.0, False
+
+
+class PaddleBuf:
+    """The bytes of a `PaddleTensor`: so many zeros, or those of an array. A list holds float32."""
+
+    def __init__(self, data: Any = 0) -> None:
+        self.reset(np.zeros(data, np.uint8) if isinstance(data, int) else data)
+
+    def reset(self, data: Any) -> None:
+        """Hold a copy of these elements."""
+        self._bytes = np.array(data, None if isinstance(data, np.ndarray) else np.float32).tobytes()
+
+    def length(self) -> int:
+        """How many bytes there are."""
+        return len(self._bytes)
+
+    def empty(self) -> bool:
+        """Whether there are none."""
+        return not self._bytes
+
+    def tolist(self, dtype: str) -> list[Any]:
+        """The bytes, read as elements of `dtype`."""
+        return np.frombuffer(self._bytes, dtype).tolist()
+
+    def float_data(self) -> list[float]:
+        """The bytes, read as float32."""
+        return self.tolist("float32")
+
+    def int64_data(self) -> list[int]:
+        """The bytes, read as int64."""
+        return self.tolist("int64")
+
+    def int32_data(self) -> list[int]:
+        """The bytes, read as int32."""
+        return self.tolist("int32")
+
+
 class PaddleTensor:
-    """An array with a name and the offsets of its sequences, for `AnalysisPredictor.run`."""
+    """For `AnalysisPredictor.run`: `data` with its `dtype` and `shape`, a `name`, and the offsets of sequences."""
 
-    def __init__(self, data: Any = (), name: str = "", lod: Sequence[Sequence[int]] = (), copy: bool = True) -> None:
-        self._array, self.name, self.lod = np.array(data), name, [list(level) for level in lod]
-        self.shape = list(self._array.shape)
+    __slots__ = ("data", "dtype", "lod", "name", "shape")
 
-    __slots__ = ("_array", "lod", "name", "shape")
-
-    @property
-    def dtype(self) -> PaddleDType:
-        """The element type."""
-        return PaddleDType[self._array.dtype.name.upper()]
-
-    @property
-    def data(self) -> _Elements:
-        """The elements."""
-        return _Elements(self._array)
+    def __init__(
+        self, data: Any = _NOTHING, name: str = "", lod: Sequence[Sequence[int]] = (), copy: bool = True
+    ) -> None:
+        array = np.asarray(data)
+        self.data, self.shape = PaddleBuf(array), list(array.shape)
+        self.dtype: Any = PaddleDType.__members__.get(array.dtype.name.upper(), array.dtype)  # as for a bool result
+        self.name, self.lod = name, [list(level) for level in lod]
 
     def as_ndarray(self) -> np.ndarray:
-        """The array, in `shape`."""
-        return self._array.reshape(self.shape)
-
-
-class _Elements:
-    def __init__(self, array: np.ndarray) -> None:
-        self._array = array
-
-    def tolist(self, dtype: str = "") -> list[Any]:
-        return self._array.ravel().tolist()
-
-    float_data = int64_data = int32_data = tolist
+        """The array."""
+        return np.frombuffer(self.data._bytes, self.dtype.name.lower()).reshape(self.shape).copy()
 
 
 class ZeroCopyTensor(inference.Tensor):
@@ -126,6 +154,8 @@ class AnalysisPredictor(inference.Predictor):
         return [PaddleTensor(handle.copy_to_cpu(), name, handle.lod()) for name, handle in self._outputs.items()]
 
 
-def create_paddle_predictor(config: inference.Config) -> AnalysisPredictor:
+def create_paddle_predictor(config: inference.Config | NativeConfig) -> AnalysisPredictor:
     """Load the model that `config` names."""
+    if isinstance(config, NativeConfig):
+        config = AnalysisConfig(*([config.model_dir] if config.model_dir else [config.prog_file, config.param_file]))
     return AnalysisPredictor(config)

@@ -10,10 +10,13 @@ from typing import Any
 from proa._engine.core.tensor import Tensor as VarBase
 from proa._engine.ir import dtypes
 from proa._lib.programs.scope import Entry, Scope
+from proa.compat.fluid import _roles as op_proto_and_checker_maker
 from proa.compat.fluid._lod_tensor import LoDTensor, LoDTensorArray
 from proa.compat.fluid._predictor import (
     AnalysisConfig,
     AnalysisPredictor,
+    NativeConfig,
+    PaddleBuf,
     PaddleDType,
     PaddleTensor,
     ZeroCopyTensor,
@@ -27,7 +30,8 @@ __all__ = [
     "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "Place", "Scope", "LoDTensor", "LoDTensorArray", "Tensor", "VarBase",
     "VarDesc", "SelectedRows", "EOFException", "EnforceNotMet", "is_compiled_with_cuda", "is_compiled_with_mkldnn",
     "get_cuda_device_count", "AnalysisConfig", "AnalysisPredictor", "create_paddle_predictor", "PaddleTensor",
-    "PaddleDType", "ZeroCopyTensor", "save_op_compatible_info",
+    "PaddleDType", "ZeroCopyTensor", "save_op_compatible_info", "NativeConfig", "PaddleBuf",
+    "op_proto_and_checker_maker",
 ]  # fmt: skip
 
 Tensor = LoDTensor

@@ -10,7 +10,7 @@ from proa._engine import release as _release
 from proa._engine.ir.dtypes import as_dtype as convert_np_dtype_to_dtype_
 from proa._lib.flags import get_flags, set_flags
 from proa._lib.mode import in_dynamic_mode as in_dygraph_mode
-from proa._lib.parameters import Parameter
+from proa._lib.parameters import Parameter as ParamBase
 from proa._lib.programs import program as _program
 from proa._lib.programs.compiled import cpu_places, cuda_places
 from proa._lib.programs.program import (
@@ -24,6 +24,7 @@ from proa._lib.programs.program import (
 )
 from proa._lib.programs.variable import Variable
 from proa.compat.fluid import core
+from proa.compat.fluid._declared import Parameter
 from proa.device import CPUPlace, CUDAPinnedPlace, is_compiled_with_cuda
 from proa.utils import unique_name
 
@@ -34,7 +35,6 @@ __all__ = [
     "device_guard", "get_flags", "set_flags", "grad_var_name", "convert_np_dtype_to_dtype_", "core", "unique_name",
 ]  # fmt: skip
 
-ParamBase = Parameter
 _current_expected_place = CPUPlace
 
 

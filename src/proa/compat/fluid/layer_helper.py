@@ -20,7 +20,7 @@ from proa.compat.fluid.layers._activations import activate
 from proa.compat.fluid.param_attr import ParamAttr
 from proa.utils import unique_name
 
-__all__ = ["LayerHelper"]
+__all__ = ["LayerHelper", "LayerHelperBase"]
 
 
 def _initialized(initializer: Any, spec: Spec) -> Tensor:
@@ -41,12 +41,18 @@ _plain_create_var = Block.create_var
 Block.create_var = functools.wraps(_plain_create_var)(_create_var)  # type: ignore[assignment]
 
 
-class LayerHelper:
-    """Makes the parameters, variables and operators of one layer, from the layer's arguments in `kwargs`."""
+class _Unpatched(type):
+    def __setattr__(cls, name: str, value: Any) -> None:
+        if name == "create_parameter" and cls.__module__ == __name__:
+            raise NotImplementedError(f"{cls.__name__}.create_parameter cannot be replaced: layers do not call it.")
+        super().__setattr__(name, value)
 
-    def __init__(self, layer_type: str, **kwargs: Any) -> None:
-        self.layer_type, self.kwargs = layer_type, kwargs
-        self.name = kwargs["name"] = kwargs.get("name") or unique_name.generate(layer_type)
+
+class LayerHelperBase(metaclass=_Unpatched):
+    """Makes the parameters and variables of one layer."""
+
+    def __init__(self, name: str, layer_type: str) -> None:
+        self.name, self.layer_type = name, layer_type
 
     @property
     def main_program(self) -> Program:
@@ -57,6 +63,52 @@ class LayerHelper:
     def startup_program(self) -> Program:
         """The default startup program."""
         return default_startup_program()
+
+    def create_parameter(
+        self, attr: Any, shape: Sequence[int], dtype: Any = None, is_bias: bool = False,
+        default_initializer: Any = None, stop_gradient: bool = False,
+    ) -> Any:  # fmt: skip
+        """A parameter named after the layer, or None if `attr` is False."""
+        made = parameter(self.name, shape, dtype, attr, is_bias, default_initializer)
+        if stop_gradient and made is not None:
+            made.stop_gradient = True
+        return made
+
+    def create_variable(self, *args: Any, **kwargs: Any) -> Any:
+        """`create_var` of the current block."""
+        return self.main_program.current_block().create_var(*args, **kwargs)
+
+    def create_variable_for_type_inference(self, dtype: Any, stop_gradient: bool = False) -> Any:
+        """A variable, or in dygraph a tensor, for an operator to fill."""
+        if in_dynamic_mode():
+            return layers.zeros([0], dtype or "float32")
+        return self.create_variable(unique_name.generate(f"{self.name}.tmp"), dtype=dtype, stop_gradient=stop_gradient)
+
+    def create_global_variable(self, persistable: bool = False, *args: Any, **kwargs: Any) -> Any:
+        """`create_var` of the outermost block."""
+        kwargs["persistable"] = persistable
+        return self.main_program.global_block().create_var(*args, **kwargs)
+
+    def create_or_get_global_variable(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, bool]:
+        """The variable `name` of the outermost block, and whether it is new."""
+        is_new = not self.main_program.global_block().has_var(name)
+        return self.main_program.global_block().create_var(name, *args, **kwargs), is_new
+
+    def set_variable_initializer(self, var: Any, initializer: Any) -> None:
+        """Have the startup program give `var` its first value."""
+        if in_dynamic_mode():
+            return initializer(var)
+        var.persistable = True
+        start_with("initialize", _initialized, initializer, Spec(var.shape, var.dtype), result=var)
+
+
+class LayerHelper(LayerHelperBase):
+    """Makes the parameters, variables and operators of one layer, from the layer's arguments in `kwargs`."""
+
+    def __init__(self, layer_type: str, **kwargs: Any) -> None:
+        kwargs["name"] = kwargs.get("name") or unique_name.generate(layer_type)
+        super().__init__(kwargs["name"], layer_type)
+        self.kwargs = kwargs
 
     @property
     def param_attr(self) -> Any:
@@ -97,46 +149,9 @@ class LayerHelper:
         inputs = self.multiple_input(input_param_name)
         return zip(inputs, self.multiple_param_attr(len(inputs)))
 
-    def create_parameter(
-        self, attr: Any, shape: Sequence[int], dtype: Any = None, is_bias: bool = False,
-        default_initializer: Any = None, stop_gradient: bool = False,
-    ) -> Any:  # fmt: skip
-        """A parameter named after the layer, or None if `attr` is False."""
-        made = parameter(self.name, shape, dtype, attr, is_bias, default_initializer)
-        if stop_gradient and made is not None:
-            made.stop_gradient = True
-        return made
-
     def get_parameter(self, name: str) -> Any:
         """The parameter of the main program with this name."""
         return self.main_program.global_block().var(name)
-
-    def create_variable(self, *args: Any, **kwargs: Any) -> Any:
-        """`create_var` of the current block."""
-        return self.main_program.current_block().create_var(*args, **kwargs)
-
-    def create_variable_for_type_inference(self, dtype: Any, stop_gradient: bool = False) -> Any:
-        """A variable, or in dygraph a tensor, for an operator to fill."""
-        if in_dynamic_mode():
-            return layers.zeros([0], dtype or "float32")
-        return self.create_variable(unique_name.generate(f"{self.name}.tmp"), dtype=dtype, stop_gradient=stop_gradient)
-
-    def create_global_variable(self, persistable: bool = False, *args: Any, **kwargs: Any) -> Any:
-        """`create_var` of the outermost block."""
-        kwargs["persistable"] = persistable
-        return self.main_program.global_block().create_var(*args, **kwargs)
-
-    def create_or_get_global_variable(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, bool]:
-        """The variable `name` of the outermost block, and whether it is new."""
-        is_new = not self.main_program.global_block().has_var(name)
-        return self.main_program.global_block().create_var(name, *args, **kwargs), is_new
-
-    def set_variable_initializer(self, var: Any, initializer: Any) -> None:
-        """Have the startup program give `var` its first value."""
-        if in_dynamic_mode():
-            return initializer(var)
-        var.persistable = True
-        start_with("initialize", _initialized, initializer, Spec(var.shape, var.dtype), result=var)
 
     def append_op(self, *args: Any, **kwargs: Any) -> Any:
         """`append_op` of the current block."""
@@ -151,4 +166,4 @@ class LayerHelper:
         """Apply the activation that the argument `act` names."""
         return activate(input_var, self.kwargs.get("act"))
 
-    create_tmp_variable = create_variable_for_type_inference
+    create_tmp_variable = LayerHelperBase.create_variable_for_type_inference

@@ -16,6 +16,7 @@ from proa._lib.programs.results import Result, declares
 from proa._lib.trees import listed
 from proa.compat.fluid import layers
 from proa.compat.fluid._parameters import parameter
+from proa.compat.fluid.contrib._click_metrics import ctr_metric_bundle
 from proa.compat.fluid.contrib._trees import tdm_child, tdm_sampler
 from proa.compat.fluid.layers._dense import lookup_table
 from proa.compat.fluid.layers._detections import multiclass_nms2
@@ -25,6 +26,7 @@ from proa.compat.fluid.layers._units import BasicGRUUnit, BasicLSTMUnit
 
 __all__ = ["shuffle_batch", "partial_concat", "partial_sum", "fused_embedding_seq_pool", "multiclass_nms2"]
 __all__ += ["basic_lstm", "basic_gru", "BasicLSTMUnit", "BasicGRUUnit", "tdm_child", "tdm_sampler", "index_sample"]
+__all__ += ["ctr_metric_bundle"]
 
 index_sample = layers.index_sample
 
@@ -64,5 +66,5 @@ def fused_embedding_seq_pool(
     return layers.sequence_pool(lookup_table(input, table, padding_idx, is_sparse), "sum")
 
 
-paths.provide(__name__, {"nn rnn_impl": __name__})
+paths.provide(__name__, {"nn rnn_impl metric_op": __name__})
 __path__: list[str] = []  # so that those can be imported

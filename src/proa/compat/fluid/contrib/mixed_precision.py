@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from proa._lib import paths
 from proa.static import amp
-from proa.static.amp import AutoMixedPrecisionLists
+from proa.static.amp import AutoMixedPrecisionLists, OptimizerWithMixedPrecision
 
-__all__ = ["decorate", "AutoMixedPrecisionLists"]
+__all__ = ["decorate", "AutoMixedPrecisionLists", "OptimizerWithMixedPrecision"]
 
 
 def decorate(
@@ -18,3 +19,7 @@ def decorate(
     """An optimizer whose `minimize` runs products and convolutions in float16, and scales the loss."""
     scaling = init_loss_scaling, incr_every_n_steps, decr_every_n_nan_or_inf, incr_ratio, decr_ratio
     return amp.decorate(optimizer, amp_lists, *scaling, use_dynamic_loss_scaling)
+
+
+paths.provide(__name__, {"decorator fp16_lists": __name__})
+__path__: list[str] = []  # so that those can be imported

@@ -54,10 +54,15 @@ def create_global_var(
     shape: Sequence[int], value: float, dtype: Any, persistable: bool = False, force_cpu: bool = False,
     name: str | None = None,
 ) -> Tensor:  # fmt: skip
-    """A variable that starts as `value`, and keeps its value from run to run."""
+    """A variable that starts as `value`. Unless it is `persistable`, each run must write it before reading it."""
     if in_dynamic_mode():
         return fill_constant(shape, dtype, value)
-    return static.create_global_var(shape, value, dtype, name=name or unique_name.generate("_generated_var"))
+    name = name or unique_name.generate("_generated_var")
+    if persistable:
+        return static.create_global_var(shape, value, dtype, name=name)
+    with static.program_guard(static.Program()):  # As in 1.8 the scope gets the value, but no run sees it.
+        static.create_global_var(shape, value, dtype, name=name)
+    return static.default_main_program().global_block().create_var(name, shape, dtype)
 
 
 @op
