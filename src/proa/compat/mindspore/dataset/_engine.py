@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import functools
 import itertools
 import os
 import pickle
@@ -24,12 +23,12 @@ from proa._lib.workers import generators
 from proa._lib.workers.fetching import Apart, Recipe
 from proa._lib.workers.readers import chunks
 from proa.compat.mindspore.dataset import config
+from proa.compat.mindspore.dataset._finishing import finished
 
 Column = Any  # a list of values, or an array with a row along each index of its first axis
 Block = list[Column]
 Row = tuple[Any, ...]
 
-_PIECE = 1 << 16  # elements
 _ROWS_PER_JOB = 16  # where the pipeline makes no batches
 _JOBS_PER_WORKER = 2
 
@@ -40,6 +39,7 @@ class Stage:
     draws = False  # whether `make` may use the global generators
     workers = 1  # how many processes `make` deserves
     stays_here = False  # whether `make` runs code that was not written for worker processes
+    reads_files = False  # whether `make` turns short names into long rows, which had better not travel
     batch_size: int | None = None
     repeats = 1
     shuffles = False
@@ -62,6 +62,9 @@ class Stage:
 
     def make(self, detail: Any, blocks: list[Block]) -> Block:
         raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Load what `make` needs, so that not every worker of every epoch has to."""
 
     def all(self) -> Iterator[Stage]:
         """This stage and those that feed it, the nearest first."""
@@ -202,7 +205,7 @@ class Walk:
                 if block is None:
                     break
                 for place, operations in last.items():
-                    block[place] = [_in_pieces(operations, batch) for batch in values_of(block[place])]
+                    block[place] = [finished(operations, batch) for batch in values_of(block[place])]
                 for row in rows_of(block):
                     self._pass["rows"] += 1
                     yield row
@@ -211,12 +214,19 @@ class Walk:
     def _by_workers(self, jobs: Iterator[Any], workers: int) -> Any:
         from proa._lib.workers.pool import Pool  # multiprocessing is slow to import
 
+        for stage in self.stages.values():
+            stage.prepare()
         pool = Pool(Recipe(self, None, False, False, None, False), workers, _JOBS_PER_WORKER, True, None)
         waiting: collections.deque[Any] = collections.deque()
 
+        all_may_go = not any(stage.stays_here for stage in self.stages.values())
+
+        def runs_first(stage: Stage) -> bool:
+            return stage.workers == 1 and not (stage.reads_files and all_may_go)
+
         def ask(worker: int) -> None:
             for job in itertools.islice(jobs, 1):
-                job = self.advanced(job, lambda stage: stage.workers == 1)
+                job = self.advanced(job, runs_first)
                 waiting.append((worker, pool.send(worker, 0, 0, job, True)))
 
         try:
@@ -226,7 +236,7 @@ class Walk:
                 worker, task = waiting.popleft()
                 data, *buffers = pool.receive(worker, task, 0)
                 ask(worker)
-                yield self.advanced(pickle.loads(data, buffers=[read(buffer).copy() for buffer in buffers]))
+                yield self.advanced(pickle.loads(data, buffers=[read(buffer) for buffer in buffers]))
         finally:
             pool.close()
 
@@ -235,16 +245,6 @@ class Walk:
         buffers: list[pickle.PickleBuffer] = []
         data = pickle.dumps(self.advanced(job, lambda stage: not stage.stays_here), 5, buffer_callback=buffers.append)
         return [data, *(np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers)]
-
-
-def _in_pieces(operations: list[Any], batch: np.ndarray) -> np.ndarray:
-    """Each piece goes through all operations while it is in the cache."""
-    step, result = max(_PIECE // max(batch[0].size, 1), 1), batch
-    for start in range(0, len(batch), step):
-        piece = functools.reduce(lambda stack, each: each._on_stack(stack), operations, batch[start : start + step])
-        result = result if start else np.empty((len(batch), *piece.shape[1:]), piece.dtype)
-        result[start : start + step] = piece
-    return result
 
 
 def _job_size(stage: Stage) -> int:

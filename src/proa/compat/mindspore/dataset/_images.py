@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from proa._lib.data import rgb
 from proa._lib.data.files import Remote, visible
 from proa._lib.data.idx import find, read_idx
 from proa.compat.mindspore.dataset import _samplers, config
@@ -121,8 +122,13 @@ class Files(Table):
     ) -> None:  # fmt: skip
         super().__init__(columns, load, sampler)
         self.read, self.images = functools.partial(_read, decode=decode, decrypt=decrypt), images
+        self.reads_files = decrypt is None  # A function of the user stays in this process.
         if decode:
             self.workers = checked_workers("dataset", workers) or config.get_num_parallel_workers()
+
+    def prepare(self) -> None:
+        if self.workers > 1:
+            rgb.prepare()
 
     def make(self, detail: Any, blocks: list[Block]) -> Block:
         block = super().make(detail, blocks)

@@ -10,6 +10,7 @@ import numpy as np
 
 from proa.compat.mindspore._tensor import as_core, shell
 from proa.compat.mindspore.dataset._engine import Row, Stage, Walk
+from proa.compat.mindspore.dataset._finishing import taken_over
 
 __all__ = ["TupleIterator", "DictIterator"]
 
@@ -28,6 +29,8 @@ def _as_tensor(value: Any) -> Any:
         return {key: _as_tensor(item) for key, item in value.items()}
     if not isinstance(value, np.ndarray):
         return value
+    if (core := taken_over(value)) is not None:
+        return shell(core)
     return value.view(_Text) if value.dtype.kind in "US" else shell(as_core(value))
 
 

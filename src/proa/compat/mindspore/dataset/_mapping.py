@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.data import rgb
 from proa._lib.workers.arguments import batch_count, count
 from proa.compat.mindspore.dataset import config
 from proa.compat.mindspore.dataset._engine import (
@@ -82,6 +83,10 @@ class Mapped(_Rewriting):
             self.stays_here = self.workers == 1
         elif any(part._is_slow for part in parts):
             self.workers = workers or config.get_num_parallel_workers()
+
+    def prepare(self) -> None:
+        if any(isinstance(part, Operation) and part._is_slow for part in leaves(self.functions)):
+            rgb.prepare()
 
     def _default_columns(self, names: list[str]) -> list[str]:
         return names[:1]

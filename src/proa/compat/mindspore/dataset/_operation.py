@@ -13,6 +13,7 @@ class Operation:
 
     _takes_stacks = False  # whether it draws nothing, and has `_on_stack` for many rows at once
     _can_wait = False  # whether rows that can be stacked after it can be before it
+    _maps_levels = False  # whether each element of its result depends only on one element and on its channel
     _is_slow = False  # whether it is worth a worker process
     _parts: Sequence[Any] = ()
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from proa._lib.data import rgb
 from proa._lib.data.images import is_pil, pillow
 from proa.compat.mindspore.dataset._operation import Operation, between, happens
 from proa.compat.mindspore.dataset.transforms import Compose
@@ -60,7 +62,14 @@ def _adjuster(what: str, function: Callable[[Any, float], Any]) -> Any:
     return type(f"Adjust{what.title()}", (_Sometimes,), members)
 
 
-_JITTERS = F.adjust_brightness, F.adjust_contrast, F.adjust_saturation, F.adjust_hue
+def _adjusted(what: str, image: Any, factor: float) -> Any:
+    if rgb.is_rgb(image) and factor >= 0:
+        return _IN_ONE_PASS[what](image, float(factor))
+    return getattr(F, f"adjust_{what}")(image, factor)
+
+
+_IN_ONE_PASS = {"brightness": rgb.brightened, "contrast": rgb.contrasted, "saturation": rgb.saturated}
+_JITTERS: list[Callable[[Any, float], Any]] = [*(partial(_adjusted, what) for what in _IN_ONE_PASS), F.adjust_hue]
 AdjustBrightness, AdjustContrast, AdjustSaturation, AdjustHue, AdjustSharpness = map(
     _adjuster, ["brightness", "contrast", "saturation", "hue", "sharpness"], [*_JITTERS, _sharpened]
 )
@@ -102,7 +111,7 @@ class RandomColor(_Sometimes):
         self.degrees = self._range("degrees", degrees, 0)
 
     def _change(self, image: Any) -> Any:
-        return F.adjust_saturation(image, np.random.uniform(*self.degrees))
+        return _adjusted("saturation", image, np.random.uniform(*self.degrees))
 
 
 class RandomSharpness(RandomColor):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.data import jpeg
 from proa._lib.data.images import _rgb, pillow
 from proa.compat.mindspore.dataset._operation import Operation
 from proa.compat.mindspore.dataset.transforms._generic import TypeCast, numpy_type
@@ -40,7 +41,10 @@ class Decode(Operation):
         self.to_pil = to_pil
 
     def _apply(self, value: Any) -> Any:
-        open_image, data = pillow().open, value if isinstance(value, bytes) else np.asarray(value).tobytes()
+        open_image, data = pillow().open, _support.file_bytes(value)
+        file = None if self.to_pil else jpeg.ordinary(data)
+        if file and (pixels := file.part(0, 0, file.height, file.width)) is not None:
+            return pixels
         try:
             image = open_image(io.BytesIO(data))
             image.load()
@@ -67,7 +71,7 @@ class ToNumpy(Operation):
 class HWC2CHW(Operation):
     """Moves the channels to the front."""
 
-    _takes_stacks = _can_wait = True
+    _takes_stacks = _can_wait = _maps_levels = True
 
     def _on_stack(self, stack: np.ndarray) -> np.ndarray:
         self._require(stack.ndim in (3, 4), f"expected an image [H, W, C] or [H, W], got the shape {stack.shape[1:]}")
@@ -89,7 +93,7 @@ class ToTensor(HWC2CHW):
 class Rescale(Operation):
     """image * rescale + shift, in float32."""
 
-    _takes_stacks = _can_wait = True
+    _takes_stacks = _can_wait = _maps_levels = True
 
     def __init__(self, rescale: float, shift: float) -> None:
         self.rescale, self.shift = np.float32(rescale), np.float32(shift)
@@ -104,7 +108,7 @@ class Rescale(Operation):
 class Normalize(Operation):
     """(image - mean) / std for each channel, in float32."""
 
-    _takes_stacks = _can_wait = True
+    _takes_stacks = _can_wait = _maps_levels = True
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], is_hwc: bool = True) -> None:
         self.mean, self.std = (np.array(each, np.float32).reshape(-1) for each in (mean, std))

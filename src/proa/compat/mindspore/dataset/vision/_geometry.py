@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.data import jpeg, rgb
 from proa._lib.data.images import is_pil, pair
 from proa.compat.mindspore.dataset._operation import Operation, between, happens
 from proa.compat.mindspore.dataset.vision._formats import Decode
@@ -15,6 +16,7 @@ from proa.compat.mindspore.dataset.vision._support import (
     MODES,
     Border,
     Inter,
+    file_bytes,
     padded,
     prepare_resizing,
     resized,
@@ -196,23 +198,23 @@ class RandomResizedCrop(Operation):
         prepare_resizing()
 
     def _box(self, value: Any) -> tuple[int, int, int, int]:
-        rows, columns = size_of(type(self).__name__, value)
+        return self._box_in(*size_of(type(self).__name__, value))
+
+    def _box_in(self, rows: int, columns: int) -> tuple[int, int, int, int]:
         if (box := rectangle(rows, columns, self.scale, self.ratio, self.max_attempts)) is None:
             height, width = min(rows, round(columns / self.ratio[0])), min(columns, round(rows * self.ratio[1]))
             box = (rows - height) // 2, (columns - width) // 2, height, width
         return box
 
     def _apply(self, value: Any) -> Any:
-        return resized(self._part(value, self._box(value)), self.size, self.interpolation)
-
-    def _part(self, image: Any, box: tuple[int, int, int, int]) -> Any:
-        return window(image, *box)
+        return resized(window(value, *self._box(value)), self.size, self.interpolation)
 
 
 def rectangle(rows: int, columns: int, scale: Range, ratio: Range, attempts: int) -> tuple[int, int, int, int] | None:
     """The top, left, height and width of a random rectangle, if an attempt finds one that fits."""
+    logs = np.log(ratio).tolist()
     for _ in range(attempts):
-        area, aspect = rows * columns * np.random.uniform(*scale), math.exp(np.random.uniform(*np.log(ratio)))
+        area, aspect = rows * columns * np.random.uniform(*scale), math.exp(np.random.uniform(*logs))
         height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
         if 0 < height <= rows and 0 < width <= columns:
             return between(0, rows - height), between(0, columns - width), height, width
@@ -223,10 +225,13 @@ class RandomCropDecodeResize(RandomResizedCrop):
     """`Decode`, then `RandomResizedCrop`."""
 
     def _apply(self, value: Any) -> Any:
-        return super()._apply(Decode(to_pil=True)(value))
-
-    def _part(self, image: Any, box: tuple[int, int, int, int]) -> Any:
-        return np.asarray(window(image, *box))
+        part = box = None
+        if file := jpeg.ordinary(data := file_bytes(value)):
+            part = file.part(*(box := self._box_in(file.height, file.width)))
+        if part is None:
+            image = Decode(to_pil=True)(data)
+            part = np.asarray(window(image, *(box or self._box(image))))
+        return resized(part, self.size, self.interpolation)
 
 
 class HorizontalFlip(Operation):
@@ -238,6 +243,8 @@ class HorizontalFlip(Operation):
         size_of(type(self).__name__, value)
         if is_pil(value):
             return F.hflip(value) if self._axis else F.vflip(value)
+        if self._axis and rgb.is_rgb(value):
+            return rgb.packed(value, mirrors=True)
         axis = self._axis + max(value.ndim - 3, 0)
         return value.take(np.arange(value.shape[axis])[::-1], axis)  # which moves whole pixels, unlike a copy
 

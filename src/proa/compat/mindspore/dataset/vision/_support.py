@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from proa._lib.data import rgb
 from proa._lib.data.images import is_pil, pillow, scaled_size
 from proa._lib.ops.resizing import bilinear_bytes
 from proa.vision.transforms import functional as F
@@ -35,6 +36,10 @@ class Border(enum.StrEnum):
 
 MODES = dict(zip(Inter, ["nearest", "lanczos", "bilinear", "bicubic", "area", "bicubic"]))
 augment_error_message = "Expected a PIL image, got {}. Apply Decode or ToPIL first."
+
+
+def file_bytes(value: Any) -> bytes:
+    return value if isinstance(value, bytes) else np.asarray(value).tobytes()
 
 
 def size_of(name: str, image: Any) -> tuple[int, int]:
@@ -81,6 +86,8 @@ def resized(image: Any, size: Any, interpolation: Inter) -> Any:
         return through_pil(lambda picture: F.resize(picture, (height, width), mode), image)
     if interpolation in (Inter.ANTIALIAS, Inter.PILCUBIC):
         return np.array([resized(each, size, interpolation) for each in image])
+    if mode == "bilinear" and rgb.is_rgb(image):
+        return bilinear_bytes(image, height, width)
     # With all other axes last, one call does many images.
     planes = np.moveaxis(image, (-3, -2), (0, 1)) if image.ndim > 2 else image
     flat = planes.reshape(rows, columns, -1)
