@@ -85,7 +85,8 @@ def test_a_parameter_trains_and_a_far_tail_keeps_its_digits():
     close(ms.grad(normal.cdf)(Tensor([1.0, -5.0])), stats.norm(1, 2).pdf([1, -5]))
 
 
-def test_a_seed_names_a_stream_and_spares_the_global_one():
+def test_a_seed_names_a_stream_and_spares_the_global_one(monkeypatch):
+    monkeypatch.setattr(ms._seed, "_rounds", {})  # which would shift the seeded streams of later tests
     ms.set_seed(1)
     first, second, after = (msd.Gamma(2.0, 1.0, seed).sample((4,)).tolist() for seed in (7, 7, None))
     ms.set_seed(1)
