@@ -168,3 +168,13 @@ def test_click_metrics_add_up_over_runs():
         got = executor.run(feed={"p": p[rows], "y": y[rows]}, fetch_list=totals)
     wanted = [((p - y) ** 2).sum(), abs(p - y).sum(), p.sum(), (1 / (1 + np.exp(-p))).sum(), 2, 3]
     np.testing.assert_allclose(np.ravel(got), wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("is_computed", [False, True])
+@pytest.mark.parametrize("options", [{}, {"dim": 1, "name": "halves"}])
+def test_split_declares_its_parts(is_computed, options):
+    x, first = fluid.data("x", [2, 5]), layers.fill_constant([1], "int32", 2) if is_computed else 2
+    parts = layers.split(x, [first, 3], **options)
+    assert parts[0].shape[0] == 2 and parts[1].shape == (2, 3)
+    given = np.arange(10, dtype="float32").reshape(2, 5)
+    np.testing.assert_array_equal(started().run(feed={"x": given}, fetch_list=parts)[1], given[:, 2:])

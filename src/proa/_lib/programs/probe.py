@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import inspect
 import itertools
 import math
 import re
@@ -99,7 +100,7 @@ class Probe:
         """Raises what the call raises if no numbers suit it."""
         if (stated := getattr(self.function, "_outcome", None)) is not None:
             return stated(*self.arguments[0], **self.arguments[1])
-        if self.name == "split" and (parts := _parts(*self.arguments[0], **self.arguments[1])) is not None:
+        if self.name == "split" and (parts := _parts(self.function, *self.arguments)) is not None:
             return parts
         if (key := self._key()) is None:
             return self._probed()
@@ -313,8 +314,11 @@ class Probe:
         return Outcome(result, dict(zip(first.writes, rest)), shares, first.draws)
 
 
-def _parts(x: Any = None, num_or_sections: Any = None, axis: Any = 0, **_: Any) -> Outcome | None:
+def _parts(split: Callable[..., Any], args: Any, kwargs: Any) -> Outcome | None:
     """Of a split by sizes that are computed, which no stand-ins would add up to."""
+    given = inspect.signature(split).bind(*args, **kwargs)
+    given.apply_defaults()  # The dialects differ in the names, and in the axis that they take by default.
+    x, num_or_sections, axis = list(given.arguments.values())[:3]
     if not isinstance(num_or_sections, list | tuple) or not leaves(num_or_sections, Variable) or type(axis) is not int:
         return None
     sizes, before, after = [], x._shape[: axis % x.ndim], x._shape[axis % x.ndim + 1 :]
