@@ -47,7 +47,7 @@ def recorded(tmp_path_factory):
     return recorded
 
 
-@pytest.mark.parametrize("name", ["faulty.py", "static.py", "program.py", "cells.py", "started.py"])
+@pytest.mark.parametrize("name", ["faulty.py", "static.py", "cloned.py", "program.py", "cells.py", "started.py"])
 def test_unseeded_runs_agree_and_write_nothing(name, recorded, tmp_path):
     status, text = diff(tmp_path, "--json", "--against", recorded(name), PROGRAMS / name)
     verdict = json.loads(text)

@@ -27,6 +27,7 @@ class _Noted(NamedTuple):
     stand_in: Any = None  # which the rest of the program reads, and is fed the other side's value
 
 
+_LEAST_MOVE = 1e-4  # of a statistic. The mean of what is centred already moves only by rounding.
 _STEADIED = re.compile(r"(?i)conv|fc$|linear|\w*norm(\dd)?$")
 
 
@@ -92,6 +93,17 @@ class Programs:
         block = program.global_block()
         return [each._replace(variable=block.var(name)) for name, each in named.items() if block.has_var(name)]
 
+    def _trained_by(self, program: Any) -> dict[str, Any]:
+        """The gradient of each weight that it trains, or None if that is sparse. In a clone, they are found by name."""
+        own = {name: grad for (_, name), (owner, grad) in self._gradients.items() if owner is program}
+        block = program.global_block()
+        if own or not hasattr(block, "has_var"):
+            return own
+        every = {name: grad for (_, name), (_, grad) in self._gradients.items() if block.has_var(name)}
+        made = {name for op in block.ops for name in op.output_arg_names}
+        dense = {name: block.var(grad.name) for name, grad in every.items() if grad is not None and grad.name in made}
+        return dense and {**{name: None for name, grad in every.items() if grad is None}, **dense}
+
     def _fed(self, key: str, feed: Any) -> dict[str, Any]:
         if isinstance(feed, (list, tuple)) and len(feed) != 1:
             self._session.refuse("a program that runs on several places cannot be compared. Use one.")
@@ -141,7 +153,7 @@ class Programs:
             theirs = None if fed is None else session.recorded(f"{key} {each.key}")
             if theirs is not None and theirs.is_whole:
                 feed[fed.name] = theirs.elements.copy()
-        trained = {name: grad for (_, name), (owner, grad) in self._gradients.items() if owner is program}
+        trained = self._trained_by(program)
         gradients = {name: grad for name, grad in trained.items() if grad is not None}
         wanted = given.get("fetch_list")
         wanted = [] if wanted is None else list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
@@ -162,15 +174,11 @@ class Programs:
         for name in names:
             ours = array_of(scope.find_var(name).get_tensor())
             theirs = session.meet(f"{key} after {name}", ours)
-            if theirs is not None:
+            if theirs is not None and name not in trained:
+                check_update(session, place, name, before[name], theirs, ours, least=_LEAST_MOVE)
+            elif theirs is not None:
                 # Adam makes a whole step of a gradient that is only rounding.
-                counted = (
-                    np.abs(met[name][0].elements) > met[name][1]
-                    if name in met
-                    else None
-                    if name not in trained
-                    else True
-                )
+                counted = np.abs(met[name][0].elements) > met[name][1] if name in met else True
                 check_update(session, place, name, before[name], theirs, ours, counted)
         if trained:
             session.end_step()

@@ -38,15 +38,17 @@ def check_gradients(
 
 
 def check_update(
-    session: Session, place: Place, name: str, before: Array, theirs: Array, ours: Array, counted: Any = None
-) -> None:
+    session: Session, place: Place, name: str, before: Array, theirs: Array, ours: Array, counted: Any = None,
+    least: float = 0.0,
+) -> None:  # fmt: skip
     """Where the gradients were not made equal, only the elements that are `counted` are compared: True if sparse."""
     if before.elements.dtype.kind != "f" or theirs.shape != ours.shape:
         session.compare(place, f"the new value of {name}", theirs, ours, group="updates")
         return
     steps = [(array.elements - before.elements) * (True if counted is None else counted) for array in (theirs, ours)]
     kind = VALUE if counted is None else GRADIENT
-    more: dict[str, Any] = {"floor": _ROUNDING * size_of(before.elements, kind), "is_sparse": counted is True}
+    more: dict[str, Any] = {"floor": max(_ROUNDING * size_of(before.elements, kind), least)}
+    more["is_sparse"] = counted is True
     more["equal"] = ["the weights"] + ["the gradients"] * (counted is not True)
     changes = [array_of(step, before.dtype) for step in steps]
     session.compare(place, f"the update of {name}", changes[0], changes[1], kind, group="updates", **more)
