@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import bisect
+import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from proa._engine.ir.symbols import largest, maximum, varies
+
+_MOST_BELOW = 4  # on average
 
 
 def pack(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]:
@@ -54,6 +59,32 @@ def pack_by_size(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]
         place[0] = last
         offsets.append(place[1])
     return offsets, top
+
+
+def pack_in_layers(spans: Sequence[tuple[int, int, Any]]) -> tuple[list[Any], Any] | None:
+    """Like `pack`, for sizes that are symbols. None if the formulas would be too many.
+
+    Blocks lie in the order that suits their largest sizes so far, each on the highest of those below that it meets.
+    """
+    usual, _ = pack([(first, last, largest(size)) for first, last, size in spans])
+    highest = np.full(max(last for _, last, _ in spans) + 1, -1)  # the block on top at each time
+    order, below = sorted(range(len(spans)), key=usual.__getitem__), dict[int, set[int]]()
+    for block in order:
+        times = slice(spans[block][0], spans[block][1] + 1)
+        below[block], highest[times] = set(highest[times].tolist()), block
+    if sum(map(len, below.values())) > _MOST_BELOW * len(spans):
+        return None
+    offsets: list[Any] = [0] * len(spans)
+    ends: dict[int, Any] = {-1: 0}
+    for block in order:
+        offsets[block] = _greatest(ends[other] for other in below[block])
+        ends[block] = offsets[block] + spans[block][2]
+    return offsets, _greatest(ends[block] for block in set(highest.tolist()))
+
+
+def _greatest(numbers: Iterable[Any]) -> Any:
+    distinct = {repr(number): number for number in numbers}
+    return functools.reduce(maximum, [distinct[name] for name in sorted(distinct)])
 
 
 def pack_in_places(spans: Sequence[tuple[int, int, Any]], *, mixes: bool) -> tuple[list[Any], Any]:

@@ -136,6 +136,8 @@ class _Pool:
                 return self.lend(buffer, nbytes)
             if sum(idle * len(blocks) for idle, blocks in list(free.items())) > _POOL_SLACK:
                 free.clear()  # What is idle may never fit again.
+            for outgrown in [n for n in list(free) if size // 2 < n < size and n > HUGE_PAGE]:
+                free.pop(outgrown, None)  # The new block can stand in for these.
             check_fits(nbytes, "a tensor")
             memory = np.empty(size, np.uint8)
             block = memory, memory.ctypes.data

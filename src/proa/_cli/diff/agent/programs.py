@@ -76,8 +76,15 @@ class Programs:
         for weight, grad in pairs:
             is_dense = grad is not None and "ROWS" not in str(getattr(grad, "type", ""))
             if (id(program), weight.name) not in self._gradients:
-                kept = None if not is_dense else grad * 1.0 if copies else grad
+                kept = None if not is_dense else self._copied(program, weight, grad) if copies else grad
                 self._gradients[id(program), weight.name] = program, kept
+
+    @staticmethod
+    def _copied(program: Any, weight: Any, grad: Any) -> Any:
+        if not hasattr(program, "_optimized_guard"):
+            return grad * 1.0
+        with program._optimized_guard([weight, grad]):  # so that a clone for testing leaves it out
+            return grad * 1.0
 
     def applying(self, frame: FrameType, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if not self._dialect.is_eager():

@@ -6,7 +6,7 @@ import mmap
 from collections.abc import Collection, Sequence
 
 from proa._engine.backends.cpu.commands import Command, Launch, Storage, View, flattened
-from proa._engine.compiler.intervals import pack, pack_by_size, pack_in_places
+from proa._engine.compiler.intervals import pack, pack_by_size, pack_in_layers, pack_in_places
 from proa._engine.ir.buffer import ALIGNMENT, HUGE_PAGE, check_fits, map_pages
 from proa._engine.ir.hot import hot
 from proa._engine.ir.symbols import alike, all_alike, ceil_div, is_several, largest, varies
@@ -73,7 +73,10 @@ class Layout:
 def _packed(spans: list[tuple[int, int, int]]) -> tuple[list[int], int]:
     if varies(*[size for _, _, size in spans]):
         roomy = pack_in_places(spans, mixes=False)
-        return roomy if largest(roomy[1]) < _CACHED_BYTES else pack_in_places(spans, mixes=True)
+        if largest(roomy[1]) < _CACHED_BYTES:
+            return roomy
+        mixed = pack_in_places(spans, mixes=True)
+        return min(mixed, pack_in_layers(spans) or mixed, key=lambda packing: largest(packing[1]))
     tight = pack(spans)
     is_small = tight[1] < _CACHED_BYTES and len(spans) < 2000
     return roomy if is_small and (roomy := pack_by_size(spans))[1] < _CACHED_BYTES else tight
