@@ -50,7 +50,7 @@ class Frame:
     def drop(self, *values: Val) -> None:
         for value in values:
             if value in self.live:
-                self.code.release_object(self.taken(value))
+                self.code.release(self.taken(value))
 
     def checked(self, status: Val, *spent: Val) -> Val:
         """An integer that is negative after an exception."""
@@ -86,7 +86,7 @@ class Frame:
         """Give a local a reference that is not live, or null."""
         old, self.locals[name].value = self.locals[name].value, new
         with self.code.when(old.ne(self.code.null)):
-            self.code.release_object(old)
+            self.code.release(old)
 
     def array(self, values: Iterable[Val]) -> Val:
         values = list(values)

@@ -48,7 +48,7 @@ def put(code: Objects, owner: Val, site: Val, new: Val) -> None:
         old = code.at(place, 0)
         code.store(place, code.keep(new))
         with code.when(old.ne(code.null)):
-            code.release_object(old)
+            code.release(old)
             code.give(0)
         with code.when(offset < 0):  # The order of the fields lies before the values, behind their count.
             counted = code.at(owner + VALUES, 0) + -2
@@ -103,7 +103,7 @@ def call_method(code: Objects, site: Val, arguments: Val, count: Val, names: Val
     with code.when(site[3].ne(0)):
         code.give(code.call(code.at(site, 3), PTR, owner, arguments + 8, count - 1, names))
     result = code.api("PyObject_Vectorcall", PTR, method := code.keep(code.at(site, 2)), arguments, count, names)
-    code.release_object(method)
+    code.release(method)
     code.give(result)
 
 

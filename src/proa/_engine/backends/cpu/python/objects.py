@@ -53,14 +53,6 @@ class Objects(Builder):
         """`thing` may be null."""
         self.routine(release, thing)
 
-    def release_object(self, thing: Val) -> None:
-        """`release` in line, where the processor can learn whether this one is usually the last."""
-        is_shared = (count := self.load(I32, thing)) > 1
-        with self.when(is_shared):
-            self.store(thing, count - 1)
-        with self.when(~is_shared):
-            self.api("Py_DecRef", None, thing)
-
     def type_of(self, thing: Val) -> Val:
         return self.load(PTR, thing + _TYPE)
 
@@ -106,7 +98,10 @@ def routine_code(body: Callable[..., None]) -> Objects:
 @routine(I32, PTR)
 def release(code: Objects, thing: Val) -> None:
     with code.when(thing.ne(code.null)):
-        code.release_object(thing)
+        with code.when((count := code.load(I32, thing)) > 1):
+            code.store(thing, count - 1)
+            code.give(0)
+        code.api("Py_DecRef", None, thing)
     code.give(0)
 
 
