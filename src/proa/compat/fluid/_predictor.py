@@ -15,7 +15,6 @@ from proa.compat.fluid import _lod_tensor
 AnalysisConfig = inference.Config
 PaddleDType = enum.Enum("PaddleDType", "FLOAT32 INT64 INT32 UINT8", start=0)
 PaddleDType.__doc__ = "The element type of a `PaddleTensor`."
-_NOTHING = np.zeros(0, np.float32)
 
 
 def save_op_compatible_info(program_desc: Any) -> None:
@@ -70,10 +69,8 @@ class PaddleTensor:
 
     __slots__ = ("data", "dtype", "lod", "name", "shape")
 
-    def __init__(
-        self, data: Any = _NOTHING, name: str = "", lod: Sequence[Sequence[int]] = (), copy: bool = True
-    ) -> None:
-        array = np.asarray(data)
+    def __init__(self, data: Any = (), name: str = "", lod: Sequence[Sequence[int]] = (), copy: bool = True) -> None:
+        array = np.asarray(data, np.float32 if isinstance(data, tuple) and not data else None)
         self.data, self.shape = PaddleBuf(array), list(array.shape)
         self.dtype: Any = PaddleDType.__members__.get(array.dtype.name.upper(), array.dtype)  # as for a bool result
         self.name, self.lod = name, [list(level) for level in lod]
