@@ -14,7 +14,6 @@ from proa import version
 from proa._engine.core.recorder import peek
 from proa._engine.core.tensor import Tensor as Eager
 from proa._engine.core.tensor import from_array, wrap
-from proa._engine.ir.buffer import lent_copy
 from proa._lib.files import journal
 from proa._lib.files.errors import FormatError
 from proa._lib.mode import eagerly
@@ -78,7 +77,7 @@ class Tensor:
             tensor, spec = self._tensor, self._tensor._value.spec
             if spec.nbytes < _LARGE_BYTES or not spec.dtype.is_float or spec.dtype.is_half:
                 return tensor.numpy()
-            return lent_copy(peek(tensor._value))
+            return peek(from_array(peek(tensor._value))._value)  # The pool's pages are warm, and nothing else has this.
 
     def shape(self) -> list[int]:
         """The shape of the array, or before there is one the saved shape, with -1 for any size."""

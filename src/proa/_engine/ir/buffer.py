@@ -150,19 +150,6 @@ class _Pool:
 _pool = _Pool()
 
 
-class _Lent(np.ndarray):
-    __slots__ = ("buffer",)
-
-
-def lent_copy(array: np.ndarray) -> np.ndarray:
-    """A row-major copy in a block of the pool, which takes it back when the copy and its views are gone."""
-    buffer = Buffer(array.nbytes)
-    holder: Any = _Lent(array.shape, array.dtype, buffer.memory, buffer.start)
-    holder.buffer, holder[...] = buffer, array
-    copy: np.ndarray = holder.view().view(np.ndarray)  # With one view alone, NumPy would skip `holder` as its base.
-    return copy
-
-
 def map_pages(nbytes: int) -> tuple[mmap.mmap, int]:
     """Zeroed memory and the address of `nbytes` in it, on huge pages where the system has them."""
     try:

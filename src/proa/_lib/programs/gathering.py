@@ -9,6 +9,7 @@ from proa._engine.core import old_rules
 from proa._engine.core.tensor import Tensor
 from proa._lib.interchange import table
 from proa._lib.mode import in_dynamic_mode
+from proa._lib.ops.recurrent import stacked
 from proa._lib.programs import control, hooks
 from proa._lib.programs.program import default_main_program
 from proa._lib.programs.rewriting.patterns import declared, length_of
@@ -34,8 +35,7 @@ def gathered_turns(turn: Callable[..., tuple[Any, Sequence[Any], Any]], first: S
     while goes_on:
         goes_on, first, outputs = turn(*first)
         turns.append(outputs)
-    stack = hooks.api().named("stack")
-    return first, refilled(outputs, [stack(list(parts)) for parts in zip(*map(leaves, turns))])
+    return first, mapped(lambda *parts: stacked(parts, 0), *turns)
 
 
 def _recorded(turn: Callable[..., Any], first: list[Any]) -> tuple[Any, Any]:
@@ -57,9 +57,9 @@ def _recorded(turn: Callable[..., Any], first: list[Any]) -> tuple[Any, Any]:
     block, following = control.block_of(body, [start, *first])
     _, *last = control.loop_of(lambda goes_on, *_: goes_on, block, [start, *leaves(first), *arrays], following)
     count = len(last) - len(arrays)
-    return refilled(nests[0], last[:count]), refilled(nests[1], list(map(_stacked, last[count:])))
+    return refilled(nests[0], last[:count]), refilled(nests[1], list(map(_as_tensor, last[count:])))
 
 
-def _stacked(array: Variable) -> Tensor:
+def _as_tensor(array: Variable) -> Tensor:
     results = [{"shape": [-1, *array._shape], "dtype": array.dtype.name}, {"shape": [-1], "dtype": "int32"}]
     return table.operator("array_to_tensor", [array], {"axis": 0, "use_stack": True}, results)[0]

@@ -19,14 +19,14 @@ _SHORTEST = 4
 _MAX_TRACES = 8  # for particular sizes. So many show that it cannot take symbols after all.
 
 # Operators and functions that take sizes as symbols. One that needed their values would cost a plan for each size.
-OF_TENSORS = frozenset(
+_OF_TENSORS = frozenset(
     """
     add subtract multiply divide maximum minimum matmul linear linear_v2 conv2d depthwise_conv2d batch_norm layer_norm
     group_norm __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__ __matmul__ __neg__
     """.split()  # noqa: SIM905
 )
 # These would read a tensor that came as any argument but the first.
-OF_ONE = frozenset(
+_OF_ONE = frozenset(
     """
     relu relu6 leaky_relu silu swish hardswish hardsigmoid sigmoid tanh gelu mish exp sqrt softmax dropout scale clip
     assign transpose reshape flatten squeeze unsqueeze concat mean pool2d max_pool2d avg_pool2d adaptive_avg_pool2d
@@ -38,7 +38,7 @@ def _is_plain(call: Call) -> bool:
     name = call.name.removeprefix("nn.functional.").removeprefix("Tensor.")
     if call.policy is not None:
         return False
-    return name in OF_TENSORS or (name in OF_ONE and not leaves((call.args[1:], call.kwargs), Reference))
+    return name in _OF_TENSORS or (name in _OF_ONE and not leaves((call.args[1:], call.kwargs), Reference))
 
 
 class _Stretch:
